@@ -1,0 +1,158 @@
+"""The one place that compiles loops: serial and parallel, cached, safe under threads and fork.
+
+A `@loop` is entered from Python and is written once, with `prange` over fixed blocks whose results
+the caller adds in order, so that no answer depends on the thread count. A `@helper` is called
+from compiled code only. Nothing is compiled, and no thread is started, before the first call.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import os
+import re
+import threading
+import types
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+prange = numba.prange
+
+# Nanoseconds of serial work under which a parallel launch costs more than it saves.
+PARALLEL_WORK = 100_000
+
+# Full fastmath would delete NaN checks.
+_REORDER_FLAGS = {"reassoc", "contract", "nsz"}
+# Left on, these turn every array expression into a parallel region with its own rounding.
+_AUTOMATIC_PARALLELISM = (
+    "comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion",
+)  # fmt: skip
+_SIBLING_IMPORT = re.compile(r"^from fastnp\._loops\.(\w+) import", re.MULTILINE)
+
+# Held during a parallel launch: two at once abort the process under the workqueue layer.
+_launch = threading.Lock()
+
+
+def _stay_serial() -> None:
+    """GNU OpenMP kills a forked child that launches a loop, so a child's lock is never free."""
+    global _launch
+    _launch = threading.Lock()
+    _launch.acquire()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stay_serial)
+
+
+def _options(reorder: bool) -> dict[str, Any]:
+    # An explicit fastmath keeps a helper from inheriting the flags of its first caller.
+    return {
+        "error_model": "numpy",
+        "fastmath": _REORDER_FLAGS if reorder else False,
+        "no_cfunc_wrapper": True,
+    }
+
+
+def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+    """Compile a function that loops call.
+
+    `reorder` lets sums vectorise and fuse; leave it off for edge comparisons and compensated
+    sums. `inline` forces the body into its caller, which a vectorised caller needs.
+    """
+    return numba.njit(forceinline=inline, **_options(reorder))
+
+
+def loop(*, writes: str = "", reorder: bool = False) -> Callable[[Callable[..., Any]], Loop]:
+    """Compile a function that Python calls.
+
+    `writes` names the output arguments, separated by spaces. Other arrays are read-only inside.
+    """
+    return lambda function: Loop(function, writes.split(), reorder)
+
+
+class Loop:
+    """A compiled function, with one build for each kind of arguments, serial and parallel."""
+
+    def __init__(self, function: Callable[..., Any], writes: list[str], reorder: bool) -> None:
+        self._function = function
+        self._writes = writes
+        self._reorder = reorder
+        self._builds: dict[Hashable, Callable[..., Any]] = {}
+        self.__doc__ = function.__doc__
+
+    def __call__(self, *arguments: Any, work: float = 0) -> Any:
+        """Run, in parallel if `work`, the rough serial time in nanoseconds, repays a launch."""
+        launch = _launch
+        if work >= PARALLEL_WORK and launch.acquire(blocking=False):
+            try:
+                return self._build(arguments, parallel=True)(*arguments)
+            finally:
+                launch.release()
+        return self._build(arguments, parallel=False)(*arguments)
+
+    def _build(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
+        key = (parallel, *map(_kind, arguments))
+        build = self._builds.get(key)
+        if build is None:
+            build = self._builds[key] = self._compile(arguments, parallel)
+        return build
+
+    def _compile(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
+        source = self._function
+        signature = tuple(
+            _numba_type(argument, writable=name in self._writes)
+            for name, argument in zip(inspect.signature(source).parameters, arguments, strict=True)
+        )
+        # Numba's cache ignores compile flags and callees in other files, and two processes that
+        # save different signatures under one name can swap them. So each build has its own name.
+        identity = repr((signature, parallel, _callee_sources(Path(inspect.getfile(source)))))
+        clone = types.FunctionType(source.__code__, source.__globals__, source.__name__)
+        clone.__qualname__ = (
+            f"{source.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+        )
+        build = numba.njit(
+            nogil=True,
+            parallel=dict.fromkeys(_AUTOMATIC_PARALLELISM, False) if parallel else False,
+            **_options(self._reorder),
+        )(clone)
+        with contextlib.suppress(RuntimeError):  # no writable cache folder
+            build.enable_caching()
+        build.compile(signature)
+        build.disable_compile()
+        return build
+
+
+def _kind(argument: Any) -> object:
+    """What decides an argument's Numba type, at a fraction of the cost of `numba.typeof`."""
+    if type(argument) is np.ndarray:
+        return argument.dtype, argument.ndim, argument.flags.c_contiguous
+    if isinstance(argument, tuple):
+        return type(argument), *map(_kind, argument)
+    return type(argument)
+
+
+def _numba_type(argument: Any, writable: bool) -> Any:
+    """The type of an argument, such that read-only and writable inputs share one build."""
+    if isinstance(argument, tuple):
+        members = [_numba_type(member, writable) for member in argument]
+        return numba.types.BaseTuple.from_types(members, type(argument))
+    found = numba.typeof(argument)
+    if isinstance(argument, np.ndarray):
+        return found.copy(layout="C" if argument.flags.c_contiguous else "A", readonly=not writable)
+    return found
+
+
+@functools.cache
+def _callee_sources(path: Path) -> tuple[Any, ...]:
+    """The text of every loop file that `path` imports, directly or not."""
+    names = _SIBLING_IMPORT.findall(path.read_text("utf-8"))
+    callees = [Path(__file__).with_name(f"{name}.py") for name in names]
+    return tuple((callee.read_text("utf-8"), _callee_sources(callee)) for callee in callees)
