@@ -1,0 +1,1 @@
+"""What every subject shares: input, results, intervals, progress and plots."""

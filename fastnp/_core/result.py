@@ -1,0 +1,51 @@
+"""The base of every result: frozen, picklable, and short to print."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, dataclass_transform
+
+import numpy as np
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+class Frozen:
+    """Subclasses are frozen dataclasses whose arrays are read-only, after a pickle too."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for name, value in self.__dict__.items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                # A view, so that the flags of an array that the user holds stay as they were.
+                self.__dict__[name] = view = value.view()
+                view.setflags(write=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        Frozen.__post_init__(self)
+
+
+class Result(Frozen):
+    """What a public function returns."""
+
+    def _describe(self) -> dict[str, Any]:
+        """The few facts that `repr` shows, the choices made for the user among them."""
+        return {}
+
+    def __repr__(self) -> str:
+        facts = ", ".join(f"{key}={_brief(value)}" for key, value in self._describe().items())
+        return f"{type(self).__name__}({facts})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value:.6g}"
+    if isinstance(value, np.ndarray):
+        if value.size > 6:
+            return f"<array of shape {value.shape}>"
+        return _brief(value.tolist())
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    return repr(value.item() if isinstance(value, np.generic) else value)

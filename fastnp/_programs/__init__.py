@@ -1,0 +1,1 @@
+"""The quantile programme: assembly, screening and certificate. The only importer of HiGHS."""

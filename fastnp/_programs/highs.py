@@ -1,0 +1,107 @@
+"""The one place that talks to HiGHS."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._types import Floats, Ints
+
+# Past this many columns, the interior point method beats the simplex method.
+_SIMPLEX_COLUMNS = 10_000
+# Past this many entries, a solve can last long enough for a user to press Ctrl-C.
+_LONG_SOLVE_ENTRIES = 50_000
+# The tightest that HiGHS accepts. Its tolerances are absolute, so callers scale to order one.
+_TOLERANCE = 1e-10
+
+
+class LinearProgram(NamedTuple):
+    """Maximise `gain @ a` subject to `A @ a = target` and `lower <= a <= upper`.
+
+    `starts`, `rows` and `entries` hold A by compressed columns.
+    """
+
+    gain: Floats
+    lower: Floats
+    upper: Floats
+    starts: Ints
+    rows: Ints
+    entries: Floats
+    target: Floats
+
+
+class Vertex(NamedTuple):
+    """An optimal `a`, and multipliers `coef`, whose residuals are `gain - A.T @ coef`."""
+
+    values: Floats
+    coef: Floats
+
+
+def solve(program: LinearProgram) -> Vertex | None:
+    """Solve to a vertex, or return `None` if no `a` is feasible or the gain is unbounded.
+
+    HiGHS's word is no proof: callers certify the answer on the whole data.
+    """
+    import highspy
+
+    _check(program)
+    columns, rows = program.gain.size, program.target.size
+    highs = highspy.Highs()
+    options = {
+        "output_flag": False,
+        "presolve": "off",
+        "solver": "simplex" if columns <= _SIMPLEX_COLUMNS else "ipm",
+        "primal_feasibility_tolerance": _TOLERANCE,
+        "dual_feasibility_tolerance": _TOLERANCE,
+        "simplex_iteration_limit": min(1000 + 50 * (columns + rows), 2**31 - 1),
+    }
+    for option, value in options.items():
+        highs.setOptionValue(option, value)
+    passed = highs.passModel(
+        columns, rows, program.entries.size,
+        highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0,
+        -program.gain, program.lower, program.upper, program.target, program.target,
+        program.starts, program.rows, program.entries, np.zeros(columns, dtype=np.int32),
+    )  # fmt: skip
+    if passed == highspy.HighsStatus.kError:
+        raise ConvergenceError("HiGHS rejected the programme; rescale extreme values in the data")
+    if program.entries.size < _LONG_SOLVE_ENTRIES:
+        highs.run()
+    else:
+        _run_interruptibly(highs)
+
+    status, statuses = highs.getModelStatus(), highspy.HighsModelStatus
+    if status in (statuses.kInfeasible, statuses.kUnbounded, statuses.kUnboundedOrInfeasible):
+        return None
+    if status != statuses.kOptimal:
+        raise ConvergenceError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'")
+    solution = highs.getSolution()
+    return Vertex(np.array(solution.col_value), -np.array(solution.row_dual))
+
+
+def _check(program: LinearProgram) -> None:
+    """HiGHS reads buffers without checking lengths, wraps large indices and accepts NaN."""
+    gain, lower, upper, starts, rows, entries, target = program
+    if not (
+        gain.size == lower.size == upper.size == starts.size - 1
+        and starts[-1] == rows.size == entries.size < 2**31
+    ):
+        raise ValueError("the programme's arrays differ in length, or have over 2**31 entries")
+    if not (
+        all(np.isfinite(part).all() for part in (gain, entries, target)) and (lower <= upper).all()
+    ):
+        raise ConvergenceError("the programme overflowed; rescale extreme values in the data")
+
+
+def _run_interruptibly(highs: Any) -> None:
+    """`run` defers Ctrl-C, so wait for it on another thread and cancel it from this one."""
+    highs.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            worker.submit(highs.run).result()
+        except BaseException:
+            highs.cancelSolve()
+            raise

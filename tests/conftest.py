@@ -1,0 +1,50 @@
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastnp._loops import build
+
+matplotlib.use("Agg")
+
+# No deadline, because the first example pays for compilation.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(20270102)
+
+
+@pytest.fixture
+def ax():
+    from matplotlib.figure import Figure
+
+    return Figure().subplots()
+
+
+@pytest.fixture
+def same_bits_on_any_threads():
+    """Check that `compute()` gives equal arrays in parallel, on one thread, and serially."""
+    import numba
+
+    def check(compute):
+        parallel = compute()
+        threads = numba.get_num_threads()
+        numba.set_num_threads(1)
+        try:
+            np.testing.assert_equal(compute(), parallel)
+        finally:
+            numba.set_num_threads(threads)
+        with build._launch:
+            np.testing.assert_equal(compute(), parallel)
+
+    return check
