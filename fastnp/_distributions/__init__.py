@@ -1,0 +1,1 @@
+"""Distributions: the ECDF, histograms, kernel densities, and their comparison."""

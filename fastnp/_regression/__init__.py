@@ -1,0 +1,1 @@
+"""Regression: kernel, least squares, quantile and Bayesian, with bases and penalties."""
