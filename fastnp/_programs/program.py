@@ -1,0 +1,56 @@
+"""What a programme is, and what solving one gives. Matrices only: no basis is known here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from fastnp._types import Bools, Floats, Matrix
+
+
+class Term(NamedTuple):
+    """A penalty P(c): the sum of the absolute values, or of the squares, of `rows @ c`.
+
+    It adds `strength * P(c)` to the loss or, if `bound` is given, requires `P(c) <= bound`.
+    `strength` is one number, or one for each quantile.
+    """
+
+    rows: Matrix
+    squared: bool
+    strength: float | Floats = 0.0
+    bound: float | None = None
+
+
+class QuantileProgram(NamedTuple):
+    """Minimise Σ_j quantile_weights[j] (Σ_i weights[i] ρ_j(y[i] - design[i] @ c_j) + penalties).
+
+    `design` is a C-ordered array or a CSR array, finite. `intercept` puts a column of ones before
+    it without storing one. `weights` are zero or more, and `quantiles` increase strictly.
+
+    Each curve has `shape @ c_j >= 0`. Neighbouring curves have `rows @ (c_(j+1) - c_j) >= 0`,
+    where `ordering` gives the rows: a matrix, `"design"` for the data's own, or a function from
+    the coefficients `(q, p)` to the rows of some points where curves cross, and no rows if none do.
+
+    `level` holds the coefficients of the constant 1, if the basis has it and `intercept` is off.
+    """
+
+    design: Matrix
+    y: Floats
+    quantiles: Floats
+    weights: Floats | None = None
+    intercept: bool = False
+    level: Floats | None = None
+    quantile_weights: Floats | None = None
+    penalties: Sequence[Term] = ()
+    shape: Matrix | None = None
+    ordering: Matrix | Literal["design"] | Callable[[Floats], Matrix] | None = None
+
+
+class Solution(NamedTuple):
+    """A certified optimum."""
+
+    coef: Floats  # (q, p)
+    loss: Floats  # (q,): weighted check loss, without penalties or quantile weights
+    gap: float  # relative duality gap of the whole programme
+    aliased: Bools  # (p,): columns that earlier ones, with the penalties, make redundant; coef 0
+    strengths: Floats  # (terms, q): as given or, for a bound, the strength with the same optimum
