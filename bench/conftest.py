@@ -1,15 +1,19 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
-from bench import ratios
+from bench import ratios, report
+from bench.cases import TABLE
 from bench.rsession import RSession
 
 TIMINGS = {}
+R_VERSIONS = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--small", action="store_true", help="run every case at its small size")
+    parser.addoption("--report", action="store_true", help="rewrite docs/performance.md")
 
 
 @pytest.fixture
@@ -18,19 +22,24 @@ def timings():
 
 
 @pytest.fixture(scope="session")
-def r(tmp_path_factory):
+def r(tmp_path_factory, pytestconfig):
     program = shutil.which("R")
     if program is None:
         pytest.skip("R is not on PATH")
     session = RSession(program, tmp_path_factory.mktemp("r"))
     yield session
+    pytestconfig.stash[R_VERSIONS] = session.versions()
     session.close()
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("ratios")
-    for line in ratios.table(TIMINGS):
+    for line in ratios.table(TIMINGS, [case for cases in TABLE.values() for case in cases]):
         terminalreporter.line(line)
-    for report in terminalreporter.stats.get("skipped", []):
-        terminalreporter.line(f"{report.head_line}: {report.longrepr[2]}")
+    for skipped in terminalreporter.stats.get("skipped", []):
+        terminalreporter.line(f"{skipped.head_line}: {skipped.longrepr[2]}")
+    if config.getoption("report"):
+        machine = config.hook.pytest_benchmark_generate_machine_info(config=config)
+        page = Path(__file__).parent.parent / "docs" / "performance.md"
+        report.write(page, TIMINGS, machine, config.stash.get(R_VERSIONS, None))

@@ -34,6 +34,12 @@ class RSession:
         self._send(f"writeBin(as.double(unlist(.answer)), '{self._file.as_posix()}')")
         return np.fromfile(self._file)
 
+    def versions(self):
+        return self._send(
+            "used <- intersect(c('quantreg', 'conquer', 'mgcv', 'KernSmooth'), loadedNamespaces());"
+            "cat(paste('R', getRversion()), paste(used, sapply(used, getNamespaceVersion)), sep=', ')"
+        ).strip()
+
     def close(self):
         self._process.communicate("quit()\n")
 
@@ -46,7 +52,7 @@ class RSession:
         output = []
         for line in self._process.stdout:
             if line.strip() == _DONE:
-                return
+                return "".join(output)
             output.append(line.removeprefix(_DONE))
             if line.startswith(_DONE):
                 break

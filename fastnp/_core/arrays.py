@@ -47,6 +47,9 @@ def as_labels(data: Data, name: str) -> Ints:
         # NumPy would read tuples as rows, and turn a mix of 1, "1" and NaN into text.
         data = np.fromiter(data, dtype=object, count=len(data))
     labels = np.asarray(data)
+    if labels.dtype.kind == "f" and hasattr(data, "to_list") and np.isnan(labels).any():
+        # A nullable integer column comes out as floats, which would merge 64-bit identifiers.
+        labels = np.array(data.to_list(), dtype=object)
     missing = np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else False
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise ValueError(f"{name} must have one label for each row; got shape {labels.shape}")

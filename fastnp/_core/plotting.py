@@ -14,14 +14,19 @@ if TYPE_CHECKING:
 MOST_POINTS_DRAWN = 2000
 
 
+def new_figure(**options: Any) -> Any:
+    """A Matplotlib figure."""
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
+    return plt.figure(layout="constrained", **options)
+
+
 def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     """`ax`, or the axes of a new figure, with these labels."""
     if ax is None:
-        try:
-            import matplotlib.pyplot as plt
-        except ImportError as error:
-            raise ImportError("plot needs Matplotlib: pip install matplotlib") from error
-        ax = plt.subplots(layout="constrained")[1]
+        ax = new_figure().subplots()
     # A column name is text, even when it has dollar signs.
     ax.set_xlabel(x_label, parse_math=False)
     ax.set_ylabel(y_label, parse_math=False)

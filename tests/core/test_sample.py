@@ -1,0 +1,91 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis.extra.numpy import array_shapes, arrays
+from numpy.testing import assert_array_equal
+
+from fastnp._core.sample import read_sample
+from fastnp._loops.extremes import column_extremes
+
+
+def test_omitting_drops_the_whole_row():
+    sample = read_sample(
+        [np.nan, 1, 2, 3, 4, 5],
+        [0, None, 2, 3, 4, 5],
+        weights=[1, 1, np.nan, 1, 2, 3],
+        labels={"clusters": ["a", "a", "a", None, "z", "c"], "strata": None},
+        nan_policy="omit",
+    )
+    assert_array_equal([sample.values, sample.y, sample.weights], [[4, 5], [4, 5], [2, 3]])
+    assert {key: code.tolist() for key, code in sample.labels.items()} == {"clusters": [1, 0]}
+    assert (sample.low, sample.high) == (4, 5)
+
+
+def test_a_zero_weight_deletes_its_row_whatever_it_holds():
+    assert_array_equal(read_sample([np.nan, np.inf, 3], weights=[0, 0, 1]).values, [3])
+
+
+def test_sparse_rows_are_dropped_too():
+    x = scipy.sparse.coo_matrix([[1, np.nan], [2, 0]])
+    assert_array_equal(read_sample(x, sparse=True, nan_policy="omit").x.toarray(), [[2, 0]])
+
+
+@pytest.mark.parametrize(
+    ("weight_type", "size"), [("sampling", 16 / 6), ("frequency", 4), ("precision", 3)]
+)
+def test_effective_size(weight_type, size):
+    sample = read_sample([1, 2, 3], weights=[1, 1, 2], weight_type=weight_type, precision=True)
+    assert sample.effective_size == pytest.approx(size)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"x": []}, "x is empty"),
+        ({"x": 3.0}, r"x must have shape"),
+        ({"x": pd.DataFrame({"a": [1, 2], "b": [1, None]})}, "'b' of x has missing.*row 1.*omit"),
+        ({"x": [[1, 2], [3, -np.inf]]}, "column 1 of x holds infinite"),
+        ({"x": [np.nan], "nan_policy": "omit"}, "empty once missing"),
+        ({"y": None}, "y is None"),
+        ({"y": [1, np.inf], "infinite": True}, "y holds infinite"),
+        ({"y": [1, 2, 3]}, "y has 3 rows but x has 2"),
+        ({"weights": [1, -1]}, "weights holds negative"),
+        ({"weights": [0, 0]}, "all zero"),
+        ({"weights": [1e308, 1e308]}, "too large"),
+        ({"weights": [0.5, 0.5], "weight_type": "frequency"}, "whole numbers"),
+        ({"weight_type": "precision"}, "weight_type must be one of"),
+        ({"nan_policy": "propagate"}, "nan_policy must be one of"),
+    ],
+)
+def test_bad_input_names_the_argument(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        read_sample(**{"x": [1, 2], **arguments})
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 3)])
+def test_an_owned_sample_is_a_frozen_copy_and_the_input_stays_writable(shape):
+    x = np.ones(shape)
+    owned, _ = read_sample(x, own=True), read_sample(x)
+    x[:] = 0
+    for sample in (owned, pickle.loads(pickle.dumps(owned))):
+        assert (sample.x == 1).all()
+        assert not sample.x.flags.writeable
+
+
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=9)))
+def test_extremes_equal_numpys_with_nan_of_either_sign(table):
+    for signed in (table, -table):
+        low, high = column_extremes(signed)
+        assert_array_equal(high, signed.max(axis=0))
+        assert_array_equal(low[~np.isnan(high)], signed.min(axis=0)[~np.isnan(high)])
+
+
+@pytest.mark.parametrize("shape", [(200_003, 3), (70, 5001)])
+def test_extremes_and_copy_across_blocks(rng, shape):
+    table, copy = rng.normal(size=shape), np.empty(shape)
+    assert_array_equal(column_extremes(table, copy), [table.min(axis=0), table.max(axis=0)])
+    assert_array_equal(copy, table)
