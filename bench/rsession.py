@@ -37,7 +37,7 @@ class RSession:
     def versions(self):
         return self._send(
             "used <- intersect(c('quantreg', 'conquer', 'mgcv', 'KernSmooth'), loadedNamespaces());"
-            "cat(paste('R', getRversion()), paste(used, sapply(used, getNamespaceVersion)), sep=', ')"
+            "cat(paste(c('R', used), sapply(c('base', used), getNamespaceVersion)), sep=', ')"
         ).strip()
 
     def close(self):
