@@ -1,0 +1,114 @@
+"""Many searches of one sorted array: a table narrows each to a few entries.
+
+A value's cell is read off the bits of |value - centre| + spread. That is linear near the centre
+and logarithmic far from it, which suits heavy tails and log-spaced edges. It is also monotone, so
+the answers are exact however badly it suits; they only take more steps.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._types import Floats, Ints
+
+# The centre, spread, shift and centre's cell, and then the number of keys before each cell.
+Table: TypeAlias = Floats
+
+# Searches made side by side, so that their cache misses overlap.
+BATCH = 256
+_BLOCK = 64 * BATCH
+_HEADER = 4
+# Stretches of equal count, the narrowest of which centres the table.
+_PROBES = 32
+
+
+def search_table(keys: Floats, cells: int) -> Table:
+    """Index sorted, contiguous `keys` that hold no NaN, with about `cells` cells."""
+    table = np.zeros(_HEADER + cells // 2 + 4)
+    _fill_table(keys, table)
+    return table
+
+
+def search(keys: Floats, table: Table, values: Floats) -> Ints:
+    """The number of keys at or below each value; anything from 0 to all of them for NaN."""
+    ranks = np.empty(values.size, dtype=np.int64)
+    _search(keys, table, values, ranks, work=8 * values.size)
+    return ranks
+
+
+@loop(writes="table")
+def _fill_table(keys: Floats, table: Table) -> None:
+    starts = table[_HEADER:].view(np.uint32)
+    centre, gap = 0.0, np.inf
+    for probe in range(_PROBES):
+        left = keys[(keys.size - 1) * probe // _PROBES]
+        right = keys[(keys.size - 1) * (probe + 1) // _PROBES]
+        if 0 < right - left < gap:
+            centre, gap = left, right - left
+    spread = gap * (_PROBES / 4) if gap < 1e300 else 1.0
+    below, above = _distance(keys[0], centre, spread), _distance(keys[-1], centre, spread)
+    shift = 1
+    while (below >> shift) + (above >> shift) > starts.size - 4:
+        shift += 1
+    centre_cell = (below >> shift) + 1
+    for position in range(keys.size):
+        cell = _cell(keys[position], centre, spread, shift, centre_cell, starts.size - 2)
+        starts[np.uint64(cell + 1)] = position + 1
+    highest = starts[0]
+    for cell in range(starts.size):
+        highest = starts[cell] = max(starts[cell], highest)
+    table[0], table[1], table[2], table[3] = centre, spread, shift, centre_cell
+
+
+@loop(writes="ranks")
+def _search(keys: Floats, table: Table, values: Floats, ranks: Ints) -> None:
+    for block in prange((values.size + _BLOCK - 1) // _BLOCK):
+        start = np.int64(block) * _BLOCK
+        _search_block(keys, table, values[start : start + _BLOCK], ranks[start : start + _BLOCK])
+
+
+@helper()
+def _search_block(keys: Floats, table: Table, values: Floats, ranks: Ints) -> None:
+    for start in range(0, values.size, BATCH):
+        search_batch(keys, table, values[start : start + BATCH], ranks[start : start + BATCH])
+
+
+@helper()
+def search_batch(keys: Floats, table: Table, values: NDArray[Any], ranks: NDArray[Any]) -> None:
+    """Write the number of keys at or below each of about `BATCH` values."""
+    centre, spread, shift, centre_cell = table[0], table[1], int(table[2]), int(table[3])
+    starts = table[_HEADER:].view(np.uint32)
+    for i in range(values.size):
+        ranks[i] = _cell(np.float64(values[i]), centre, spread, shift, centre_cell, starts.size - 2)
+    crowd = np.uint64(0)
+    for i in range(values.size):
+        cell = np.uint64(ranks[i])
+        first, stop = starts[cell], starts[cell + np.uint64(1)]
+        ranks[i] = first
+        crowd |= stop - first
+    levels = 0
+    while crowd >> np.uint64(levels):
+        levels += 1
+    # Branch-free binary search. Keys past a value's cell exceed it, so overshooting is harmless.
+    for level in range(levels - 1, -1, -1):
+        for i in range(values.size):
+            trial = np.uint64(min(np.int64(ranks[i]) + (1 << level), keys.size) - 1)
+            ranks[i] += np.int64(keys[trial] <= np.float64(values[i])) << level
+    for i in range(values.size):
+        ranks[i] = min(ranks[i], keys.size)
+
+
+@helper(inline=True)
+def _distance(value: float, centre: float, spread: float) -> int:
+    far = np.float64(abs(value - centre) + spread)
+    return far.view(np.int64) - np.float64(spread).view(np.int64)  # type: ignore[return-value]
+
+
+@helper(inline=True)
+def _cell(value: float, centre: float, spread: float, shift: int, middle: int, last: int) -> int:
+    away = int(np.int64(np.uint64(_distance(value, centre, spread)) >> np.uint64(shift)))
+    return max(0, min(middle + away if value >= centre else middle - 1 - away, last))

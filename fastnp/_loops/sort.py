@@ -1,0 +1,198 @@
+"""A parallel sort that can carry a second array along.
+
+Values are dealt into buckets that fit in the cache, between splitters taken from a subsample. Each
+bucket is then sorted by counting on its leading bits, and finished by insertion.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.extremes import _ordered
+from fastnp._loops.search import BATCH, Table, search_batch, search_table
+from fastnp._types import Floats, Ints
+
+# Below this NumPy's vectorised sort is as fast, and needs no compiling.
+_LEAST_VALUES = 1 << 16
+_BUCKET_VALUES = 4096
+# Dealing to more places than this at once thrashes the cache.
+_MOST_BUCKETS = 1024
+_SAMPLES_PER_BUCKET = 16
+_BLOCKS = 16
+# Runs up to this long are left to the insertion sort.
+_SHORT_RUN = 24
+_MOST_CELLS = 1 << 16
+
+
+def sort(values: Floats) -> Floats:
+    """A sorted copy of contiguous `values` that hold no NaN."""
+    if values.size < _LEAST_VALUES:
+        return np.sort(values)
+    return _sort(values, np.empty(0, dtype=np.int64))[0]
+
+
+def sort_with(values: Floats, carried: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
+    """As `sort`, with a copy of `carried` (contiguous, float64 or int64) in the same order."""
+    if values.size < _LEAST_VALUES:
+        order = np.argsort(values)
+        return values[order], carried[order]
+    ordered, moved = _sort(values, carried.view(np.int64))
+    return ordered, moved.view(carried.dtype)
+
+
+def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
+    n = values.size
+    buckets = min(n // _BUCKET_VALUES, _MOST_BUCKETS)
+    subsample = np.sort(values[:: n // (buckets * _SAMPLES_PER_BUCKET) | 1])
+    splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
+    homes = np.empty(n, dtype=np.uint16)
+    counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
+    _classify(values, splitters, search_table(splitters, 16 * buckets), homes, counts, work=3 * n)
+    ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
+    places = np.ascontiguousarray(ends - counts)
+    ordered, moved = np.empty(n, dtype=np.int64), np.empty_like(carried)
+    bounds = np.append(0, ends[-1])
+    _deal_and_sort(
+        values.view(np.int64), carried, homes, places, bounds, ordered, moved, work=8 * n
+    )
+    return ordered.view(np.float64), moved
+
+
+@loop(writes="homes counts")
+def _classify(
+    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint16], counts: Ints
+) -> None:
+    for block in prange(_BLOCKS):
+        start, stop = _span(values.size, np.int64(block))
+        _classify_block(values[start:stop], splitters, table, homes[start:stop], counts[block])
+
+
+@helper(inline=True)
+def _span(size: int, block: np.int64) -> tuple[np.int64, np.int64]:
+    return size * block // _BLOCKS, size * (block + 1) // _BLOCKS
+
+
+@helper()
+def _classify_block(
+    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint16], counts: Ints
+) -> None:
+    for start in range(0, values.size, BATCH):
+        found = homes[start : start + BATCH]
+        search_batch(splitters, table, values[start : start + BATCH], found)
+        for i in range(found.size):
+            counts[found[i]] += 1
+
+
+@loop(writes="places ordered moved")
+def _deal_and_sort(
+    bits: Ints,
+    carried: Ints,
+    homes: NDArray[np.uint16],
+    places: Ints,
+    bounds: Ints,
+    ordered: Ints,
+    moved: Ints,
+) -> None:
+    for block in prange(_BLOCKS):
+        start, stop = _span(bits.size, np.int64(block))
+        _deal(
+            bits[start:stop], carried[start:stop], homes[start:stop], places[block], ordered, moved
+        )
+    for bucket in prange(bounds.size - 1):
+        first, last = bounds[bucket], bounds[np.int64(bucket) + 1]
+        _sort_bucket(ordered[first:last], moved[first:last])
+
+
+@helper()
+def _deal(
+    keys: Ints, carried: Ints, homes: NDArray[np.uint16], places: Ints, dealt: Ints, moved: Ints
+) -> None:
+    """Send each key to the next free place of its home. `carried` may be empty."""
+    for i in range(keys.size):
+        place = np.uint64(places[homes[i]])
+        places[homes[i]] += 1
+        dealt[place] = keys[i]
+        if carried.size:
+            moved[place] = carried[i]
+
+
+@helper()
+def _sort_bucket(keys: Ints, carried: Ints) -> None:
+    size = keys.size
+    for i in range(size):
+        keys[i] = _ordered(keys[i])
+    dealt, moved = np.empty(size, np.int64), np.empty(carried.size, np.int64)
+    homes = np.empty(size, np.uint16)
+    ends = np.empty(min(4 * size, _MOST_CELLS) + 1, np.int64)
+    # Runs still too long for insertion. They never overlap, which bounds their number.
+    runs = np.empty((size // _SHORT_RUN + 1, 2), np.int64)
+    runs[0, 0], runs[0, 1] = 0, size
+    waiting = int(size > _SHORT_RUN)
+    while waiting:
+        waiting -= 1
+        start, stop = runs[waiting, 0], runs[waiting, 1]
+        run, rider = keys[start:stop], carried[start:stop]
+        cells, longest = _count_cells(run, homes, ends)
+        if cells == 1:
+            continue
+        _deal(run, rider, homes, ends, dealt, moved)
+        for i in range(run.size):
+            run[i] = dealt[i]
+        for i in range(rider.size):
+            rider[i] = moved[i]
+        first = 0
+        for cell in range(cells if longest > _SHORT_RUN else 0):
+            if ends[cell] - first > _SHORT_RUN:
+                runs[waiting, 0], runs[waiting, 1] = start + first, start + ends[cell]
+                waiting += 1
+            first = ends[cell]
+    _insertion_sort(keys, carried)
+    for i in range(size):
+        keys[i] = _ordered(keys[i])
+
+
+@helper()
+def _count_cells(keys: Ints, homes: NDArray[np.uint16], starts: Ints) -> tuple[int, int]:
+    """Give each key a cell by its leading bits; return how many cells, and the fullest's size."""
+    least = greatest = keys[0]
+    for i in range(keys.size):
+        least, greatest = min(least, keys[i]), max(greatest, keys[i])
+    if least == greatest:
+        return 1, keys.size
+    span, shift = np.uint64(greatest - least), np.uint64(0)
+    while span >> shift >= np.uint64(min(4 * keys.size, _MOST_CELLS)):
+        shift += np.uint64(1)
+    cells = int(np.int64(span >> shift)) + 1
+    for cell in range(cells):
+        starts[cell] = 0
+    for i in range(keys.size):
+        homes[i] = np.uint64(keys[i] - least) >> shift
+    for i in range(keys.size):
+        starts[homes[i]] += 1
+    total = longest = 0
+    for cell in range(cells):
+        count = starts[cell]
+        starts[cell] = total
+        total, longest = total + count, max(longest, count)
+    return cells, longest
+
+
+@helper()
+def _insertion_sort(keys: Ints, carried: Ints) -> None:
+    for i in range(1, keys.size):
+        key, place = keys[i], i
+        if keys[i - 1] <= key:
+            continue
+        rider = carried[i] if carried.size else 0
+        while place > 0 and keys[place - 1] > key:
+            keys[place] = keys[place - 1]
+            if carried.size:
+                carried[place] = carried[place - 1]
+            place -= 1
+        keys[place] = key
+        if carried.size:
+            carried[place] = rider
