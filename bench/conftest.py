@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -41,5 +40,4 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.line(f"{skipped.head_line}: {skipped.longrepr[2]}")
     if config.getoption("report"):
         machine = config.hook.pytest_benchmark_generate_machine_info(config=config)
-        page = Path(__file__).parent.parent / "docs" / "performance.md"
-        report.write(page, TIMINGS, machine, config.stash.get(R_VERSIONS, None))
+        report.write(TIMINGS, machine, config.stash.get(R_VERSIONS, None))

@@ -3,18 +3,26 @@
 import importlib.metadata
 import os
 import platform
+from pathlib import Path
 
 from bench import ratios
 from bench.cases import TABLE
 
-MARKER = "<!-- Everything below is written by `pytest bench --report`. -->"
+MARKER = "<!-- Everything below is written by the `--report` option. -->"
 _PACKAGES = (
     "numba numpy scipy highspy scikit-learn statsmodels arch boost-histogram fast-histogram "
     "foostrap KDEpy kernelsmooth pinball-qr pygam pygram11"
 )
 
 
-def write(page, timings, machine, r_versions):
+def rewrite(name, lines):
+    """Replace the measured part of a page, and keep its introduction."""
+    page = Path(__file__).parent.parent / "docs" / name
+    introduction = page.read_text("utf-8").partition(MARKER)[0]
+    page.write_text("\n".join([introduction + MARKER, "", *lines, ""]), "utf-8")
+
+
+def write(timings, machine, r_versions):
     versions = [f"{name} {importlib.metadata.version(name)}" for name in _PACKAGES.split()]
     lines = [
         "## Machine",
@@ -34,5 +42,4 @@ def write(page, timings, machine, r_versions):
         if row.ratio < 1 and row.peer.agree
     ]
     lines += ["", "## Where a peer is faster", "", *(slower or ["In none of these cases."])]
-    introduction = page.read_text("utf-8").partition(MARKER)[0]
-    page.write_text("\n".join([introduction + MARKER, "", *lines, ""]), "utf-8")
+    rewrite("performance.md", lines)
