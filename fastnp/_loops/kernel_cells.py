@@ -1,0 +1,114 @@
+"""Moments of data about the centres of the cells that it occupies, without sorting it.
+
+Cells are a power of two wide and start at multiples of that, so placing a value rounds nothing,
+whatever the data's origin. A hash table holds them, so empty cells cost nothing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.kernel_series import add_moved
+from fastnp._loops.lanes import LANES, add_to, powers, spread, store
+from fastnp._types import Bools, Floats, Ints
+
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+_HALF_WORD = np.uint64(32)
+
+
+@helper(inline=True)
+def find_cell(value: float, width: float, per_width: float) -> tuple[float, float, np.uint64]:
+    """A cell's left edge, the value's offset from its centre in widths, and a number to hash."""
+    scaled = value * per_width
+    if abs(scaled) < 2.0**52:
+        whole = np.floor(scaled)
+        return whole * width, scaled - whole - 0.5, np.uint64(np.int64(whole))
+    # Floats this large are whole numbers of widths.
+    return value, -0.5, (np.float64(value).view(np.uint64) * _SCRAMBLE) >> _HALF_WORD
+
+
+@helper(inline=True)
+def find_slot(edges: Floats, edge: float, number: np.uint64) -> np.uint64:
+    """Where `edge` is or belongs in a table of 2^k slots, whose free ones hold NaN."""
+    # Neighbouring cells take neighbouring slots, so data without gaps never collides.
+    mask = np.uint64(edges.size - 1)
+    slot = number & mask
+    while edges[slot] != edge and not np.isnan(edges[slot]):
+        slot = (slot + ((number * _SCRAMBLE) >> _HALF_WORD | np.uint64(1))) & mask
+    return slot
+
+
+@loop(writes="edges moments fitted")
+def hash_moments(
+    x: Floats, values: Floats, width: float, edges: Floats, moments: Floats, fitted: Bools
+) -> None:
+    """Fill a table for each block of the data, unless it gets crowded. No `values` means ones."""
+    blocks = edges.shape[0]
+    for block in prange(blocks):
+        start = x.size * np.int64(block) // blocks
+        stop = x.size * (np.int64(block) + 1) // blocks
+        fitted[block] = _hash_block(
+            x[start:stop], values[start:stop], width, edges[block], moments[block]
+        )
+
+
+@helper()
+def _hash_block(x: Floats, values: Floats, width: float, edges: Floats, moments: Floats) -> bool:
+    for slot in range(edges.size):
+        edges[slot] = np.nan
+    room, per_width = edges.size // 2, 1 / width
+    for i in range(x.size):
+        edge, offset, number = find_cell(x[i], width, per_width)
+        slot = find_slot(edges, edge, number)
+        row = np.int64(slot) * LANES
+        if edges[slot] != edge:
+            if room == 0:
+                return False
+            room -= 1
+            edges[slot] = edge
+            store(moments, row, spread(0.0))
+        add_to(moments, row, powers(values[i] if values.size else 1.0, offset))
+    return True
+
+
+@loop(writes="edges moments")
+def sorted_moments(x: Floats, values: Floats, width: float, edges: Floats, moments: Floats) -> int:
+    """Fill zeroed rows from sorted data, and return how many. `values` is (vectors, n)."""
+    vectors, cell = values.shape[0], -1
+    for i in range(x.size):
+        edge, offset, _ = find_cell(x[i], width, 1 / width)
+        if cell < 0 or edge != edges[cell]:
+            cell += 1
+            edges[cell] = edge
+        for vector in range(vectors):
+            add_to(moments, (cell * vectors + vector) * LANES, powers(values[vector, i], offset))
+    return cell + 1
+
+
+@loop(writes="new_edges new_moments")
+def merge_cells(
+    order: Ints,
+    edges: Floats,
+    moments: Floats,
+    width: float,
+    new_width: float,
+    new_edges: Floats,
+    new_moments: Floats,
+) -> int:
+    """Add cells, taken in `order`, into zeroed rows for cells no narrower; return how many."""
+    spare = np.empty(LANES)
+    stretch, cell = width / new_width, -1
+    for source in order:
+        edge, offset, _ = find_cell(edges[source], new_width, 1 / new_width)
+        if cell < 0 or edge != new_edges[cell]:
+            cell += 1
+            new_edges[cell] = edge
+        for vector in range(moments.shape[1]):
+            if stretch == 1:
+                for k in range(LANES):
+                    new_moments[cell, vector, k] += moments[source, vector, k]
+            else:
+                shift = offset + stretch / 2
+                add_moved(moments[source, vector], shift, stretch, spare, new_moments[cell, vector])
+    return cell + 1

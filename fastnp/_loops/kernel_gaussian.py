@@ -1,0 +1,190 @@
+"""Gaussian sums from the moments of cells.
+
+For a point at offset s in one cell and a query at offset g in a cell d before it, the kernel is
+f(d + s - g) = Σ f^(j+k)(d)·s^k/k!·(-g)^j/j!. So the moments of the cells within reach give one
+polynomial in g for all the queries in a cell.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.kernel_cells import find_cell, find_slot
+from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
+from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
+from fastnp._types import Floats
+
+DERIVATIVES = 2 * LANES
+_FACTORIALS = np.array([float(math.factorial(k)) for k in range(DERIVATIVES)])
+_PER_FACTORIAL = 1 / _FACTORIALS
+# By Cramér's bound on Hermite functions, the two series of 12 terms miss at most this multiple
+# of (cell width)¹²·exp(-z²/4).
+_TRUNCATION = 2.5 * 0.5**LANES / math.sqrt(math.factorial(LANES))
+_ROUNDING = 1e-14
+
+
+@loop(writes="derivatives errors")
+def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats) -> None:
+    """For cells `step` wide in z, fill (distance, power, order) and each distance's error."""
+    reach = errors.size // 2
+    series = np.empty(DERIVATIVES)
+    error = abs(profile.height) * (_TRUNCATION * step**LANES + _ROUNDING)
+    for distance in range(errors.size):
+        z = (distance - reach) * step
+        errors[distance] = error * math.exp(-(max(abs(z) - step, 0.0) ** 2) / 4)
+        gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
+        for power in range(derivatives.shape[1]):
+            for k in range(DERIVATIVES):
+                derivatives[distance, power, k] = series[k] * _FACTORIALS[k]
+            times_line(series, z * profile.scale, step * profile.scale)
+
+
+@loop(writes="sums error")
+def gaussian_sums(
+    edges: Floats,
+    moments: Floats,
+    width: float,
+    derivatives: Floats,
+    errors: Floats,
+    t: Floats,
+    blocks: int,
+    slots: int,
+    sums: Floats,
+    error: Floats,
+) -> None:
+    """Fill `sums` (term, query), and `error` unless it is empty. Blocks do not change a bit."""
+    for block in prange(blocks):
+        start = t.size * np.int64(block) // blocks
+        stop = t.size * (np.int64(block) + 1) // blocks
+        _sum_block(edges, moments, width, derivatives, errors, t, start, stop, slots, sums, error)
+
+
+@helper()
+def _sum_block(
+    edges: Floats,
+    moments: Floats,
+    width: float,
+    derivatives: Floats,
+    errors: Floats,
+    t: Floats,
+    start: int,
+    stop: int,
+    slots: int,
+    sums: Floats,
+    error: Floats,
+) -> None:
+    terms, per_width = sums.shape[0], 1 / width
+    reach = (errors.size // 2 + 2) * width
+    low, high = edges[0] - reach, edges[-1] + reach
+    # The polynomials of the cells met so far, forgotten whenever the table gets crowded.
+    known, known_errors = np.empty(slots), np.empty(slots)
+    polynomials = np.empty(slots * terms * LANES)
+    room = 0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        if room == 0:
+            for slot in range(slots):
+                known[slot] = np.nan
+            room = slots // 2
+        if not low <= t[i] <= high:
+            for term in range(terms):
+                sums[term, i] = t[i] if np.isnan(t[i]) else 0.0
+            if error.size:
+                error[i] = 0.0
+            continue
+        edge, offset, number = find_cell(t[i], width, per_width)
+        place = find_slot(known, edge, number)
+        row = np.int64(place) * terms * LANES
+        if known[place] != edge:
+            room -= 1
+            known[place] = edge
+            known_errors[place] = _expand(
+                edges, moments, width, derivatives, errors, edge, polynomials, row
+            )
+        offsets = powers(1.0, -offset)
+        for term in range(terms):
+            sums[term, i] = total(load(polynomials, row + term * LANES) * offsets)
+        if error.size:
+            error[i] = known_errors[place]
+
+
+@helper()
+def _expand(
+    edges: Floats,
+    moments: Floats,
+    width: float,
+    derivatives: Floats,
+    errors: Floats,
+    edge: float,
+    polynomials: Floats,
+    row: int,
+) -> float:
+    """Write the polynomials in -g of the cell at `edge`, and return a bound on their error."""
+    vectors, count, reach = moments.shape[1], derivatives.shape[1], errors.size // 2
+    per_width = 1 / width
+    first, last = 0, edges.size
+    while first < last:
+        middle = (first + last) // 2
+        if (edges[middle] - edge) * per_width < -reach:
+            first = middle + 1
+        else:
+            last = middle
+    error = 0.0
+    while last < edges.size and (edges[last] - edge) * per_width <= reach:
+        error += moments[last, 0, 0] * errors[int((edges[last] - edge) * per_width) + reach]
+        last += 1
+    for term in range(vectors * count):
+        vector, power = term // count, term % count
+        polynomial = spread(0.0)
+        for cell in range(np.uint64(first), np.uint64(last)):
+            distance = int((edges[cell] - edge) * per_width) + reach
+            start = (distance * count + power) * DERIVATIVES
+            part = spread(0.0)
+            for k in range(LANES):
+                moment = moments[cell, np.uint64(vector), k] * _PER_FACTORIAL[k]
+                part += load(derivatives, start + k) * moment
+            polynomial += part
+        store(polynomials, row + term * LANES, polynomial * load(_PER_FACTORIAL, 0))
+    return error
+
+
+@loop(writes="differences")
+def difference_moments(edges: Floats, moments: Floats, width: float, differences: Floats) -> None:
+    """Over pairs of points d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`.
+
+    Orders from 12 up are partial, as in the sums above.
+    """
+    scaled = np.zeros((edges.size + 1) * 2 * LANES)
+    # Zeros before each cell's moments turn a product of series into shifted loads.
+    for cell in range(edges.size):
+        for k in range(LANES):
+            scaled[(2 * cell + 1) * LANES + k] = moments[cell, 0, k] * _PER_FACTORIAL[k]
+    for cell in range(edges.size):
+        for other in range(cell, edges.size):
+            distance = (edges[other] - edges[cell]) / width
+            if distance >= differences.shape[0]:
+                break
+            low, high, sign = spread(0.0), spread(0.0), 1.0
+            for k in range(LANES):
+                moment = sign * scaled[np.uint64((2 * cell + 1) * LANES + k)]
+                low += load(scaled, (2 * other + 1) * LANES - k) * moment
+                high += load(scaled, (2 * other + 2) * LANES - k) * moment
+                sign = -sign
+            add_to(differences, int(distance) * DERIVATIVES, low)
+            add_to(differences, int(distance) * DERIVATIVES + LANES, high)
+
+
+@loop()
+def pair_sum(differences: Floats, order: int, step: float) -> float:
+    """Σ v·v'·φ^(order)(z' - z) over all pairs, for an even order and cells `step` wide in z."""
+    profile = Profile(order, 1.0, 1 / math.sqrt(2 * math.pi), differences[0, :0])
+    series = np.empty(DERIVATIVES)
+    result = 0.0
+    for distance in range(differences.shape[0]):
+        z = distance * step
+        gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
+        for k in range(DERIVATIVES):
+            result += min(distance + 1, 2) * series[k] * _FACTORIALS[k] * differences[distance, k]
+    return result

@@ -1,0 +1,201 @@
+"""Kernel sums that keep their relative accuracy in gaps, tails and the edges of windows.
+
+A binary tree over sorted, distinct data holds each node's moments about its own middle, in units
+of its own radius, so it serves every bandwidth. A query covers the points that matter with the
+largest nodes on which the kernel's series is accurate, and with single points elsewhere.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, times_line
+from fastnp._types import Floats
+
+LEAF = 16
+# With this many terms, the Gaussian's series on a node of radius r at z is right to 1e-10 if
+# r·(|z| + 3) is at most _SERIES_LIMIT.
+GAUSSIAN_TERMS = 16
+_SERIES_LIMIT = 1.25
+# Points are left out when all of them together weigh under exp(-_NEGLIGIBLE) of one that is in.
+_NEGLIGIBLE = 34.0
+_UNDERFLOW = 750.0
+_QUERIES_A_TASK = 64
+
+
+@helper(inline=True)
+def _node(start: int, size: int) -> int:
+    return (2 * start + size) // LEAF - 1
+
+
+@loop(writes="nodes")
+def fill_level(x: Floats, values: Floats, size: int, nodes: Floats) -> None:
+    """Fill the zeroed nodes of `size` points, once those of half that size are filled."""
+    spare = np.empty(nodes.shape[2])
+    for start in range(0, x.size - size + 1, size):
+        radius = (x[start + size - 1] - x[start]) / 2
+        for vector in range(values.shape[0]):
+            moments = nodes[_node(start, size), vector]
+            if size == LEAF:
+                for i in range(start, start + size):
+                    term, offset = values[vector, i], (x[i] - x[start]) / radius - 1
+                    for k in range(moments.size):
+                        moments[k] += term
+                        term *= offset
+                continue
+            for first in range(start, start + size, size // 2):
+                stretch = (x[first + size // 2 - 1] - x[first]) / 2 / radius
+                shift = stretch - 1 if first == start else 1 - stretch
+                add_moved(nodes[_node(first, size // 2), vector], shift, stretch, spare, moments)
+
+
+@loop(writes="sums log_scale anchor")
+def tree_sums(
+    x: Floats,
+    values: Floats,
+    mass: float,
+    nodes: Floats,
+    radius: float,
+    profile: Profile,
+    distinct: int,
+    without_ties: bool,
+    t: Floats,
+    sums: Floats,
+    log_scale: Floats,
+    anchor: Floats,
+) -> None:
+    """Add to zeroed `sums` (query, vector, power). `radius` is the unit of z."""
+    order, scale, height, polynomial = profile
+    for task in prange((t.size + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
+        series = np.empty(nodes.shape[2])
+        start = np.int64(task) * _QUERIES_A_TASK
+        for i in range(start, min(start + _QUERIES_A_TASK, t.size)):
+            log_scale[i], anchor[i] = _sum_one(
+                x,
+                values,
+                mass,
+                nodes,
+                radius,
+                Profile(order, scale, height, polynomial),
+                distinct,
+                without_ties,
+                t[i],
+                series,
+                sums[i],
+            )
+
+
+@helper()
+def _sum_one(
+    x: Floats,
+    values: Floats,
+    mass: float,
+    nodes: Floats,
+    radius: float,
+    profile: Profile,
+    distinct: int,
+    without_ties: bool,
+    t: float,
+    series: Floats,
+    sums: Floats,
+) -> tuple[float, float]:
+    left, right = 0, x.size
+    while left < right:
+        middle = (left + right) // 2
+        left, right = (middle + 1, right) if x[middle] < t else (left, middle)
+    if without_ties and right < x.size and x[right] == t:
+        right += 1
+    nearest, farthest = _neighbours(x, t, left, right, distinct)
+    if nearest < 0 or np.isnan(t):
+        return 0.0, t
+    anchor, compact = x[nearest], profile.polynomial.size > 0
+    anchor_z = min(max((anchor - t) / radius, -1e300), 1e300)
+    # The Gaussian is measured against its value at the anchor; its integral is not.
+    log_scale = 0.0 if compact or profile.order < 0 else -anchor_z * anchor_z / 2
+    limit = _fall((x[farthest] - anchor) / radius, anchor_z) + _NEGLIGIBLE
+    limit = min(_UNDERFLOW, limit + math.log(mass / values[0, farthest]))
+    for side in (-1, 1):
+        edge = left - 1 if side < 0 else right
+        count, most = 0, left if side < 0 else x.size - right
+        while count < most:
+            middle = (count + most) // 2
+            point = x[edge + side * middle]
+            if compact:
+                matters = abs(point - t) <= radius
+            else:
+                matters = _fall((point - anchor) / radius, anchor_z) <= limit
+            count, most = (middle + 1, most) if matters else (count, middle)
+        start = left - count if side < 0 else right
+        stop = start + count
+        while start < stop:
+            size = _largest_node(x, start, stop, radius, t, compact)
+            step = (x[start + size - 1] - x[start]) / 2 / radius
+            offset = (x[start] - anchor) / radius + step
+            terms = series[: series.size if size > 1 else 1]
+            if compact:
+                inside = (radius - abs(x[start] - t)) / radius - side * step
+                _compact_series(profile, inside, side, step, terms)
+            else:
+                z = anchor_z + offset
+                fall = z * z / 2 if profile.order < 0 else _fall(offset, anchor_z)
+                gaussian_series(profile, z, math.exp(-fall), step, terms)
+            for power in range(sums.shape[1]):
+                for vector in range(sums.shape[0]):
+                    if size == 1:
+                        sums[vector, power] += terms[0] * values[vector, start]
+                        continue
+                    node, part = _node(start, size), 0.0
+                    for k in range(terms.size):
+                        part += terms[k] * nodes[node, vector, k]
+                    sums[vector, power] += part
+                times_line(terms, offset * profile.scale, step * profile.scale)
+            start += size
+    return log_scale, anchor
+
+
+@helper()
+def _neighbours(x: Floats, t: float, left: int, right: int, count: int) -> tuple[int, int]:
+    """The nearest and the `count`-th nearest of the points before `left` or from `right`."""
+    nearest = farthest = -1
+    for _ in range(min(count, left + x.size - right)):
+        if right == x.size or (left > 0 and t - x[left - 1] <= x[right] - t):
+            left = farthest = left - 1
+        else:
+            farthest, right = right, right + 1
+        if nearest < 0:
+            nearest = farthest
+    return nearest, farthest
+
+
+@helper(inline=True)
+def _fall(offset: float, z: float) -> float:
+    """((z + offset)² - z²) / 2, without the cancellation."""
+    return offset * (z + offset / 2)
+
+
+@helper(inline=True)
+def _largest_node(x: Floats, start: int, stop: int, radius: float, t: float, compact: bool) -> int:
+    best, size = 1, LEAF
+    while start & (size - 1) == 0 and start + size <= stop:
+        first, last = x[start], x[start + size - 1]
+        z = max(abs(first - t), abs(last - t)) / radius
+        if not (compact or (last - first) / radius * (z + 3) <= 2 * _SERIES_LIMIT):
+            break
+        best, size = size, 2 * size
+    return best
+
+
+@helper()
+def _compact_series(
+    profile: Profile, inside: float, side: int, step: float, series: Floats
+) -> None:
+    """The series in s of the profile where 1 - |z| is `inside` - side·step·s."""
+    sign = -1.0 if side > 0 and profile.order & 1 else 1.0
+    for k in range(series.size):
+        series[k] = 0.0
+    for k in range(profile.polynomial.size - 1, -1, -1):
+        times_line(series, inside, -side * step)
+        series[0] += sign * profile.polynomial[k]

@@ -1,0 +1,161 @@
+"""One-dimensional data with the values to be summed, and the summaries that sums are made from."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._core.sample import Sample
+from fastnp._loops.kernel_cells import hash_moments, merge_cells, sorted_moments
+from fastnp._loops.kernel_compact import BLOCK
+from fastnp._loops.kernel_tree import LEAF, fill_level
+from fastnp._loops.lanes import LANES
+from fastnp._types import Floats, Ints
+
+_POINTS_A_BLOCK = 1 << 16
+_MOST_BLOCKS = 64
+# Data that crowds a table of this size has few points to a cell, and is quicker to sort.
+_MOST_SLOTS = 1 << 15
+
+
+class Cells(NamedTuple):
+    """Sums of v·s^k in each occupied cell, where s is the offset from its centre in widths."""
+
+    width: float
+    edges: Floats  # on the left, sorted
+    moments: Floats  # (cell, vector, k)
+
+    def widened(self, width: float, order: Ints | None = None) -> Cells:
+        """The same data in cells of a power of two that is no less. `order` sorts the edges."""
+        order = np.arange(self.edges.size) if order is None else order
+        edges, moments = np.empty(order.size), np.zeros((order.size, *self.moments.shape[1:]))
+        count = merge_cells(order, self.edges, self.moments, self.width, width, edges, moments)
+        return Cells(width, edges[:count], moments[:count])
+
+
+class Sorted(NamedTuple):
+    """The distinct values of x in order, with the values of tied rows added up."""
+
+    size: int
+    # Both are padded, with infinity and with zeros, to whole blocks and one more.
+    padded_x: Floats
+    padded_values: Floats  # (vector, position); one block of ones stands for all ones
+
+    @property
+    def x(self) -> Floats:
+        """The distinct values."""
+        return self.padded_x[: self.size]
+
+    def vectors(self) -> Floats:
+        """The values at each distinct x, one vector to a row."""
+        if self.padded_values.shape[1] < self.padded_x.size:
+            return np.ones((len(self.padded_values), self.size))
+        return np.ascontiguousarray(self.padded_values[:, : self.size])
+
+
+class Tree(NamedTuple):
+    """The moments of runs of sorted points."""
+
+    vectors: Floats
+    nodes: Floats
+
+
+class Points:
+    """Finite x in any order, between `low` and `high`, with vectors of values.
+
+    A vector may be `None`, for ones. The first is positive: errors are measured against it.
+    Nothing here depends on a bandwidth, and nothing is computed before it is needed.
+    """
+
+    def __init__(
+        self, x: Floats, vectors: tuple[Floats | None, ...], low: float, high: float
+    ) -> None:
+        self.x, self.vectors, self.low, self.high = x, vectors, float(low), float(high)
+        self._trees: dict[int, Tree] = {}
+
+    @classmethod
+    def of(cls, sample: Sample) -> Points:
+        """A sample's one column, with weights that average 1."""
+        weights = sample.weights
+        if weights is not None:
+            weights = weights / sample.total_weight * sample.n
+        return cls(sample.values, (weights,), sample.low[0], sample.high[0])
+
+    @cached_property
+    def mass(self) -> float:
+        """The sum of the first vector."""
+        return float(self.x.size if self.vectors[0] is None else self.vectors[0].sum())
+
+    @cached_property
+    def sorted(self) -> Sorted:
+        """The data in order."""
+        if all(vector is None for vector in self.vectors):
+            x, vectors = np.sort(self.x), list(self.vectors)
+        else:
+            order = np.argsort(self.x)
+            x = self.x[order]
+            vectors = [None if vector is None else vector[order] for vector in self.vectors]
+        rises = x[1:] != x[:-1]
+        if not rises.all():
+            starts = np.concatenate(([0], np.flatnonzero(rises) + 1))
+            counts = np.diff(starts, append=x.size).astype(np.float64)
+            vectors = [counts if v is None else np.add.reduceat(v, starts) for v in vectors]
+            x = x[starts]
+        padded_x = np.empty((-(-x.size // BLOCK) + 1) * BLOCK)
+        padded_x[: x.size], padded_x[x.size :] = x, np.inf
+        if all(vector is None for vector in vectors):
+            return Sorted(x.size, padded_x, np.ones((len(vectors), BLOCK)))
+        padded_values = np.zeros((len(vectors), padded_x.size))
+        for row, vector in zip(padded_values, vectors, strict=True):
+            row[: x.size] = 1.0 if vector is None else vector
+        return Sorted(x.size, padded_x, padded_values)
+
+    def cells(self, width: float) -> Cells:
+        """The moments of cells whose `width` is a power of two."""
+        size = self.x.size
+        blocks = min(1 + size // _POINTS_A_BLOCK, _MOST_BLOCKS)
+        blocks += blocks % 2 * (blocks > 1)  # so that two threads share them evenly
+        slots = table_slots(min((self.high - self.low) / width + 2, size // blocks + 1))
+        edges = np.empty((blocks, min(slots, _MOST_SLOTS)))
+        table, fitted = np.empty((*edges.shape, LANES)), np.empty(blocks, dtype=bool)
+        parts = []
+        for vector in self.vectors:
+            values = self.x[:0] if vector is None else vector
+            hash_moments(self.x, values, width, edges, table, fitted, work=2 * size)
+            if not fitted.all():
+                return self._sorted_cells(width)
+            used = edges == edges
+            parts.append(table[used][:, None])
+        found = edges[used]
+        unmerged = Cells(width, found, np.concatenate(parts, axis=1))
+        return unmerged.widened(width, found.argsort(kind="stable"))
+
+    def _sorted_cells(self, width: float) -> Cells:
+        x = self.sorted.x
+        most = int(min(x.size, (self.high - self.low) / width + 2))
+        edges, moments = np.empty(most), np.zeros((most, len(self.vectors), LANES))
+        count = sorted_moments(x, self.sorted.vectors(), width, edges, moments)
+        return Cells(width, edges[:count], moments[:count])
+
+    def tree(self, terms: int) -> Tree:
+        """A tree with this many moments at each node."""
+        if terms not in self._trees:
+            x, vectors = self.sorted.x, self.sorted.vectors()
+            nodes = np.zeros((2 * (x.size // LEAF), len(vectors), terms))
+            for level in range((x.size // LEAF).bit_length()):
+                fill_level(x, vectors, LEAF << level, nodes)
+            self._trees[terms] = Tree(vectors, nodes)
+        return self._trees[terms]
+
+
+def table_slots(cells: float) -> int:
+    """The size of a hash table that this many cells leave half empty."""
+    return 2 << (math.ceil(cells) - 1).bit_length()
+
+
+def cell_width(deviation: float) -> float:
+    """The widest cells on which the series of a Gaussian are right to 1e-11 of its height."""
+    return math.ldexp(0.25, math.frexp(deviation)[1])

@@ -1,0 +1,193 @@
+"""Sums of v·u^a·K(u) over one-dimensional data, where u = (x - t) / bandwidth.
+
+The cost is near linear in data plus queries for every kernel, whatever the data's shape. A query's
+answer does not depend on the other queries.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._core.progress import batches
+from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
+from fastnp._loops.kernel_series import Profile
+from fastnp._loops.lanes import LANES
+from fastnp._loops.search import SearchTable, search_table
+from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
+from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
+from fastnp._types import Floats
+
+_CORES = os.cpu_count() or 1
+# The most polynomials of cells that a thread remembers.
+_MOST_SLOTS = 1 << 18
+_ROWS_A_BLOCK = 1 << 14
+# The rounding error of running moments, as a share of the mass that they have held.
+_ROUNDING = 2e-15
+_NO_ERRORS = np.empty(0)
+
+
+class Relative(NamedTuple):
+    """Sums that are `sums`·exp(`log_scale`), with powers of (x - `anchor`) / bandwidth."""
+
+    sums: Floats
+    log_scale: Floats
+    anchor: Floats
+
+
+class KernelSums:
+    """Sums of one kernel at one bandwidth, with the tables that make further queries cheap.
+
+    Answers have shape (vector, power + 1, query). `derivative` differentiates the kernel in u;
+    -1 integrates it from its nearer end, with x = t on the right.
+    """
+
+    def __init__(
+        self, points: Points, kernel: Kernel, bandwidth: float, derivative: int = 0
+    ) -> None:
+        self.points, self.kernel, self.derivative = points, kernel, derivative
+        self.radius = kernel.scale * float(bandwidth)
+        self._profile = _profile(kernel, derivative)
+        self._derivatives: dict[int, tuple[Floats, Floats]] = {}
+        self._tables: dict[int, tuple[SearchTable, Floats]] = {}
+
+    def at(self, t: Floats, power: int = 0) -> Floats:
+        """The sums, right to about 1e-12 of what the points near each query could add up to."""
+        return self._sum(t, power, _NO_ERRORS)
+
+    def with_error(self, t: Floats, power: int = 0) -> tuple[Floats, Floats]:
+        """The sums, and a bound for each query on the error of the first of them."""
+        error = np.empty(t.size)
+        sums = self._sum(t, power, error)
+        if not self.kernel.compact:
+            error += self.points.mass * self.kernel.height * math.exp(-(GAUSSIAN_REACH**2) / 2)
+        return sums, error
+
+    def relative(
+        self, t: Floats, power: int = 0, distinct: int = 1, without_ties: bool = False
+    ) -> Relative:
+        """The sums to a relative 1e-10 however small they are, at some microseconds a query.
+
+        The anchor is the nearest value of x. The `distinct` nearest values count even if they weigh
+        next to nothing. `without_ties` leaves out the points at t itself.
+        """
+        points, t = self.points, np.ascontiguousarray(t)
+        tree = points.tree(power + (self._profile.polynomial.size or kernel_tree.GAUSSIAN_TERMS))
+        sums = np.zeros((t.size, len(points.vectors), power + 1))
+        log_scale, anchor = np.empty(t.size), np.empty(t.size)
+        work = 2000 + 500 * len(points.vectors) * power
+        for start, stop in batches(t.size, work):
+            kernel_tree.tree_sums(
+                *(points.sorted.x, tree.vectors, points.mass, tree.nodes),
+                *(self.radius, self._profile, distinct, without_ties),
+                *(array[start:stop] for array in (t, sums, log_scale, anchor)),
+                work=work * (stop - start),
+            )
+        sums[np.isnan(t)] = np.nan
+        return Relative(sums.transpose(1, 2, 0), log_scale, anchor)
+
+    @functools.cached_property
+    def cells(self) -> Cells:
+        """The cells that Gaussian sums are made from."""
+        return self.points.cells(cell_width(self.radius))
+
+    def _sum(self, t: Floats, power: int, error: Floats) -> Floats:
+        vectors = len(self.points.vectors)
+        sums = np.empty((vectors * (power + 1), t.size))
+        fill = self._fill_compact if self.kernel.compact else self._fill_gaussian
+        fill(np.ascontiguousarray(t), power, sums, error)
+        return sums.reshape(vectors, power + 1, t.size)
+
+    def _fill_gaussian(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
+        width, edges, moments = self.cells
+        if power not in self._derivatives:
+            distances = 2 * math.ceil(GAUSSIAN_REACH * self.radius / width) + 1
+            tables = np.empty((distances, power + 1, 2 * LANES)), np.empty(distances)
+            kernel_gaussian.tabulate(self._profile, width / self.radius, *tables)
+            self._derivatives[power] = tables
+        derivatives, errors = self._derivatives[power]
+        spanned = (self.points.high - self.points.low) / width + errors.size + 6
+        blocks = max(1, min(_CORES, t.size // 4096))
+        cells = min(t.size // blocks + 1, spanned)
+        slots = min(table_slots(cells), _MOST_SLOTS >> (len(sums) - 1).bit_length())
+        work = (4 * t.size + 400 * cells) * len(sums) * (blocks > 1)
+        kernel_gaussian.gaussian_sums(
+            edges, moments, width, derivatives, errors, t, blocks, slots, sums, error, work=work
+        )
+
+    def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
+        if power not in self._tables:
+            self._tables[power] = self._compact_table(power)
+        _, x, values = self.points.sorted
+        breaks = len(_transforms(self.kernel, self.derivative, power)) + 1
+        kernel_compact.compact_sums(
+            *(x, values, self.radius, self._profile, breaks, *self._tables[power]),
+            *(t, sums, error),
+            work=30 * sums.size,
+        )
+
+    def _compact_table(self, power: int) -> tuple[SearchTable, Floats]:
+        size, x, values = self.points.sorted
+        transforms = _transforms(self.kernel, self.derivative, power)
+        pieces, _, coefficients, _ = transforms.shape
+        crossings = _crossings(x[:size], self.radius, pieces)
+        events = np.sort(np.append(crossings, np.inf))
+        # The spare row lets a vector be read from the start of any other.
+        row = kernel_compact.row_size(pieces + 1, len(values) * (power + 1), coefficients)
+        table = np.empty((events.size + 1 + LANES // row + 1, row))
+        # High powers magnify the rounding of points that have left the window, so keep them near.
+        span = 1.0 if coefficients <= LANES else 0.5
+        rounding = _ROUNDING * float(np.abs(transforms[:, 0]).sum())
+        blocks = min(8, 1 << (events.size // _ROWS_A_BLOCK).bit_length())
+        kernel_compact.fill_table(
+            *(x, values, self.radius, crossings, events, transforms, span, rounding, blocks, table),
+            work=10 * size * (blocks > 1),
+        )
+        return search_table(events, 2 * events.size), table
+
+
+def _crossings(x: Floats, radius: float, pieces: int) -> Floats:
+    """For each break of the kernel, the t at which it passes from each block to the next."""
+    block = kernel_compact.BLOCK
+    lasts, firsts = x[block - 1 : -1 : block], x[block::block]
+    breaks = np.array([[-radius], [0.0], [radius]])[:: 3 - pieces]
+    with np.errstate(over="ignore"):
+        crossings = (lasts / 2 + firsts / 2) - breaks
+        # Midway is safe from rounding, unless the two points are neighbouring floats.
+        early = lasts - crossings >= breaks
+    crossings[early] = np.nextafter(crossings[early], np.inf)
+    return crossings
+
+
+@functools.cache
+def _profile(kernel: Kernel, derivative: int) -> Profile:
+    height = kernel.height / kernel.scale**derivative
+    if not kernel.compact:
+        return Profile(derivative, kernel.scale, height, np.empty(0))
+    distance = np.polynomial.Polynomial([1.0, -1.0])  # |z| in powers of 1 - |z|
+    shape = (1 - distance**kernel.inner) ** kernel.outer
+    shape = shape.integ() if derivative < 0 else shape.deriv(derivative)
+    return Profile(derivative, kernel.scale, height, height * shape.coef)
+
+
+@functools.cache
+def _transforms(kernel: Kernel, derivative: int, power: int) -> Floats:
+    """At [piece, a, k, j], the coefficient of s^k·g^j in u^a·K where z is middle + s - g."""
+    polynomial = np.polynomial.Polynomial
+    left = polynomial(_profile(kernel, derivative).polynomial)
+    middles = (0.0,) if kernel.inner % 2 == 0 and derivative >= 0 else (-0.5, 0.5)
+    size = len(left) + power
+    transforms = np.zeros((len(middles), power + 1, size, -(-size // LANES) * LANES))
+    for piece, middle in enumerate(middles):
+        z = polynomial([middle, 1.0])
+        shape = (-1) ** derivative * left(1 - z) if middle > 0 else left(1 + z)
+        for a in range(power + 1):
+            for degree, coefficient in enumerate((shape * (kernel.scale * z) ** a).coef):
+                for j in range(degree + 1):
+                    weight = (-1) ** j * math.comb(degree, j)
+                    transforms[piece, a, degree - j, j] = weight * coefficient
+    return transforms
