@@ -27,7 +27,7 @@ from fastnp._loops.lanes import (
     store,
     total,
 )
-from fastnp._loops.search import BATCH, SearchTable, search_batch
+from fastnp._loops.search import BATCH, search_batch
 from fastnp._types import Floats, Ints
 
 BLOCK = 2 * LANES
@@ -166,7 +166,8 @@ def compact_sums(
     radius: float,
     profile: Profile,
     breaks: int,
-    events: SearchTable,
+    events: Floats,
+    index: Floats,
     table: Floats,
     t: Floats,
     sums: Floats,
@@ -174,7 +175,6 @@ def compact_sums(
 ) -> None:
     """Fill `sums` (term, query), and `error` unless it is empty."""
     order, scale, height, polynomial = profile
-    keys, starts, centre, stretch, shift, centre_cell = events
     for task in prange((t.size + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
         _sum_task(
             x,
@@ -182,7 +182,8 @@ def compact_sums(
             radius,
             Profile(order, scale, height, polynomial),
             breaks,
-            SearchTable(keys, starts, centre, stretch, shift, centre_cell),
+            events,
+            index,
             table,
             t,
             np.int64(task) * _QUERIES_A_TASK,
@@ -198,7 +199,8 @@ def _sum_task(
     radius: float,
     profile: Profile,
     breaks: int,
-    events: SearchTable,
+    events: Floats,
+    index: Floats,
     table: Floats,
     t: Floats,
     start: int,
@@ -208,7 +210,7 @@ def _sum_task(
     queries = t[start : start + _QUERIES_A_TASK]
     rows = np.empty(queries.size, dtype=np.int64)
     for first in range(0, queries.size, BATCH):
-        search_batch(events, queries[first : first + BATCH], rows[first : first + BATCH])
+        search_batch(events, index, queries[first : first + BATCH], rows[first : first + BATCH])
     terms, vectors = sums.shape[0], values.shape[0]
     count, size = terms // vectors, (table.shape[1] - _STARTS - breaks) // terms
     weighted, per_radius = values.shape[1] == x.size, 1 / radius

@@ -17,7 +17,7 @@ from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
-from fastnp._loops.search import SearchTable, search_table
+from fastnp._loops.search import search_table
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats
@@ -27,7 +27,7 @@ _CORES = os.cpu_count() or 1
 _MOST_SLOTS = 1 << 18
 _ROWS_A_BLOCK = 1 << 14
 # The rounding error of running moments, as a share of the mass that they have held.
-_ROUNDING = 2e-15
+_ROUNDING = 1e-13
 _NO_ERRORS = np.empty(0)
 
 
@@ -51,9 +51,8 @@ class KernelSums:
     ) -> None:
         self.points, self.kernel, self.derivative = points, kernel, derivative
         self.radius = kernel.scale * float(bandwidth)
-        self._profile = _profile(kernel, derivative)
         self._derivatives: dict[int, tuple[Floats, Floats]] = {}
-        self._tables: dict[int, tuple[SearchTable, Floats]] = {}
+        self._tables: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def at(self, t: Floats, power: int = 0) -> Floats:
         """The sums, right to about 1e-12 of what the points near each query could add up to."""
@@ -95,6 +94,10 @@ class KernelSums:
         """The cells that Gaussian sums are made from."""
         return self.points.cells(cell_width(self.radius))
 
+    @property
+    def _profile(self) -> Profile:
+        return _profile(self.kernel, self.derivative)
+
     def _sum(self, t: Floats, power: int, error: Floats) -> Floats:
         vectors = len(self.points.vectors)
         sums = np.empty((vectors * (power + 1), t.size))
@@ -130,7 +133,7 @@ class KernelSums:
             work=30 * sums.size,
         )
 
-    def _compact_table(self, power: int) -> tuple[SearchTable, Floats]:
+    def _compact_table(self, power: int) -> tuple[Floats, Floats, Floats]:
         size, x, values = self.points.sorted
         transforms = _transforms(self.kernel, self.derivative, power)
         pieces, _, coefficients, _ = transforms.shape
@@ -141,13 +144,13 @@ class KernelSums:
         table = np.empty((events.size + 1 + LANES // row + 1, row))
         # High powers magnify the rounding of points that have left the window, so keep them near.
         span = 1.0 if coefficients <= LANES else 0.5
-        rounding = _ROUNDING * float(np.abs(transforms[:, 0]).sum())
+        rounding = _ROUNDING * float(np.abs(transforms[0, 0, :, 0]).sum())
         blocks = min(8, 1 << (events.size // _ROWS_A_BLOCK).bit_length())
         kernel_compact.fill_table(
             *(x, values, self.radius, crossings, events, transforms, span, rounding, blocks, table),
             work=10 * size * (blocks > 1),
         )
-        return search_table(events, 2 * events.size), table
+        return events, search_table(events, 2 * events.size), table
 
 
 def _crossings(x: Floats, radius: float, pieces: int) -> Floats:
@@ -166,12 +169,13 @@ def _crossings(x: Floats, radius: float, pieces: int) -> Floats:
 @functools.cache
 def _profile(kernel: Kernel, derivative: int) -> Profile:
     height = kernel.height / kernel.scale**derivative
-    if not kernel.compact:
-        return Profile(derivative, kernel.scale, height, np.empty(0))
-    distance = np.polynomial.Polynomial([1.0, -1.0])  # |z| in powers of 1 - |z|
-    shape = (1 - distance**kernel.inner) ** kernel.outer
-    shape = shape.integ() if derivative < 0 else shape.deriv(derivative)
-    return Profile(derivative, kernel.scale, height, height * shape.coef)
+    coefficients = np.empty(0)
+    if kernel.compact:
+        distance = np.polynomial.Polynomial([1.0, -1.0])  # |z| in powers of 1 - |z|
+        shape = (1 - distance**kernel.inner) ** kernel.outer
+        coefficients = height * (shape.integ() if derivative < 0 else shape.deriv(derivative)).coef
+    coefficients.setflags(write=False)
+    return Profile(derivative, kernel.scale, height, coefficients)
 
 
 @functools.cache

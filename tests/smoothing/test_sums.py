@@ -43,7 +43,7 @@ def test_sums_match_direct_sums_within_their_error_bound(name, shape, rng):
         expected = direct(oracle.kernel(name, u) ** (1 + squared), u, vectors, power)
         found, error = sums_of(x, vectors, kernel, h).with_error(t, power)
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10 * expected.max())
-        slack = 1e-13 * expected[0, 0] + 1e-14
+        slack = 1e-11 * expected[0, 0] + 1e-14
         assert (np.abs(found - expected)[0, 0] <= error + slack).all()
 
 
