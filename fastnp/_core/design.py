@@ -1,0 +1,230 @@
+"""A design matrix Φ, held dense, banded or sparse, and the products that fits take of it."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from fastnp._core.options import require_memory
+from fastnp._core.progress import batches
+from fastnp._core.result import Frozen
+from fastnp._loops.gram import banded_gram, banded_times, dense_gram, dense_times
+from fastnp._types import Bools, Floats, Ints
+
+ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
+_BLOCK_WORK = 50_000  # nanoseconds
+_MOST_BLOCKS = 64
+_MOST_PARTIAL_SUMS = 1 << 22
+
+
+def count_blocks(work: float, sums: int) -> int:
+    """How many blocks to split `work` nanoseconds into, when each fills `sums` values."""
+    most = min(_MOST_BLOCKS, max(2, _MOST_PARTIAL_SUMS // sums))
+    return 1 << int(min(most, 1 + work / (_BLOCK_WORK + 10 * sums))).bit_length() - 1
+
+
+class Design(Frozen):
+    """One row for each point and one column for each coefficient."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        raise NotImplementedError
+
+    def times(self, coef: Floats) -> Floats:
+        """Φ @ coef, for `coef` of shape (p,) or (p, q)."""
+        return self.sparse() @ coef
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        """Φ' @ vector."""
+        return vector @ self.sparse()
+
+    def gram(self, weights: Floats | None = None) -> Floats:
+        """Φ'WΦ, dense."""
+        _require_square(self.shape[1])
+        rows = self.sparse()
+        return (rows.T @ (rows if weights is None else rows * weights[:, None])).toarray()
+
+    def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """Φ'WΦ and Φ'Wy."""
+        return self.gram(weights), self.transposed_times(y if weights is None else weights * y)
+
+    def cluster_sums(self, scores: Floats, codes: Ints, clusters: int) -> Design:
+        """One row for each cluster: the sum of score × row over its rows."""
+        members = scipy.sparse.csc_array(
+            (scores, codes, np.arange(len(codes) + 1)), shape=(clusters, len(codes))
+        )
+        if isinstance(self, DenseDesign):
+            return DenseDesign(members @ self.dense())
+        return SparseDesign(scipy.sparse.csr_array(members.tocsr() @ self.sparse()))
+
+    def filling(self, scores: Floats, codes: Ints | None = None) -> Floats:
+        """A sandwich's filling Σ uu', where u sums score × row over a cluster, or is one row's."""
+        if codes is None:
+            return self.gram(scores * scores)
+        return self.cluster_sums(scores, codes, int(codes.max()) + 1).gram()
+
+    def take(self, rows: Ints | Bools | slice) -> Design:
+        """Some of the rows."""
+        raise NotImplementedError
+
+    def dense(self) -> Floats:
+        """Φ as an array."""
+        require_memory(self.shape[0] * self.shape[1], "the design", "use fewer points at a time")
+        return self.sparse().toarray()
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        """Φ by compressed rows, with sorted indices."""
+        raise NotImplementedError
+
+
+class DenseDesign(Design):
+    """Rows `(values - centre) * factor`, after a 1 if `intercept`; they are never stored."""
+
+    values: Floats
+    intercept: bool = False
+    centre: Floats | None = None
+    factor: Floats | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.values), self.values.shape[1] + self.intercept
+
+    def times(self, coef: Floats) -> Floats:
+        curves = coef.reshape(len(coef), -1).T
+        level = curves[:, 0].copy() if self.intercept else np.zeros(len(curves))
+        slopes = np.ascontiguousarray(curves[:, int(self.intercept) :])
+        out = np.empty((len(self.values), len(curves)))
+        work = (2 + 0.3 * len(coef)) * len(curves)
+        for start, stop in batches(len(out), work):
+            dense_times(
+                np.ascontiguousarray(self.values[start:stop]), *self._standard(), level, slopes,
+                out[start:stop], work=work * (stop - start),
+            )  # fmt: skip
+        return out.reshape(len(out), *coef.shape[1:])
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        return np.einsum("i,ij->j", vector, self.dense())
+
+    def gram(self, weights: Floats | None = None) -> Floats:
+        return self.moments(ABSENT, weights)[0]
+
+    def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        rows, columns = self.values.shape
+        _require_square(columns)
+        side = (columns + 4) // 3 * 3
+        work = side + 0.08 * side**2
+        sums = np.zeros((count_blocks(work * rows, side**2), side, side))
+        weights = ABSENT if weights is None else weights
+        for start, stop in batches(rows, work):
+            dense_gram(
+                np.ascontiguousarray(self.values[start:stop]), *self._standard(), y[start:stop],
+                weights[start:stop], sums, work=work * (stop - start),
+            )  # fmt: skip
+        total, kept = sums.sum(axis=0), slice(1 - self.intercept, columns + 1)
+        return _mirrored(total[kept, kept]), total[columns + 1, kept]
+
+    def take(self, rows: Ints | Bools | slice) -> DenseDesign:
+        return DenseDesign(self.values[rows], self.intercept, self.centre, self.factor)
+
+    def dense(self) -> Floats:
+        if self.centre is None and self.factor is None and not self.intercept:
+            return self.values
+        centre, factor = self._standard()
+        out = np.ones(self.shape)
+        columns = out[:, int(self.intercept) :]
+        np.subtract(self.values, centre, out=columns)
+        columns *= factor
+        return out
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self.dense())
+
+    def _standard(self) -> tuple[Floats, Floats]:
+        columns = self.values.shape[1]
+        return (
+            np.zeros(columns) if self.centre is None else self.centre,
+            np.ones(columns) if self.factor is None else self.factor,
+        )
+
+
+class BandedDesign(Design):
+    """Row i holds `values[i]` from column `first[i]` on, wrapping round after `size` columns."""
+
+    values: Floats
+    first: Ints
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.values), self.size
+
+    def times(self, coef: Floats) -> Floats:
+        wrapped = np.arange(self.size + self.values.shape[1] - 1) % self.size
+        curves = np.ascontiguousarray(coef.reshape(self.size, -1)[wrapped].T)
+        out = np.empty((len(self.values), len(curves)))
+        banded_times(self.values, self.first, curves, out, work=4 * out.size)
+        return out.reshape(len(out), *coef.shape[1:])
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        terms = self.values * vector[:, None]
+        return np.bincount(self._columns().ravel(), terms.ravel(), self.size)
+
+    def local_grams(self, weights: Floats | None = None) -> Floats:
+        """Lower triangles of Σ w vv' over the rows v that start at each column."""
+        rows, width = self.values.shape
+        work = rows * width**2
+        sums = np.zeros((count_blocks(work, self.size * width**2), self.size, width, width))
+        banded_gram(
+            self.values, self.first, ABSENT if weights is None else weights, sums, work=work
+        )
+        return sums.sum(axis=0)
+
+    def gram(self, weights: Floats | None = None) -> Floats:
+        _require_square(self.size)
+        columns = (np.arange(self.size)[:, None] + np.arange(self.values.shape[1])) % self.size
+        cells = columns[:, :, None] * self.size + columns[:, None, :]
+        total = np.bincount(cells.ravel(), _mirrored(self.local_grams(weights)).ravel())
+        return total.reshape(self.size, self.size)
+
+    def take(self, rows: Ints | Bools | slice) -> BandedDesign:
+        return BandedDesign(np.ascontiguousarray(self.values[rows]), self.first[rows], self.size)
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        rows, width = self.values.shape
+        starts = np.arange(0, rows * width + 1, width)
+        matrix = scipy.sparse.csr_array(
+            (self.values.flatten(), self._columns().ravel(), starts), shape=self.shape
+        )
+        matrix.sum_duplicates()
+        return matrix
+
+    def _columns(self) -> Ints:
+        columns = self.first[:, None] + np.arange(self.values.shape[1])
+        wraps = self.first.max(initial=0) + self.values.shape[1] > self.size
+        return columns % self.size if wraps else columns
+
+
+class SparseDesign(Design):
+    """Rows that are mostly zero."""
+
+    matrix: scipy.sparse.csr_array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def take(self, rows: Ints | Bools | slice) -> SparseDesign:
+        return SparseDesign(self.matrix[rows])
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        return self.matrix
+
+
+def _mirrored(lower: Floats) -> Floats:
+    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))
+
+
+def _require_square(size: int) -> None:
+    # A few such matrices are alive at once.
+    require_memory(4 * size**2, "basis", "use fewer columns or basis functions")

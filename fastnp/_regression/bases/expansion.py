@@ -1,0 +1,166 @@
+"""A basis placed on data.
+
+Fits work in coordinates that keep their digits whatever the units of x: columns are centred and
+scaled. `raw` turns those working coefficients into the ones that the user sees.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign, Design
+from fastnp._core.options import read_count
+from fastnp._core.result import Frozen
+from fastnp._core.sample import Sample
+from fastnp._regression.specification import Specification
+from fastnp._types import Floats, Matrix
+
+_CHUNK_VALUES = 1 << 20  # of a design, stored at one time
+_NEWTON_STEPS = 4
+
+
+class Measure(NamedTuple):
+    """A penalty on working coefficients c: `unit` times the sum of (rows c)² or of |rows c|.
+
+    The columns of `null` span exactly the coefficients on which it is zero.
+    """
+
+    rows: Design
+    null: Floats
+    unit: float = 1.0
+
+
+class Basis(Specification):
+    """What `basis=` takes."""
+
+    def place(self, sample: Sample, most_pieces: int | None) -> Expansion:
+        """Fix the functions for this data.
+
+        `most_pieces` caps a spline's default size, and is `None` when nothing will penalise it.
+        """
+        raise NotImplementedError
+
+
+class Expansion(Frozen):
+    """Functions of x, of which a fit is a linear combination."""
+
+    label: str  # for messages and summaries
+    low: Floats  # the range of each column of x
+    high: Floats
+    size: int  # the number of working coefficients
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each raw coefficient."""
+        raise NotImplementedError
+
+    @property
+    def level(self) -> Floats | None:
+        """The working coefficients of the constant 1, if the basis has it."""
+        return np.eye(1, self.size)[0]
+
+    def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
+        """The working functions, or a derivative along one column of x, at points (m, d)."""
+        raise NotImplementedError
+
+    def raw(self, coef: Floats) -> Floats:
+        """Working coefficients, along the first axis, as those that the user sees."""
+        return coef
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        """The raw functions at points."""
+        return self.design(points).dense()
+
+    def chunks(self, x: Matrix) -> Iterator[tuple[slice, Design]]:
+        """The design, a few rows at a time."""
+        step = max(_CHUNK_VALUES // self.row_width, 16)
+        for start in range(0, max(x.shape[0], 1), step):
+            rows = slice(start, start + step)
+            yield rows, self.design(x[rows])
+
+    @property
+    def row_width(self) -> int:
+        """About how many values a row of the design stores."""
+        return self.size
+
+    def solver_form(self, x: Matrix) -> tuple[Matrix, bool, scipy.sparse.csr_array | None]:
+        """The design for a solver that centres it itself, and whether an intercept is implied.
+
+        The last item turns that solver's coefficients into working ones, unless it is `None`.
+        """
+        design = self.design(x)
+        return design.dense() if isinstance(design, DenseDesign) else design.sparse(), False, None
+
+    def order_rows(self) -> scipy.sparse.csr_array | None:
+        """Rows R such that R(c - b) >= 0 keeps curve c above b on the whole range, if any do."""
+        return None
+
+    def roughness(self, order: int) -> Measure:
+        """The integral of the squared derivative."""
+        raise ValueError(
+            f"penalty Roughness needs a curve, and {self.label} has no derivative to integrate; "
+            "use Ridge or Lasso, or basis=BSpline()"
+        )
+
+    def variation(self, order: int) -> Measure:
+        """The total variation of the derivative of `order - 1`."""
+        raise ValueError(
+            "penalty TotalVariation is defined through B-spline coefficients, which "
+            f"{self.label} lacks; use basis=BSpline(), or another penalty"
+        )
+
+    def shape_rows(self, derivative: int) -> Design:
+        """Rows R such that Rc >= 0 keeps a derivative at zero or above on the whole range."""
+        raise NotImplementedError
+
+    def grid(self) -> Floats | None:
+        """Sorted points that resolve every combination, if these are smooth curves in one x."""
+        return None
+
+    def lowest_points(self, coef: Floats) -> Floats:
+        """The local minima of a smooth curve over the range, with the ends where they are such."""
+        grid = self.grid()
+        assert grid is not None
+        heights = np.pad(self.design(grid[:, None]).times(coef), 1, constant_values=np.inf)
+        dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
+        left, right = grid[np.maximum(dips - 1, 0)], grid[np.minimum(dips + 1, grid.size - 1)]
+        points = grid[dips]
+        for _ in range(_NEWTON_STEPS):
+            slope, bend = (self.design(points[:, None], k).times(coef) for k in (1, 2))
+            step = np.divide(slope, bend, out=np.zeros_like(slope), where=bend > 0)
+            points = np.clip(points - step, left, right)
+        return points
+
+
+def read_derivative(derivative: int) -> int:
+    """The order of a derivative."""
+    return read_count(derivative, "derivative", least=0, most=20)
+
+
+def curve_range(sample: Sample, label: str) -> tuple[float, float]:
+    """The ends of the one column that a curve is a function of."""
+    if not isinstance(sample.x, np.ndarray):
+        raise TypeError(f"x is a sparse matrix, which only Linear takes; for {label} pass an array")
+    if sample.columns.width != 1:
+        raise ValueError(
+            f"basis {label} is a curve in one column, but x has {sample.columns.width}; "
+            "use Additive, with one basis for each column"
+        )
+    low, high = float(sample.low[0]), float(sample.high[0])
+    name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
+    if low == high:
+        raise ValueError(f"{name} is constant, and basis {label} needs two values; use Linear()")
+    if not 1e-300 < high - low < math.inf:
+        raise ValueError(f"{name} spans a range too extreme for floating point; rescale it")
+    return low, high
+
+
+def power(base: float, exponent: float) -> float:
+    """A power that overflows to infinity in silence."""
+    with np.errstate(over="ignore", under="ignore"):
+        return float(np.float64(base) ** exponent)

@@ -1,0 +1,118 @@
+"""The columns of x as they are."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.options import read_flag
+from fastnp._core.sample import Sample
+from fastnp._regression.bases.expansion import Basis, Expansion
+from fastnp._types import Floats, Matrix
+
+# A centre only has to lie in the bulk of a column, so the median of a few rows will do.
+_CENTRING_ROWS = 31
+
+
+class Linear(Basis):
+    """The columns of x, dense or SciPy sparse: also the way to bring your own basis.
+
+    Parameters
+    ----------
+    intercept : bool
+        Whether to add a constant, whose coefficient comes first.
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fnp.Linear(intercept=False)
+    Linear(intercept=False)
+    """
+
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        read_flag(self.intercept, "intercept")
+
+    def place(self, sample: Sample, most_pieces: int | None) -> LinearExpansion:
+        low, high = sample.low, sample.high
+        if not self.intercept:
+            centre = np.zeros(low.size)
+        elif isinstance(sample.x, np.ndarray):
+            some = np.sort(sample.x[:: 1 + sample.n // _CENTRING_ROWS], axis=0)
+            centre = some[len(some) // 2]
+        else:
+            centre = np.clip(0.0, low, high)  # moves only the columns that store every row
+        # Powers of two scale exactly.
+        exponent = np.frexp(np.maximum(high / 2 - centre / 2, centre / 2 - low / 2))[1]
+        factor = np.ldexp(0.5, -np.maximum(exponent, -1020))
+        return LinearExpansion(
+            "Linear", low, high, low.size + self.intercept, bool(self.intercept), centre, factor,
+            sample.columns.labels,
+        )  # fmt: skip
+
+
+class LinearExpansion(Expansion):
+    """Working functions 1 and (x - centre) factor."""
+
+    intercept: bool
+    centre: Floats
+    factor: Floats
+    labels: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return ["intercept"] * self.intercept + list(self.labels)
+
+    @property
+    def level(self) -> Floats | None:
+        return super().level if self.intercept else None
+
+    def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
+        if derivative:
+            slope = np.eye(1, self.size, column + self.intercept) * self.factor[column]
+            missing = (points != points).sum(axis=1).reshape(-1, 1) > 0
+            return DenseDesign(np.where(missing, np.nan, slope * (derivative == 1)))
+        if isinstance(points, np.ndarray):
+            return DenseDesign(points, self.intercept, self.centre, self.factor)
+        ones = scipy.sparse.csr_array(np.ones((points.shape[0], 1)))
+        centred = points - ones @ scipy.sparse.csr_array(self.centre[None])
+        return SparseDesign(self.design_matrix(scipy.sparse.csr_array(centred * self.factor)))
+
+    def raw(self, coef: Floats) -> Floats:
+        slopes = (coef[int(self.intercept) :].T * self.factor).T
+        if not self.intercept:
+            return slopes
+        return np.concatenate([coef[:1] - self.centre @ slopes, slopes])
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        ones = np.ones((points.shape[0], int(self.intercept)))
+        if isinstance(points, np.ndarray):
+            return np.hstack([ones, points])
+        return scipy.sparse.hstack([scipy.sparse.csr_array(ones), points], format="csr")
+
+    def solver_form(self, x: Matrix) -> tuple[Matrix, bool, scipy.sparse.csr_array]:
+        slopes = np.arange(self.intercept, self.size)
+        entries, columns, starts = 1 / self.factor, slopes, np.arange(self.size + 1)
+        if self.intercept:
+            entries = np.concatenate([[1.0], self.centre, entries])
+            columns = np.concatenate([[0], slopes, slopes])
+            starts[1:] += slopes.size
+        return x, self.intercept, scipy.sparse.csr_array((entries, columns, starts))
+
+    def shape_rows(self, derivative: int) -> Design:
+        if derivative > 1:
+            raise ValueError(
+                "shape convex or concave says nothing about Linear, which is both; "
+                "use basis=BSpline()"
+            )
+        return SparseDesign(
+            scipy.sparse.eye_array(self.low.size, self.size, k=int(self.intercept), format="csr")
+        )
+
+    def grid(self) -> Floats | None:
+        if self.low.size > 1:
+            return None
+        share = np.linspace(0, 1, 101)
+        return self.low[0] * (1 - share) + self.high[0] * share

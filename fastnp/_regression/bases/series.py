@@ -1,0 +1,212 @@
+"""Orthonormal series: Fourier, cosine and Legendre.
+
+Working functions are those of u = (x - origin) / length, orthonormal on [0, 1].
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY
+
+import numpy as np
+
+from fastnp._core.design import DenseDesign, Design
+from fastnp._core.options import read_count, read_positive
+from fastnp._core.sample import Sample
+from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
+from fastnp._types import Floats, Matrix
+
+_MOST_FUNCTIONS = 5000  # every matrix is dense
+# A polynomial is positive where its Bernstein coefficients are. On this many pieces, that asks
+# for very little more than the shape itself.
+_SHAPE_PIECES = 64
+_MOST_SHAPED_FUNCTIONS = 200
+
+
+class Fourier(Basis):
+    """A constant and waves, orthonormal on the data's range or over one period.
+
+    Parameters
+    ----------
+    size : int
+        The number of functions, the constant included.
+    period : float, optional
+        With a period the functions are 1, cos, sin, cos, ... of the phase from the least x.
+        Without one they are the cosines of kπ(x - low)/(high - low), so the ends are free.
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fnp.Fourier(7, period=365.25)
+    Fourier(size=7, period=365.25)
+    """
+
+    size: int
+    _: KW_ONLY
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(size=read_count(self.size, "size", most=_MOST_FUNCTIONS))
+        if self.period is not None:
+            self._set(period=read_positive(self.period, "period"))
+
+    def place(self, sample: Sample, most_pieces: int | None) -> FourierExpansion:
+        low, high = curve_range(sample, "Fourier")
+        length, periodic = self.period or high - low, self.period is not None
+        return FourierExpansion("Fourier", sample.low, sample.high, self.size, length, periodic)
+
+
+class Legendre(Basis):
+    """Polynomials of degree 0 to ``size - 1``, orthonormal on the data's range.
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fnp.Legendre(4)
+    Legendre(size=4)
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        self._set(size=read_count(self.size, "size", most=_MOST_FUNCTIONS))
+
+    def place(self, sample: Sample, most_pieces: int | None) -> LegendreExpansion:
+        low, high = curve_range(sample, "Legendre")
+        return LegendreExpansion("Legendre", sample.low, sample.high, self.size, high - low)
+
+
+class SeriesExpansion(Expansion):
+    """What the series share."""
+
+    length: float
+
+    def _functions(self, u: Floats, derivative: int) -> Floats:
+        """A derivative in u of each working function, one row for each point."""
+        raise NotImplementedError
+
+    def _roughness(self, order: int) -> Floats:
+        """Rows whose squares sum to the integral of a squared derivative in u."""
+        raise NotImplementedError
+
+    def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = self._functions((points[:, 0] - self.low[0]) / self.length, derivative)
+            return DenseDesign(values * power(self.length, -derivative) if derivative else values)
+
+    def raw(self, coef: Floats) -> Floats:
+        return coef * math.sqrt(self.length)
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        return self.design(points).dense() / math.sqrt(self.length)
+
+    def roughness(self, order: int) -> Measure:
+        rows = self._roughness(order)
+        null = np.eye(self.size)[:, ~rows.any(axis=0)]
+        unit = power(self.length, 1 - 2 * order)
+        return Measure(DenseDesign(rows[rows.any(axis=1)]), null, unit)
+
+    def grid(self) -> Floats:
+        # Denser at the ends, where polynomials turn fastest.
+        angles = np.linspace(0, math.pi, 200 + 16 * self.size)
+        return self.low[0] + self.length * (1 - np.cos(angles)) / 2
+
+    def _positive_rows(self, chebyshev: Floats) -> Design:
+        """Rows that keep a polynomial positive on [-1, 1], from its Chebyshev coefficients."""
+        if self.size > _MOST_SHAPED_FUNCTIONS:
+            raise ValueError(
+                f"shape takes a series of at most {_MOST_SHAPED_FUNCTIONS} functions; "
+                "lower size, or use basis=BSpline()"
+            )
+        rows = _chebyshev_in_bernstein(len(chebyshev) - 1) @ chebyshev
+        rows = rows[rows.any(axis=1)]
+        return DenseDesign(rows / np.abs(rows).max(axis=1, keepdims=True))
+
+
+class FourierExpansion(SeriesExpansion):
+    periodic: bool
+
+    @property
+    def names(self) -> list[str]:
+        if not self.periodic:
+            return ["constant"] + [f"cos{k}" for k in range(1, self.size)]
+        waves = [f"{'cos' if j % 2 else 'sin'}{(j + 1) // 2}" for j in range(1, self.size)]
+        return ["constant", *waves]
+
+    def _frequencies(self) -> Floats:
+        index = np.arange(self.size)
+        return math.pi * ((index + 1) // 2 * 2 if self.periodic else index)
+
+    def _functions(self, u: Floats, derivative: int) -> Floats:
+        # Powers of one complex wave cost a product each, far less than a cosine.
+        waves = np.empty((u.size, 1 + self.size // 2 if self.periodic else self.size), complex)
+        waves[:] = np.exp(1j * math.pi * (2 * (u % 1) if self.periodic else u))[:, None]
+        waves[:, 0] = math.sqrt(2) * 1j**derivative + 0 * u
+        np.cumprod(waves, axis=1, out=waves)
+        if self.periodic:
+            waves[:, 0] *= 1j  # moves the constant next to the first cosine
+        values = waves.view(np.float64)[:, 1 : self.size + 1] if self.periodic else waves.real
+        values = values * self._frequencies() ** derivative
+        values[:, 0] = (derivative == 0) + 0 * u
+        return values
+
+    def _roughness(self, order: int) -> Floats:
+        return np.diag(self._frequencies() ** order)
+
+    def shape_rows(self, derivative: int) -> Design:
+        if self.periodic or derivative > 1:
+            raise ValueError(
+                "shape would make this Fourier curve constant, as it repeats or is flat at both "
+                "ends; use basis=BSpline() or Legendre"
+            )
+        # The cosines are Chebyshev polynomials of cos(πu), which falls as u rises.
+        return self._positive_rows(-np.polynomial.chebyshev.chebder(np.eye(self.size)))
+
+
+class LegendreExpansion(SeriesExpansion):
+    @property
+    def names(self) -> list[str]:
+        return ["constant"] + [f"P{k}" for k in range(1, self.size)]
+
+    def _norms(self) -> Floats:
+        return np.sqrt(2 * np.arange(self.size) + 1.0)
+
+    def _functions(self, u: Floats, derivative: int) -> Floats:
+        values = np.polynomial.legendre.legvander(2 * u - 1, self.size - 1)
+        values = np.multiply(values, self._norms(), order="C")
+        return values @ self._roughness(derivative) if derivative else values
+
+    def _roughness(self, order: int) -> Floats:
+        """The derivative of each function, as a combination of the same functions."""
+        gap = np.arange(self.size) - np.arange(self.size)[:, None]
+        once = 2 * np.outer(self._norms(), self._norms()) * ((gap > 0) & (gap % 2 == 1))
+        return np.linalg.matrix_power(once, order)
+
+    def shape_rows(self, derivative: int) -> Design:
+        chebyshev = np.polynomial.chebyshev
+        nodes = chebyshev.chebpts1(max(self.size - derivative, 1))
+        values = self._functions((nodes + 1) / 2, derivative)
+        return self._positive_rows(
+            np.linalg.solve(chebyshev.chebvander(nodes, nodes.size - 1), values)
+        )
+
+
+def _chebyshev_in_bernstein(degree: int) -> Floats:
+    """Bernstein coefficients, on pieces of [-1, 1], of T_0 to T_degree: one column for each."""
+    edges = np.cos(np.linspace(math.pi, 0, _SHAPE_PIECES + 1 if degree > 1 else 2))
+    left, right = edges[:-1, None, None], edges[1:, None, None]
+
+    def times_line(coef: Floats, start: Floats | float, end: Floats | float) -> Floats:
+        rise = (np.arange(coef.shape[1] + 1) / coef.shape[1])[:, None]
+        padded = np.pad(coef, ((0, 0), (1, 1), (0, 0)))
+        return (1 - rise) * start * padded[:, 1:] + rise * end * padded[:, :-1]
+
+    table = np.ones((left.size, 1, 1))
+    for k in range(degree):
+        following = times_line(table[:, :, -1:], left, right)
+        table = times_line(table, 1.0, 1.0)
+        if k:
+            following = 2 * following - table[:, :, -2:-1]
+        table = np.concatenate([table, following], axis=2)
+    # Neighbouring pieces share an end coefficient.
+    return np.concatenate([table[0, :1], table[:, 1:].reshape(-1, degree + 1)])

@@ -1,0 +1,260 @@
+"""B-splines, with exact penalties for any knots."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import KW_ONLY
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from fastnp._core.arrays import as_floats
+from fastnp._core.design import BandedDesign, Design
+from fastnp._core.options import read_count, read_positive, require_memory
+from fastnp._core.sample import Sample
+from fastnp._loops.spline_values import spline_values, values_at_nodes
+from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
+from fastnp._types import Data, Floats, Matrix
+
+_MOST_DEGREE = 10
+# Phases this close, as a share of the period, differ by the rounding of the wrap alone.
+_PHASE_RESOLUTION = 2.0**-26
+
+
+class BSpline(Basis):
+    """Piecewise polynomials that join smoothly, and continue linearly past the end knots.
+
+    Parameters
+    ----------
+    size : int, optional
+        The number of functions. By default it grows with the number of distinct x: generously
+        under a penalty, which then sets the smoothness, and slowly without one.
+    degree : int
+        3 is cubic.
+    knots : array_like, optional
+        Increasing breakpoints with both ends, giving ``len(knots) + degree - 1`` functions, or
+        ``len(knots) - 1`` periodic ones. By default, quantiles of the distinct x.
+        ``np.unique(x)`` gives the classical smoothing spline.
+    period : float, optional
+        Makes the curve repeat. Given knots then span one period.
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fnp.BSpline(12, period=24)
+    BSpline(size=12, period=24)
+    """
+
+    size: int | None = None
+    _: KW_ONLY
+    degree: int = 3
+    knots: Data = None
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(degree=read_count(self.degree, "degree", least=0, most=_MOST_DEGREE))
+        if self.period is not None:
+            self._set(period=read_positive(self.period, "period"))
+        if self.size is not None:
+            self._set(size=read_count(self.size, "size", least=self.degree + 1))
+            require_memory(32 * self.size * (self.degree + 1), "size", "use fewer functions")
+        if self.knots is not None:
+            self._set(knots=as_floats(self.knots, "knots").copy())
+            self._check_knots()
+
+    @property
+    def _surplus(self) -> int:
+        """How many more functions there are than pieces."""
+        return self.degree if self.period is None else 0
+
+    def _check_knots(self) -> None:
+        knots = self.knots
+        if not (knots.ndim == 1 and knots.size > 1 and np.isfinite(knots).all()):
+            raise ValueError("knots must be a sequence of finite numbers that includes both ends")
+        if not (knots[1:] > knots[:-1]).all():
+            raise ValueError("knots must increase strictly; pass np.unique(knots)")
+        size = knots.size - 1 + self._surplus
+        if self.size not in (None, size):
+            raise ValueError(f"size is {self.size}, but these knots give {size}; leave size out")
+        if self.period is None:
+            return
+        if abs(knots[-1] - knots[0] - self.period) > 1e-9 * self.period + np.spacing(abs(knots[0])):
+            raise ValueError("knots must span exactly one period; end them at knots[0] + period")
+        if size <= self.degree:
+            raise ValueError(f"knots must number at least {self.degree + 2} to be periodic")
+
+    def place(self, sample: Sample, most_pieces: int | None) -> SplineExpansion:
+        low, high = curve_range(sample, "BSpline")
+        breaks = self._quantiles(sample, most_pieces) if self.knots is None else self.knots
+        if self.period is None and (low < breaks[0] or high > breaks[-1]):
+            raise ValueError(
+                f"knots span [{breaks[0]:g}, {breaks[-1]:g}] but x spans [{low:g}, {high:g}]; "
+                "include both ends of the data"
+            )
+        # A power of two scales exactly, so a point on a knot stays on it.
+        factor = math.ldexp(1.0, -math.frexp(breaks[-1] - breaks[0])[1])
+        if self.period is None:
+            outer = breaks[:1].repeat(self.degree), breaks[-1:].repeat(self.degree)
+        else:
+            origin, breaks = breaks[0], np.append(breaks[:-1] - breaks[0], self.period)
+            outer = (
+                breaks[-1 - self.degree : -1] - self.period,
+                breaks[1 : self.degree + 1] + self.period,
+            )
+        return SplineExpansion(
+            "BSpline", sample.low, sample.high, breaks.size - 1 + self._surplus, self.degree,
+            np.concatenate([outer[0], breaks, outer[1]]) * factor, factor, self.period,
+            0.0 if self.period is None else float(origin),
+        )  # fmt: skip
+
+    def _quantiles(self, sample: Sample, most_pieces: int | None) -> Floats:
+        if self.period is None:
+            distinct = _distinct(sample.values)
+        else:
+            turns = (sample.values - sample.low[0]) % self.period / self.period
+            turns = np.rint(turns / _PHASE_RESOLUTION) * _PHASE_RESOLUTION % 1
+            distinct = sample.low[0] + self.period * np.append(_distinct(turns), 1.0)
+        if self.size is None:
+            pieces = max(
+                _default_pieces(distinct.size, most_pieces), self.degree + 1 - self._surplus
+            )
+        else:
+            pieces = self.size - self._surplus
+        below, remainder = np.divmod(np.arange(pieces + 1) * (distinct.size - 1), pieces)
+        gaps = distinct[np.minimum(below + 1, distinct.size - 1)] - distinct[below]
+        breaks = distinct[below] + remainder / pieces * gaps
+        if not (breaks[1:] > breaks[:-1]).all():
+            raise ValueError("x varies too little for so many knots; centre x, or lower size")
+        return breaks
+
+
+def _distinct(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    rises = ordered[1:] != ordered[:-1]
+    return ordered if rises.all() else np.append(ordered[0], ordered[1:][rises])
+
+
+def _default_pieces(distinct: int, most: int | None) -> int:
+    if most is None:  # the size alone smooths, and this is the rate of the best size
+        return max(1, min(round(distinct**0.2), distinct // 4))
+    # Enough that the penalty, not the size, sets the smoothness.
+    return min(distinct - 1, most, max(12, min(distinct // 4, round(4 * distinct ** (1 / 3)))))
+
+
+class SplineExpansion(Expansion):
+    """B-splines in the position (x - origin) factor, wrapped if there is a period."""
+
+    degree: int
+    knots: Floats  # positions of the breakpoints, with `degree` more on each side
+    factor: float
+    period: float | None
+    origin: float
+
+    @property
+    def names(self) -> list[str]:
+        return [f"B{j}" for j in range(self.size)]
+
+    @property
+    def level(self) -> Floats:
+        return np.ones(self.size)
+
+    @property
+    def row_width(self) -> int:
+        return self.degree + 1
+
+    @cached_property
+    def breaks(self) -> Floats:
+        """The positions of the breakpoints."""
+        return self.knots[self.degree : self.knots.size - self.degree]
+
+    def positions(self, x: Floats) -> Floats:
+        """Values of x, in the units of `knots`."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (x if self.period is None else (x - self.origin) % self.period) * self.factor
+
+    def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
+        values = np.empty((len(points), self.degree + 1))
+        first = np.empty(len(points), dtype=np.int64)
+        positions = self.positions(points[:, 0])
+        spline_values(self.knots, positions, derivative, values, first, work=8 * values.size)
+        if derivative:
+            values *= power(self.factor, derivative)
+        return BandedDesign(values, first, self.size)
+
+    def order_rows(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.eye_array(self.size, format="csr")
+
+    def roughness(self, order: int) -> Measure:
+        if order > self.degree:
+            raise ValueError(
+                f"penalty Roughness of order {order} needs a BSpline of degree {order} or more; "
+                "raise degree, or lower order"
+            )
+        nodes, node_weights = gauss_rule(self.degree - order + 1)
+        pieces = self.breaks.size - 1
+        values = np.empty((pieces, nodes.size, self.degree + 1))
+        values_at_nodes(self.knots, nodes, node_weights, order, values)
+        first = np.arange(pieces).repeat(nodes.size)
+        rows = BandedDesign(values.reshape(first.size, -1), first, self.size)
+        return Measure(rows, self._polynomials(order), power(self.factor, 2 * order - 1))
+
+    def variation(self, order: int) -> Measure:
+        if order > self.degree + 1:
+            raise ValueError(
+                f"penalty TotalVariation of order {order} needs a BSpline of degree {order - 1} "
+                "or more; raise degree, or lower order"
+            )
+        rows = self._differences(order)
+        return Measure(rows, self._polynomials(order), power(self.factor, order - 1))
+
+    def shape_rows(self, derivative: int) -> Design:
+        if self.period is not None:
+            raise ValueError("shape would make a periodic curve constant; drop shape or period")
+        if derivative > self.degree + 1:
+            raise ValueError("shape convex or concave needs a BSpline of degree 1 or more")
+        rows = self._differences(derivative)
+        largest = np.abs(rows.values).max(axis=1, keepdims=True)
+        return BandedDesign(rows.values / largest, rows.first, self.size)
+
+    def grid(self) -> Floats | None:
+        if self.degree == 0:
+            return None
+        steps = max(3, 400 // self.size)
+        inner = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * np.arange(steps) / steps
+        points = self.origin + np.append(inner, self.breaks[-1]) / self.factor
+        return points if self.period is not None else np.clip(points, self.low[0], self.high[0])
+
+    def _differences(self, order: int) -> BandedDesign:
+        """Steps between the B-spline coefficients of the derivative of `order - 1`."""
+        knots = self.knots
+        if self.period is not None:  # one more function, to close the circle
+            knots = np.append(knots, self.breaks[-1] + self.breaks[self.degree + 1])
+        values = np.ones((knots.size - self.degree - 1, 1))
+        for step in range(1, order + 1):
+            previous, values = values, np.zeros((len(values) - 1, step + 1))
+            values[:, 1:] = previous[1:]
+            values[:, :-1] -= previous[:-1]
+            if step < order:
+                spans = knots[self.degree + 1 :][: len(values)] - knots[step:][: len(values)]
+                values *= ((self.degree + 1 - step) / spans)[:, None]
+        values = values[: self.size]
+        return BandedDesign(values, np.arange(len(values)), self.size)
+
+    def _polynomials(self, order: int) -> Floats:
+        """Coefficients of the powers below `order` that the basis holds, by Marsden's identity."""
+        count = order if self.period is None else min(order, 1)
+        symmetric = np.zeros((count, self.size))
+        symmetric[:1] = 1.0
+        centred = self.knots - self.breaks[self.breaks.size // 2]
+        for shift in range(1, self.degree + 1):
+            symmetric[1:] += symmetric[:-1] * centred[shift : shift + self.size]
+        return symmetric.T
+
+
+@functools.cache
+def gauss_rule(count: int) -> tuple[Floats, Floats]:
+    """Gauss-Legendre nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2

@@ -1,0 +1,73 @@
+"""The covariance of working coefficients, kept as a root so that variances keep their digits."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._core.design import Design
+from fastnp._core.result import Frozen
+from fastnp._types import Floats
+
+
+class Covariance(Frozen):
+    """A covariance `unit`² FF', where F is `root`. The unit keeps squares from overflowing."""
+
+    unit: float
+
+    @property
+    def root(self) -> Floats:
+        """F, with a row for each working coefficient."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """The number of columns of `loadings`."""
+        return self.root.shape[1]
+
+    def loadings(self, design: Design) -> Floats:
+        """Rows with the inner products of those of ΦF, between designs at the same points."""
+        return design.times(self.root)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Columns drawn from N(0, FF')."""
+        return self.root @ rng.standard_normal((size, self.root.shape[1])).T
+
+
+class RootCovariance(Covariance):
+    """A covariance whose root is known."""
+
+    factor: Floats
+
+    @property
+    def root(self) -> Floats:
+        return self.factor
+
+
+class MatrixCovariance(Covariance):
+    """A covariance `unit`² × `matrix`. Standard errors are NaN if any entry is not finite."""
+
+    matrix: Floats
+
+    @cached_property
+    def root(self) -> Floats:
+        if not np.isfinite(self.matrix).all():
+            return np.full((len(self.matrix), 1), np.nan)
+        return symmetric_root(self.matrix)
+
+
+def symmetric_root(matrix: Floats) -> Floats:
+    """F with FF' equal to a positive semidefinite matrix, whatever the scales of its rows."""
+    scales = np.sqrt(np.maximum(np.diag(matrix), 0))
+    divisors = np.where(scales > 0, scales, 1.0)
+    values, vectors = np.linalg.eigh(matrix / divisors / divisors[:, None])
+    return scales[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
+def row_norms(rows: Floats) -> Floats:
+    """The length of each row, for entries of any size."""
+    largest = np.abs(rows).max(axis=1, keepdims=True, initial=0.0)
+    with np.errstate(invalid="ignore"):
+        scaled = rows / np.where(largest > 0, largest, 1.0)
+    return largest[:, 0] * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))

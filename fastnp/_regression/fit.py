@@ -1,0 +1,289 @@
+"""The vocabulary that the four fits on a basis share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.columns import Columns, Queries
+from fastnp._core.design import Design
+from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.options import read_count, read_flag, read_rng, require_memory
+from fastnp._core.plotting import thinned
+from fastnp._core.result import Result
+from fastnp._core.sample import Sample
+from fastnp._core.summary import Summary
+from fastnp._regression.bands import simultaneous_multiple
+from fastnp._regression.bases.expansion import Expansion, read_derivative
+from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.covariance import Covariance, row_norms
+from fastnp._regression.plots import plot_fit
+from fastnp._types import Data, Floats, Matrix, Seed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CHUNK_VALUES = 1 << 19
+_MOST_SUMMARY_ROWS = 300
+
+
+class Observed(NamedTuple):
+    """What a fit remembers of its data: the names, and a few rows to draw."""
+
+    n: int
+    columns: Columns
+    y_label: str
+    x: Floats
+    y: Floats
+
+    @classmethod
+    def of(cls, sample: Sample) -> Observed:
+        """Only a curve in one column is drawn over its data."""
+        x, y = sample.x, np.asarray(sample.y)
+        if sample.columns.width > 1:
+            return cls(sample.n, sample.columns, sample.y_label, np.empty(0), np.empty(0))
+        values = (x if isinstance(x, np.ndarray) else x.toarray())[:, 0]
+        return cls(sample.n, sample.columns, sample.y_label, thinned(values), thinned(y))
+
+
+class BasisFit(Result):
+    """A combination of basis functions, or one for each of several quantiles.
+
+    With several, coefficients have shape (q, p), and answers at m points have shape (m, q).
+    """
+
+    strength: Any
+    _basis: Expansion
+    _coef: Floats  # working coefficients, (p,) or (q, p)
+    _covariances: Sequence[Covariance] | None  # one for each curve
+    _residual_df: float  # of Student's t in intervals; infinite for the normal
+    _observed: Observed
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The coefficients of the columns of `design_matrix`."""
+        return _read_only(self._basis.raw(self._coef.T).T)
+
+    @property
+    def coef_names(self) -> list[str]:
+        """A name for each coefficient."""
+        return self._basis.names
+
+    @cached_property
+    def coef_covariance(self) -> Floats:
+        """The covariance of `coef`."""
+        require_memory(3 * self._basis.size**2, "coef_covariance", "use standard_error(t)")
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrices = np.array([root @ root.T for root in self._raw_roots()])
+        return _read_only(matrices.reshape(*self.coef.shape, -1))
+
+    @cached_property
+    def coef_standard_error(self) -> Floats:
+        """The standard error of each coefficient."""
+        errors = np.array([row_norms(root) for root in self._raw_roots()])
+        return _read_only(errors.reshape(self.coef.shape))
+
+    def coef_interval(self, confidence_level: float = 0.95) -> Interval:
+        """An interval for each coefficient."""
+        margin = critical_value(confidence_level, self._residual_df) * self.coef_standard_error
+        return Interval(self.coef - margin, self.coef + margin)
+
+    def design_matrix(self, t: Data) -> Matrix:
+        """The basis functions at `t`, one row for each point; sparse if `t` is."""
+        queries = self._read(t)
+        matrix = self._basis.design_matrix(queries.points)
+        return queries.shaped(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+    def predict(self, t: Data, *, derivative: int = 0) -> Any:
+        """The fit at `t`, or its derivative: one along each column, if x has several."""
+        queries, derivative = self._read(t), read_derivative(derivative)
+        if derivative == 0:
+            return queries.shaped(self._ordered(self._values(queries.points)))
+        width = self._basis.low.size
+        slopes = [self._values(queries.points, derivative, column) for column in range(width)]
+        return queries.shaped(slopes[0] if width == 1 else np.stack(slopes, axis=1))
+
+    def standard_error(self, t: Data) -> Any:
+        """The standard error of the fit at `t`."""
+        queries = self._read(t)
+        return queries.shaped(self._errors(queries.points))
+
+    def confidence_band(
+        self,
+        t: Data,
+        confidence_level: float = 0.95,
+        *,
+        simultaneous: bool = False,
+        rng: Seed = None,
+    ) -> Interval:
+        """A band for the true curve, at each point or over the whole range of the data at once.
+
+        `rng` seeds the simulation that a simultaneous band needs on an `Additive` basis.
+        """
+        queries = self._read(t)
+        multiple: Any = critical_value(confidence_level, self._residual_df)
+        if read_flag(simultaneous, "simultaneous"):
+            multiple = np.reshape(
+                [
+                    simultaneous_multiple(
+                        self._basis, each, self._residual_df, confidence_level, rng
+                    )
+                    for each in self._known_covariances()
+                ],
+                self._coef.shape[:-1],
+            )
+        return self._around(queries, multiple * self._errors(queries.points))
+
+    def summary(self) -> Summary:
+        """The main facts of the fit, and a table of its coefficients."""
+        curves = len(self._curve_labels())
+        facts = {"response": self._observed.y_label, "rows": self._observed.n}
+        facts |= {"basis": f"{self._basis.label}, {self.coef.shape[-1]} coefficients"}
+        facts |= self._facts()
+        if self.coef.shape[-1] > _MOST_SUMMARY_ROWS and not isinstance(
+            self._basis, LinearExpansion
+        ):
+            note = "There are too many coefficients to list; see coef."
+            return Summary(self._title(), facts, [""], [], [*self._notes(), note])
+        table = {"estimate": self.coef} | (self._inference() if self._covariances else {})
+        names = [
+            f"{label} {name}" if curves > 1 else name
+            for label in self._curve_labels()
+            for name in self.coef_names
+        ]
+        rows = zip(names, *(values.ravel().tolist() for values in table.values()), strict=True)
+        return Summary(self._title(), facts, ["", *table], list(rows), self._notes())
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the fit and its 95% band over the data.
+
+        With several columns, draw the coefficients of `Linear`, or each term of `Additive`.
+        """
+        return plot_fit(self, ax)
+
+    # What each fit says of itself.
+
+    def _title(self) -> str:
+        return type(self).__name__
+
+    def _facts(self) -> dict[str, Any]:
+        return {}
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _curve_labels(self) -> list[str]:
+        return ["fit"]
+
+    def _ordered(self, predictions: Floats) -> Floats:
+        """Predictions, (m,) or (m, q), as they are reported."""
+        return predictions
+
+    def _inference(self) -> dict[str, Floats]:
+        low, high = self.coef_interval()
+        return {"std. error": self.coef_standard_error, "2.5%": low, "97.5%": high}
+
+    # The shared arithmetic.
+
+    def _read(self, t: Data) -> Queries:
+        return self._observed.columns.read(t, sparse=isinstance(self._basis, LinearExpansion))
+
+    def _known_covariances(self) -> Sequence[Covariance]:
+        if self._covariances is None:
+            raise ValueError("this fit was made with covariance=None; refit with the default")
+        return self._covariances
+
+    def _raw_roots(self) -> list[Floats]:
+        return [each.unit * self._basis.raw(each.root) for each in self._known_covariances()]
+
+    def _by_chunks(
+        self, points: Matrix, width: int, answer: Callable[[Design], Floats], *along: int
+    ) -> Floats:
+        out = np.empty((points.shape[0], *self._coef.shape[:-1]))
+        step = max(16, _CHUNK_VALUES // max(width, self._basis.row_width))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for start in range(0, len(out), step):
+                design = self._basis.design(points[start : start + step], *along)
+                out[start : start + step] = answer(design).reshape(-1, *out.shape[1:])
+        return out
+
+    def _values(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
+        coef = self._coef.T
+        return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
+
+    def _errors(self, points: Matrix) -> Floats:
+        covariances = self._known_covariances()
+
+        def errors(design: Design) -> Floats:
+            return np.stack([one.unit * row_norms(one.loadings(design)) for one in covariances], 1)
+
+        return self._by_chunks(points, covariances[0].width, errors)
+
+    def _around(self, queries: Queries, margin: Floats) -> Interval:
+        centre = self._ordered(self._values(queries.points))
+        with np.errstate(invalid="ignore"):
+            return Interval(queries.shaped(centre - margin), queries.shaped(centre + margin))
+
+
+class TestedFit(BasisFit):
+    """A fit whose coefficients have p-values."""
+
+    @cached_property
+    def coef_pvalue(self) -> Floats:
+        """The two-sided p-value of each coefficient being zero."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            score = -np.abs(self.coef / self.coef_standard_error)
+        if self._residual_df == math.inf:
+            return _read_only(2 * scipy.special.ndtr(score))
+        return _read_only(2 * scipy.special.stdtr(self._residual_df, score))
+
+    def _inference(self) -> dict[str, Floats]:
+        return super()._inference() | {"p-value": self.coef_pvalue}
+
+
+class PosteriorFit(BasisFit):
+    """A posterior distribution of one curve's coefficients, with mean `coef`."""
+
+    def sample(self, size: int, *, rng: Seed = None) -> Floats:
+        """Draw coefficients from the posterior, one set to a row."""
+        size = read_count(size, "size", least=0)
+        require_memory(3 * size * self._basis.size, "size", "draw fewer at a time")
+        return np.ascontiguousarray(self._basis.raw(self._draw(size, read_rng(rng))).T)
+
+    def probability(
+        self, hypothesis: Callable[[Floats], Any], *, size: int = 20_000, rng: Seed = None
+    ) -> float:
+        """The share of `size` draws of the coefficients for which `hypothesis(coef)` is true."""
+        if not callable(hypothesis):
+            raise TypeError("hypothesis must be a function, such as lambda coef: coef[1] > 0")
+        size, generator, holds = read_count(size, "size"), read_rng(rng), 0
+        step = max(1, _CHUNK_VALUES // self._basis.size)
+        for start in range(0, size, step):
+            draws = self.sample(min(step, size - start), rng=generator)
+            verdicts = np.array([hypothesis(coef) for coef in draws])
+            if verdicts.size != len(draws) or not np.isin(verdicts, (0, 1)).all():
+                raise ValueError(
+                    "hypothesis must give one True or False for a vector of coefficients; "
+                    "combine several conditions with np.all"
+                )
+            holds += int(np.count_nonzero(verdicts))
+        return holds / size
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Working coefficients, one draw to a column: by default, normal or Student's t."""
+        (covariance,) = self._known_covariances()
+        noise = covariance.unit * covariance.draw(size, rng)
+        if self._residual_df < math.inf:
+            noise /= np.sqrt(rng.chisquare(self._residual_df, size) / self._residual_df)
+        return self._coef[:, None] + noise
+
+
+def _read_only(array: Floats) -> Floats:
+    array = np.array(array, order="C")
+    array.setflags(write=False)
+    return array

@@ -1,0 +1,283 @@
+"""A basis, penalties and shapes put together on data: what every fit on a basis starts from."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.options import read_choice, require_memory
+from fastnp._core.result import Frozen
+from fastnp._core.sample import Sample
+from fastnp._programs.program import Term
+from fastnp._regression.bases.additive import Additive, LevelledExpansion, Part, SumExpansion
+from fastnp._regression.bases.expansion import Basis, Expansion, Measure
+from fastnp._regression.bases.linear import Linear
+from fastnp._regression.bases.spline import BSpline, SplineExpansion
+from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Roughness, TotalVariation
+from fastnp._types import Floats, Matrix
+
+# The derivative that each shape holds, and its sign.
+SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+# Caps on a spline's default pieces: alone under least squares and a quadratic penalty, where
+# pieces are nearly free, and anywhere else.
+_MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
+
+
+class Block(Frozen):
+    """One term's penalty: the sum of (rows c)² or |rows c|, for c the working `coef[columns]`.
+
+    `strength` and `bound` go with that sum. The user's P(f) is `unit` times it.
+    """
+
+    rows: Design
+    null: Floats  # its columns span the c on which the penalty is zero
+    unit: float
+    columns: slice
+    squared: bool
+    strength: float | str  # a number or a rule
+    bound: float | None
+    penalty: Penalty
+    term: int  # its place in an `Additive`
+
+    def embedded(self, size: int) -> scipy.sparse.csr_array:
+        """The rows, as they act on all `size` working coefficients."""
+        return _embedded(self.rows, self.columns, size)
+
+
+class ProgramParts(NamedTuple):
+    """A model in the terms of `fastnp._programs`."""
+
+    design: Matrix
+    intercept: bool
+    level: Floats | None
+    penalties: list[Term]  # a strength still to be chosen is 0
+    shape: scipy.sparse.csr_array | None
+    to_working: scipy.sparse.csr_array | None
+
+    def working(self, coef: Floats) -> Floats:
+        """The solver's coefficients, (p,) or (q, p), as working ones."""
+        return coef if self.to_working is None else (self.to_working @ coef.T).T
+
+
+class Model(Frozen):
+    """A placed basis, the penalties on it, and rows with `shape @ coef >= 0`."""
+
+    basis: Expansion
+    blocks: Sequence[Block]
+    shape: scipy.sparse.csr_array | None
+    terms: int | None  # how many, if there is a strength for each term of an `Additive`
+
+    def program_parts(self, x: Matrix) -> ProgramParts:
+        """The design at x, the penalties and the shape, for a solver that centres x itself."""
+        design, intercept, to_working = self.basis.solver_form(x)
+
+        def converted(rows: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+            return rows if to_working is None else rows @ to_working
+
+        penalties = [
+            Term(
+                converted(block.embedded(self.basis.size)),
+                block.squared,
+                0.0 if isinstance(block.strength, str) else block.strength,
+                block.bound,
+            )
+            for block in self.blocks
+        ]
+        shape = None if self.shape is None else converted(self.shape)
+        level = None if intercept else self.basis.level
+        return ProgramParts(design, intercept, level, penalties, shape, to_working)
+
+    def reported(self, strengths: Sequence[Any] | Floats) -> Any:
+        """Working strengths, one entry for each block, as the user's `.strength`.
+
+        That is 0 without a penalty, and has one entry for each term of an `Additive`.
+        """
+        found = np.zeros((self.terms or 1, *np.shape(strengths)[1:]))
+        for block, strength in zip(self.blocks, strengths, strict=True):
+            given = vars(block.penalty)["strength"]
+            with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+                found[block.term] = (
+                    np.divide(strength, block.unit) if isinstance(given, str) else given
+                )
+        if self.terms is None:
+            return found[0] if found.ndim > 1 else float(found[0])
+        return found
+
+
+def build_model(
+    sample: Sample, basis: Basis, penalty: Any, shape: Any = None, *, quantile: bool = False
+) -> Model:
+    """Check `basis`, `penalty` and `shape` against each other, and place them on the data.
+
+    With `quantile`, the automatic penalty of a B-spline is total variation.
+    """
+    if not isinstance(basis, Basis):
+        raise TypeError(
+            f"basis must be Linear(), BSpline(), Fourier(size), Legendre(size) or Additive(...); "
+            f"got {basis!r}"
+        )
+    if isinstance(basis, Additive):
+        return _additive_model(sample, basis, penalty, shape, quantile)
+    chosen = _read_penalty(penalty, basis, quantile)
+    banded = isinstance(chosen, Roughness) and shape is None and not quantile
+    curve = basis.place(sample, _most_pieces(chosen, banded))
+    if _needs_level(curve, chosen):
+        part = Part(curve, sample.columns.labels[0], 0, slice(1, curve.size + 1))
+        total = LevelledExpansion(curve.label, curve.low, curve.high, curve.size + 1, [part])
+        return _sum_model(total, [sample], [chosen], [shape], None)
+    blocks = []
+    if chosen is not None:
+        measure = chosen.measure(curve, sample)
+        if isinstance(curve, SplineExpansion) and hasattr(chosen, "standardize"):
+            measure = _with_free_level(measure, curve.level)
+        blocks = _blocks(chosen, measure, slice(0, curve.size), 0)
+    whole = Part(curve, "", 0, slice(0, curve.size))
+    return Model(curve, blocks, _shape_rows([whole], [shape], curve.size), None)
+
+
+def _additive_model(
+    sample: Sample, basis: Additive, penalty: Any, shape: Any, quantile: bool
+) -> Model:
+    bases, samples = zip(*basis.split(sample), strict=True)
+    shapes = _per_term(shape, "shape", bases, idle_on_lines=shape in ("convex", "concave"))
+    overall = penalty if isinstance(penalty, Quadratic) else None
+    idle = isinstance(penalty, Roughness | TotalVariation) and penalty.order > 1
+    given = _per_term(None if overall else penalty, "penalty", bases, idle_on_lines=idle)
+    penalties = [_read_penalty(*pair, quantile) for pair in zip(given, bases, strict=True)]
+    parts, size = [], 1
+    for own, column, chosen in zip(bases, samples, penalties, strict=True):
+        curve = own.place(column, _most_pieces(chosen or overall, banded=False))
+        skip = 0 if _needs_level(curve, chosen) else 1
+        parts.append(
+            Part(curve, column.columns.labels[0], skip, slice(size, size + curve.size - skip))
+        )
+        size = parts[-1].columns.stop
+    total = SumExpansion("Additive", sample.low, sample.high, size, parts)
+    model = _sum_model(total, samples, penalties, shapes, len(parts))
+    if overall is None:
+        return model
+    blocks = _blocks(overall, overall.measure(total, sample), slice(0, size), 0)
+    return dataclasses.replace(model, blocks=blocks, terms=None)
+
+
+def _sum_model(
+    total: SumExpansion,
+    samples: Sequence[Sample],
+    penalties: Sequence[Penalty | None],
+    shapes: Sequence[Any],
+    terms: int | None,
+) -> Model:
+    blocks = []
+    for term, (part, chosen) in enumerate(zip(total.parts, penalties, strict=True)):
+        if chosen is not None:
+            measure = chosen.measure(part.curve, samples[term])
+            if part.skip:
+                measure = _without_first(measure, np.asarray(part.curve.level))
+            blocks += _blocks(chosen, measure, part.columns, term)
+    return Model(total, blocks, _shape_rows(total.parts, shapes, total.size), terms)
+
+
+def _per_term(given: Any, name: str, bases: Sequence[Basis], idle_on_lines: bool) -> Sequence[Any]:
+    if not isinstance(given, list | tuple):
+        return [None if idle_on_lines and isinstance(basis, Linear) else given for basis in bases]
+    if len(given) != len(bases):
+        raise ValueError(
+            f"{name} has {len(given)} entries but the basis has {len(bases)} terms; "
+            "give one for each term, with None where there is none"
+        )
+    return given
+
+
+def _read_penalty(penalty: Any, basis: Basis, quantile: bool) -> Penalty | None:
+    if penalty is None or isinstance(penalty, Penalty):
+        return penalty
+    if not (isinstance(penalty, str) and penalty == "auto"):
+        raise (ValueError if isinstance(penalty, str | list | tuple) else TypeError)(
+            "penalty must be 'auto', None, or one such as Ridge(1.0) or Roughness('gcv'), "
+            f"or a list of those for Additive; got {penalty!r}"
+        )
+    if isinstance(basis, Linear):
+        return None
+    if not isinstance(basis, BSpline):
+        return Roughness()
+    if quantile or basis.degree == 0:
+        return TotalVariation(order=min(2, basis.degree + 1))
+    return Roughness(order=min(2, basis.degree))
+
+
+def _most_pieces(penalty: Penalty | None, banded: bool) -> int | None:
+    return None if penalty is None else _MOST_PIECES_BANDED if banded else _MOST_PIECES
+
+
+def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
+    """Whether the level that the penalty leaves free has to be a coefficient of its own."""
+    return isinstance(curve, SplineExpansion) and isinstance(penalty, Lasso)
+
+
+def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> list[Block]:
+    """The penalty in working units, or nothing where it is zero on the whole basis."""
+    rows, null, unit = measure
+    strength, bound = vars(penalty)["strength"], vars(penalty)["bound"]
+    if null.shape[1] == rows.shape[1]:
+        return []
+    if (bound is not None or not isinstance(strength, str)) and not 0 < unit < math.inf:
+        raise ValueError("penalty overflows in the units of x; rescale x")
+    if not isinstance(strength, str):
+        strength = min(strength * unit, np.finfo(np.float64).max)
+    if bound is not None:
+        bound /= unit
+    return [Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term)]
+
+
+def _holds_level(measure: Measure, level: Floats) -> Floats | None:
+    """The combination of the null space that is the constant, if there is one."""
+    norms = np.linalg.norm(measure.null, axis=0)
+    shares = np.linalg.lstsq(measure.null / norms, level)[0]
+    return shares if np.abs(measure.null / norms @ shares - level).max() < 1e-8 else None
+
+
+def _with_free_level(measure: Measure, level: Floats) -> Measure:
+    """The least that a squared penalty takes on f plus any constant."""
+    require_memory(4 * level.size**2, "this penalty", "use fewer basis functions")
+    rows = measure.rows.dense()
+    image = rows @ level
+    rows = rows - np.outer(image, image @ rows / (image @ image))
+    return Measure(DenseDesign(rows), np.column_stack([level, measure.null]), measure.unit)
+
+
+def _without_first(measure: Measure, level: Floats) -> Measure:
+    """A term's penalty once the intercept stands for its first function."""
+    shares = _holds_level(measure, level)
+    if shares is None:
+        measure, constant = _with_free_level(measure, level), 0
+    else:
+        constant = int(np.abs(shares).argmax())
+    null = np.delete(measure.null, constant, axis=1)
+    null = (null - np.outer(level, null[0] / level[0]))[1:]
+    return Measure(SparseDesign(measure.rows.sparse()[:, 1:]), null, measure.unit)
+
+
+def _shape_rows(
+    parts: Sequence[Part], shapes: Sequence[Any], size: int
+) -> scipy.sparse.csr_array | None:
+    stack = []
+    for part, shape in zip(parts, shapes, strict=True):
+        for name in () if shape is None else shape if isinstance(shape, list | tuple) else [shape]:
+            derivative, sign = SHAPES[read_choice(name, "shape", SHAPES)]
+            rows = part.curve.shape_rows(derivative).sparse()[:, part.skip :]
+            stack.append(sign * _embedded(SparseDesign(rows), part.columns, size))
+    matrix = scipy.sparse.vstack(stack, format="csr") if stack else None
+    return matrix if matrix is not None and matrix.nnz else None
+
+
+def _embedded(rows: Design, columns: slice, size: int) -> scipy.sparse.csr_array:
+    own = rows.sparse()
+    return scipy.sparse.csr_array(
+        (own.data, own.indices + columns.start, own.indptr), shape=(own.shape[0], size)
+    )
