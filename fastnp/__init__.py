@@ -2,8 +2,10 @@
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._regression.bases.linear import Linear
+from fastnp._regression.bases.spline import BSpline
 
 __all__ = [
+    "BSpline",
     "ConvergenceError",
     "Linear",
 ]
