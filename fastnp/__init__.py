@@ -5,12 +5,18 @@ from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
+from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 
 __all__ = [
     "Additive",
     "BSpline",
     "ConvergenceError",
     "Fourier",
+    "Lasso",
     "Legendre",
     "Linear",
+    "Quadratic",
+    "Ridge",
+    "Roughness",
+    "TotalVariation",
 ]
