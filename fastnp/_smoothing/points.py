@@ -13,6 +13,7 @@ from fastnp._loops.kernel_cells import hash_moments, merge_cells, sorted_moments
 from fastnp._loops.kernel_compact import BLOCK
 from fastnp._loops.kernel_tree import LEAF, fill_level
 from fastnp._loops.lanes import LANES
+from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Floats, Ints
 
 _POINTS_A_BLOCK = 1 << 16
@@ -78,10 +79,10 @@ class Points:
 
     @classmethod
     def of(cls, sample: Sample) -> Points:
-        """A sample's one column, with weights that average 1."""
+        """A sample's one column with its weights, rescaled if their squares would not be safe."""
         weights = sample.weights
-        if weights is not None:
-            weights = weights / sample.total_weight * sample.n
+        if weights is not None and not 1e-20 < sample.total_weight < 1e100:
+            weights = weights / sample.total_weight
         return cls(sample.values, (weights,), sample.low[0], sample.high[0])
 
     @cached_property
@@ -92,12 +93,7 @@ class Points:
     @cached_property
     def sorted(self) -> Sorted:
         """The data in order."""
-        if all(vector is None for vector in self.vectors):
-            x, vectors = np.sort(self.x), list(self.vectors)
-        else:
-            order = np.argsort(self.x)
-            x = self.x[order]
-            vectors = [None if vector is None else vector[order] for vector in self.vectors]
+        x, vectors = _in_order(np.ascontiguousarray(self.x), self.vectors)
         rises = x[1:] != x[:-1]
         if not rises.all():
             starts = np.concatenate(([0], np.flatnonzero(rises) + 1))
@@ -149,6 +145,17 @@ class Points:
                 fill_level(x, vectors, LEAF << level, nodes)
             self._trees[terms] = Tree(vectors, nodes)
         return self._trees[terms]
+
+
+def _in_order(x: Floats, vectors: tuple[Floats | None, ...]) -> tuple[Floats, list[Floats | None]]:
+    given = [np.ascontiguousarray(vector) for vector in vectors if vector is not None]
+    if not given:
+        return sort(x), list(vectors)
+    if len(given) == 1:
+        x, carried = sort_with(x, given[0])
+        return x, [None if vector is None else carried for vector in vectors]
+    x, order = sort_with(x, np.arange(x.size))
+    return x, [None if vector is None else vector[order] for vector in vectors]
 
 
 def table_slots(cells: float) -> int:

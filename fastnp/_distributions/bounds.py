@@ -1,0 +1,89 @@
+"""The ends of a density's support, at which its kernels are reflected."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._core.arrays import as_floats
+from fastnp._types import Floats
+
+# Each reflection is another sum over the queries, and the density is flat long before this many.
+_MOST_REFLECTIONS = 1000
+
+
+class Bounds(NamedTuple):
+    """An interval, whose ends may be infinite."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def check(self, low: float, high: float, name: str = "x") -> None:
+        """Refuse data, running from `low` to `high`, that is not inside."""
+        if low < self.low or high > self.high:
+            raise ValueError(
+                f"{name} runs from {low} to {high}, outside bounds ({self.low}, {self.high}); "
+                "widen bounds, or remove those rows"
+            )
+
+    def reflections(self, reach: float) -> int:
+        """How many reflections in turn can still be within `reach` of the interval."""
+        count = reach / (self.high - self.low)
+        if count > _MOST_REFLECTIONS:
+            raise ValueError("bandwidth is far wider than bounds; narrow it, or widen bounds")
+        return max(1, math.ceil(count))
+
+    def images(self, t: Floats, reflections: int) -> Iterator[tuple[int, bool, Floats]]:
+        """Mirror images of points inside, with the sign of their slope and whether each is above."""
+        below, above = t, t
+        finite = math.isfinite(self.low), math.isfinite(self.high)
+        for turn in range(reflections if all(finite) else 1):
+            sign = 1 if turn % 2 else -1
+            with np.errstate(over="ignore", invalid="ignore"):
+                below, above = (
+                    self.low - (above - self.low) if finite[0] else t,
+                    self.high + (self.high - below) if finite[1] else t,
+                )
+            if finite[0]:
+                yield sign, False, below
+            if finite[1]:
+                yield sign, True, above
+
+    def fold(self, values: Floats) -> Floats:
+        """Reflect values until they are inside."""
+        low, high = self
+        if math.isfinite(high - low):
+            outside = (values < low) | (values > high)
+            phase = np.abs(values[outside] - low) % (2 * (high - low))
+            values = values.copy()
+            values[outside] = np.minimum(low + np.minimum(phase, 2 * (high - low) - phase), high)
+            return values
+        for _, above, image in self.images(values, 1):
+            values = np.minimum(values, image) if above else np.maximum(values, image)
+        return values
+
+    def logarithms(self) -> Bounds:
+        """The same interval on the log scale."""
+        with np.errstate(divide="ignore"):
+            return Bounds(*np.log(np.maximum(self, 0.0)).tolist())
+
+
+def read_bounds(bounds: Any) -> Bounds:
+    """`None`, or a pair `(low, high)` in which `None` or infinity leaves that side open."""
+    if bounds is None:
+        return Bounds()
+    ends = as_floats(bounds, "bounds")
+    if ends.shape in ((2,), (1, 2)):
+        given = np.asarray(bounds, dtype=object).ravel()
+        low, high = (
+            open_end if item is None else float(end)
+            for item, end, open_end in zip(given, ends.ravel(), Bounds(), strict=True)
+        )
+        if low < high:
+            return Bounds(low, high)
+    raise ValueError(
+        f"bounds must be a pair (low, high) with low < high, and None for an open side; got {bounds!r}"
+    )

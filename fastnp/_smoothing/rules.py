@@ -1,0 +1,191 @@
+"""Rules that choose the bandwidth of a density in one dimension.
+
+All are worked out for the Gaussian kernel. A bandwidth is a standard deviation, so it suits the
+other kernels too. Below, ψ_r is the integral of p·p^(r), which is ±∫(p^(r/2))².
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._core.sample import Sample
+from fastnp._core.spread import robust_scale
+from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
+from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._smoothing.pairs import Pairs
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.search import resolution, search_bandwidth, settle_bandwidth
+from fastnp._smoothing.sums import KernelSums
+from fastnp._types import Floats
+
+# Multiples of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
+_THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
+_ROUGHNESS = GAUSSIAN.roughness
+# No density is best estimated with more robust scales than this, or with fewer than the second.
+_WIDEST, _NARROWEST = 4.0, 1e-14
+# Cross-validation scans down by this factor, and again for as long as the score still falls.
+_SCAN_DEPTH = 16
+# The most nats that one row can cost the likelihood, so that an outlier cannot set the bandwidth.
+_MOST_SURPRISE = 100.0
+
+
+def rule_bandwidth(sample: Sample, rule: str) -> float:
+    """The bandwidth that one of `RULES` gives for a sample with one column."""
+    if sample.low[0] == sample.high[0]:
+        raise ValueError(
+            f"x has only one distinct value, so bandwidth={rule!r} has no spread to go by; "
+            "give bandwidth as a number"
+        )
+    if rule in _THUMB_RULES:
+        scale = robust_scale(sample, divisor=1.34)
+        return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
+    selector = _Selector(sample)
+    choose = {
+        "auto": selector.sheather_jones,
+        "sj": selector.sheather_jones,
+        "isj": selector.improved_sheather_jones,
+        "lscv": selector.least_squares,
+        "mlcv": selector.likelihood,
+    }[rule]
+    return checked_bandwidth(selector.scale * choose())
+
+
+def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
+    """A two-stage plug-in estimate of ∫(p^(order))² for x / scale, and that scale.
+
+    The sample has one column, which is not constant.
+    """
+    selector = _Selector(sample)
+    top = 2 * order + 4
+    estimate = _odd_factorial(top) / (2 ** (top / 2 + 1) * math.sqrt(math.pi))  # if normal
+    for stage in (top - 2, top - 4):
+        pilot = 2 * _odd_factorial(stage) * GAUSSIAN.height / (selector.n * estimate)
+        estimate = selector.psi(stage, selector.resolved(pilot ** (1 / (stage + 3))))
+    return estimate, selector.scale
+
+
+def _odd_factorial(order: int) -> int:
+    return math.prod(range(1, order, 2))
+
+
+class _Selector:
+    """The rules that look at the data's shape. Bandwidths here are in robust scales."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.scale = checked_bandwidth(robust_scale(sample, divisor=1.349))
+        self.n = max(sample.effective_size, 2.0)
+        self.points = Points.of(sample)
+        self.narrowest = max(_NARROWEST, LEAST_BANDWIDTH / self.scale)
+        self.pairs = Pairs(self.points, self.scale * self.n**-0.2 / 2)
+
+    def psi(self, order: int, h: float) -> float:
+        """The estimate of |ψ_order| at pilot bandwidth h."""
+        return abs(self.pairs.mean(self.scale * h, order)) / h ** (order + 1)
+
+    @cached_property
+    def floor(self) -> float:
+        """Half the data's resolution, under which an estimate would show the rounding."""
+        sample = self.sample
+        repeated = sample.weight_type == "frequency" and sample.total_weight > sample.n
+        return min(resolution(self.points, repeated) / 2 / self.scale, _WIDEST)
+
+    def resolved(self, h: float) -> float:
+        """h, or the floor if that is more."""
+        if h >= self.narrowest and self.pairs.finer_than(2 * h * self.scale):
+            return h
+        return max(h, self.floor, self.narrowest)
+
+    def _allowed(self, h: float) -> bool:
+        return h <= _WIDEST and self.resolved(2 * h) == 2 * h
+
+    def _optimal(self, psi4: float) -> float:
+        return (_ROUGHNESS / (self.n * psi4)) ** 0.2
+
+    def sheather_jones(self) -> float:
+        """Solve the equation of Sheather and Jones (1991), with the constants of R's bw.SJ."""
+        n = self.n
+        ratio = self.psi(4, 1.24 * n ** (-1 / 7)) / self.psi(6, 1.23 * n ** (-1 / 9))
+
+        def update(h: float) -> float:
+            return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
+
+        return self.resolved(settle_bandwidth(update, 1.144 * n**-0.2, self._allowed))
+
+    def improved_sheather_jones(self) -> float:
+        """The fixed point of Botev, Grotowski and Kroese (2010), in their five stages."""
+
+        def update(h: float) -> float:
+            for order in range(14, 4, -2):
+                factor = (1 + 2 ** (-(order - 1) / 2)) / 3 * _odd_factorial(order - 2)
+                estimate = self.psi(order, math.sqrt(2) * h)
+                h = (2 * factor * GAUSSIAN.height / (self.n * estimate)) ** (1 / (order + 1))
+            return self._optimal(self.psi(4, math.sqrt(2) * h))
+
+        plain = self.sheather_jones()
+        # The smallest fixed point is the one wanted. A few rows may have none.
+        h = settle_bandwidth(update, max(plain / 2, self.resolved(plain / 2)), self._allowed)
+        return plain if h > _WIDEST or self.resolved(h) > h else h
+
+    def least_squares(self) -> float:
+        """Minimise ∫p̂² less twice the mean of the leave-one-out density at the data."""
+        n, pairs = self.n, self.pairs
+
+        def score(h: float) -> float:
+            square = pairs.mean(math.sqrt(2) * self.scale * h) / math.sqrt(2)
+            others = (n * pairs.mean(self.scale * h) - GAUSSIAN.height) / (n - 1)
+            return (square - 2 * others) / h
+
+        return self._cross_validate(score)
+
+    def likelihood(self) -> float:
+        """Maximise the mean log of the leave-one-out density at the data."""
+        sample, points = self.sample, self.points
+        weights = np.ones(sample.n) if points.vectors[0] is None else points.vectors[0]
+        own = weights
+        if sample.weight_type == "frequency":
+            own = np.full(sample.n, points.mass / sample.total_weight)
+
+        def score(h: float) -> float:
+            logs = _log_others(points, own, self.scale * h) - math.log(points.mass * h)
+            return -float((weights * np.maximum(logs, -_MOST_SURPRISE)).sum()) / points.mass
+
+        return self._cross_validate(score)
+
+    def _cross_validate(self, score: Callable[[float], float]) -> float:
+        """Ties make a score fall without end as h shrinks, so only its dips count."""
+        plain = self.sheather_jones()
+        low, high = plain, min(_WIDEST, max(4 * plain, 6 * self.n**-0.2))
+        while True:
+            wanted = low / _SCAN_DEPTH
+            low = self.resolved(wanted)
+            h = search_bandwidth(score, low, high, dips_only=True)
+            if h > low:
+                return h
+            if low > wanted:
+                return plain
+            high = 2 * low
+
+
+def _log_others(points: Points, own: Floats, bandwidth: float) -> Floats:
+    """The log of the Gaussian sum at each row, without that row's `own` weight."""
+    sums = KernelSums(points, GAUSSIAN, bandwidth)
+    found, error = sums.with_error(points.x)
+    others = found[0, 0] - GAUSSIAN.height * own
+    lonely = np.flatnonzero(others <= 1e7 * error)
+    others[lonely] = 1.0
+    logs = np.log(others, out=others)
+    if lonely.size:
+        x, distinct = points.x[lonely], points.sorted
+        apart, log_scale, _ = sums.relative(x, without_ties=True)
+        tied = distinct.vectors()[0, distinct.x.searchsorted(x)] - own[lonely]
+        tied[tied < 1e-12 * own[lonely]] = 0.0
+        with np.errstate(divide="ignore"):
+            logs[lonely] = np.logaddexp(
+                np.log(apart[0, 0]) + log_scale, np.log(GAUSSIAN.height * tied)
+            )
+    return logs
