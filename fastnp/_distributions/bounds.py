@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._core.arrays import as_floats
-from fastnp._types import Floats
+from fastnp._types import Bools, Floats
 
 # Each reflection is another sum over the queries, and the density is flat long before this many.
 _MOST_REFLECTIONS = 1000
@@ -28,6 +28,10 @@ class Bounds(NamedTuple):
                 f"{name} runs from {low} to {high}, outside bounds ({self.low}, {self.high}); "
                 "widen bounds, or remove those rows"
             )
+
+    def excludes(self, t: Floats) -> Bools:
+        """Which points are outside."""
+        return (t < self.low) | (t > self.high)
 
     def reflections(self, reach: float) -> int:
         """How many reflections in turn can still be within `reach` of the interval."""
@@ -56,7 +60,7 @@ class Bounds(NamedTuple):
         """Reflect values until they are inside."""
         low, high = self
         if math.isfinite(high - low):
-            outside = (values < low) | (values > high)
+            outside = self.excludes(values)
             phase = np.abs(values[outside] - low) % (2 * (high - low))
             values = values.copy()
             values[outside] = np.minimum(low + np.minimum(phase, 2 * (high - low) - phase), high)

@@ -19,7 +19,7 @@ from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.search import resolution, search_bandwidth, settle_bandwidth
-from fastnp._smoothing.sums import KernelSums
+from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._types import Floats
 
 # Multiples of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
@@ -176,7 +176,7 @@ def _log_others(points: Points, own: Floats, bandwidth: float) -> Floats:
     sums = KernelSums(points, GAUSSIAN, bandwidth)
     found, error = sums.with_error(points.x)
     others = found[0, 0] - GAUSSIAN.height * own
-    lonely = np.flatnonzero(others <= 1e7 * error)
+    lonely = np.flatnonzero(error >= TRUSTED * others)
     others[lonely] = 1.0
     logs = np.log(others, out=others)
     if lonely.size:

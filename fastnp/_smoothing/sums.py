@@ -22,6 +22,9 @@ from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats
 
+# A quick sum is redone if the bound on its error is more than this share of it.
+TRUSTED = 1e-7
+
 _CORES = os.cpu_count() or 1
 # The most polynomials of cells that a thread remembers.
 _MOST_SLOTS = 1 << 18

@@ -1,0 +1,254 @@
+"""Kernel density estimation: the public function, and its result in one dimension."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastnp._core.columns import Columns, Queries, read_probabilities
+from fastnp._core.intervals import Interval
+from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
+from fastnp._core.plotting import draw_curve, labelled_axes
+from fastnp._core.progress import batches
+from fastnp._core.result import Result
+from fastnp._core.sample import Sample, read_sample
+from fastnp._distributions.bounds import Bounds, read_bounds
+from fastnp._distributions.kde_errors import Uncertainty
+from fastnp._distributions.kde_line import LineDensity
+from fastnp._loops.search import search, search_table
+from fastnp._smoothing.bandwidth import read_bandwidth
+from fastnp._smoothing.kernels import read_kernel
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.rules import rule_bandwidth
+from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def kde(
+    x: Data,
+    bandwidth: Data = "auto",
+    *,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    scale: str = "linear",
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> Any:
+    """Estimate a density by smoothing: p(t) = Σ w_i·K((t - x_i) / h) / (h·Σ w_i).
+
+    Values are exact to 1e-10 of the density's peak. In one dimension, time and memory are near
+    linear in the data plus the queries.
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d)
+        One observation to a row.
+    bandwidth : float, array_like or str
+        The kernel's standard deviation h: a number, one for each column, a covariance matrix
+        (Gaussian only), or a rule. ``"auto"`` is ``"sj"``, Sheather-Jones, in one dimension. The
+        others are ``"isj"`` (improved Sheather-Jones), ``"silverman"``, ``"scott"``, and ``"lscv"``
+        and ``"mlcv"`` (least-squares and likelihood cross-validation).
+    kernel : str
+        ``"gaussian"``, ``"epanechnikov"``, ``"uniform"``, ``"triangular"``, ``"biweight"``,
+        ``"triweight"`` or ``"tricube"``.
+    bounds : (low, high), optional
+        Ends of the support, at which kernels are reflected. ``None`` leaves a side open.
+    scale : {"linear", "log"}
+        ``"log"`` smooths log x, with h in those units, and reports the density of x.
+    weights : array_like of shape (n,), optional
+        A multiplier for each row.
+    weight_type : {"sampling", "frequency"}
+        Whether only the weights' ratios matter, or they count repeated rows.
+    nan_policy : {"raise", "omit"}
+        What to do with rows that have a missing value.
+
+    Returns
+    -------
+    KDE, or JointDensity for several columns
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> density = fnp.kde([-1.0, 0.0, 1.0], bandwidth=1.0)
+    >>> print(f"{density.pdf(0):.4f} {density.cdf(0):.4f} {density.sf(12):.3g}")
+    0.2943 0.5000 6.37e-29
+    """
+    shape = read_kernel(kernel)
+    sample = read_sample(
+        x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True
+    )
+    choice, limits = read_bandwidth(bandwidth, 1, shape), read_bounds(bounds)
+    limits.check(sample.low[0], sample.high[0])
+    smoothed_limits = limits
+    if read_choice(scale, "scale", ("linear", "log")) == "log":
+        sample, smoothed_limits = _logarithms(sample), limits.logarithms()
+    h = rule_bandwidth(sample, choice) if isinstance(choice, str) else float(choice[0])
+    density = LineDensity(Points.of(sample), shape, h, smoothed_limits)
+    return KDE(h, shape.name, None if bounds is None else limits, scale, sample, density)
+
+
+def _logarithms(sample: Sample) -> Sample:
+    if (sample.low <= 0).any():
+        raise ValueError("x must be positive for scale='log'; shift it, or use scale='linear'")
+    logs = {name: np.log(getattr(sample, name)) for name in ("x", "low", "high")}
+    return dataclasses.replace(sample, **logs)
+
+
+class KDE(Result):
+    """A kernel density estimate in one dimension, made by `kde`.
+
+    Attributes
+    ----------
+    bandwidth : float
+        The kernel's standard deviation; in units of log x if `scale` is ``"log"``.
+    kernel, bounds, scale
+        As given to `kde`, with infinity for an open side.
+    """
+
+    bandwidth: float
+    kernel: str
+    bounds: Bounds | None
+    scale: str
+    _sample: Sample  # on the scale that is smoothed, as is the density
+    _density: LineDensity
+
+    def pdf(self, t: Data) -> Any:
+        """The density at t, to 1e-10 of its peak. For far tails, use `logpdf`."""
+        queries, position = self._read(t)
+        return self._per_unit(queries, self._density.pdf(position))
+
+    def logpdf(self, t: Data) -> Any:
+        """The log of the density at t, to 1e-6 even where the density underflows."""
+        queries, position = self._read(t)
+        logs = self._density.logpdf(position)
+        if self.scale == "log":
+            np.subtract(logs, position, out=logs, where=queries.values > 0)
+        return queries.shaped(logs)
+
+    def cdf(self, t: Data) -> Any:
+        """The mass up to t, with relative accuracy in the lower tail."""
+        queries, position = self._read(t)
+        return queries.shaped(self._density.tail(position, above=False))
+
+    def sf(self, t: Data) -> Any:
+        """The mass above t, with relative accuracy in the upper tail."""
+        queries, position = self._read(t)
+        return queries.shaped(self._density.tail(position, above=True))
+
+    def quantile(self, p: Data) -> Any:
+        """The least t at which `cdf` reaches p. Levels 0 and 1 give the ends of the support."""
+        levels = read_probabilities(p)
+        return levels.shaped(self._in_units(self._density.quantile(levels.values)))
+
+    def sample(self, size: int = 1, *, rng: Seed = None) -> Floats:
+        """Draw `size` values from the estimate."""
+        size, generator = read_count(size, "size", least=0), read_rng(rng)
+        require_memory(size, "size", "draw fewer values at a time")
+        density, draws = self._density, np.empty(size)
+        for start, stop in batches(size, 200):
+            if self._sample.weights is None:
+                rows = generator.integers(self._sample.n, size=stop - start)
+            else:
+                rows = search(*self._weight_ends, generator.random(stop - start))
+            noise = density.bandwidth * density.kernel.draw(generator, stop - start)
+            draws[start:stop] = self._in_units(density.bounds.fold(density.points.x[rows] + noise))
+        return draws
+
+    def grid(self, size: int = 512) -> tuple[Floats, Floats]:
+        """`size` points that span the estimate, and the density at them.
+
+        They are evenly spaced on the scale that is smoothed, unless outliers or heavy tails would
+        make such points miss the mass; then they follow it.
+        """
+        size = read_count(size, "size", least=2)
+        require_memory(4 * size, "size", "ask for fewer points")
+        positions, values = self._density.grid(size)
+        if self.scale == "linear":
+            return positions, values
+        points = self._in_units(positions)
+        return points, self._per_unit(Queries(points, points.shape), values)
+
+    def standard_error(self, t: Data) -> Any:
+        """The standard error of `pdf` at t, with the bandwidth held fixed."""
+        queries, position = self._read(t)
+        return self._per_unit(queries, self._uncertainty.standard_error(position))
+
+    def confidence_band(
+        self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
+    ) -> Interval:
+        """A band for the true density, corrected for smoothing bias.
+
+        It holds at each t, or with `simultaneous` over the data's whole range at once.
+        """
+        queries, position = self._read(t)
+        simultaneous = read_flag(simultaneous, "simultaneous")
+        band = self._uncertainty.band(position, confidence_level, simultaneous)
+        return Interval(*(self._per_unit(queries, end) for end in band))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the density with its pointwise 95% band."""
+        ax = labelled_axes(ax, self._columns.labels[0], "density")
+        points, values = self.grid()
+        draw_curve(ax, points, values, self.confidence_band(points), "kernel density")
+        if self.scale == "log":
+            ax.set_xscale("log")
+        return ax
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
+        if self.bounds is not None:
+            facts["bounds"] = tuple(self.bounds)
+        return facts if self.scale == "linear" else facts | {"scale": self.scale}
+
+    @property
+    def _columns(self) -> Columns:
+        return self._sample.columns
+
+    @property
+    def _support(self) -> tuple[float, float]:
+        """The interval outside which the density is exactly 0."""
+        low, high = self._in_units(np.array(self._density.support)).tolist()
+        return low, high
+
+    def _breaks(self) -> Floats:
+        """Sorted points between which the density is smooth and simple enough to integrate."""
+        density = self._density
+        kinks = density.kinks() if density.kernel.compact else ()
+        return self._in_units(np.union1d(density.lattice(), kinks))
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty(self._density, self._sample)
+
+    @cached_property
+    def _weight_ends(self) -> tuple[Floats, Floats]:
+        ends = np.cumsum(self._sample.weights)
+        ends /= ends[-1]
+        return ends, search_table(ends, ends.size)
+
+    def _read(self, t: Data) -> tuple[Queries, Floats]:
+        """The queries, and their positions on the scale that is smoothed."""
+        queries = self._columns.read(t)
+        if self.scale == "linear":
+            return queries, queries.values
+        with np.errstate(divide="ignore"):
+            return queries, np.log(np.maximum(queries.values, 0.0))
+
+    def _per_unit(self, queries: Queries, density: Floats) -> Any:
+        """A density on the scale that is smoothed as one of x, in the shape of the queries."""
+        if self.scale == "log":
+            with np.errstate(over="ignore"):
+                density /= np.where(queries.values <= 0, np.inf, queries.values)
+        return queries.shaped(density)
+
+    def _in_units(self, positions: Floats) -> Floats:
+        if self.scale == "linear":
+            return positions
+        with np.errstate(over="ignore"):
+            return np.clip(np.exp(positions), *(self.bounds or Bounds()))

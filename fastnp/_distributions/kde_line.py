@@ -1,0 +1,184 @@
+"""A kernel density on the axis where it is smoothed, reflected at its bounds.
+
+Reflecting every kernel at a bound equals adding the plain density at the query's mirror images.
+Queries here are vectors, and NaN passes through.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._core.progress import batches
+from fastnp._distributions.bounds import Bounds
+from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.sums import TRUSTED, KernelSums
+from fastnp._smoothing.tails import Tails
+from fastnp._types import Floats
+
+# Bandwidths beyond which a Gaussian's mass underflows.
+_UNDERFLOW_REACH = 39.0
+# A Gaussian this many times as wide as its bounds is flat to the last bit.
+_FLAT_WIDTHS = 3.0
+_QUANTILE_TOLERANCE = 1e-11  # in bandwidths
+_MOST_QUANTILE_STEPS = 200
+# An even grid is kept if it is too small to show a shape anyway, or if it finds the mass to this.
+_FEW_GRID_POINTS, _GRID_MASS_ERROR = 32, 0.02
+
+
+class LineDensity:
+    """The density, its tails and its quantiles. Tables are made on first use, and kept."""
+
+    def __init__(self, points: Points, kernel: Kernel, bandwidth: float, bounds: Bounds) -> None:
+        if not kernel.compact:
+            bandwidth = min(bandwidth, _FLAT_WIDTHS * (bounds.high - bounds.low))
+        self.points, self.kernel, self.bandwidth, self.bounds = points, kernel, bandwidth, bounds
+        self.reach = kernel.reach * bandwidth
+        self.sums = KernelSums(points, kernel, bandwidth)
+        self._reflections = bounds.reflections(self.reach)
+        # Where a Gaussian is tiny, an image that is out of its reach can still matter.
+        self._tail_reflections = self._reflections + (not kernel.compact)
+
+    @cached_property
+    def tails(self) -> Tails:
+        """The tails of the density without its bounds."""
+        return Tails(self.points, self.kernel, self.bandwidth)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The interval outside which the density is exactly 0."""
+        return self.padded(self.reach if self.kernel.compact else math.inf)
+
+    def padded(self, margin: float) -> tuple[float, float]:
+        """The data's range with a margin on each side, within the bounds."""
+        low, high = self.bounds
+        return max(self.points.low - margin, low), min(self.points.high + margin, high)
+
+    def reflected(self, sums: KernelSums, t: Floats) -> Floats:
+        """Sums at t and at its images, added; 0 outside the bounds."""
+        total = sums.at(t)[0, 0]
+        if self.bounds != Bounds():
+            for _, _, image in self.bounds.images(t, self._reflections):
+                total += sums.at(image)[0, 0]
+            total[self.bounds.excludes(t)] = 0.0
+        return np.maximum(total, 0.0, out=total)
+
+    def pdf(self, t: Floats) -> Floats:
+        """The density."""
+        values = self.reflected(self.sums, t)
+        values /= self.points.mass
+        values /= self.bandwidth
+        return values
+
+    def logpdf(self, t: Floats) -> Floats:
+        """The log of the density, to 1e-7 however small that is."""
+        places = [t, *(image for _, _, image in self.bounds.images(t, self._tail_reflections))]
+        outside = self.bounds.excludes(t)
+        total, error = 0.0, 0.0
+        for place in places:
+            sums, bound = self.sums.with_error(place)
+            total, error = total + sums[0, 0], error + bound
+        doubtful = np.flatnonzero((error > TRUSTED * total) & ~outside)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(total)
+            if doubtful.size:
+                parts = (self.sums.relative(place[doubtful]) for place in places)
+                logs[doubtful] = np.logaddexp.reduce(
+                    [np.log(np.maximum(sums[0, 0], 0.0)) + scale for sums, scale, _ in parts]
+                )
+        logs[outside] = -np.inf
+        return logs - (math.log(self.points.mass) + math.log(self.bandwidth))
+
+    def tail(self, t: Floats, above: bool) -> Floats:
+        """The mass below, or above, each t."""
+        low, high = self.bounds
+        shares = self.tails.share(t, above)
+        if self.bounds != Bounds():
+            inside, direct = np.clip(t, low, high), np.abs(shares)
+            for sign, beyond_high, image in self.bounds.images(inside, self._tail_reflections):
+                folded = self.tails.share(image, beyond_high, beside=direct)
+                shares += folded * (sign if above == beyond_high else -sign)
+        shares[t <= low], shares[t >= high] = above, not above
+        return np.clip(shares, 0.0, 1.0, out=shares)
+
+    def quantile(self, levels: Floats) -> Floats:
+        """The least t whose CDF reaches each level."""
+        answers = np.full(levels.size, np.nan)
+        answers[levels == 0], answers[levels == 1] = self.support
+        for above in (False, True):
+            wanted = np.flatnonzero((levels > 0) & (levels < 1) & ((levels > 0.5) == above))
+            for start, stop in batches(wanted.size, 500):
+                answers[wanted[start:stop]] = self._invert(levels[wanted[start:stop]], above)
+        return answers
+
+    def _invert(self, levels: Floats, above: bool) -> Floats:
+        """Newton's method on the log of the nearer tail, within a bracket that it must shrink."""
+        steps = self.tails.steps
+        t = np.clip(steps.quantile(levels) + steps.width / 2, *self.bounds)
+        # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
+        margin = self.reach if self.kernel.compact else (_UNDERFLOW_REACH + 1) * self.bandwidth
+        low, high = np.clip(t - margin, *self.support), np.clip(t + margin, *self.support)
+        shares, direction = (1 - levels, -1) if above else (levels, 1)
+        answers, active = t.copy(), np.arange(t.size)
+        last_step = high - low
+        for _ in range(_MOST_QUANTILE_STEPS):
+            found, density = self.tail(t, above), self.pdf(t)
+            reached = direction * (found - shares) >= 0
+            low, high = np.where(reached, low, t), np.where(reached, t, high)
+            with np.errstate(all="ignore"):
+                slope = density / found
+                faint = np.flatnonzero(found < 1e-9)
+                slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
+                trial = t - direction * np.log(found / shares) / slope
+                sound = (low <= trial) & (trial <= high) & (np.abs(trial - t) <= last_step * 0.9)
+            trial = np.where(sound, trial, low + (high - low) / 2)
+            answers[active], last_step = trial, np.abs(trial - t)
+            going = last_step > _QUANTILE_TOLERANCE * self.bandwidth
+            if not going.any():
+                break
+            active, shares, low, high, t, last_step = (
+                array[going] for array in (active, shares, low, high, trial, last_step)
+            )
+        return answers
+
+    def lattice(self) -> Floats:
+        """Sorted points at most two bandwidths apart over each stretch within reach of the data."""
+        if self.kernel.compact:
+            sites, width = self.points.sorted.x, 0.0
+        else:
+            width, sites, _ = self.sums.cells
+        apart = np.flatnonzero(sites[1:] - self.reach > sites[:-1] + (width + self.reach))
+        starts = np.maximum(sites[np.append(0, apart + 1)] - self.reach, self.bounds.low)
+        stops = np.minimum(sites[np.append(apart, -1)] + (width + self.reach), self.bounds.high)
+        counts = np.ceil((stops - starts) / (2 * self.bandwidth)).astype(np.int64)
+        within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        step = np.repeat((stops - starts) / np.maximum(counts, 1), counts)
+        return np.union1d(np.repeat(starts, counts) + within * step, stops)
+
+    def kinks(self) -> Floats:
+        """The points at which a compact kernel's density passes to another polynomial."""
+        shifts = (-self.reach, self.reach, 0.0)[: 2 + self.kernel.inner % 2]
+        return self.bounds.fold(np.add.outer(shifts, self.points.sorted.x).ravel())
+
+    def grid(self, size: int) -> tuple[Floats, Floats]:
+        """Points that show the density, evenly spaced unless those would miss it, and its values."""
+        low, high = self.padded(self.reach if self.kernel.compact else 4 * self.bandwidth)
+        points = np.arange(size) * ((high / 2 - low / 2) / (size - 1)) + low / 2
+        points *= 2  # halves, because the range may overflow
+        points[0], points[-1] = low, high
+        values = self.pdf(points)
+        spacing = float(points[1]) - float(points[0])
+        if size < _FEW_GRID_POINTS or spacing <= self.bandwidth:
+            return points, values
+        mass = (float(values.sum()) - float(values[0] + values[-1]) / 2) * spacing
+        if abs(mass - 1) <= _GRID_MASS_ERROR:
+            return points, values
+        # Half the points follow the mass, and half the stretches that have any.
+        knots = self.lattice()
+        length = np.append(0.0, np.minimum(np.diff(knots / 2), self.bandwidth).cumsum())
+        share = length / length[-1] + self.tail(knots, above=False)
+        points = 2 * np.interp(np.linspace(share[0], share[-1], size), share, knots / 2)
+        return points, self.pdf(points)

@@ -1,0 +1,70 @@
+"""The mass of a kernel density on each side of a point."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._loops.search import search, search_table
+from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.sums import TRUSTED, KernelSums
+from fastnp._types import Floats
+
+
+class Steps:
+    """Masses at sorted places, added up from both ends so that both tails keep their digits."""
+
+    def __init__(self, places: Floats, masses: Floats, width: float = 0.0) -> None:
+        self.places, self.width = places, width
+        # The first t that each lies wholly below.
+        with np.errstate(over="ignore"):
+            self._passed = np.maximum(places + width, np.nextafter(places, np.inf))
+        self._table = search_table(self._passed, places.size)
+        self._below = np.concatenate(([0.0], masses.cumsum()))
+        self._above = np.concatenate((masses[::-1].cumsum()[::-1], [0.0]))
+        self._below /= self._below[-1]
+        self._above /= self._above[0]
+
+    def share(self, t: Floats, above: bool) -> Floats:
+        """The share of the mass that is below each t, or else the rest."""
+        return (self._above if above else self._below)[search(self._passed, self._table, t)]
+
+    def quantile(self, levels: Floats) -> Floats:
+        """The first place up to which the share of the mass reaches each level."""
+        return self.places[self._below[1:].searchsorted(levels)]
+
+
+class Tails:
+    """A kernel's integral is a step plus an odd function that dies away, which is a kernel sum."""
+
+    def __init__(self, points: Points, kernel: Kernel, bandwidth: float) -> None:
+        self._points = points
+        self._odd = KernelSums(points, kernel, bandwidth, derivative=-1)
+
+    @cached_property
+    def steps(self) -> Steps:
+        """Where the quick sums jump: at the data, or between the Gaussian's cells."""
+        if self._odd.kernel.compact:
+            return self._point_steps
+        width, edges, moments = self._odd.cells
+        return Steps(edges, moments[:, 0, 0], width)
+
+    @cached_property
+    def _point_steps(self) -> Steps:
+        return Steps(self._points.sorted.x, self._points.sorted.vectors()[0])
+
+    def share(self, t: Floats, above: bool, beside: Floats | float = 0.0) -> Floats:
+        """The share of the mass below, or above, each t.
+
+        It is accurate relative to itself plus `beside`, which it is going to be added to.
+        """
+        factor = (1 if above else -1) / self._points.mass
+        odd, error = self._odd.with_error(t)
+        shares = self.steps.share(t, above) + factor * odd[0, 0]
+        doubtful = np.flatnonzero(error * (abs(factor) / TRUSTED) > shares + beside)
+        if doubtful.size:
+            odd = self._odd.relative(t[doubtful]).sums
+            shares[doubtful] = self._point_steps.share(t[doubtful], above) + factor * odd[0, 0]
+        return shares
