@@ -1,6 +1,7 @@
 """Exact, fast nonparametric statistics."""
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._distributions.kde import KDE, kde
 from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
@@ -8,6 +9,7 @@ from fastnp._regression.bases.spline import BSpline
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 
 __all__ = [
+    "KDE",
     "Additive",
     "BSpline",
     "ConvergenceError",
@@ -19,4 +21,5 @@ __all__ = [
     "Ridge",
     "Roughness",
     "TotalVariation",
+    "kde",
 ]
