@@ -1,0 +1,146 @@
+"""The Gibbs sampler for a density exp(-F(c)/s), where F is absolute terms plus a quadratic.
+
+Each exp(-a|r|) is a scale mixture of normals, whose precision given r is inverse Gaussian with
+mean a/|r| and shape a². Given those precisions, c is normal (Kozumi and Kobayashi).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.draws import gamma, normal, uniform, word
+from fastnp._types import Floats, Ints
+
+# Adler's over-relaxation: c lands on the far side of its conditional mean, which moves it 1.7
+# times as fast. Nearer -1, directions that the prior governs would mix slowly in their spread.
+_REFLECTION = -0.7
+
+
+class Energy(NamedTuple):
+    """F(c) = Σ rates |targets - rows @ c| + c'(curvature)c / 2 + slope @ c + constant.
+
+    `starts`, `columns` and `entries` hold the rows in compressed form, with sorted columns.
+    Given c, s is F(c) over a Gamma(`shape`) variable; a `shape` of 0 fixes s at 1.
+    """
+
+    starts: Ints
+    columns: Ints
+    entries: Floats
+    targets: Floats
+    rates: Floats
+    curvature: Floats
+    slope: Floats
+    constant: float
+    shape: float
+
+
+@loop(writes="coef scales")
+def run_chains(
+    energy: Energy, key: np.uint64, start: int, stop: int, coef: Floats, scales: Floats
+) -> None:
+    """Fill sweeps `start` to `stop` of `coef` (chain, sweep, c) and `scales` (chain, sweep).
+
+    Each follows from the sweep before it.
+    """
+    for chain in prange(coef.shape[0]):
+        _run_chain(energy, word(key, chain), start, stop, coef[chain], scales[chain])
+
+
+@helper()
+def _run_chain(
+    energy: Energy, stream: np.uint64, start: int, stop: int, coef: Floats, scales: Floats
+) -> None:
+    size = coef.shape[1]
+    per_row, precision, moment = np.empty(energy.rates.size), np.empty((size, size)), np.empty(size)
+    for sweep in range(start, stop):
+        draws = word(stream, sweep)
+        value = _evaluate(energy, coef[sweep - 1], per_row)
+        scale = scales[sweep] = value / gamma(draws, 0, energy.shape) if energy.shape else 1.0
+        _draw_precisions(energy.rates, scale, word(draws, 1), per_row)
+        _normal_equations(energy, scale, per_row, precision, moment)
+        _draw_coef(precision, moment, word(draws, 2), coef[sweep - 1], coef[sweep])
+
+
+@helper(reorder=True)
+def _evaluate(energy: Energy, coef: Floats, residuals: Floats) -> float:
+    """F(coef), leaving the absolute residuals behind."""
+    starts, columns, entries = energy.starts, energy.columns, energy.entries
+    value = energy.constant
+    for row in range(residuals.size):
+        fitted = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            fitted += entries[entry] * coef[np.uint64(columns[entry])]
+        residuals[row] = abs(energy.targets[row] - fitted)
+        value += energy.rates[row] * residuals[row]
+    for j in range(coef.size):
+        bend = 0.0
+        for k in range(coef.size):
+            bend += energy.curvature[j, k] * coef[k]
+        value += coef[j] * (energy.slope[j] + bend / 2)
+    return value
+
+
+@helper()
+def _draw_precisions(rates: Floats, scale: float, stream: np.uint64, values: Floats) -> None:
+    """Replace absolute residuals by their precisions, by Michael, Schucany and Haas's method.
+
+    It is written for the variance, so that a residual of zero needs no division by it.
+    """
+    for row in range(values.size):
+        rate = rates[row] / scale
+        mode, half_square = rate * values[row], normal(stream, 2 * row) ** 2 / 2
+        large = mode + half_square + math.sqrt(half_square * (half_square + 2 * mode))
+        is_large = uniform(stream, 2 * row + 1) * (large + mode) <= large
+        values[row] = rate * rate / (large if is_large else mode * mode / large)
+
+
+@helper(reorder=True)
+def _normal_equations(
+    energy: Energy, scale: float, weights: Floats, precision: Floats, moment: Floats
+) -> None:
+    """The lower triangle of the conditional precision of c, and its product with the mean."""
+    starts, columns, entries = energy.starts, energy.columns, energy.entries
+    for j in range(moment.size):
+        moment[j] = -energy.slope[j] / scale
+        for k in range(j + 1):
+            precision[j, k] = energy.curvature[j, k] / scale
+    for row in range(weights.size):
+        first, weight, target = np.uint64(starts[row]), weights[row], energy.targets[row]
+        for entry in range(first, np.uint64(starts[row + 1])):
+            column, weighted = np.uint64(columns[entry]), weight * entries[entry]
+            moment[column] += weighted * target
+            for other in range(first, entry + np.uint64(1)):
+                precision[column, np.uint64(columns[other])] += weighted * entries[other]
+
+
+@helper(reorder=True)
+def _draw_coef(
+    precision: Floats, moment: Floats, stream: np.uint64, old: Floats, new: Floats
+) -> None:
+    """Step from `old`, keeping N(precision⁻¹ moment, precision⁻¹) invariant."""
+    size = moment.size
+    for j in range(size):  # Cholesky's factor L, in place, and L⁻¹ moment
+        new[j] = old[j]
+        for k in range(j + 1):
+            rest = precision[j, k]
+            for m in range(k):
+                rest -= precision[j, m] * precision[k, m]
+            precision[j, k] = math.sqrt(rest) if k == j else rest / precision[k, k]
+        for k in range(j):
+            moment[j] -= precision[j, k] * moment[k]
+        moment[j] /= precision[j, j]
+    if math.isnan(moment[size - 1]):  # one huge precision rounded the others away: stay put
+        return
+    for j in range(size):
+        moment[j] = (1 - _REFLECTION) * moment[j] + math.sqrt(1 - _REFLECTION**2) * normal(
+            stream, j
+        )
+    for j in range(size - 1, -1, -1):
+        step = moment[j] / precision[j, j]
+        for k in range(j):
+            moment[k] -= precision[j, k] * step
+        new[j] = _REFLECTION * old[j] + step

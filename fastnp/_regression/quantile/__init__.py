@@ -1,0 +1,1 @@
+"""Quantile regression: the programme's fit, its uncertainty, and the Laplace posterior."""
