@@ -71,9 +71,9 @@ class Uncertainty:
         heaviness = np.divide(linear[0], sums[0], out=np.ones(t.size), where=sums[0] > 1e-12)
         lift = critical**2 * roughness * heaviness / self._size / 2
         low, high = (centre - error) / h, (centre + lift + np.hypot(error, lift)) / h
-        estimate = density.pdf(t)
-        high[density.bounds.excludes(t)] = 0.0
-        return Interval(np.clip(low, 0.0, estimate), np.maximum(high, estimate))
+        outside = density.bounds.excludes(t)
+        low[outside] = high[outside] = 0.0
+        return Interval(np.maximum(low, 0.0), np.maximum(high, 0.0))
 
     def _deviation(self, square: Floats, linear: Floats, estimate: Floats) -> Floats:
         return np.sqrt(np.maximum(square - estimate * (2 * linear - estimate), 0.0) / self._size)

@@ -178,7 +178,10 @@ class LineDensity:
             return points, values
         # Half the points follow the mass, and half the stretches that have any.
         knots = self.lattice()
-        length = np.append(0.0, np.minimum(np.diff(knots / 2), self.bandwidth).cumsum())
+        half_gaps = np.diff(knots / 2)
+        length = np.append(0.0, np.minimum(half_gaps, self.bandwidth).cumsum())
         share = length / length[-1] + self.tail(knots, above=False)
-        points = 2 * np.interp(np.linspace(share[0], share[-1], size), share, knots / 2)
+        ranks = np.interp(np.linspace(share[0], share[-1], size), share, np.arange(knots.size))
+        gap = np.minimum(ranks.astype(np.int64), half_gaps.size - 1)
+        points = 2 * (knots[gap] / 2 + (ranks - gap) * half_gaps[gap])
         return points, self.pdf(points)

@@ -13,6 +13,8 @@ from fastnp._loops.kernel_series import add_moved
 from fastnp._loops.lanes import LANES, add_to, powers, spread, store
 from fastnp._types import Bools, Floats, Ints
 
+# Values are placed a batch at a time and then added, so that neither step waits for the other.
+BATCH = 256
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 _HALF_WORD = np.uint64(32)
 
@@ -58,17 +60,24 @@ def _hash_block(x: Floats, values: Floats, width: float, edges: Floats, moments:
     for slot in range(edges.size):
         edges[slot] = np.nan
     room, per_width = edges.size // 2, 1 / width
-    for i in range(x.size):
-        edge, offset, number = find_cell(x[i], width, per_width)
-        slot = find_slot(edges, edge, number)
-        row = np.int64(slot) * LANES
-        if edges[slot] != edge:
-            if room == 0:
-                return False
-            room -= 1
-            edges[slot] = edge
-            store(moments, row, spread(0.0))
-        add_to(moments, row, powers(values[i] if values.size else 1.0, offset))
+    rows, offsets = np.empty(BATCH, dtype=np.int64), np.empty(BATCH)
+    for start in range(0, x.size, BATCH):
+        count = min(BATCH, x.size - start)
+        for i in range(count):
+            edge, offsets[i], number = find_cell(x[np.uint64(start + i)], width, per_width)
+            slot = number & np.uint64(edges.size - 1)
+            if edges[slot] != edge:
+                slot = find_slot(edges, edge, number)
+                if edges[slot] != edge:
+                    if room == 0:
+                        return False
+                    room -= 1
+                    edges[slot] = edge
+                    store(moments, np.int64(slot) * LANES, spread(0.0))
+            rows[i] = np.int64(slot) * LANES
+        for i in range(count):
+            value = values[np.uint64(start + i)] if values.size else 1.0
+            add_to(moments, rows[i], powers(value, offsets[i]))
     return True
 
 

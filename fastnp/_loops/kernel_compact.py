@@ -16,7 +16,6 @@ from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import (
     LANES,
-    Lanes,
     add_to,
     if_negative,
     load,
@@ -28,7 +27,7 @@ from fastnp._loops.lanes import (
     total,
 )
 from fastnp._loops.search import BATCH, search_batch
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 BLOCK = 2 * LANES
 _CENTRE, _ERROR, _STARTS = 0, 1, 2
@@ -214,22 +213,45 @@ def _sum_task(
     terms, vectors = sums.shape[0], values.shape[0]
     count, size = terms // vectors, (table.shape[1] - _STARTS - breaks) // terms
     weighted, per_radius = values.shape[1] == x.size, 1 / radius
+    polynomial, odd, per_bandwidth = profile.polynomial, profile.order & 1, profile.scale / radius
     direct = np.zeros(terms * LANES)
+    # This loop calls no helper with an array, whose count of references would cost more than it.
     for i in range(queries.size):
-        _fetch_ahead(x, table, breaks, rows, i)
-        row, query, answer = np.uint64(rows[i]), queries[i], np.uint64(start + i)
+        if i + 2 * _AHEAD < rows.size:
+            prefetch(table, rows[np.uint64(i + 2 * _AHEAD)] * table.shape[1])
+        row, soon = np.uint64(rows[i]), np.uint64(rows[np.uint64(min(i + _AHEAD, rows.size - 1))])
+        query, answer = queries[i], np.uint64(start + i)
         for at in range(breaks):
+            for lane in range(0, BLOCK, LANES):
+                coming = np.int64(table[soon, np.uint64(_STARTS + at)]) + lane
+                prefetch(x, coming)
+                prefetch(values, coming * weighted)
             block = np.int64(table[row, np.uint64(_STARTS + at)])
-            for first in range(block, block + BLOCK, LANES):
-                gap = load(x, first) - query
-                inside = radius - magnitude(gap)
-                kernel = if_negative(inside, 0.0, _kernel(profile, gap, inside * per_radius))
-                for vector in range(vectors):
-                    part = kernel * load(values, vector * values.shape[1] + first * weighted)
-                    add_to(direct, vector * count * LANES, part)
-                    for power in range(1, count):
-                        part = part * if_negative(inside, 0.0, gap * (per_radius * profile.scale))
-                        add_to(direct, (vector * count + power) * LANES, part)
+            # The two halves of the block go side by side, so that neither waits for its last step.
+            gap, next_gap = load(x, block) - query, load(x, block + LANES) - query
+            inside = (radius - magnitude(gap)) * per_radius
+            next_inside = (radius - magnitude(next_gap)) * per_radius
+            kernel = next_kernel = spread(polynomial[-1])
+            for k in range(polynomial.size - 2, -1, -1):
+                kernel = kernel * inside + polynomial[np.uint64(k)]
+                next_kernel = next_kernel * next_inside + polynomial[np.uint64(k)]
+            if odd:
+                kernel = if_negative(gap, kernel, kernel * -1.0)
+                next_kernel = if_negative(next_gap, next_kernel, next_kernel * -1.0)
+            kernel = if_negative(inside, 0.0, kernel)
+            next_kernel = if_negative(next_inside, 0.0, next_kernel)
+            if terms == 1 and not weighted:
+                add_to(direct, 0, kernel + next_kernel)
+                continue
+            u = if_negative(inside, 0.0, gap * per_bandwidth)
+            next_u = if_negative(next_inside, 0.0, next_gap * per_bandwidth)
+            for vector in range(vectors):
+                first = vector * values.shape[1] + block * weighted
+                part = kernel * load(values, first)
+                next_part = next_kernel * load(values, first + LANES)
+                for power in range(count):
+                    add_to(direct, (vector * count + power) * LANES, part + next_part)
+                    part, next_part = part * u, next_part * next_u
         # Only a row of zeros is used far from its centre; the limits keep infinity from it.
         offset = min(max((query - table[row, _CENTRE]) * per_radius, -2.0), 2.0)
         for term in range(terms):
@@ -237,27 +259,7 @@ def _sum_task(
             for k in range(size):
                 value = value * offset + table[row, np.uint64(last - k)]
             value += total(load(direct, term * LANES))
-            sums[term, answer] = 0.0 if np.isinf(query) else value
+            sums[term, answer] = value if np.isfinite(query) else query if np.isnan(query) else 0.0
             store(direct, term * LANES, spread(0.0))
         if error.size:
             error[answer] = table[row, _ERROR]
-
-
-@helper(inline=True)
-def _kernel(profile: Profile, gap: Lanes, inside: Lanes) -> Lanes:
-    polynomial = profile.polynomial
-    value = spread(0.0)
-    for k in range(polynomial.size):
-        value = value * inside + polynomial[np.uint64(polynomial.size - 1 - k)]
-    return if_negative(gap, value, value * -1.0) if profile.order & 1 else value
-
-
-@helper(inline=True)
-def _fetch_ahead(x: Floats, table: Floats, breaks: int, rows: Ints, i: int) -> None:
-    if i + 2 * _AHEAD < rows.size:
-        prefetch(table, rows[np.uint64(i + 2 * _AHEAD)] * table.shape[1])
-        row = np.uint64(rows[np.uint64(i + _AHEAD)])
-        for at in range(breaks):
-            block = np.int64(table[row, np.uint64(_STARTS + at)])
-            prefetch(x, block)
-            prefetch(x, block + LANES)

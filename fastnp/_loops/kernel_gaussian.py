@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.kernel_cells import find_cell, find_slot
+from fastnp._loops.kernel_cells import BATCH, find_cell, find_slot
 from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
 from fastnp._types import Floats
@@ -79,35 +79,44 @@ def _sum_block(
     terms, per_width = sums.shape[0], 1 / width
     reach = (errors.size // 2 + 2) * width
     low, high = edges[0] - reach, edges[-1] + reach
-    # The polynomials of the cells met so far, forgotten whenever the table gets crowded.
-    known, known_errors = np.empty(slots), np.empty(slots)
-    polynomials = np.empty(slots * terms * LANES)
+    # The polynomials of the cells met so far, forgotten whenever the table gets crowded. One more
+    # slot holds zeros, for queries out of reach.
+    known, known_errors = np.empty(slots), np.empty(slots + 1)
+    polynomials = np.empty((slots + 1) * terms * LANES)
+    known_errors[slots] = 0.0
+    for term in range(terms):
+        store(polynomials, (slots * terms + term) * LANES, spread(0.0))
+    places, offsets = np.empty(BATCH, dtype=np.uint64), np.empty(BATCH)
     room = 0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        if room == 0:
+    for first in range(start, stop, BATCH):
+        count = min(BATCH, stop - first)
+        if room < count:
             for slot in range(slots):
                 known[slot] = np.nan
             room = slots // 2
-        if not low <= t[i] <= high:
-            for term in range(terms):
-                sums[term, i] = t[i] if np.isnan(t[i]) else 0.0
-            if error.size:
-                error[i] = 0.0
-            continue
-        edge, offset, number = find_cell(t[i], width, per_width)
-        place = find_slot(known, edge, number)
-        row = np.int64(place) * terms * LANES
-        if known[place] != edge:
-            room -= 1
-            known[place] = edge
-            known_errors[place] = _expand(
-                edges, moments, width, derivatives, errors, edge, polynomials, row
-            )
-        offsets = powers(1.0, -offset)
+        for i in range(count):
+            query = t[np.uint64(first + i)]
+            if not low <= query <= high:
+                places[i], offsets[i] = slots, query if np.isnan(query) else 0.0
+                continue
+            edge, offsets[i], number = find_cell(query, width, per_width)
+            place = number & np.uint64(slots - 1)
+            if known[place] != edge:
+                place = find_slot(known, edge, number)
+                if known[place] != edge:
+                    room -= 1
+                    known[place] = edge
+                    row = np.int64(place) * terms * LANES
+                    known_errors[place] = _expand(
+                        edges, moments, width, derivatives, errors, edge, polynomials, row
+                    )
+            places[i] = place
         for term in range(terms):
-            sums[term, i] = total(load(polynomials, row + term * LANES) * offsets)
-        if error.size:
-            error[i] = known_errors[place]
+            for i in range(count):
+                polynomial = load(polynomials, (np.int64(places[i]) * terms + term) * LANES)
+                sums[term, np.uint64(first + i)] = total(polynomial * powers(1.0, -offsets[i]))
+        for i in range(count if error.size else 0):
+            error[np.uint64(first + i)] = known_errors[places[i]]
 
 
 @helper()

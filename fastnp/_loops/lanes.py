@@ -1,13 +1,14 @@
 """Twelve floats as one value, for sums too short for the compiler to vectorise by itself.
 
-Inside a loop, lanes add, subtract and multiply with lanes and with floats. LLVM maps them on to
-whatever vector registers the processor has.
+Inside a loop, lanes add, subtract and multiply with lanes and with floats. They are three LLVM
+vectors of four, which map on to the registers of any processor; one vector of twelve would be
+taken apart at every branch.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -18,7 +19,9 @@ LANES = 12
 Lanes: TypeAlias = Any
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_DOUBLE, LANES)
+_FOUR = ir.VectorType(_DOUBLE, 4)
+_PARTS = range(LANES // 4)
+_MAY_FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
@@ -28,146 +31,151 @@ class _LanesType(types.Type):
 @extending.register_model(_LanesType)
 class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, ir.ArrayType(_FOUR, len(_PARTS)))
 
 
 _lanes = _LanesType("Lanes")
 
 
-def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from a loop.
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Call `emit(builder, *arguments)` with three vectors for each argument.
 
-    A contiguous vector and the index after it arrive as one pointer to the lanes that start there.
+    A float is repeated, and an array with the index after it becomes three pointers.
     """
 
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = []
+        if isinstance(signature.args[0], types.Array):
+            arguments, values = [_pointers(context, builder, signature.args, values)], values[2:]
+        result = emit(builder, *arguments, *(_parts(builder, value) for value in values))
+        if signature.return_type == _lanes:
+            return cgutils.pack_array(builder, result)
+        return context.get_dummy_value() if result is None else result
+
+    return lower
+
+
+def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make the decorated emitter of LLVM code a function that loops can call."""
+
     def define(emit: Callable[..., Any]) -> Any:
-        def name(*arguments: Any) -> Any:
-            raise NotImplementedError("lanes exist only inside compiled loops")
-
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            if isinstance(signature.args[0], types.Array):
-                values = [_address(context, builder, signature.args, values), *values[2:]]
-            value = emit(builder, *values)
-            return context.get_dummy_value() if result is types.none else value
-
         def typer(first: Any, second: Any = None, third: Any = None) -> Any:
             return result
 
-        name.__doc__ = emit.__doc__
-        extending.type_callable(name)(lambda context: typer)
-        extending.lower_builtin(name, types.VarArg(types.Any))(lower)
-        return name
+        extending.type_callable(emit)(lambda context: typer)
+        extending.lower_builtin(emit, types.VarArg(types.Any))(_lowering(emit))
+        return emit
 
     return define
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _pointers(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     array = context.make_array(kinds[0])(context, builder, values[0])
     start = context.cast(builder, values[1], kinds[1], types.intp)
     if context.enable_boundscheck:
         for index in (start, builder.add(start, start.type(LANES - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
+    first = builder.gep(array.data, [start])
+    return [
+        builder.bitcast(builder.gep(first, [_INDEX(4 * part)]), _FOUR.as_pointer())
+        for part in _PARTS
+    ]
 
 
-def _pick(builder: Any, vector: Any, lanes: Iterable[int], other: Any = None) -> Any:
-    indices = list(lanes)
-    mask = ir.Constant(ir.VectorType(_INDEX, len(indices)), indices)
-    return builder.shuffle_vector(vector, vector if other is None else other, mask)
-
-
-def _repeat(builder: Any, value: Any, count: int = LANES) -> Any:
-    """A float in each of `count` lanes. Lanes pass through."""
+def _parts(builder: Any, value: Any) -> list[Any]:
     if value.type != _DOUBLE:
-        return value
-    single = builder.insert_element(ir.Constant(ir.VectorType(_DOUBLE, 1), None), value, _INDEX(0))
-    return _pick(builder, single, [0] * count)
+        return [builder.extract_value(value, part) for part in _PARTS]
+    single = builder.insert_element(_FOUR(None), value, _INDEX(0))
+    return [_pick(builder, single, single, [0] * 4)] * len(_PARTS)
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(lanes))
 
 
 @_instruction(_lanes)
 def spread(builder: Any, value: Any) -> Any:
     """`spread(value)`: a float in every lane."""
-    return _repeat(builder, value)
+    return value
 
 
 @_instruction(_lanes)
-def load(builder: Any, address: Any) -> Any:
+def load(builder: Any, pointers: Any) -> Any:
     """`load(array, start)`: the values from flat position `start` of a contiguous array."""
-    return builder.load(address, align=8)
+    return [builder.load(pointer, align=8) for pointer in pointers]
 
 
 @_instruction(types.none)
-def store(builder: Any, address: Any, lanes: Any) -> None:
+def store(builder: Any, pointers: Any, lanes: Any) -> None:
     """`store(array, start, lanes)`: the reverse of `load`."""
-    builder.store(lanes, address, align=8)
+    for pointer, part in zip(pointers, lanes, strict=True):
+        builder.store(part, pointer, align=8)
 
 
 @_instruction(types.none)
-def add_to(builder: Any, address: Any, lanes: Any) -> None:
+def add_to(builder: Any, pointers: Any, lanes: Any) -> None:
     """`add_to(array, start, lanes)`: add lanes to the values that `load` would give."""
-    added = builder.fadd(builder.load(address, align=8), lanes, flags=("contract",))
-    builder.store(added, address, align=8)
+    pairs = zip(load(builder, pointers), lanes, strict=True)
+    store(builder, pointers, [builder.fadd(*pair, flags=_MAY_FUSE) for pair in pairs])
 
 
 @_instruction(types.none)
-def prefetch(builder: Any, address: Any) -> None:
+def prefetch(builder: Any, pointers: Any) -> None:
     """`prefetch(array, start)`: start to bring those values into the cache."""
-    byte = builder.bitcast(address, ir.IntType(8).as_pointer())
-    kind = ir.FunctionType(ir.VoidType(), [byte.type, _INDEX, _INDEX, _INDEX])
+    byte_pointer = ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, _INDEX, _INDEX, _INDEX])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for line in (0, 64):
-        builder.call(hint, [builder.gep(byte, [_INDEX(line)]), _INDEX(0), _INDEX(3), _INDEX(1)])
+    for pointer in pointers[::2]:  # a cache line apart
+        builder.call(hint, [builder.bitcast(pointer, byte_pointer), *map(_INDEX, (0, 3, 1))])
 
 
 @_instruction(_lanes)
 def powers(builder: Any, first: Any, ratio: Any) -> Any:
-    """`powers(first, ratio)`: first·ratio^k in lane k."""
-    square = builder.fmul(ratio, ratio)
-    fourth = _repeat(builder, builder.fmul(square, square), 4)
-    ones = _repeat(builder, _DOUBLE(1.0), 4)
-    odd = _pick(builder, ones, (0, 5, 2, 7), _repeat(builder, ratio, 4))
-    upper = _pick(builder, ones, (0, 1, 6, 7), _repeat(builder, square, 4))
-    low = builder.fmul(builder.fmul(odd, _repeat(builder, first, 4)), upper)
+    """`powers(first, ratio)`: first·ratio^k in lane k, for two floats."""
+    square = builder.fmul(ratio[0], ratio[0])
+    fourth, ones = builder.fmul(square, square), _FOUR([1.0] * 4)
+    odd = builder.fmul(_pick(builder, ones, ratio[0], [0, 5, 2, 7]), first[0])
+    low = builder.fmul(odd, _pick(builder, ones, square, [0, 1, 6, 7]))
     middle = builder.fmul(low, fourth)
-    high = _pick(builder, builder.fmul(middle, fourth), [0, 1, 2, 3] * 2)
-    return _pick(builder, _pick(builder, low, range(8), middle), range(LANES), high)
+    return [low, middle, builder.fmul(middle, fourth)]
 
 
 @_instruction(types.float64)
 def total(builder: Any, lanes: Any) -> Any:
     """`total(lanes)`: their sum."""
-    low, middle, high = (_pick(builder, lanes, range(start, start + 4)) for start in (0, 4, 8))
-    four = builder.fadd(builder.fadd(low, middle), high)
-    two = builder.fadd(_pick(builder, four, (0, 1)), _pick(builder, four, (2, 3)))
+    four = builder.fadd(builder.fadd(lanes[0], lanes[1]), lanes[2])
+    two = builder.fadd(_pick(builder, four, four, [0, 1]), _pick(builder, four, four, [2, 3]))
     return builder.fadd(*(builder.extract_element(two, _INDEX(lane)) for lane in (0, 1)))
 
 
 @_instruction(_lanes)
 def magnitude(builder: Any, lanes: Any) -> Any:
     """`magnitude(lanes)`: their absolute values."""
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    absolute = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.v{LANES}f64")
-    return builder.call(absolute, [lanes])
+    kind = ir.FunctionType(_FOUR, [_FOUR])
+    absolute = cgutils.get_or_insert_function(builder.module, kind, "llvm.fabs.v4f64")
+    return [builder.call(absolute, [part]) for part in lanes]
 
 
 @_instruction(_lanes)
 def if_negative(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:
-    """`if_negative(test, then, otherwise)`: a choice in each lane, of lanes or floats."""
-    negative = builder.fcmp_ordered("<", test, ir.Constant(_VECTOR, None))
-    return builder.select(negative, _repeat(builder, then), _repeat(builder, otherwise))
+    """`if_negative(test, then, otherwise)`: a choice in each lane."""
+    return [
+        builder.select(builder.fcmp_ordered("<", part, _FOUR(None)), *choices)
+        for part, *choices in zip(test, then, otherwise, strict=True)
+    ]
 
 
 def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
     def typer(left: Any, right: Any) -> Any:
         return _lanes if _lanes in (left, right) else None
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, right = (_repeat(builder, value) for value in values)
-        return getattr(builder, instruction)(left, right, flags=("contract",))
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        pairs = zip(left, right, strict=True)
+        return [getattr(builder, instruction)(*pair, flags=_MAY_FUSE) for pair in pairs]
 
     extending.type_callable(symbol)(lambda context: typer)
     for operands in ((_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)):
-        extending.lower_builtin(symbol, *operands)(lower)
+        extending.lower_builtin(symbol, *operands)(_lowering(emit))
 
 
 _define_arithmetic(operator.add, "fadd")

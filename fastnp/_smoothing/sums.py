@@ -15,6 +15,7 @@ import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
+from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
 from fastnp._loops.search import search_table
@@ -27,7 +28,7 @@ TRUSTED = 1e-7
 
 _CORES = os.cpu_count() or 1
 # The most polynomials of cells that a thread remembers.
-_MOST_SLOTS = 1 << 18
+_MOST_POLYNOMIALS = 100_000
 _ROWS_A_BLOCK = 1 << 14
 # The rounding error of running moments, as a share of the mass that they have held.
 _ROUNDING = 1e-13
@@ -119,7 +120,7 @@ class KernelSums:
         spanned = (self.points.high - self.points.low) / width + errors.size + 6
         blocks = max(1, min(_CORES, t.size // 4096))
         cells = min(t.size // blocks + 1, spanned)
-        slots = min(table_slots(cells), _MOST_SLOTS >> (len(sums) - 1).bit_length())
+        slots = table_slots(min(cells, _MOST_POLYNOMIALS / len(sums)) + min(t.size, BATCH))
         work = (4 * t.size + 400 * cells) * len(sums) * (blocks > 1)
         kernel_gaussian.gaussian_sums(
             edges, moments, width, derivatives, errors, t, blocks, slots, sums, error, work=work
