@@ -1,0 +1,152 @@
+"""Data, a model and quantile levels posed as a programme, with what every level shares."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import Design
+from fastnp._core.errors import warn
+from fastnp._core.result import Frozen
+from fastnp._core.sample import Sample
+from fastnp._programs.program import QuantileProgram, Solution
+from fastnp._regression.bases.expansion import Expansion
+from fastnp._regression.bases.series import SeriesExpansion
+from fastnp._regression.model import Model, ProgramParts
+from fastnp._regression.quantile.roots import gram_root, inverse_root
+from fastnp._types import Floats
+
+_CHUNK_VALUES = 1 << 18
+
+
+class Problem(Frozen):
+    """Everything but the strengths that are still to be chosen."""
+
+    sample: Sample
+    model: Model
+    parts: ProgramParts
+
+    def program(
+        self,
+        levels: Floats,
+        strengths: Sequence[float] | Floats,
+        *,
+        noncrossing: bool = False,
+        level_weights: Floats | None = None,
+    ) -> QuantileProgram:
+        """The programme for increasing `levels`, with one strength for each penalty."""
+        parts = self.parts
+        return QuantileProgram(
+            parts.design,
+            np.asarray(self.sample.y),
+            levels,
+            weights=self.sample.weights,
+            intercept=parts.intercept,
+            level=parts.level,
+            quantile_weights=level_weights,
+            penalties=[
+                term._replace(strength=float(strength))
+                for term, strength in zip(parts.penalties, strengths, strict=True)
+            ],
+            shape=parts.shape,
+            ordering=_ordering(self.model.basis) if noncrossing and levels.size > 1 else None,
+        )
+
+    def name_aliased(self, solution: Solution) -> tuple[str, ...]:
+        """Warn of the coefficients that the data cannot tell from the others, and list them."""
+        if not solution.aliased.any():
+            return ()
+        basis = self.model.basis
+        labels = basis.names[-basis.size :]
+        names = tuple(labels[j] for j in np.flatnonzero(solution.aliased[-len(labels) :]))
+        warn(aliased_message(names))
+        return names
+
+    @cached_property
+    def design(self) -> Design:
+        """The working functions at the data."""
+        return self.model.basis.design(self.sample.x)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Weights that sum to the effective size, so that each unit is worth one observation."""
+        given = self.sample.weights
+        if given is None:
+            return np.ones(self.sample.n)
+        if self.sample.weight_type == "frequency":
+            return given
+        return given / self.sample.total_weight * self.sample.effective_size
+
+    @cached_property
+    def weight_unit(self) -> float:
+        """The user's weights over `weights`. Losses and strengths differ by the same factor."""
+        return self.sample.total_weight / self.sample.effective_size
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The variance of each row's weighted term, if that of one observation is 1."""
+        sampled = self.sample.weights is not None and self.sample.weight_type == "sampling"
+        return np.square(self.weights) if sampled else self.weights
+
+    @cached_property
+    def gram(self) -> Floats:
+        """Φ'WΦ."""
+        return self.design.gram(None if self.sample.weights is None else self.weights)
+
+    @cached_property
+    def score_gram(self) -> Floats:
+        """The covariance of Φ'We, for independent e of variance 1."""
+        return self.gram if self.variances is self.weights else self.design.gram(self.variances)
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """B with BB' = (Φ'WΦ)⁻¹."""
+        return inverse_root(gram_root(self.gram))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """φ'(Φ'WΦ)⁻¹φ for each row: one over the number of observations that it draws on."""
+        out = np.empty(self.sample.n)
+        step = max(16, _CHUNK_VALUES // len(self.gram))
+        for start in range(0, out.size, step):
+            rows = self.design.take(slice(start, start + step)).times(self.whitener)
+            np.einsum("ij,ij->i", rows, rows, out=out[start : start + step])
+        return out
+
+    @cached_property
+    def rank(self) -> int:
+        """The rank of the design."""
+        return round(float((self.weights * self.leverage).sum()))
+
+    @cached_property
+    def penalty_rows(self) -> list[Floats]:
+        """The rows of each penalty, on all the working coefficients."""
+        return [block.embedded(len(self.gram)).toarray() for block in self.model.blocks]
+
+
+def aliased_message(names: Sequence[str]) -> str:
+    """What warnings and summaries say of aliased columns."""
+    listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+    return f"aliased with earlier columns, and so given coefficient 0: {listed}"
+
+
+def _ordering(basis: Expansion) -> Any:
+    """Where neighbouring curves are held in order."""
+    if isinstance(basis, SeriesExpansion):
+        return functools.partial(_crossings, basis)
+    rows: scipy.sparse.csr_array | None = basis.order_rows()
+    return "design" if rows is None else rows
+
+
+def _crossings(basis: Expansion, coef: Floats) -> Floats:
+    """The design at each point where a curve dips furthest under the one before it."""
+    found = []
+    for gap in np.diff(coef, axis=0):
+        rows = basis.design(basis.lowest_points(gap)[:, None]).dense()
+        found.append(rows[rows @ gap < 0])
+    return np.concatenate(found)

@@ -1,0 +1,278 @@
+"""Quantile regression: the public function and its result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+import scipy
+
+from fastnp._core.arrays import as_floats
+from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
+from fastnp._core.sample import read_sample
+from fastnp._programs.program import Solution
+from fastnp._programs.quantile import solve
+from fastnp._regression.bases.expansion import Basis
+from fastnp._regression.bases.linear import Linear
+from fastnp._regression.covariance import RootCovariance
+from fastnp._regression.fit import Observed, TestedFit
+from fastnp._regression.model import build_model
+from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
+from fastnp._regression.quantile.problem import Problem, aliased_message
+from fastnp._regression.quantile.resampling import bootstrap_roots
+from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._regression.quantile.strength import choose_strengths
+from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
+
+
+class QuantileRegression(TestedFit):
+    """Conditional quantiles, as `quantile_regression` fits them.
+
+    Attributes
+    ----------
+    quantiles : float or ndarray
+        The levels, as given.
+    loss : float
+        The summed check loss, times `quantile_weights`, over all the curves; without the penalty.
+    losses : float or ndarray
+        Each curve's own summed check loss.
+    duality_gap : float
+        A bound on how far the objective lies above its minimum, relative to its size.
+    aliased : tuple of str
+        The columns that earlier ones make redundant. Their coefficients are 0.
+    """
+
+    quantiles: Any
+    loss: float
+    losses: Any
+    duality_gap: float
+    aliased: tuple[str, ...]
+    _noncrossing: bool
+    _errors_from: str
+    _effective_size: float
+
+    def cdf(self, t: Data, y: Data) -> Any:
+        """The level of `y` among the fitted quantiles at `t`, as on a growth chart.
+
+        It is linear between curves. Beyond the outer two it follows the normal law through them.
+        """
+        levels = np.sort(np.ravel(self.quantiles))
+        if levels.size < 2:
+            raise ValueError("cdf needs at least two curves; fit several quantiles")
+        queries, values = self._read(t), as_floats(y, "y")
+        curves = np.sort(queries.shaped(self._values(queries.points)), axis=-1)
+        if values.shape == (*queries.shape, 1) and len(queries.shape) == 1:
+            values = values[:, 0]
+        try:
+            shape = np.broadcast_shapes(queries.shape, values.shape)
+        except ValueError as error:
+            raise ValueError(
+                f"y has shape {values.shape} but t has {queries.shape} points; "
+                "give one y for each point"
+            ) from error
+        curves = np.broadcast_to(curves, (*shape, levels.size))
+        return _level_among(curves, levels, np.broadcast_to(values, shape))[()]
+
+    def _ordered(self, predictions: Floats) -> Floats:
+        if not self._noncrossing or np.size(self.quantiles) == 1:
+            return predictions
+        return np.sort(predictions, axis=-1)[..., self.quantiles.argsort().argsort()]
+
+    def _curve_labels(self) -> list[str]:
+        return [f"τ={level:g}" for level in np.ravel(self.quantiles)]
+
+    def _title(self) -> str:
+        joint = self._noncrossing and np.size(self.quantiles) > 1
+        return "Quantile regression" + ", non-crossing" * joint
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"quantiles": self.quantiles, "basis": self._basis.label, "coef": self.coef}
+        return facts | ({"strength": self.strength} if np.any(self.strength) else {})
+
+    def _facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {
+            "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles))
+        }
+        if np.any(self.strength):
+            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
+        facts |= {"check loss": self.loss, "duality gap": self.duality_gap}
+        return facts | {"standard errors": self._errors_from}
+
+    def _notes(self) -> list[str]:
+        notes = [f"Note: {aliased_message(self.aliased)}."] if self.aliased else []
+        levels = np.ravel(self.quantiles).tolist() if self._covariances else []
+        return notes + thin_tail_notes(levels, self._effective_size)
+
+
+def quantile_regression(
+    x: Data,
+    y: Data,
+    quantiles: Data = 0.5,
+    *,
+    basis: Basis = Linear(),  # noqa: B008 (it is frozen)
+    penalty: Any = "auto",
+    shape: Any = None,
+    noncrossing: bool = True,
+    quantile_weights: Data = None,
+    covariance: Literal["sandwich", "bootstrap"] | None = "sandwich",
+    clusters: Data = None,
+    n_resamples: int = 200,
+    rng: Seed = None,
+    progress: bool | None = None,
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> QuantileRegression:
+    """Fit conditional quantiles of y, exactly.
+
+    Each curve f minimises ``Σ w ρ(y - f(x)) + strength * P(f)``, where ρ(u) = u(τ - [u < 0]).
+    The optimum is certified by its duality gap. Time is near linear in the rows.
+
+    Parameters
+    ----------
+    x, y : array-like
+        One row for each observation. With `Linear`, x may be a SciPy sparse matrix.
+    quantiles : float or sequence of float
+        Levels τ, strictly between 0 and 1. A sequence gives `coef` of shape (q, p) and
+        predictions of shape (m, q).
+    basis : Linear, BSpline, Fourier, Legendre or Additive
+    penalty : "auto", None, a penalty, or one for each term of `Additive`
+        "auto" is none for `Linear`, total variation for `BSpline` and roughness for a series.
+        A strength may be a number, or the rule "auto", "cv", "gcv" or "sic".
+    shape : {"increasing", "decreasing", "convex", "concave"}, optional
+    noncrossing : bool
+        Whether to fit the curves jointly, each at or above the one before.
+    quantile_weights : sequence of float, optional
+        What each curve's objective counts for in the joint fit.
+    covariance : {"sandwich", "bootstrap", None}
+    clusters : array-like, optional
+        A label for each row. Rows that share one may be dependent.
+    n_resamples, rng, progress
+        The size, seed and progress bar of the bootstrap.
+    weights : array-like, optional
+    weight_type : {"sampling", "frequency"}
+    nan_policy : {"raise", "omit"}
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fit = fnp.quantile_regression([0, 1, 2, 3, 4], [1, 3, 5, 7, 100])
+    >>> fit.coef.round(9)
+    array([1., 2.])
+    """
+    given = _read_levels(quantiles)
+    order = np.argsort(given, axis=None)
+    levels, back = given.ravel()[order], order.argsort().reshape(given.shape)
+    level_weights = _read_level_weights(quantile_weights, given.size)[order]
+    noncrossing = read_flag(noncrossing, "noncrossing")
+    if covariance is not None:
+        read_choice(covariance, "covariance", ("sandwich", "bootstrap"))
+    n_resamples = read_count(n_resamples, "n_resamples", least=2)
+    generator = read_rng(rng) if rng is not None or covariance == "bootstrap" else None
+    sample = read_sample(
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
+        labels={"clusters": clusters}, sparse=True,
+    )  # fmt: skip
+    cluster_count = math.inf if clusters is None else int(sample.labels["clusters"].max()) + 1
+    if cluster_count < 2:
+        raise ValueError("clusters has a single label; give two or more, or leave it out")
+    model = build_model(sample, basis, penalty, shape, quantile=True)
+    if covariance == "bootstrap":
+        refit_values = 3 * n_resamples * levels.size * model.basis.size
+        require_memory(refit_values, "n_resamples", "use fewer")
+
+    problem = Problem(sample, model, model.program_parts(sample.x))
+    strengths = choose_strengths(problem, levels)
+    program = problem.program(
+        levels, strengths, noncrossing=noncrossing, level_weights=level_weights
+    )
+    solution = solve(program)
+    coef = problem.parts.working(solution.coef)
+
+    covariances = None
+    if covariance is not None:
+        resampled = None
+        if covariance == "bootstrap" and generator is not None:
+            resampled = bootstrap_roots(problem, program, solution, n_resamples, generator, progress)
+        covariances = [
+            _covariance(problem, solution, levels[j], j, coef[j], resampled) for j in back.ravel()
+        ]
+    bounded = any(block.bound is not None for block in model.blocks)
+    clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
+    return QuantileRegression(
+        strength=model.reported(solution.strengths[:, back] if bounded else strengths),
+        _basis=model.basis,
+        _coef=coef[back],
+        _covariances=covariances,
+        _residual_df=cluster_count - 1,
+        _observed=Observed.of(sample),
+        quantiles=given.copy() if given.ndim else float(given),
+        loss=float(level_weights @ solution.loss),
+        losses=solution.loss[back],
+        duality_gap=float(solution.gap),
+        aliased=problem.name_aliased(solution),
+        _noncrossing=noncrossing,
+        _errors_from=f"{covariance or 'none'}{clustered}",
+        _effective_size=sample.effective_size,
+    )
+
+
+def _read_levels(quantiles: Data) -> Floats:
+    levels = as_floats(quantiles, "quantiles")
+    if levels.ndim > 1 or levels.size == 0:
+        raise ValueError(f"quantiles must be a number or a flat sequence; got shape {levels.shape}")
+    if not ((levels > 0) & (levels < 1)).all():
+        raise ValueError("quantiles must lie strictly between 0 and 1; divide percentages by 100")
+    if len(set(levels.ravel().tolist())) < levels.size:
+        raise ValueError("quantiles repeats a level; give each once")
+    return levels
+
+
+def _read_level_weights(quantile_weights: Data, count: int) -> Floats:
+    if quantile_weights is None:
+        return np.ones(count)
+    weights = as_floats(quantile_weights, "quantile_weights")
+    if weights.ndim > 1 or weights.size != count or not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError(
+            f"quantile_weights must hold {count} positive number(s), one for each quantile"
+        )
+    return weights.ravel()
+
+
+def _covariance(
+    problem: Problem,
+    solution: Solution,
+    level: float,
+    curve: int,
+    coef: Floats,
+    resampled: Floats | None,
+) -> RootCovariance:
+    """The sandwich, or the bootstrap's variance in place of the sandwich's."""
+    if resampled is not None and not problem.model.blocks:
+        return RootCovariance(1.0, resampled[curve])
+    noise = read_noise(problem, level, coef)
+    if not noise.unit:  # an exact fit, which says nothing if any y would have had one
+        known = problem.sample.effective_size > problem.rank
+        return RootCovariance(1.0, np.full((coef.size, 1), 0.0 if known else np.nan))
+    variance, bias = LocalLoss(problem, level, noise).covariance_roots(
+        coef, solution.strengths[:, curve], solution.aliased
+    )
+    if resampled is not None:
+        variance = resampled[curve] / noise.unit
+    return RootCovariance(noise.unit, np.hstack([variance, bias]))
+
+
+def _level_among(curves: Floats, levels: Floats, y: Floats) -> Floats:
+    """Interpolate `levels` at y, along the sorted last axis of `curves`."""
+    passed = (curves <= y[..., None]).sum(axis=-1)
+    above = passed.clip(1, levels.size - 1)
+    low, high = (np.take_along_axis(curves, j[..., None], -1)[..., 0] for j in (above - 1, above))
+    first, last = curves[..., 0], curves[..., -1]
+    first_score, last_score = scipy.special.ndtri(levels[[0, -1]])
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        inside = levels[above - 1] + (y - low) / (high - low) * np.diff(levels)[above - 1]
+        share = (y - first) / (last - first)
+        beyond = scipy.special.ndtr(first_score + share * (last_score - first_score))
+    found = np.where((passed == 0) | (passed == levels.size), beyond, inside)
+    return np.where(y == last, levels[-1], found)

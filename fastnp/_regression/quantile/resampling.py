@@ -1,0 +1,45 @@
+"""The covariance of a quantile fit over random re-weightings of its rows or clusters."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastnp._core.progress import progress_bar
+from fastnp._core.sample import Sample
+from fastnp._programs.program import QuantileProgram, Solution
+from fastnp._programs.quantile import solve_reweighted
+from fastnp._regression.quantile.problem import Problem
+from fastnp._types import Floats
+
+
+def bootstrap_roots(
+    problem: Problem,
+    program: QuantileProgram,
+    solution: Solution,
+    n_resamples: int,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> Floats:
+    """For each curve, F (p, n_resamples) with FF' the covariance of its working coefficients."""
+    weights = (_random_weights(problem.sample, rng) for _ in range(n_resamples))
+    refits = np.empty((n_resamples, *solution.coef.shape))
+    with progress_bar(n_resamples, progress, "fits") as advance:
+        for index, coef in enumerate(solve_reweighted(program, solution, weights)):
+            refits[index] = coef - solution.coef
+            advance(1)
+    refits = (refits - refits.mean(axis=0)) / math.sqrt(n_resamples - 1)
+    return np.array([problem.parts.working(curve).T for curve in refits.swapaxes(0, 1)])
+
+
+def _random_weights(sample: Sample, rng: np.random.Generator) -> Floats:
+    """Exponential multipliers have a resample's mean and variance, but never lose a rare level."""
+    clusters = sample.labels.get("clusters")
+    if clusters is not None:
+        multipliers = rng.standard_exponential(clusters.max() + 1)[clusters]
+    elif sample.weights is not None and sample.weight_type == "frequency":
+        return rng.standard_gamma(sample.weights)  # the sum of a multiplier for each repeat
+    else:
+        multipliers = rng.standard_exponential(sample.n)
+    return multipliers if sample.weights is None else multipliers * sample.weights
