@@ -194,7 +194,9 @@ def quantile_regression(
     if covariance is not None:
         resampled = None
         if covariance == "bootstrap" and generator is not None:
-            resampled = bootstrap_roots(problem, program, solution, n_resamples, generator, progress)
+            resampled = bootstrap_roots(
+                problem, program, solution, n_resamples, generator, progress
+            )
         covariances = [
             _covariance(problem, solution, levels[j], j, coef[j], resampled) for j in back.ravel()
         ]

@@ -101,7 +101,9 @@ class LocalLoss(Frozen):
         self, coef: Floats, strengths: Floats, aliased: Bools
     ) -> tuple[Floats, Floats]:
         """Roots of the variance A⁻¹JA⁻¹ and of the allowance for bias, cA⁻¹PA⁻¹."""
-        stiff = [rows[:, ~aliased] for rows in self.penalty_roots(coef, strengths, self.temperature)]
+        stiff = [
+            rows[:, ~aliased] for rows in self.penalty_roots(coef, strengths, self.temperature)
+        ]
         bread = np.zeros((aliased.size, np.count_nonzero(~aliased)))
         if bread.size:
             bread[~aliased] = inverse_root(self.curvature_root[:, ~aliased], *stiff)

@@ -84,7 +84,9 @@ class _Search:
             new if new.noise.unit else old for new, old in zip(fresh, self.losses, strict=True)
         ]
 
-    def fit(self, strengths: Floats, fold: int | None = None, kept: Floats | None = None) -> Solution:
+    def fit(
+        self, strengths: Floats, fold: int | None = None, kept: Floats | None = None
+    ) -> Solution:
         program = self.problem.program(self.levels, strengths)
         if kept is not None:
             given = program.weights
