@@ -7,6 +7,7 @@ from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
+from fastnp._regression.quantile.regression import QuantileRegression, quantile_regression
 
 __all__ = [
     "KDE",
@@ -18,8 +19,10 @@ __all__ = [
     "Legendre",
     "Linear",
     "Quadratic",
+    "QuantileRegression",
     "Ridge",
     "Roughness",
     "TotalVariation",
     "kde",
+    "quantile_regression",
 ]
