@@ -119,16 +119,6 @@ def add_to(builder: Any, pointers: Any, lanes: Any) -> None:
     store(builder, pointers, [builder.fadd(*pair, flags=_MAY_FUSE) for pair in pairs])
 
 
-@_instruction(types.none)
-def prefetch(builder: Any, pointers: Any) -> None:
-    """`prefetch(array, start)`: start to bring those values into the cache."""
-    byte_pointer = ir.IntType(8).as_pointer()
-    kind = ir.FunctionType(ir.VoidType(), [byte_pointer, _INDEX, _INDEX, _INDEX])
-    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for pointer in pointers[::2]:  # a cache line apart
-        builder.call(hint, [builder.bitcast(pointer, byte_pointer), *map(_INDEX, (0, 3, 1))])
-
-
 @_instruction(_lanes)
 def powers(builder: Any, first: Any, ratio: Any) -> Any:
     """`powers(first, ratio)`: first·ratio^k in lane k, for two floats."""
@@ -146,23 +136,6 @@ def total(builder: Any, lanes: Any) -> Any:
     four = builder.fadd(builder.fadd(lanes[0], lanes[1]), lanes[2])
     two = builder.fadd(_pick(builder, four, four, [0, 1]), _pick(builder, four, four, [2, 3]))
     return builder.fadd(*(builder.extract_element(two, _INDEX(lane)) for lane in (0, 1)))
-
-
-@_instruction(_lanes)
-def magnitude(builder: Any, lanes: Any) -> Any:
-    """`magnitude(lanes)`: their absolute values."""
-    kind = ir.FunctionType(_FOUR, [_FOUR])
-    absolute = cgutils.get_or_insert_function(builder.module, kind, "llvm.fabs.v4f64")
-    return [builder.call(absolute, [part]) for part in lanes]
-
-
-@_instruction(_lanes)
-def if_negative(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:
-    """`if_negative(test, then, otherwise)`: a choice in each lane."""
-    return [
-        builder.select(builder.fcmp_ordered("<", part, _FOUR(None)), *choices)
-        for part, *choices in zip(test, then, otherwise, strict=True)
-    ]
 
 
 def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._loops.kernel_cells import hash_moments, merge_cells, sorted_moments
-from fastnp._loops.kernel_compact import BLOCK
 from fastnp._loops.kernel_tree import LEAF, fill_level
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort, sort_with
@@ -40,21 +39,17 @@ class Cells(NamedTuple):
 class Sorted(NamedTuple):
     """The distinct values of x in order, with the values of tied rows added up."""
 
-    size: int
-    # Both are padded, with infinity and with zeros, to whole blocks and one more.
-    padded_x: Floats
-    padded_values: Floats  # (vector, position); one block of ones stands for all ones
+    x: Floats
+    values: Floats  # (vector, position), with no columns if every value is 1
 
     @property
-    def x(self) -> Floats:
-        """The distinct values."""
-        return self.padded_x[: self.size]
+    def size(self) -> int:
+        """The number of distinct values."""
+        return self.x.size
 
     def vectors(self) -> Floats:
         """The values at each distinct x, one vector to a row."""
-        if self.padded_values.shape[1] < self.padded_x.size:
-            return np.ones((len(self.padded_values), self.size))
-        return np.ascontiguousarray(self.padded_values[:, : self.size])
+        return self.values if self.values.size else np.ones((len(self.values), self.size))
 
 
 class Tree(NamedTuple):
@@ -100,14 +95,9 @@ class Points:
             counts = np.diff(starts, append=x.size).astype(np.float64)
             vectors = [counts if v is None else np.add.reduceat(v, starts) for v in vectors]
             x = x[starts]
-        padded_x = np.empty((-(-x.size // BLOCK) + 1) * BLOCK)
-        padded_x[: x.size], padded_x[x.size :] = x, np.inf
         if all(vector is None for vector in vectors):
-            return Sorted(x.size, padded_x, np.ones((len(vectors), BLOCK)))
-        padded_values = np.zeros((len(vectors), padded_x.size))
-        for row, vector in zip(padded_values, vectors, strict=True):
-            row[: x.size] = 1.0 if vector is None else vector
-        return Sorted(x.size, padded_x, padded_values)
+            return Sorted(x, np.empty((len(vectors), 0)))
+        return Sorted(x, np.array([np.ones(x.size) if v is None else v for v in vectors]))
 
     def cells(self, width: float) -> Cells:
         """The moments of cells whose `width` is a power of two."""

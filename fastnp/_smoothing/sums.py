@@ -18,7 +18,7 @@ from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
 from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
-from fastnp._loops.search import search_table
+from fastnp._loops.sort import sort_with
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats
@@ -29,9 +29,11 @@ TRUSTED = 1e-7
 _CORES = os.cpu_count() or 1
 # The most polynomials of cells that a thread remembers.
 _MOST_POLYNOMIALS = 100_000
-_ROWS_A_BLOCK = 1 << 14
+_WORK_A_TASK = 100_000
+# About how many windows of a compact kernel it takes to cover the data.
+_WINDOWS = 16
 # The rounding error of running moments, as a share of the mass that they have held.
-_ROUNDING = 1e-13
+_ROUNDING = 1e-14
 _NO_ERRORS = np.empty(0)
 
 
@@ -56,7 +58,6 @@ class KernelSums:
         self.points, self.kernel, self.derivative = points, kernel, derivative
         self.radius = kernel.scale * float(bandwidth)
         self._derivatives: dict[int, tuple[Floats, Floats]] = {}
-        self._tables: dict[int, tuple[Floats, Floats, Floats]] = {}
 
     def at(self, t: Floats, power: int = 0) -> Floats:
         """The sums, right to about 1e-12 of what the points near each query could add up to."""
@@ -127,47 +128,22 @@ class KernelSums:
         )
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
-        if power not in self._tables:
-            self._tables[power] = self._compact_table(power)
-        _, x, values = self.points.sorted
-        breaks = len(_transforms(self.kernel, self.derivative, power)) + 1
+        order = np.arange(t.size)
+        if not (finite := np.isfinite(t)).all():
+            sums[:], error[:] = np.where(np.isnan(t), np.nan, 0.0), 0.0
+            t, order = t[finite], order[finite]
+        if not (t[1:] >= t[:-1]).all():
+            t, order = sort_with(t, order)
+        x, values = self.points.sorted
+        transforms, span, rounding = _transforms(self.kernel, self.derivative, power)
+        work = (40 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
+        # Every task starts by summing a whole window, so there are few.
+        tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
         kernel_compact.compact_sums(
-            *(x, values, self.radius, self._profile, breaks, *self._tables[power]),
-            *(t, sums, error),
-            work=30 * sums.size,
+            *(x, values, self.radius, transforms, span, rounding),
+            *(t, order, tasks, sums, error),
+            work=work * (tasks > 1),
         )
-
-    def _compact_table(self, power: int) -> tuple[Floats, Floats, Floats]:
-        size, x, values = self.points.sorted
-        transforms = _transforms(self.kernel, self.derivative, power)
-        pieces, _, coefficients, _ = transforms.shape
-        crossings = _crossings(x[:size], self.radius, pieces)
-        events = np.sort(np.append(crossings, np.inf))
-        # The spare row lets a vector be read from the start of any other.
-        row = kernel_compact.row_size(pieces + 1, len(values) * (power + 1), coefficients)
-        table = np.empty((events.size + 1 + LANES // row + 1, row))
-        # High powers magnify the rounding of points that have left the window, so keep them near.
-        span = 1.0 if coefficients <= LANES else 0.5
-        rounding = _ROUNDING * float(np.abs(transforms[0, 0, :, 0]).sum())
-        blocks = min(8, 1 << (events.size // _ROWS_A_BLOCK).bit_length())
-        kernel_compact.fill_table(
-            *(x, values, self.radius, crossings, events, transforms, span, rounding, blocks, table),
-            work=10 * size * (blocks > 1),
-        )
-        return events, search_table(events, 2 * events.size), table
-
-
-def _crossings(x: Floats, radius: float, pieces: int) -> Floats:
-    """For each break of the kernel, the t at which it passes from each block to the next."""
-    block = kernel_compact.BLOCK
-    lasts, firsts = x[block - 1 : -1 : block], x[block::block]
-    breaks = np.array([[-radius], [0.0], [radius]])[:: 3 - pieces]
-    with np.errstate(over="ignore"):
-        crossings = (lasts / 2 + firsts / 2) - breaks
-        # Midway is safe from rounding, unless the two points are neighbouring floats.
-        early = lasts - crossings >= breaks
-    crossings[early] = np.nextafter(crossings[early], np.inf)
-    return crossings
 
 
 @functools.cache
@@ -183,19 +159,22 @@ def _profile(kernel: Kernel, derivative: int) -> Profile:
 
 
 @functools.cache
-def _transforms(kernel: Kernel, derivative: int, power: int) -> Floats:
-    """At [piece, a, k, j], the coefficient of s^k·g^j in u^a·K where z is middle + s - g."""
-    polynomial = np.polynomial.Polynomial
-    left = polynomial(_profile(kernel, derivative).polynomial)
-    middles = (0.0,) if kernel.inner % 2 == 0 and derivative >= 0 else (-0.5, 0.5)
+def _transforms(kernel: Kernel, derivative: int, power: int) -> tuple[Floats, float, float]:
+    """The `transforms`, `span` and `rounding` with which the sweep sums u^a·K, where z = s - g."""
+    left = np.polynomial.Polynomial(_profile(kernel, derivative).polynomial)
+    z = np.polynomial.Polynomial([0.0, 1.0])
+    pieces = [left(1 + z)]
+    if kernel.inner % 2 or derivative < 0:
+        pieces.append((-1) ** derivative * left(1 - z))
     size = len(left) + power
-    transforms = np.zeros((len(middles), power + 1, size, -(-size // LANES) * LANES))
-    for piece, middle in enumerate(middles):
-        z = polynomial([middle, 1.0])
-        shape = (-1) ** derivative * left(1 - z) if middle > 0 else left(1 + z)
+    transforms = np.zeros((len(pieces), power + 1, size, -(-size // LANES) * LANES))
+    for piece, shape in enumerate(pieces):
         for a in range(power + 1):
             for degree, coefficient in enumerate((shape * (kernel.scale * z) ** a).coef):
                 for j in range(degree + 1):
                     weight = (-1) ** j * math.comb(degree, j)
-                    transforms[piece, a, degree - j, j] = weight * coefficient
-    return transforms
+                    transforms[piece, a, j, degree - j] = weight * coefficient
+    # High powers magnify the rounding of points that have left the window, so keep those near.
+    span = 1.0 if size <= LANES else 0.5
+    magnified = np.polynomial.Polynomial(np.abs(pieces[0].coef))(1 + span)
+    return transforms, span, _ROUNDING * float(magnified)
