@@ -125,9 +125,8 @@ class Loop:
         )(clone)
         with contextlib.suppress(RuntimeError):  # no writable cache folder
             build.enable_caching()
-        build.compile(signature)
-        build.disable_compile()
-        return build
+        # The entry point, since the dispatcher cannot match a tuple's arrays to read-only ones.
+        return build.compile(signature)
 
 
 def _kind(argument: Any) -> object:
