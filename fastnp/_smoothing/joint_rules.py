@@ -1,0 +1,128 @@
+"""Rules that choose one bandwidth for each column of a density's data."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+
+from fastnp._core.columns import Columns
+from fastnp._core.sample import Sample
+from fastnp._core.spread import NORMAL_IQR, quantiles, standard_deviation
+from fastnp._smoothing.bandwidth import checked_bandwidth
+from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
+from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.rules import rule_bandwidth
+from fastnp._smoothing.search import resolution
+from fastnp._smoothing.tree import PointTree, pair_work
+from fastnp._types import Floats
+
+# Values are clipped at this many robust scales before their correlations are taken.
+_CLIP = 4.0
+# Collinear columns have no density, so correlations count only up to about 0.999.
+_LEAST_EIGENVALUE = 1e-3
+# Cross-validation stays within this factor of the plug-in bandwidths.
+_SEARCH_SPAN = 20.0
+# A leave-one-out sum under this share of the row's own term is rounding.
+_ROUNDING = 1e-12
+# The most nats that an isolated row can cost the likelihood, beyond being its own neighbour.
+_MOST_SURPRISE = 20.0
+
+
+def column_bandwidths(sample: Sample, rule: str) -> Floats:
+    """The standard deviations that one of `RULES` gives, for any number of columns."""
+    width, size = sample.columns.width, sample.effective_size
+    if width == 1:
+        return np.array([rule_bandwidth(sample, rule)])
+    if (sample.low == sample.high).any():
+        label = sample.columns.labels[int((sample.low == sample.high).argmax())]
+        raise ValueError(
+            f"column {label!r} of x has only one distinct value, so bandwidth={rule!r} has no "
+            "spread to go by; drop the column, or give bandwidth as numbers"
+        )
+    columns = [column_of(sample, column) for column in range(width)]
+    marginal = "sj" if rule in ("auto", "lscv", "mlcv") else rule
+    bandwidths = np.array([rule_bandwidth(column, marginal) for column in columns])
+    bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
+    if marginal != rule:
+        # A column alone shows several modes, but not a narrow ridge; correlations show the ridge.
+        bandwidths = np.minimum(bandwidths, _allowing_for_correlation(columns))
+    if rule in ("lscv", "mlcv"):
+        bandwidths = _cross_validate(sample, columns, rule, bandwidths)
+    return np.array([checked_bandwidth(value) for value in bandwidths])
+
+
+def column_of(sample: Sample, column: int) -> Sample:
+    """One column, as a sample of its own."""
+    part = slice(column, column + 1)
+    x = np.ascontiguousarray(sample.x[:, part])
+    return dataclasses.replace(
+        sample, x=x, low=sample.low[part], high=sample.high[part], columns=Columns(1)
+    )
+
+
+def _normal_reference(size: float, eigenvalues: Floats) -> float:
+    """The best bandwidth, in standard deviations, for normal data with these correlations."""
+    width, precisions = eigenvalues.size, 1 / eigenvalues
+    curvature = 2 * np.square(precisions).sum() + precisions.sum() ** 2
+    log_power = math.log(4 * width / size / curvature) + np.log(eigenvalues).sum() / 2
+    return math.exp(log_power / (width + 4))
+
+
+def _allowing_for_correlation(columns: list[Sample]) -> Floats:
+    weights, size = columns[0].weights, columns[0].effective_size
+    scores, scales = np.empty((len(columns), columns[0].n)), np.empty(len(columns))
+    for place, column in enumerate(columns):
+        lower, median, upper = quantiles(column.values, (0.25, 0.5, 0.75), weights, size)
+        deviation = standard_deviation(column)
+        scales[place] = scale = min(deviation, (upper - lower) / NORMAL_IQR) or deviation
+        row = np.clip(column.values, median - _CLIP * scale, median + _CLIP * scale)
+        row -= median
+        row /= scale
+        np.subtract(row, np.average(row, weights=weights), out=scores[place])
+    weighted = scores if weights is None else scores * (weights / weights.max())
+    covariance = np.einsum("ji,ki->jk", weighted, scores)
+    deviations = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    eigenvalues = np.linalg.eigvalsh(covariance / deviations / deviations[:, None])
+    return scales * _normal_reference(size, np.maximum(eigenvalues, _LEAST_EIGENVALUE + 1 / size))
+
+
+def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Floats) -> Floats:
+    x, width = sample.x, len(columns)
+    weights = np.ones(sample.n) if sample.weights is None else sample.weights
+    own = np.ones(sample.n) if sample.weight_type == "frequency" else weights
+    counts, rows = weights / own, affordable_rows(width, 2 * pair_work(width, 1))
+    shrinkage = min(rows / counts.sum(), 1.0) ** (1 / (width + 4))
+    if shrinkage < 1:
+        order = np.lexsort(x.T)
+        chosen, repeats = evenly_drawn(counts[order], rows)
+        x, own = x[order[chosen]], own[order[chosen]]
+        weights = repeats * own
+    weights, own = weights / weights.sum(), own / weights.sum()
+    start = guess / shrinkage
+    tree = PointTree(x, weights, start)
+    values = tree.arrange(weights)
+
+    def sums(bandwidths: Floats) -> Floats:
+        relative, levels = tree.sums(GAUSSIAN, bandwidths, values, x)
+        return relative[:, 0, 0] * np.exp(levels)
+
+    def score(bandwidths: Floats) -> float:
+        log_volume = np.log(bandwidths / start).sum()
+        others = sums(bandwidths) - own
+        others = np.where(others > _ROUNDING * own, others, 0.0) / np.maximum(1 - own, _ROUNDING)
+        if rule == "lscv":
+            square = sums(math.sqrt(2) * bandwidths) * 2 ** (-width / 2)
+            return float((weights * (square - 2 * others)).sum() * np.exp(-log_volume))
+        with np.errstate(divide="ignore"):
+            logs = np.maximum(np.log(others) - log_volume, -math.log(rows) - _MOST_SURPRISE)
+        return -float((weights * logs).sum())
+
+    repeated = counts.sum() > sample.n
+    floor = np.array([resolution(Points.of(column), repeated) / 2 for column in columns])
+    low, high = np.maximum(start / _SEARCH_SPAN, floor), np.maximum(start * _SEARCH_SPAN, floor)
+    return np.maximum(
+        shrinkage * search_bandwidths(score, np.maximum(start, low), low, high), floor
+    )

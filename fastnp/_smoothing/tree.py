@@ -1,0 +1,151 @@
+"""Exact kernel sums in several dimensions, over a tree of boxes that skips what cannot matter.
+
+The tree adapts to the data, so outliers and clusters cost no memory, and it serves any bandwidth.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._core.progress import batches
+from fastnp._loops.tree_search import LEAF, Boxes, Window
+from fastnp._loops.tree_sums import Terms, tree_sums
+from fastnp._smoothing.kernels import Kernel
+from fastnp._types import Floats, Ints
+
+# All the Gaussian terms left out of a sum add up to less than exp(-this) of it: 4e-11.
+_NEGLECTED = 24.0
+# Queries further away than this many bandwidths are moved in, so that their slopes stay finite.
+_FARTHEST = 1e300
+_ROWS_FOR_EXTENTS = 256
+_NO_MIRRORS = np.empty((0, 4))
+
+
+class Monomials(NamedTuple):
+    """Products of powers of the columns, the constant first."""
+
+    exponents: Ints  # (monomial, column)
+    recipe: Ints  # each is an earlier one times a column
+
+    @classmethod
+    def of(cls, exponents: Ints) -> Monomials:
+        """`exponents` are in order of degree, and hold every divisor of each monomial."""
+        places = {tuple(row): place for place, row in enumerate(exponents.tolist())}
+        columns = exponents.argmax(axis=1)
+        parents = np.maximum(exponents - np.eye(exponents.shape[1], dtype=np.int64)[columns], 0)
+        recipe = np.column_stack([[places[tuple(row)] for row in parents.tolist()], columns])
+        return cls(exponents, recipe)
+
+
+class PointTree:
+    """Rows of `x` in leaves of neighbours. `scales` are roughly the bandwidths to be used."""
+
+    def __init__(self, x: Floats, weights: Floats | None, scales: Floats) -> None:
+        # Powers of two change no digit, and keep squares clear of overflow in any units.
+        self.units = np.ldexp(1.0, np.frexp(scales)[1] - 1)
+        with np.errstate(over="ignore"):
+            columns = np.ascontiguousarray(x.T) / self.units[:, None]
+        if not np.abs(columns).max() < _FARTHEST:
+            raise ValueError("bandwidth is too small beside the values of x; increase it")
+        self.order = _leaf_order(columns)
+        padded = np.pad(self.order, (0, -len(x) % LEAF), mode="edge")
+        self.boxes = _boxes(columns.take(padded, axis=1).reshape(len(columns), -1, LEAF))
+        lightest = 1.0 if weights is None else float(weights.min())
+        total = len(x) if weights is None else float(weights.sum())
+        self._margin = _NEGLECTED + math.log(total) - math.log(lightest)
+
+    def arrange(self, *vectors: Floats | None) -> Floats:
+        """Values for each row, or `None` for ones, in the layout that `sums` takes."""
+        values = np.zeros((len(vectors), len(self.boxes.points) * LEAF))
+        for row, vector in zip(values, vectors, strict=True):
+            row[: self.order.size] = 1.0 if vector is None else vector[self.order]
+        return values.reshape(len(vectors), -1, LEAF)
+
+    def window(self, kernel: Kernel, bandwidths: Floats, degree: int = 0) -> Window:
+        """The kernel in the tree's units, reaching far enough for polynomials of `degree`."""
+        widths = kernel.scale * bandwidths / self.units
+        return Window(widths, kernel.inner, kernel.outer, self._margin + 2 * degree)
+
+    def locate(self, t: Floats) -> Floats:
+        """Finite queries in the tree's units."""
+        with np.errstate(over="ignore"):
+            return np.clip(t / self.units, -_FARTHEST, _FARTHEST)
+
+    def sums(
+        self,
+        kernel: Kernel,
+        bandwidths: Floats,
+        values: Floats,
+        t: Floats,
+        *,
+        monomials: Monomials | None = None,
+        mirrors: Floats = _NO_MIRRORS,
+        squared: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Sums of v·u^a·K(u) as (query, vector, monomial), with u = (x - t) / bandwidths.
+
+        Here K(0) is 1, and K is divided by the exponential of the second result, which has a
+        value for each query. `mirrors` are as in `Terms`, in the units of x.
+        """
+        recipe = np.zeros((1, 2), dtype=np.int64) if monomials is None else monomials.recipe
+        degree = 0 if monomials is None else int(monomials.exponents[-1].sum())
+        window, queries = self.window(kernel, bandwidths, degree), self.locate(t)
+        mirrors = mirrors.copy()
+        mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
+        terms = Terms(values, recipe, mirrors, squared)
+        sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
+        work = self.order.size * pair_work(t.shape[1], len(values) * len(recipe) + 5 * len(mirrors))
+        for start, stop in batches(len(t), work, least=2):
+            parts = (array[start:stop] for array in (queries, sums, levels))
+            tree_sums(self.boxes, window, terms, *parts, work=work * (stop - start))
+        if monomials is not None:
+            sums *= np.prod((self.units / bandwidths) ** monomials.exponents, axis=1)
+        return sums, levels
+
+
+def pair_work(width: int, sums: int) -> float:
+    """Rough nanoseconds that one point costs one query."""
+    return 0.8 + 0.15 * (width + sums)
+
+
+def _leaf_order(columns: Floats) -> Ints:
+    """Sort into slabs by one column, each slab by the next, and so on down to leaves."""
+    size = columns.shape[1]
+    depth = ((size - 1) // LEAF).bit_length()
+    order = np.arange(size)
+    for column, halvings in zip(columns, _halvings(columns, depth), strict=True):
+        if halvings:
+            slab = min(LEAF << depth, size)
+            keys = np.append(column[order], np.full(-size % slab, np.inf)).reshape(-1, slab)
+            places = keys.argsort(axis=1) + slab * np.arange(len(keys))[:, None]
+            order = order[places.reshape(-1)[:size]]
+            depth -= halvings
+    return order
+
+
+def _halvings(columns: Floats, depth: int) -> Sequence[int]:
+    """How often to halve each column, so that leaves are about as wide in each."""
+    some = np.sort(columns[:, :: columns.shape[1] // _ROWS_FOR_EXTENTS + 1])
+    trim = some.shape[1] // 20
+    extents, counts = some[:, -1 - trim] - some[:, trim], [0] * len(columns)
+    for _ in range(depth):
+        widest = int(extents.argmax())
+        extents[widest] /= 2
+        counts[widest] += 1
+    return counts
+
+
+def _boxes(points: Floats) -> Boxes:
+    width, leaves, _ = points.shape
+    first = 1 << (leaves - 1).bit_length()
+    low, high = np.full((2 * first, width), np.inf), np.full((2 * first, width), -np.inf)
+    for ends, extreme in ((low, np.minimum), (high, np.maximum)):
+        ends[first : first + leaves] = extreme.reduce(points, axis=2).T
+        for level in reversed(range(first.bit_length() - 1)):
+            children = ends[2 << level : 4 << level]
+            ends[1 << level : 2 << level] = extreme(children[::2], children[1::2])
+    return Boxes(np.ascontiguousarray(points.transpose(1, 0, 2)), low, high)
