@@ -1,0 +1,332 @@
+"""`kernel_regression` and its result."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from fastnp._core.columns import Columns, Queries
+from fastnp._core.errors import warn
+from fastnp._core.intervals import Interval
+from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
+from fastnp._core.result import Result
+from fastnp._core.sample import Sample, read_sample
+from fastnp._regression.kernel.bands import band_degree, band_multiples
+from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.plot import plot_fit
+from fastnp._regression.kernel.selection import select_bandwidths
+from fastnp._regression.kernel.smoother import LeftOut, Smoother
+from fastnp._smoothing.bandwidth import RULES, read_bandwidth
+from fastnp._smoothing.joint_rules import column_bandwidths
+from fastnp._smoothing.kernels import read_kernel
+from fastnp._smoothing.metric import Metric, middle_of
+from fastnp._types import Bools, Data, Floats, NanPolicy, WeightType
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Beyond this, y is rescaled first, so that its differences and sums cannot overflow.
+_LARGEST_Y = 1e100
+_QUERIES_FOR_SIZE = 8
+
+
+class KernelRegression(Result):
+    """A local polynomial fit, from `kernel_regression`.
+
+    Attributes
+    ----------
+    bandwidth : float or ndarray
+        The kernel's standard deviation, one for each column, or its covariance matrix.
+    degree : int
+    kernel : str
+    """
+
+    bandwidth: Any
+    degree: int
+    kernel: str
+    _smoother: Smoother
+    _metric: Metric
+    _level: float  # y is (the smoother's y + _level) × _unit
+    _unit: float
+    _x: Floats
+    _kept: Bools | None
+    _columns: Columns
+    _y_label: str
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom: the trace of the matrix that takes y to the fitted values."""
+        return self._left_out.df
+
+    def predict(self, t: Data, *, derivative: int = 0) -> Any:
+        """The fit at `t`, or the local polynomial's first or second derivative there.
+
+        With several columns, the first derivative is the gradient and the second the Hessian,
+        along one or two last axes. An empty window gives NaN, with a warning.
+        """
+        derivative = read_count(derivative, "derivative", least=0)
+        if derivative > self.degree:
+            raise ValueError(
+                f"derivative must be at most the fit's degree, {self.degree}; got {derivative}. "
+                "Fit with a higher degree, of at most 2"
+            )
+        queries, points = self._read(t)
+        with np.errstate(over="ignore"):
+            if derivative:
+                values = self._derivatives(points, derivative) * self._unit
+            else:
+                values = (self._smoother.fit(points) + self._level) * self._unit
+        self._warn_if_unknown(points, values)
+        return queries.shaped(values)
+
+    def smoother_weights(self, t: Data) -> scipy.sparse.csr_array:
+        """The matrix that takes y to `predict(t)`: a row for each query, a column for each y.
+
+        Rows of the data that were dropped keep their columns, empty. Gaussian weights that add up
+        to less than 1e-10 are left out. A query whose prediction is NaN has a row with one NaN.
+        """
+        points = self._read(t)[1]
+        finite = np.flatnonzero(np.isfinite(points).all(axis=1))
+        groups = self._smoother.data.groups
+        given = np.arange(len(self._x)) if self._kept is None else np.flatnonzero(self._kept)
+        shape = (len(points), len(self._x if self._kept is None else self._kept))
+        shares = groups.weights / groups.totals[groups.labels]
+        members = scipy.sparse.csr_array(
+            (shares, (groups.labels, given[groups.order])), shape=(groups.totals.size, shape[1])
+        )
+
+        def rows(chosen: Any) -> scipy.sparse.csr_array:
+            parts = [part @ members for _, part, _ in self._smoother.grouped.rows(points[chosen])]
+            return scipy.sparse.vstack([members[:0], *parts], format="csr")
+
+        if finite.size > _QUERIES_FOR_SIZE:
+            some = rows(finite[:: finite.size // _QUERIES_FOR_SIZE])
+            values = 4 * some.nnz / some.shape[0] * finite.size
+            require_memory(values, "t", "ask for the smoother's weights at fewer points")
+        known = rows(finite)
+        counts = np.zeros(len(points), dtype=np.int64)
+        counts[finite] = np.diff(known.indptr)
+        self._warn_if_unknown(points, np.where(counts, 0.0, np.nan))
+        gaps = np.cumsum(counts)[counts == 0]
+        entries, columns = np.insert(known.data, gaps, np.nan), np.insert(known.indices, gaps, 0)
+        ends = np.append(0, np.cumsum(np.maximum(counts, 1)))
+        matrix = scipy.sparse.csr_array((entries, columns, ends), shape=shape)
+        matrix.sort_indices()
+        return matrix
+
+    def standard_error(self, t: Data) -> Any:
+        """The standard error of `predict(t)`, allowing each observation its own variance.
+
+        It is the root of Σ lᵢ(t)² eᵢ², with smoother weights l and leave-one-out residuals e.
+        """
+        queries, points = self._read(t)
+        _, errors, _ = self._with_errors(self._smoother, points)
+        self._warn_if_unknown(points, errors)
+        return queries.shaped(errors)
+
+    def confidence_band(
+        self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
+    ) -> Interval:
+        """A band for the true curve, corrected for smoothing bias.
+
+        It surrounds the fit of the next even degree at the same bandwidth, and has that fit's
+        standard error, so it is not centred on `predict`. A simultaneous band holds over the
+        whole range of the data, by the tube formula.
+        """
+        read_fraction(confidence_level, "confidence_level")
+        read_flag(simultaneous, "simultaneous")
+        queries, points = self._read(t)
+        band = self._band(points, confidence_level, simultaneous)
+        self._warn_if_unknown(points, band.low)
+        return Interval(queries.shaped(band.low), queries.shaped(band.high))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the data, the fit and its band; for two columns, the fit's contours.
+
+        With more columns, it draws y against the fitted values.
+        """
+        y = (self._smoother.data.y + self._level) * self._unit
+
+        def curve(t: Floats) -> Floats:
+            return (self._smoother.fit(self._metric.coordinates(t)) + self._level) * self._unit
+
+        def band(t: Floats) -> Interval:
+            return self._band(self._metric.coordinates(t), 0.95, simultaneous=False)
+
+        return plot_fit(ax, self._x, y, (*self._columns.labels, self._y_label), curve, band)
+
+    def _describe(self) -> dict[str, Any]:
+        names = ("bandwidth", "degree", "kernel")
+        return {"n": len(self._x)} | {name: getattr(self, name) for name in names}
+
+    def _read(self, t: Data) -> tuple[Queries, Floats]:
+        queries = self._columns.read(t)
+        return queries, self._metric.coordinates(queries.points)
+
+    def _derivatives(self, points: Floats, order: int) -> Floats:
+        width, terms = self._columns.width, self._smoother.terms.exponents.tolist()
+        values = np.full((len(points),) + (width,) * order, np.nan)
+        for columns in itertools.combinations_with_replacement(range(width), order):
+            exponents = np.bincount(columns, minlength=width).tolist()
+            if exponents in terms:
+                slope = self._smoother.fit(points, terms.index(exponents)) * max(exponents)
+                for column in columns:
+                    slope /= self._metric.widths[column]
+                values[:, *columns] = values[:, *columns[::-1]] = slope
+        if self._metric.inverse is not None:
+            for _ in range(order):
+                values = np.einsum("qj...,jk->q...k", values, self._metric.inverse)
+        return values.reshape(-1) if width == 1 else values
+
+    @cached_property
+    def _left_out(self) -> LeftOut:
+        return self._smoother.leave_one_out()
+
+    @cached_property
+    def _noise(self) -> tuple[Floats, Floats, float]:
+        """The variances of the groups' means if y's were 1, and as estimated, with their unit."""
+        groups, residuals = self._smoother.data.groups, self._left_out.residuals
+        known = np.isfinite(residuals)
+        if not known.any():
+            raise ValueError(
+                "standard errors need two observations within one window; pass more data or a "
+                "larger bandwidth"
+            )
+        unit = float(np.abs(residuals[known]).max()) or 1.0
+        squares = np.square(residuals / unit)
+        squares[~known] = np.average(squares[known], weights=groups.weights[known])
+        return groups.variances(1.0), groups.variances(squares), unit
+
+    @cached_property
+    def _corrected(self) -> Smoother:
+        plain = self._smoother
+        return Smoother(plain.data, plain.kernel, plain.bandwidths, band_degree(self.degree))
+
+    def _with_errors(self, smoother: Smoother, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Estimates, their standard errors, and the sums of their squared weights."""
+        *variances, unit = self._noise
+        fit = smoother.fit_with_variances(points, tuple(variances))
+        with np.errstate(over="ignore"):
+            errors = np.sqrt(np.maximum(fit.variances[1], 0)) * unit * self._unit
+            return (fit.estimates + self._level) * self._unit, errors, fit.variances[0]
+
+    def _band(self, points: Floats, confidence_level: float, simultaneous: bool) -> Interval:
+        centres, errors, squared_weights = self._with_errors(self._corrected, points)
+        multiples = band_multiples(self._corrected, confidence_level, simultaneous, squared_weights)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Interval(centres - multiples * errors, centres + multiples * errors)
+
+    def _warn_if_unknown(self, points: Floats, values: Floats) -> None:
+        unknown = np.isnan(values)
+        if unknown.any():
+            rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
+            if rows.any():
+                shown = f"{self.bandwidth:.6g}" if np.isscalar(self.bandwidth) else self.bandwidth
+                warn(
+                    f"{rows.sum()} of {rows.size} query points have too few observations within "
+                    f"reach of bandwidth {shown}, and give NaN; use a larger bandwidth"
+                    + " or kernel='gaussian'"
+                    * (self.kernel != "gaussian")
+                )
+
+
+def kernel_regression(
+    x: Data,
+    y: Data,
+    bandwidth: Any = "cv",
+    *,
+    degree: int = 0,
+    kernel: str = "gaussian",
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> KernelRegression:
+    """Estimate the mean of y given x by local polynomials.
+
+    The fit at t is the constant term of the polynomial p that minimises
+    Σ wᵢ K((xᵢ - t)/h) (yᵢ - p(xᵢ - t))². Degree 0 is the Nadaraya-Watson weighted mean. Nothing
+    is binned. With one column the cost is near linear in data plus queries; with several, each
+    query costs by the points within its reach.
+
+    Parameters
+    ----------
+    x : array-like, shape (n,) or (n, d)
+    y : array-like, shape (n,)
+    bandwidth : float, array-like or str
+        The kernel's standard deviation: one, one for each column, or a covariance matrix for the
+        Gaussian. "cv" (or "auto") minimises the leave-one-out squared error, and "plugin" the
+        risk under a pilot curve. The rules of `kde` are accepted too, and look at x alone.
+    degree : {0, 1, 2}
+        Where a window holds too few distinct points for it, the highest that they support.
+    kernel : str
+        As for `kde`; a product over the columns.
+    weights : array-like, shape (n,), optional
+    weight_type : {"sampling", "frequency", "precision"}
+        What the weights mean for the choice of a bandwidth and for standard errors.
+    nan_policy : {"raise", "omit"}
+
+    Returns
+    -------
+    KernelRegression
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fit = fnp.kernel_regression([0, 1, 2, 3], [1, 3, 5, 7], 0.5, degree=1)
+    >>> fit.predict([1.5, 10]).round(9)
+    array([ 4., 21.])
+    """
+    shape = read_kernel(kernel)
+    degree = read_count(degree, "degree", least=0, most=2)
+    sample = read_sample(
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, precision=True
+    )
+    chosen = read_bandwidth(bandwidth, sample.columns.width, shape, ("cv", "plugin", *RULES))
+    own_x, (centred, level, unit) = sample.x.copy(), _centred(sample)
+    own_weights = copy = None
+    if sample.weights is not None:
+        # Weights average 1, but those too light to square are raised until they can be.
+        own_weights = np.maximum(sample.weights / sample.total_weight * sample.n, 1e-150)
+        copy = 1 / sample.total_weight * sample.n if weight_type == "frequency" else None
+
+    def observations(metric: Metric) -> Observations:
+        z = metric.coordinates(own_x)
+        extremes = (sample.low, sample.high) if z is own_x else (z.min(axis=0), z.max(axis=0))
+        return Observations(z, centred, own_weights, copy, extremes, metric.widths)
+
+    if isinstance(chosen, str) and chosen in ("cv", "plugin", "auto"):
+        data = observations(Metric.of(np.ones(sample.columns.width), own_x))
+        chosen = select_bandwidths(data, shape, degree, chosen, weight_type)
+    elif isinstance(chosen, str):
+        chosen = column_bandwidths(sample, chosen)
+    metric = Metric.of(chosen, own_x)
+    return KernelRegression(
+        bandwidth=chosen.item() if chosen.shape == (1,) else chosen,
+        degree=degree,
+        kernel=shape.name,
+        _smoother=Smoother(observations(metric), shape, metric.widths, degree),
+        _metric=metric,
+        _level=level,
+        _unit=unit,
+        _x=own_x,
+        _kept=sample.kept,
+        _columns=sample.columns,
+        _y_label=sample.y_label,
+    )
+
+
+def _centred(sample: Sample) -> tuple[Floats, float, float]:
+    """y as (centred + level) × unit, since sums of y lose the digits that its level takes."""
+    assert sample.y is not None
+    y, unit = sample.y, 1.0
+    largest = max(-float(y.min()), float(y.max()))
+    if not 1 / _LARGEST_Y < largest < _LARGEST_Y:
+        unit = math.ldexp(1.0, math.frexp(largest)[1] - 1)
+        y = y / unit
+    level = float(middle_of(y))
+    return y - level, level, unit

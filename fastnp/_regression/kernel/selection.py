@@ -1,0 +1,153 @@
+"""Bandwidths for regression: by cross-validation, or by plugging a pilot curve into the risk."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastnp._core.progress import batches
+from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.smoother import Smoother
+from fastnp._regression.kernel.terms import exponents_up_to
+from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
+from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.tree import pair_work
+from fastnp._types import Floats
+
+Score = Callable[[Floats], float]
+
+# The share of distinct values on each side that does not count towards a column's extent.
+_TRIMMED = 0.02
+# A bandwidth of this many extents gives nearly the global polynomial.
+_WIDEST = 3.0
+# A bandwidth of this share of the spacing of x nearly interpolates.
+_NARROWEST = 0.3
+_RISK_POINTS = 400
+_PILOT_DEGREE, _PILOT_TERMS = 40, 150
+# Between Akaike's 2, which adds noise that looks like curvature, and Schwarz's, which misses peaks.
+_PILOT_PENALTY = 3.0
+
+
+def select_bandwidths(
+    data: Observations, kernel: Kernel, degree: int, rule: str, weight_type: str
+) -> Floats:
+    """The bandwidth of each column by `rule`, which is "cv" or "plugin"."""
+    low, high, start = _limits(data)
+    data = Observations(data.x, data.y, data.weights, data.copy, data.extremes, start)
+    shrinkage = 1.0
+    if rule == "plugin":
+        score = _plug_in_risk(data, kernel, degree, weight_type)
+    else:
+        if data.width > 1:
+            sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
+            data, share = _thinned(data, affordable_rows(data.width, pair_work(data.width, sums)))
+            # The best bandwidth falls as this power of the number of rows.
+            shrinkage = share ** (1 / (data.width + 4 * (degree // 2 + 1)))
+        score = _prediction_error(data, kernel, degree)
+    return np.maximum(shrinkage * search_bandwidths(score, start, low, high), low)
+
+
+def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
+    """For each column, the least and greatest bandwidth worth trying, and a first guess."""
+    limits = np.ones((3, data.width))  # any bandwidth suits a constant column
+    for column, values in enumerate(data.x.T):
+        halves = np.unique(values) / 2  # whose differences cannot overflow
+        if halves[-1] > halves[0]:
+            trim = int(_TRIMMED * halves.size + 0.9) * (halves.size > 5)
+            extent = min(2 * float(halves[-1 - trim] - halves[trim]), 1e290)
+            spacing = min(2 * float(np.median(np.diff(halves))), extent)
+            guess = extent / 4 * halves.size ** (-1 / (4 + data.width))
+            least = max(_NARROWEST * spacing, 1e-290)
+            limits[:, column] = least, max(_WIDEST * extent, least), max(guess, least)
+    return limits[0], limits[1], limits[2]
+
+
+def _thinned(data: Observations, rows: int) -> tuple[Observations, float]:
+    """About `rows` observations spread evenly through the data, and their share of it."""
+    groups = data.groups
+    counts = groups.weights / groups.single
+    if groups.totals.size <= rows:
+        return data, 1.0
+    chosen, repeats = evenly_drawn(counts, rows)
+    weights = None if data.weights is None else repeats * groups.single[chosen]
+    x = groups.means.x[groups.labels[chosen]]
+    return data.replace(x, groups.y[chosen], weights), rows / float(counts.sum())
+
+
+def _prediction_error(data: Observations, kernel: Kernel, degree: int) -> Score:
+    groups = data.groups
+    span = float(np.ptp(data.y)) or 1.0
+    deviations = groups.y - np.average(groups.y, weights=groups.weights)
+
+    def score(bandwidths: Floats) -> float:
+        residuals = Smoother(data, kernel, bandwidths, degree).leave_one_out().residuals
+        # Neither a point with an empty window nor one wild extrapolation should decide alone.
+        np.copyto(residuals, deviations, where=np.isnan(residuals))
+        errors = np.square(np.clip(residuals, -span, span, out=residuals) / span)
+        return float(np.einsum("i,i", errors, groups.weights))
+
+    return score
+
+
+def _plug_in_risk(data: Observations, kernel: Kernel, degree: int, weight_type: str) -> Score:
+    """The mean squared error over the data, were the pilot the truth.
+
+    Unlike the asymptotic formula, it knows the bias at the edges and from an uneven design.
+    """
+    pilot, noise = _pilot(data, weight_type)
+    ideal = data.replace(data.x, pilot, data.weights)
+    groups = ideal.groups
+    variances = groups.variances(1 / groups.weights if weight_type == "precision" else 1.0)
+    chosen, repeats = evenly_drawn(groups.totals, _RISK_POINTS)
+    t, truth = groups.means.x[chosen], groups.means.y[chosen]
+
+    def score(bandwidths: Floats) -> float:
+        fit = Smoother(ideal, kernel, bandwidths, degree).fit_with_variances(t, (variances,))
+        return float(
+            (repeats * (np.square(fit.estimates - truth) + noise * fit.variances[0])).sum()
+        )
+
+    return score
+
+
+def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
+    """A global polynomial's values and residual variance, in units of the range of y.
+
+    Its variables are arctangents of the columns, so that outliers do not squeeze the rest.
+    """
+    groups, rows = data.groups, len(data.x)
+    y = data.y / (float(np.ptp(data.y)) or 1.0)
+    weights = np.ones(rows) if data.weights is None else data.weights
+    size = rows
+    if weight_type != "precision":
+        size = weights.sum() ** 2 / (groups.weights * groups.single).sum()
+    distinct = groups.means.x
+    centre, extent = np.median(distinct, axis=0), _limits(groups.means)[1] / _WIDEST
+    angles = np.arctan2(data.x / 2 - centre / 2, extent / 2)
+    z = 2 * (angles - angles.min(axis=0)) / np.maximum(np.ptp(angles, axis=0), 1e-300) - 1
+    most = tuple(_PILOT_DEGREE * (data.ranges > 0))
+    count = max(1, min(_PILOT_TERMS, len(distinct), int(size / 2)))
+    exponents = exponents_up_to(_PILOT_DEGREE, most, count)[:count]
+
+    def design(part: slice) -> Floats:
+        tables = np.polynomial.legendre.legvander(z[part].T, exponents.max()).transpose(0, 2, 1)
+        return math.prod(table[powers] for table, powers in zip(tables, exponents.T, strict=True))  # type: ignore[return-value]
+
+    parts = [slice(*ends) for ends in batches(rows, 1000 * len(exponents))]
+    gram, products = np.zeros((len(exponents),) * 2), np.zeros(len(exponents))
+    for part in parts:
+        terms = design(part)
+        gram += (terms * weights[part]) @ terms.T
+        products += terms @ (weights[part] * y[part])
+    # One factorisation gives the residuals of every leading set of terms. The ridge is for ties.
+    factor = np.linalg.cholesky(gram + 1e-10 * gram[0, 0] * np.eye(len(gram)))
+    scores = np.linalg.solve(factor, products)
+    squares = np.maximum((weights * y * y).sum() - np.cumsum(scores**2), 1e-18 * gram[0, 0])
+    sizes = np.arange(1, len(gram) + 1)
+    free = np.maximum(size - sizes, 0.5)
+    best = int((np.log(squares) + _PILOT_PENALTY * sizes / free).argmin())
+    coef = np.linalg.solve(factor.T, np.where(sizes <= best + 1, scores, 0.0))
+    pilot = np.concatenate([coef @ design(part) for part in parts])
+    return pilot, float(squares[best] / gram[0, 0] * size / free[best])

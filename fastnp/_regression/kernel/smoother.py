@@ -1,0 +1,197 @@
+"""The local polynomial smoother, in one dimension or several.
+
+Each query is solved from the cheapest local moments that determine it. Those that no moments
+determine, in gaps and tails, are solved from the points themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.progress import batches
+from fastnp._loops.tree_smoother import Rows, smoother_rows
+from fastnp._regression.kernel.moments import Source, sandwich, solve, sources
+from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.terms import polynomial
+from fastnp._smoothing.kernels import Kernel
+from fastnp._types import Floats, Ints
+
+# Bounds on the error that moments may leave: for predictions, and for what needs fewer digits.
+EXACT, ROUGH = 1e-9, 1e-6
+# Past this leverage a residual is mostly rounding, so the point is left out in earnest.
+_HIGHEST_LEVERAGE = 0.99
+# Entries of explicit rows that are made at once, for a polynomial of one term.
+_ENTRIES_A_BATCH = 1 << 22
+
+
+class Fit(NamedTuple):
+    """For each query; NaN where the data does not determine it."""
+
+    estimates: Floats
+    leverages: Floats  # of a point of weight 1 at the query
+    variances: Floats  # (vector, query): sums of the squared smoother weights times each vector
+
+
+class LeftOut(NamedTuple):
+    """The outcome of leaving out each observation in turn."""
+
+    residuals: Floats  # in the order of `Groups`; NaN where nothing else is within reach
+    df: float
+
+
+class Smoother:
+    """Polynomials of `degree` fitted about each query, by least squares with kernel weights."""
+
+    def __init__(self, data: Observations, kernel: Kernel, bandwidths: Floats, degree: int) -> None:
+        self.data, self.kernel, self.bandwidths, self.degree = data, kernel, bandwidths, degree
+        self.terms = polynomial(degree, data.highest_powers if degree else (0,) * data.width)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Smoother, (self.data, self.kernel, self.bandwidths, self.degree)
+
+    @cached_property
+    def grouped(self) -> Smoother:
+        """The same smoother on the distinct rows."""
+        return Smoother(self.data.groups.means, self.kernel, self.bandwidths, self.degree)
+
+    def fit(self, t: Floats, wanted: int = 0) -> Floats:
+        """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
+        fit, rest = self._from_moments(t, wanted, EXACT, self._sources)
+        if rest.size:
+            self.grouped._from_points(fit, t, rest, wanted)
+        return fit.estimates
+
+    def fit_with_variances(self, t: Floats, variances: tuple[Floats, ...]) -> Fit:
+        """The fit, and its variance if the groups' means have each of `variances` in turn.
+
+        The first vector is positive.
+        """
+        smoother, totals = self.grouped, self.data.groups.totals
+        summands = smoother.data.summands(*(totals**2 * vector for vector in variances))
+        squares = smoother._make_sources(summands, squared=True)
+        fit, rest = smoother._from_moments(t, 0, ROUGH, smoother._sources, squares, len(variances))
+        smoother._from_points(fit, t, rest, 0, variances=variances)
+        return fit
+
+    def leave_one_out(self) -> LeftOut:
+        """Each residual from the fit without its observation: r / (1 - leverage)."""
+        groups, smoother = self.data.groups, self.grouped
+        x = groups.means.x
+        fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources)
+        smoother._from_points(fit, x, rest, 0)
+        leverages = groups.single * fit.leverages[groups.labels]
+        residuals = groups.y - fit.estimates[groups.labels]
+        residuals /= np.maximum(1 - leverages, np.finfo(float).eps)
+        alone = np.flatnonzero(leverages > _HIGHEST_LEVERAGE)
+        alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
+        if alone.size:
+            own = groups.labels[alone]
+            others = smoother._make_sources(smoother.data.responses, without_own=True)
+            without, rest = smoother._from_moments(x[own], 0, ROUGH, others)
+            smoother._from_points(without, x[own], rest, 0, skipped=own[rest])
+            residuals[alone] = groups.y[alone] - without.estimates
+        return LeftOut(residuals, float((groups.totals * fit.leverages).sum()))
+
+    def rows(
+        self, t: Floats, wanted: int = 0, skipped: Ints | None = None
+    ) -> Iterator[tuple[slice, scipy.sparse.csr_array, Floats]]:
+        """The weights of the rows of data at finite queries, in batches, with the leverages.
+
+        A query that the data does not determine has an empty row.
+        """
+        tree, size = self.data.tree, len(self.data.x)
+        window = tree.window(self.kernel, self.bandwidths, self.degree)
+        weights = np.ones(size) if self.data.weights is None else self.data.weights[tree.order]
+        log_weights = np.log(weights / weights.max())
+        positions = np.empty(size, dtype=np.int64)
+        positions[tree.order] = np.arange(size)
+        skipped = np.full(len(t), -1) if skipped is None else positions[skipped]
+        exponents, queries = self.terms.exponents, tree.locate(t)
+        unit = np.prod((self.bandwidths / tree.units) ** exponents[wanted])
+        room = size + min(_ENTRIES_A_BATCH // len(exponents) ** 2, size * len(t))
+        places, entries = np.empty(room, dtype=np.int64), np.empty(room)
+        start = 0
+        while start < len(t):
+            part = slice(start, start + room // (20 * len(exponents)) + 1)
+            count = len(queries[part])
+            rows = Rows(np.zeros(count + 1, dtype=np.int64), places, entries, np.empty(count))
+            done = smoother_rows(
+                tree.boxes,
+                window,
+                log_weights,
+                exponents,
+                wanted,
+                queries[part],
+                skipped[part],
+                rows,
+            )
+            used = rows.ends[done]
+            parts = (unit * entries[:used], tree.order[places[:used]], rows.ends[: done + 1])
+            matrix = scipy.sparse.csr_array(parts, shape=(done, size))
+            yield slice(start, start + done), matrix, rows.inverses[:done] / weights.max()
+            start += done
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return self._make_sources(self.data.responses)
+
+    def _make_sources(self, summands: object, **options: bool) -> list[Source]:
+        return sources(self.data, summands, self.kernel, self.bandwidths, self.terms, **options)  # type: ignore[arg-type]
+
+    def _from_moments(
+        self,
+        t: Floats,
+        wanted: int,
+        tolerance: float,
+        ways: list[Source],
+        squares: list[Source] | None = None,
+        vectors: int = 0,
+    ) -> tuple[Fit, Ints]:
+        """The fit wherever moments determine it, and the finite queries where they do not."""
+        answers = np.full((2 + vectors, len(t)), np.nan)
+        rest = np.flatnonzero(np.isfinite(t).all(axis=1))
+        # Batches this short also keep the stacked matrices in the cache.
+        work = 3000 + 5 * len(self.terms.exponents) ** 3
+        for way, source in enumerate(ways):
+            settled = np.empty(rest.size, dtype=bool)
+            for start, stop in batches(rest.size, work):
+                chosen = slice(start, stop) if rest.size == len(t) else rest[start:stop]
+                with np.errstate(all="ignore"):  # undetermined fits are told by their errors
+                    solution = solve(source(t[chosen]), self.terms, wanted)
+                    errors = solution.errors
+                    answers[0, chosen], answers[1, chosen] = solution.estimates, solution.leverages
+                    if squares:
+                        moments = squares[way](t[chosen])
+                        forms, error = sandwich(moments, self.terms, solution.multipliers)
+                        answers[2:, chosen] = forms
+                        errors = np.where(errors == 0, 0, errors + error / 100)
+                settled[start:stop] = errors <= tolerance
+            rest = rest[~settled]
+        return Fit(answers[0], answers[1], answers[2:]), rest
+
+    def _from_points(
+        self,
+        fit: Fit,
+        t: Floats,
+        rest: Ints,
+        wanted: int,
+        *,
+        variances: tuple[Floats, ...] = (),
+        skipped: Ints | None = None,
+    ) -> None:
+        """Complete `fit` at the queries `rest`."""
+        if not rest.size:
+            return
+        for part, matrix, leverages in self.rows(t[rest], wanted, skipped):
+            unknown = np.where(np.diff(matrix.indptr) == 0, np.nan, 0.0)
+            fit.estimates[rest[part]] = matrix @ self.data.y + unknown
+            fit.leverages[rest[part]] = leverages + unknown
+            with np.errstate(over="ignore"):
+                matrix.data **= 2
+            for answer, vector in zip(fit.variances, variances, strict=True):
+                answer[rest[part]] = matrix @ vector + unknown

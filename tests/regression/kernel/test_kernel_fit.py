@@ -1,0 +1,239 @@
+"""Predictions, derivatives and smoother weights at a given bandwidth."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from fastnp._regression.kernel.fit import kernel_regression
+from tests.oracles import kernel_regression as oracle
+from tests.oracles.inputs import LINE, WAVE, X
+
+DEGREES = (0, 1, 2)
+
+
+def surface(rng, size, width):
+    x = rng.random((size, width))
+    return x, np.sin(4 * x).sum(axis=1) + x.prod(axis=1) + 0.3 * rng.normal(size=size)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("degree", DEGREES)
+@pytest.mark.parametrize("kernel", oracle.KERNELS)
+def test_matches_weighted_least_squares(rng, kernel, degree, width):
+    x, y = surface(rng, 900, width)
+    weights, t = rng.exponential(size=900), rng.random((25, width))
+    h = 0.05 * width * np.linspace(1, 1.4, width)
+    fit = kernel_regression(x, y, h, degree=degree, kernel=kernel, weights=weights)
+    expected = oracle.smoother(x, t, h, degree, kernel, weights)
+    assert_allclose(fit.predict(t), expected @ y, atol=1e-9, rtol=0)
+    assert_allclose(fit.smoother_weights(t).toarray(), expected, atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "biweight"])
+def test_derivatives(rng, kernel):
+    x, y = surface(rng, 500, 1)
+    t = np.linspace(-0.05, 1.05, 23)
+    fit = kernel_regression(x, y, 0.07, degree=2, kernel=kernel)
+    for order in (1, 2):
+        expected = order * oracle.smoother(x, t, 0.07, 2, kernel, term=order) @ y
+        assert_allclose(fit.predict(t, derivative=order), expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("bandwidth", [[0.2, 0.3], [[0.05, 0.02], [0.02, 0.08]]])
+def test_gradient_and_hessian(rng, bandwidth):
+    x, y = surface(rng, 400, 2)
+    t = np.vstack([rng.random((9, 2)), [3.0, 0.5]])
+    fit = kernel_regression(x, y, bandwidth, degree=2)
+    coef = np.array([oracle.smoother(x, t, bandwidth, 2, term=term) @ y for term in range(6)]).T
+    assert_allclose(fit.predict(t), coef[:, 0], rtol=1e-7)
+    assert_allclose(fit.predict(t, derivative=1), coef[:, 1:3], rtol=1e-7)
+    hessian = coef[:, [[3, 4], [4, 5]]] * [[2, 1], [1, 2]]
+    assert_allclose(fit.predict(t, derivative=2), hessian, rtol=1e-7)
+
+
+def test_nadaraya_watson_far_outside_the_data():
+    fit = kernel_regression(X, LINE, 0.05)
+    assert fit.predict(5) == pytest.approx(2.754602, abs=1e-6)
+    assert_allclose(fit.predict([-1e300, -1e18, 1e18, 1e300]), LINE[[0, 0, -1, -1]])
+
+
+@pytest.mark.parametrize("degree", DEGREES)
+def test_gaps_and_tails_against_decimals(degree):
+    x = np.concatenate([X[:15], X[:3], 3 + X[:15]])
+    y = np.sin(np.arange(x.size) ** 2)
+    t = [-9.0, -1.0, -0.2, 0.6, 1.2, 1.69, 1.7, 2.5, 3.7, 5.0]
+    fit = kernel_regression(x, y, 0.05, degree=degree)
+    expected = [oracle.precise_gaussian_fit(x, y, point, 0.05, degree, 400) for point in t]
+    assert_allclose(fit.predict(t), expected, rtol=1e-8)
+    assert_allclose(fit.smoother_weights(t) @ y, expected, rtol=1e-8)
+
+
+def test_weights_that_underflow_still_set_the_slope():
+    slope = (WAVE[-1] - WAVE[-2]) * 41
+    fit = kernel_regression(X, WAVE, 0.001, degree=1)
+    assert fit.predict(1000) == pytest.approx(WAVE[-1] + 999 * slope)
+    assert fit.predict(1000, derivative=1) == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("degree", DEGREES)
+def test_far_from_data_in_two_dimensions(rng, degree):
+    x, y = surface(rng, 150, 2)
+    t = np.array([[1.5, 0.5], [-3, -2], [0.3, 9]])
+    expected = [oracle.precise_gaussian_fit(x, y, point, 0.05, degree, 600) for point in t]
+    assert_allclose(kernel_regression(x, y, 0.05, degree=degree).predict(t), expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("bandwidth", [1e3, 1e9])
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube"])
+def test_a_huge_bandwidth_gives_the_global_polynomial(rng, kernel, bandwidth, width):
+    x, y = surface(rng, 300, width)
+    terms = oracle.design(x, 2)
+    fit = kernel_regression(x, y, bandwidth, degree=2, kernel=kernel)
+    assert_allclose(fit.predict(x), terms @ np.linalg.lstsq(terms, y)[0], atol=1e-5)
+
+
+def test_local_linear_reproduces_a_line_in_huge_units():
+    fit = kernel_regression(X * 1e9, 2 * X, 0.05e9, degree=1)
+    t = np.array([0, 0.31, 1, 4])
+    assert_allclose(fit.predict(t * 1e9), 2 * t, atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("degree", DEGREES)
+def test_an_empty_window_gives_nan_and_one_warning(rng, degree, width):
+    x, y = surface(rng, 400, width)
+    fit = kernel_regression(x, y, 0.125, degree=degree, kernel="epanechnikov")
+    t = np.outer([0.5, 3, 4, np.nan], np.ones(width))
+    for method in (fit.predict, fit.standard_error, lambda t: fit.smoother_weights(t) @ y):
+        with pytest.warns(RuntimeWarning, match=r"2 of 4 .* bandwidth \[?0\.125") as caught:
+            values = method(t)
+        assert len(caught) == 1
+        assert np.isnan(values).tolist() == [False, True, True, True]
+
+
+def test_a_thin_window_lowers_the_degree():
+    fit = kernel_regression([0, 0, 1, 9, 9], [1, 3, 4, 6, 8], 1, degree=2, kernel="uniform")
+    assert_allclose(fit.predict([0.25, 8.5]), [2.5, 7])
+    with pytest.warns(RuntimeWarning, match="1 of 2"):
+        assert_allclose(fit.predict([0.25, 8.5], derivative=1), [2, np.nan])
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_repeated_and_constant_columns_change_nothing(degree):
+    t = np.linspace(0, 1, 7)
+    expected = kernel_regression(X, WAVE, 0.1 / np.sqrt(2), degree=degree).predict(t)
+    fit = kernel_regression(np.column_stack([X, X, 0 * X]), WAVE, 0.1, degree=degree)
+    assert_allclose(fit.predict(np.column_stack([t, t, 0 * t])), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_a_dummy_column_with_a_small_bandwidth_splits_the_data(rng, kernel):
+    x, y = surface(rng, 300, 1)
+    dummy, t = rng.random(300) < 0.5, np.linspace(0, 1, 7)
+    fit = kernel_regression(np.column_stack([x, dummy]), y, [0.1, 0.01], degree=2, kernel=kernel)
+    part = kernel_regression(x[dummy], y[dummy], 0.1, degree=2, kernel=kernel)
+    assert_allclose(fit.predict(np.column_stack([t, 1 + 0 * t])), part.predict(t), atol=1e-9)
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(DEGREES),
+    st.integers(1, 2),
+    st.sampled_from([(1e-9, 0), (1e9, 0), (1e-200, 0), (1e200, 0), (1024, 1.7e9)]),
+)
+def test_follows_the_units_and_ignores_the_order(seed, degree, width, units):
+    rng, (scale, shift) = np.random.default_rng(seed), units
+    x, y = surface(rng, 60, width)
+    t, order = rng.random((5, width)), rng.permutation(60)
+    plain = kernel_regression(x, y, 0.2, degree=degree)
+    moved = kernel_regression(
+        x[order] * scale + shift, y[order] * scale + shift, 0.2 * scale, degree=degree
+    )
+    assert_allclose((moved.predict(t * scale + shift) - shift) / scale, plain.predict(t), atol=1e-6)
+    assert_allclose(moved.standard_error(t * scale + shift) / scale, plain.standard_error(t), 1e-5)
+
+
+def test_dropped_rows_keep_their_columns():
+    y, weights = WAVE.copy(), np.ones(41)
+    y[3], weights[7] = np.nan, 0
+    fit = kernel_regression(X, y, 0.1, weights=weights, nan_policy="omit")
+    matrix = fit.smoother_weights([0.1, 0.2])
+    assert matrix.shape == (2, 41)
+    assert not matrix.toarray()[:, [3, 7]].any()
+    assert_allclose(matrix @ y, fit.predict([0.1, 0.2]))
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_engel_data_against_statsmodels(degree):
+    engel = sm.datasets.engel.load_pandas().data
+    t = np.linspace(400, 2500, 15)
+    model = sm.nonparametric.KernelReg(
+        engel.foodexp, engel.income, "c", reg_type=("lc", "ll")[degree], bw=[200.0], rng=0
+    )
+    fit = kernel_regression(engel.income, engel.foodexp, 200, degree=degree)
+    assert_allclose(fit.predict(t), model.fit(t)[0], rtol=1e-8)
+
+
+def test_tied_survey_data_in_two_dimensions():
+    survey = sm.datasets.randhie.load_pandas().data
+    x, y = survey[["lpi", "disea"]], survey.mdvis
+    t = x.iloc[::2000]
+    expected = oracle.smoother(x, t, [0.7, 2], degree=1) @ y.to_numpy()
+    fit = kernel_regression(x, y, [0.7, 2], degree=1)
+    assert_allclose(fit.predict(t[["disea", "lpi"]]), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("size", "width"), [(150_000, 1), (2000, 2)])
+def test_threads_change_no_bit(rng, same_bits_on_any_threads, size, width):
+    x, y = surface(rng, size, width)
+    same_bits_on_any_threads(lambda: kernel_regression(x, y, 0.05, degree=1).predict(x[:9000]))
+
+
+def test_the_result_owns_its_data_and_pickles():
+    x, y = X.copy(), WAVE.copy()
+    fit = kernel_regression(x, y, 0.1, degree=1)
+    x[:] = y[:] = 0
+    band = fit.confidence_band(0.5)
+    assert band == kernel_regression(X, WAVE, 0.1, degree=1).confidence_band(0.5)
+    assert pickle.loads(pickle.dumps(fit)).confidence_band(0.5) == band
+    assert np.isscalar(band.low)
+    assert repr(fit) == "KernelRegression(n=41, bandwidth=0.1, degree=1, kernel='gaussian')"
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_one_row_and_no_queries(width):
+    fit = kernel_regression(np.ones((1, width)), [3.0], degree=2)
+    assert fit.predict(np.zeros((1, width))) == 3
+    assert fit.df == pytest.approx(1)
+    assert fit.predict(np.empty((0, width))).shape == (0,)
+    assert fit.smoother_weights(np.empty((0, width))).shape == (0, 1)
+    with pytest.raises(ValueError, match="two observations"):
+        fit.standard_error(np.zeros((1, width)))
+
+
+def test_bad_options_are_named():
+    with pytest.raises(ValueError, match="degree"):
+        kernel_regression(X, WAVE, degree=3)
+    with pytest.raises(ValueError, match="bandwidth"):
+        kernel_regression(X, WAVE, "gcv")
+    with pytest.raises(ValueError, match=r"derivative .* higher degree"):
+        kernel_regression(X, WAVE, 0.1).predict(0.5, derivative=1)
+    with pytest.raises(ValueError, match="lower degree"):
+        kernel_regression(np.sin(np.outer(X, np.arange(1, 36) ** 3)), WAVE, 1, degree=2)
+    many = np.linspace(0, 1, 100_000)
+    with pytest.raises(ValueError, match="fewer points"):
+        kernel_regression(many, many, 1).smoother_weights(many)
+
+
+@pytest.mark.parametrize(("width", "labels"), [(1, "ay"), (2, "ab"), (3, ("fitted y", "y"))])
+def test_plot(rng, ax, width, labels):
+    x, y = surface(rng, 80, width)
+    assert kernel_regression(pd.DataFrame(x, columns=list("abc")[:width]), y, 0.2).plot(ax) is ax
+    assert (ax.get_xlabel(), ax.get_ylabel()) == tuple(labels)
