@@ -1,0 +1,116 @@
+"""A kernel density in several dimensions, on the scale that is smoothed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._distributions.bounds import Bounds
+from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.metric import Metric
+from fastnp._smoothing.tree import PointTree
+from fastnp._types import Floats, Ints
+
+
+class SpaceDensity:
+    """Kernels at the rows of `x`, reflected at each column's bounds.
+
+    `shares` add up to 1, or are `None` if equal. `bandwidth` is a vector or a covariance matrix.
+    """
+
+    def __init__(
+        self,
+        x: Floats,
+        shares: Floats | None,
+        kernel: Kernel,
+        bandwidth: Floats,
+        bounds: Sequence[Bounds],
+    ) -> None:
+        self.x, self.shares, self.kernel = x, shares, kernel
+        self.bandwidth, self.bounds = bandwidth, bounds
+        self.metric = Metric.of(bandwidth, x)
+        # The kernel's standard deviation along each column.
+        self.deviations = bandwidth if bandwidth.ndim == 1 else np.sqrt(bandwidth.diagonal())
+        self._log_height = len(bounds) * math.log(kernel.height) - self.metric.log_volume
+        self._mirrors = _mirrors(bounds, kernel.reach * self.deviations)
+
+    def pdf(self, t: Floats) -> Floats:
+        """The density at each row of `t`."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(t))
+
+    def logpdf(self, t: Floats) -> Floats:
+        """The log density at each row of `t`, however far from the data."""
+        logs, inside, points = self._inside(t, -np.inf)
+        sums, levels = self._sums(self._masses, points)
+        with np.errstate(divide="ignore"):
+            logs[inside] = np.log(sums[:, 0]) + levels + self._log_height
+        return logs
+
+    def log_standard_error(self, t: Floats, copy: float | None) -> Floats:
+        """The log of the root of Σ pᵢsᵢ(Kᵢ - density)², for rows with shares p.
+
+        s is the share of one observation: `copy` if weights are counts, or else p.
+        """
+        logs, inside, points = self._inside(t, -np.inf)
+        shares = np.full(len(self.x), 1 / len(self.x)) if self.shares is None else self.shares
+        products = shares * (shares if copy is None else copy)
+        values = self._tree.arrange(shares, products)
+        sums, levels = self._sums(values, points)
+        squares = self._sums(values[1:], points, squared=True)[0][:, 0]
+        density, mixed = sums.T
+        variances = np.maximum(squares - density * (2 * mixed - density * products.sum()), 0)
+        with np.errstate(divide="ignore"):
+            logs[inside] = np.log(variances) / 2 + levels + self._log_height
+        return logs
+
+    def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:
+        """One draw from the kernel at each of `rows`."""
+        noise = self.kernel.draw(rng, (rows.size, len(self.bounds))) * self.metric.widths
+        if self.metric.factor is not None:
+            noise = np.einsum("ij,kj->ik", noise, self.metric.factor)
+        noise += self.x.take(rows, axis=0)
+        for column, bounds in zip(noise.T, self.bounds, strict=True):
+            column[:] = bounds.fold(column)
+        return noise
+
+    @cached_property
+    def _tree(self) -> PointTree:
+        return PointTree(self.metric.coordinates(self.x), self.shares, self.metric.widths)
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return self._tree.arrange(self.shares) / (len(self.x) if self.shares is None else 1)
+
+    def _inside(self, t: Floats, outside: float) -> tuple[Floats, Ints, Floats]:
+        """Answers for queries that are NaN or out of bounds; which are not, and their points."""
+        points = self.metric.coordinates(t)
+        missing, excluded = np.zeros((2, len(t)), dtype=bool)
+        for column, whitened, bounds in zip(t.T, points.T, self.bounds, strict=True):
+            missing |= np.isnan(column)
+            excluded |= bounds.excludes(column) | ~np.isfinite(whitened)
+        inside = np.flatnonzero(~excluded)
+        return np.where(missing, np.nan, outside), inside, points.take(inside, axis=0)
+
+    def _sums(self, values: Floats, points: Floats, squared: bool = False) -> tuple[Floats, Floats]:
+        sums, levels = self._tree.sums(
+            self.kernel, self.metric.widths, values, points, mirrors=self._mirrors, squared=squared
+        )
+        return sums[:, :, 0], levels
+
+
+def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats:
+    """The images of a query, as `PointTree.sums` takes them."""
+    rows = []
+    for column, (ends, reach) in enumerate(zip(bounds, reaches, strict=True)):
+        length = ends.high - ends.low
+        # One more than is within reach: in a far tail, nothing is.
+        turns = ends.reflections(reach) + 1 if math.isfinite(length) else 1
+        for wall, side in zip(ends, (-1, 1), strict=True):
+            for turn in range(turns * math.isfinite(wall)):
+                shift = side * (turn + turn % 2) * length if turn else 0.0
+                rows.append((column, wall, 1 if turn % 2 else -1, shift))
+    return np.array(rows, dtype=np.float64).reshape(-1, 4)
