@@ -6,6 +6,7 @@ from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
+from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 from fastnp._regression.quantile.regression import QuantileRegression, quantile_regression
 
@@ -15,6 +16,7 @@ __all__ = [
     "BSpline",
     "ConvergenceError",
     "Fourier",
+    "KernelRegression",
     "Lasso",
     "Legendre",
     "Linear",
@@ -24,5 +26,6 @@ __all__ = [
     "Roughness",
     "TotalVariation",
     "kde",
+    "kernel_regression",
     "quantile_regression",
 ]
