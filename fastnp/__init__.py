@@ -2,6 +2,7 @@
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._distributions.kde import KDE, kde
+from fastnp._distributions.kde_joint import JointKDE
 from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
@@ -16,6 +17,7 @@ __all__ = [
     "BSpline",
     "ConvergenceError",
     "Fourier",
+    "JointKDE",
     "KernelRegression",
     "Lasso",
     "Legendre",
