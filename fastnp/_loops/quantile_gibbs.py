@@ -18,13 +18,14 @@ from fastnp._types import Floats, Ints
 # Adler's over-relaxation: c lands on the far side of its conditional mean, which moves it 1.7
 # times as fast. Nearer -1, directions that the prior governs would mix slowly in their spread.
 _REFLECTION = -0.7
+_NOISE = math.sqrt(1 - _REFLECTION**2)
 
 
 class Energy(NamedTuple):
     """F(c) = Σ rates |targets - rows @ c| + c'(curvature)c / 2 + slope @ c + constant.
 
     `starts`, `columns` and `entries` hold the rows in compressed form, with sorted columns.
-    Given c, s is F(c) over a Gamma(`shape`) variable; a `shape` of 0 fixes s at 1.
+    Given c, s is F(c) over a Gamma(`shape`) variable; a `shape` of 0 leaves s as it starts.
     """
 
     starts: Ints
@@ -40,29 +41,41 @@ class Energy(NamedTuple):
 
 @loop(writes="coef scales")
 def run_chains(
-    energy: Energy, key: np.uint64, start: int, stop: int, coef: Floats, scales: Floats
+    energy: Energy, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
 ) -> None:
-    """Fill sweeps `start` to `stop` of `coef` (chain, sweep, c) and `scales` (chain, sweep).
+    """Fill draws `start` to `stop` of `coef` (chain, draw, c) and `scales` (chain, draw).
 
-    Each follows from the sweep before it.
+    Each is `sweeps` sweeps on from the draw before it.
     """
     for chain in prange(coef.shape[0]):
-        _run_chain(energy, word(key, chain), start, stop, coef[chain], scales[chain])
+        _run_chain(energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain])
 
 
 @helper()
 def _run_chain(
-    energy: Energy, stream: np.uint64, start: int, stop: int, coef: Floats, scales: Floats
+    energy: Energy,
+    stream: np.uint64,
+    sweeps: int,
+    start: int,
+    stop: int,
+    coef: Floats,
+    scales: Floats,
 ) -> None:
     size = coef.shape[1]
     per_row, precision, moment = np.empty(energy.rates.size), np.empty((size, size)), np.empty(size)
-    for sweep in range(start, stop):
-        draws = word(stream, sweep)
-        value = _evaluate(energy, coef[sweep - 1], per_row)
-        scale = scales[sweep] = value / gamma(draws, 0, energy.shape) if energy.shape else 1.0
-        _draw_precisions(energy.rates, scale, word(draws, 1), per_row)
-        _normal_equations(energy, scale, per_row, precision, moment)
-        _draw_coef(precision, moment, word(draws, 2), coef[sweep - 1], coef[sweep])
+    for draw in range(start, stop):
+        state, scale = coef[draw], scales[draw - 1]
+        for j in range(size):
+            state[j] = coef[draw - 1, j]
+        for sweep in range(draw * sweeps, (draw + 1) * sweeps):
+            source = word(stream, sweep)
+            value = _evaluate(energy, state, per_row)
+            if energy.shape:
+                scale = value / gamma(source, 0, energy.shape)
+            _draw_precisions(energy.rates, scale, word(source, 1), per_row)
+            _normal_equations(energy, scale, per_row, precision, moment)
+            _draw_coef(precision, moment, word(source, 2), state)
+        scales[draw] = scale
 
 
 @helper(reorder=True)
@@ -118,29 +131,24 @@ def _normal_equations(
 
 
 @helper(reorder=True)
-def _draw_coef(
-    precision: Floats, moment: Floats, stream: np.uint64, old: Floats, new: Floats
-) -> None:
-    """Step from `old`, keeping N(precision⁻¹ moment, precision⁻¹) invariant."""
+def _draw_coef(precision: Floats, moment: Floats, stream: np.uint64, coef: Floats) -> None:
+    """Move `coef`, keeping N(precision⁻¹ moment, precision⁻¹) invariant."""
     size = moment.size
-    for j in range(size):  # Cholesky's factor L, in place, and L⁻¹ moment
-        new[j] = old[j]
+    for j in range(size):  # Cholesky's factor L, and L⁻¹ moment, both in place
         for k in range(j + 1):
             rest = precision[j, k]
             for m in range(k):
                 rest -= precision[j, m] * precision[k, m]
+            if k == j and not rest > 0:  # one huge precision rounded the others away: stay put
+                return
             precision[j, k] = math.sqrt(rest) if k == j else rest / precision[k, k]
         for k in range(j):
             moment[j] -= precision[j, k] * moment[k]
         moment[j] /= precision[j, j]
-    if math.isnan(moment[size - 1]):  # one huge precision rounded the others away: stay put
-        return
     for j in range(size):
-        moment[j] = (1 - _REFLECTION) * moment[j] + math.sqrt(1 - _REFLECTION**2) * normal(
-            stream, j
-        )
+        moment[j] = (1 - _REFLECTION) * moment[j] + _NOISE * normal(stream, j)
     for j in range(size - 1, -1, -1):
         step = moment[j] / precision[j, j]
         for k in range(j):
             moment[k] -= precision[j, k] * step
-        new[j] = _REFLECTION * old[j] + step
+        coef[j] = _REFLECTION * coef[j] + step

@@ -20,9 +20,16 @@ from fastnp._regression.quantile.roots import gram_root, inverse_root
 from fastnp._types import Bools, Floats
 
 # A row with this many times the data's curvature is as good as a constraint.
-RIGID = 1e18
-# A standard error that rests on m observations needs 1 + this / m times the normal's margin.
-WINDOW_ALLOWANCE = 2.4
+_RIGID = 1e18
+
+
+def allowance(observations: float) -> float:
+    """How much to widen a standard error whose density rests on so many observations.
+
+    It is as uncertain as a standard deviation on half as many degrees of freedom. This is the
+    ratio of Student's 95% point to the normal's, to first order.
+    """
+    return 1 + 2.4 / observations
 
 
 class LocalLoss(Frozen):
@@ -73,7 +80,9 @@ class LocalLoss(Frozen):
         with np.errstate(over="ignore"):
             return np.minimum(np.multiply(strengths, units) / self.problem.weight_unit, 1e150)
 
-    def penalty_roots(self, coef: Floats, strengths: Floats, temperature: float) -> list[Floats]:
+    def penalty_roots(
+        self, coef: Floats, strengths: Floats, temperature: float, rigid: float = _RIGID
+    ) -> list[Floats]:
         """For each penalty, R with R'R its share of P. An absolute value has no curvature.
 
         In its place stands that of the normal law in the mixture that makes exp(-λ|d|/temperature),
@@ -89,7 +98,7 @@ class LocalLoss(Frozen):
                 curvatures = strength / (sizes + temperature / strength)
             else:
                 curvatures = np.where(sizes <= 1e-6 * np.abs(rows).max(axis=1), np.inf, 0.0)
-            roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, RIGID)))[:, None])
+            roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, rigid)))[:, None])
         return roots
 
     def most(self, rows: Floats, ratio: float) -> Floats:
@@ -107,7 +116,6 @@ class LocalLoss(Frozen):
         bread = np.zeros((aliased.size, np.count_nonzero(~aliased)))
         if bread.size:
             bread[~aliased] = inverse_root(self.curvature_root[:, ~aliased], *stiff)
-        allowance = 1 + WINDOW_ALLOWANCE / self.noise.window_rows
-        variance = allowance * bread @ (self.slope_root @ bread).T
+        variance = allowance(self.noise.window_rows) * bread @ (self.slope_root @ bread).T
         prior = np.concatenate([np.empty((0, bread.shape[1])), *stiff]) @ bread[~aliased]
         return variance, math.sqrt(self.temperature) * bread @ prior.T

@@ -1,0 +1,236 @@
+"""Bayesian quantile regression: the public function, its result and the calibration."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastnp._core.options import (
+    read_count,
+    read_flag,
+    read_fraction,
+    read_positive,
+    read_rng,
+    require_memory,
+)
+from fastnp._core.sample import read_sample
+from fastnp._programs.quantile import solve
+from fastnp._regression.bases.expansion import Basis
+from fastnp._regression.bases.linear import Linear
+from fastnp._regression.covariance import MatrixCovariance
+from fastnp._regression.fit import Observed, PosteriorFit
+from fastnp._regression.model import build_model
+from fastnp._regression.quantile import diagnostics
+from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
+from fastnp._regression.quantile.problem import Problem, aliased_message
+from fastnp._regression.quantile.sampler import (
+    RIGID_ABSOLUTE,
+    WARM_UP,
+    Mode,
+    draw_posterior,
+)
+from fastnp._regression.quantile.sandwich import LocalLoss, allowance
+from fastnp._regression.quantile.strength import choose_strengths
+from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
+
+_LEAST_DRAWS = 4  # diagnostics need two in each half of a chain
+_MOST_R_HAT = 1.05
+
+
+class BayesianQuantileRegression(PosteriorFit):
+    """The posterior of one conditional quantile, as `bayesian_quantile_regression` draws it.
+
+    Attributes
+    ----------
+    quantile : float
+        The level.
+    scale : float
+        The Laplace scale: as given, or its posterior mean.
+    draws : ndarray
+        The raw posterior's coefficients, by chain, draw and coefficient, as ArviZ reads them.
+    calibrated : bool
+        Whether the covariance, intervals, bands, `sample` and `probability` are calibrated.
+    aliased : tuple of str
+        The columns that earlier ones make redundant. Their coefficients are 0.
+    """
+
+    quantile: float
+    scale: float
+    draws: Floats
+    calibrated: bool
+    aliased: tuple[str, ...]
+    _working_draws: Floats  # (p, chain × draw)
+    _effective_size: float
+
+    @cached_property
+    def r_hat(self) -> Floats:
+        """Rank-normalised split R-hat of each coefficient: under 1.05 once the chains agree."""
+        return diagnostics.r_hat(self.draws)
+
+    @cached_property
+    def effective_size(self) -> Floats:
+        """How many independent draws the chains are worth, for each coefficient."""
+        return diagnostics.effective_size(self.draws)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        if self.calibrated:
+            return super()._draw(size, rng)
+        return rng.choice(self._working_draws, size, axis=1)
+
+    def _curve_labels(self) -> list[str]:
+        return [f"τ={self.quantile:g}"]
+
+    def _title(self) -> str:
+        return "Bayesian quantile regression"
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"quantile": self.quantile, "basis": self._basis.label, "coef": self.coef}
+        facts |= {"scale": self.scale}
+        return facts | ({"strength": self.strength} if np.any(self.strength) else {})
+
+    def _facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"quantile": self.quantile, "scale": self.scale}
+        if np.any(self.strength):
+            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
+        return facts | {
+            "draws": f"{self.draws.shape[0]} chain(s) of {self.draws.shape[1]}",
+            "intervals": "calibrated" if self.calibrated else "raw",
+        }
+
+    def _inference(self) -> dict[str, Floats]:
+        return super()._inference() | {
+            "R-hat": self.r_hat,
+            "eff. size": self.effective_size.round(),
+        }
+
+    def _notes(self) -> list[str]:
+        notes = [f"Note: {aliased_message(self.aliased)}."] if self.aliased else []
+        if self.r_hat.max() > _MOST_R_HAT:
+            notes.append("Note: the chains do not yet agree; raise n_draws.")
+        return notes + thin_tail_notes([self.quantile], self._effective_size)
+
+
+def bayesian_quantile_regression(
+    x: Data,
+    y: Data,
+    quantile: float = 0.5,
+    *,
+    basis: Basis = Linear(),  # noqa: B008 (it is frozen)
+    penalty: Any = "auto",
+    scale: float | None = None,
+    n_draws: int = 1000,
+    n_chains: int = 4,
+    calibrate: bool = True,
+    rng: Seed = None,
+    progress: bool | None = None,
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> BayesianQuantileRegression:
+    """Draw the posterior of a conditional quantile under the asymmetric Laplace likelihood.
+
+    The density is proportional to ``exp(-(Σ w ρ(y - f(x)) + strength * P(f)) / scale)``, so its
+    mode is `quantile_regression`'s fit. The Gibbs sampler starts there, runs its chains in
+    parallel, and costs about √n for each draw.
+
+    Parameters
+    ----------
+    x, y, basis, penalty, weights, weight_type, nan_policy
+        As for `quantile_regression`. Without a penalty the prior is flat.
+    quantile : float
+        The level τ, strictly between 0 and 1.
+    scale : float, optional
+        The Laplace scale, in the units of y. By default it is inferred, with prior 1/scale.
+    n_draws, n_chains : int
+        The draws kept from each chain after its warm-up, and the number of chains.
+    calibrate : bool
+        The likelihood is a working one, and its raw posterior is too narrow. By default everything
+        but `draws` takes the covariance that holds whatever the noise.
+    rng : seed or Generator, optional
+    progress : bool, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastnp as fnp
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    >>> fit = fnp.bayesian_quantile_regression(x, 2 * x + noise, 0.9, rng=0)
+    >>> fit.draws.shape, fit.probability(lambda coef: coef[1] > 1, rng=0)
+    ((4, 1000, 2), 1.0)
+    """
+    level = read_fraction(quantile, "quantile")
+    scale = None if scale is None else read_positive(scale, "scale")
+    n_draws = read_count(n_draws, "n_draws", least=_LEAST_DRAWS)
+    n_chains = read_count(n_chains, "n_chains")
+    calibrate, generator = read_flag(calibrate, "calibrate"), read_rng(rng)
+    sample = read_sample(
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True
+    )
+    model = build_model(sample, basis, penalty, quantile=True)
+    values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
+    require_memory(values, "n_draws × n_chains", "draw fewer")
+
+    problem, levels = Problem(sample, model, model.program_parts(sample.x)), np.array([level])
+    solution = solve(problem.program(levels, choose_strengths(problem, levels)))
+    coef, strengths = problem.parts.working(solution.coef[0]), solution.strengths[:, 0]
+    noise = read_noise(problem, level, coef)
+    if not noise.unit and scale is None and sample.effective_size <= problem.rank:
+        raise ValueError(
+            "scale cannot be inferred when the fit passes through every row; give scale, "
+            "more rows or a penalty"
+        )
+    # With no noise at all the inferred scale is 0, and the posterior is a point.
+    unit = noise.unit or scale or 0.0
+    steps, own_scale = np.zeros((n_chains, n_draws, coef.size)), 0.0
+    covariance = np.zeros((coef.size, coef.size))
+    if unit and not solution.aliased.all():
+        loss = LocalLoss(problem, level, noise._replace(unit=unit))
+        mode = Mode(loss, coef, strengths, ~solution.aliased)
+        given = None if scale is None else _in_range(scale / unit)
+        steps, scales = draw_posterior(mode, given, n_chains, n_draws, generator, progress)
+        own_scale = float(scales.mean())
+        covariance = np.atleast_2d(np.cov(steps.reshape(-1, coef.size).T))
+        if calibrate and noise.unit:
+            mean = coef + unit * steps.mean(axis=(0, 1))
+            covariance = _calibrated(mode._replace(coef=mean), covariance, own_scale)
+
+    working = (coef + unit * steps.reshape(-1, coef.size)).T
+    return BayesianQuantileRegression(
+        strength=model.reported(strengths),
+        _basis=model.basis,
+        _coef=coef + unit * steps.mean(axis=(0, 1)),
+        _covariances=[MatrixCovariance(unit, covariance)],
+        _residual_df=math.inf,
+        _observed=Observed.of(sample),
+        quantile=level,
+        scale=scale or unit * own_scale,
+        draws=np.ascontiguousarray(model.basis.raw(working).T).reshape(n_chains, n_draws, -1),
+        calibrated=calibrate,
+        aliased=problem.name_aliased(solution),
+        _working_draws=working[:, : 0 if calibrate else None].copy(),
+        _effective_size=sample.effective_size,
+    )
+
+
+def _in_range(relative_scale: float) -> float:
+    if not 1e-50 < relative_scale < 1e50:
+        raise ValueError("scale is out of all proportion to the residuals; give it in y's units")
+    return relative_scale
+
+
+def _calibrated(mode: Mode, covariance: Floats, scale: float) -> Floats:
+    """Yang, Wang and He's sandwich, in which the raw covariance over the scale stands for A⁻¹."""
+    loss, problem = mode.loss, mode.loss.problem
+    bread = covariance / scale
+    # In effect the posterior reads the density from the rows within its own width of the curve.
+    freedom = float(np.einsum("ij,ij", loss.curvature_root @ bread, loss.curvature_root))
+    density = float((problem.weights * loss.noise.density).sum())
+    rows_within = 2 * math.sqrt(math.pi * density * scale / max(freedom, 1.0))
+    roots = [allowance(max(rows_within, 1.0)) * loss.slope_root]
+    for root in loss.penalty_roots(mode.coef, mode.strengths, scale, RIGID_ABSOLUTE):
+        roots.append(math.sqrt(loss.temperature) * root)
+    half = np.concatenate(roots) @ bread
+    return half.T @ half

@@ -1,0 +1,119 @@
+"""Draws from the posterior exp(-(check loss + penalties) / s), with prior 1/s on the scale s.
+
+A row that no plausible curve crosses adds only a linear term, so sweeps visit the rows near the
+optimum alone: about √n of them. Every draw is checked to lie where that is exact.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.progress import batches, progress_bar
+from fastnp._loops.quantile_gibbs import Energy, run_chains
+from fastnp._regression.quantile.roots import gram_root
+from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._types import Bools, Floats
+
+WARM_UP = 200
+# Each sweep factors normal equations, so a penalty's rows are held to this times the data's
+# curvature. The mixture's precisions vary widely about their mean, so theirs is lower.
+RIGID_SQUARED, RIGID_ABSOLUTE = 1e12, 1e8
+# Chains move at a pace proportional to τ(1 - τ), so extreme levels take more sweeps to a draw.
+_PACE, _MOST_SWEEPS = 0.1, 20
+# The first guess of the furthest draw: √p plus this many standard deviations, with room to spare.
+_REACH, _SPARE = 4.5, 1.25
+
+
+class Mode(NamedTuple):
+    """The programme's optimum, about which the posterior is written."""
+
+    loss: LocalLoss
+    coef: Floats  # working coefficients
+    strengths: Floats
+    live: Bools  # the coefficients that are not aliased
+
+
+def draw_posterior(
+    mode: Mode,
+    scale: float | None,
+    n_chains: int,
+    n_draws: int,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> tuple[Floats, Floats]:
+    """Steps from the mode (chain, draw, p) and scales (chain, draw), in the unit of the noise."""
+    loss, problem = mode.loss, mode.loss.problem
+    level, size = loss.level, problem.sample.effective_size
+    start = scale or float((loss.slopes * loss.noise.residuals).sum()) / size or 1.0
+    density = float((problem.weights * loss.noise.density).sum()) / size
+    radius = _SPARE * (math.sqrt(problem.rank) + _REACH) * math.sqrt(start / density)
+    metric = gram_root(problem.gram)[:, mode.live]
+    sweeps = min(math.ceil(_PACE / (level * (1 - level))), _MOST_SWEEPS)
+    key = rng.integers(2**64, dtype=np.uint64)
+
+    steps = np.zeros((n_chains, 1 + WARM_UP + n_draws, metric.shape[1]))
+    scales = np.full(steps.shape[:2], start)
+
+    def stays_within(radius: float) -> bool:
+        # By Cauchy and Schwarz, a step of this length in the metric Φ'WΦ crosses no other row.
+        near = np.abs(loss.noise.residuals) <= radius * np.sqrt(problem.leverage)
+        energy = _energy(mode, near, start, inferred=scale is None)
+        entries = np.diff(energy.starts)
+        work = float((15 + entries * (2 + 0.4 * entries)).sum()) + 200 + steps.shape[2] ** 3 / 10
+        work *= sweeps * n_chains
+        with progress_bar(WARM_UP + n_draws, progress, "draws") as advance:
+            for first, last in batches(WARM_UP + n_draws, work):
+                span = first + 1, last + 1
+                run_chains(energy, key, sweeps, *span, steps, scales, work=work * (last - first))
+                with np.errstate(over="ignore", invalid="ignore"):
+                    lengths = np.linalg.norm(steps[:, slice(*span)] @ metric.T, axis=-1)
+                if not (near.all() or (lengths <= radius).all()):
+                    return False
+                advance(last - first)
+        return True
+
+    while not stays_within(radius):
+        radius = 2 * radius if radius < 1e100 else math.inf
+    draws = np.zeros((n_chains, n_draws, mode.live.size))
+    draws[..., mode.live] = steps[:, -n_draws:]
+    return draws, scales[:, -n_draws:]
+
+
+def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
+    """The loss and penalties as a function of the step, if no row beyond `near` changes side."""
+    loss, problem, live = mode.loss, mode.loss.problem, mode.live
+    weights, residuals, coef = problem.weights, loss.noise.residuals, mode.coef / loss.noise.unit
+    # ρ(r) = |r|/2 + (τ - 1/2) r.
+    slopes = np.where(near, weights * (loss.level - 0.5), loss.slopes)
+    slope = -problem.design.transposed_times(slopes)
+    constant, shape = float((slopes * residuals).sum()), problem.sample.effective_size
+    curvature = np.zeros((live.size, live.size))
+    rows, targets = [problem.design.take(near).sparse()], [residuals[near]]
+    rates = [weights[near] / 2]
+    penalties = problem.model.blocks, problem.penalty_rows, loss.own_strengths(mode.strengths)
+    for block, matrix, strength in zip(*penalties, strict=True):
+        if not strength:
+            continue
+        # The prior's normalising constant is a power of s.
+        shape += (block.null.shape[0] - block.null.shape[1]) / (1 + block.squared)
+        values = matrix @ coef
+        if block.squared:
+            held = np.minimum(2 * strength, loss.most(matrix, RIGID_SQUARED))
+            curvature += matrix.T * held @ matrix
+            slope += held * values @ matrix
+            constant += float(held * values @ values) / 2
+        else:
+            rows.append(scipy.sparse.csr_array(matrix))
+            targets.append(-values)
+            rates.append(np.minimum(strength, np.sqrt(scale * loss.most(matrix, RIGID_ABSOLUTE))))
+    stack = scipy.sparse.vstack(rows, format="csr")[:, live].sorted_indices()
+    return Energy(
+        stack.indptr.astype(np.int64), stack.indices.astype(np.int64), stack.data,
+        np.concatenate(targets), np.concatenate(rates),
+        np.ascontiguousarray(curvature[np.ix_(live, live)]), slope[live], constant,
+        shape if inferred else 0.0,
+    )  # fmt: skip
