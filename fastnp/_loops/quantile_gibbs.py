@@ -41,14 +41,17 @@ class Energy(NamedTuple):
 
 @loop(writes="coef scales")
 def run_chains(
-    energy: Energy, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
+    energy: tuple, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
 ) -> None:
     """Fill draws `start` to `stop` of `coef` (chain, draw, c) and `scales` (chain, draw).
 
-    Each is `sweeps` sweeps on from the draw before it.
+    Each is `sweeps` sweeps on from the draw before it. `energy` is an `Energy` as a plain tuple,
+    the only kind whose arrays Numba will take as read-only.
     """
     for chain in prange(coef.shape[0]):
-        _run_chain(energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain])
+        _run_chain(
+            Energy(*energy), word(key, chain), sweeps, start, stop, coef[chain], scales[chain]
+        )
 
 
 @helper()
