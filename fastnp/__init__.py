@@ -9,12 +9,17 @@ from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
 from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
+from fastnp._regression.quantile.posterior import (
+    BayesianQuantileRegression,
+    bayesian_quantile_regression,
+)
 from fastnp._regression.quantile.regression import QuantileRegression, quantile_regression
 
 __all__ = [
     "KDE",
     "Additive",
     "BSpline",
+    "BayesianQuantileRegression",
     "ConvergenceError",
     "Fourier",
     "JointKDE",
@@ -27,6 +32,7 @@ __all__ = [
     "Ridge",
     "Roughness",
     "TotalVariation",
+    "bayesian_quantile_regression",
     "kde",
     "kernel_regression",
     "quantile_regression",
