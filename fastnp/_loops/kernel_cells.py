@@ -13,9 +13,11 @@ from fastnp._loops.kernel_series import add_moved
 from fastnp._loops.lanes import LANES, add_to, powers, spread, store
 from fastnp._types import Bools, Floats, Ints
 
-# Values are placed a batch at a time and then added, so that neither step waits for the other.
+# Values are placed a batch at a time and then added, so that the first step vectorises.
 BATCH = 256
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+# Added to a whole number, this leaves it in the low bits of the float.
+_COUNTER = 1.5 * 2.0**52
 _HALF_WORD = np.uint64(32)
 
 
@@ -23,11 +25,19 @@ _HALF_WORD = np.uint64(32)
 def find_cell(value: float, width: float, per_width: float) -> tuple[float, float, np.uint64]:
     """A cell's left edge, the value's offset from its centre in widths, and a number to hash."""
     scaled = value * per_width
-    if abs(scaled) < 2.0**52:
-        whole = np.floor(scaled)
-        return whole * width, scaled - whole - 0.5, np.uint64(np.int64(whole))
-    # Floats this large are whole numbers of widths.
-    return value, -0.5, (np.float64(value).view(np.uint64) * _SCRAMBLE) >> _HALF_WORD
+    whole, exact = np.floor(scaled), abs(scaled) < 2.0**52
+    # Larger floats are whole numbers of widths already.
+    edge, offset = (whole * width, scaled - whole - 0.5) if exact else (value, -0.5)
+    return edge, offset, np.float64(whole + _COUNTER if exact else value).view(np.uint64)
+
+
+@helper()
+def find_cells(values: Floats, start: int, width: float, found: Floats) -> None:
+    """Fill the three rows of `found` as `find_cell` would, for a batch of values."""
+    per_width = 1 / width
+    for i in range(min(BATCH, values.size - start)):
+        found[0, i], found[1, i], number = find_cell(values[np.uint64(start + i)], width, per_width)
+        found[2, i] = np.uint64(number).view(np.float64)
 
 
 @helper(inline=True)
@@ -37,7 +47,8 @@ def find_slot(edges: Floats, edge: float, number: np.uint64) -> np.uint64:
     mask = np.uint64(edges.size - 1)
     slot = number & mask
     while edges[slot] != edge and not np.isnan(edges[slot]):
-        slot = (slot + ((number * _SCRAMBLE) >> _HALF_WORD | np.uint64(1))) & mask
+        stride = ((number ^ number >> _HALF_WORD) * _SCRAMBLE) >> _HALF_WORD
+        slot = (slot + (stride | np.uint64(1))) & mask
     return slot
 
 
@@ -59,25 +70,22 @@ def hash_moments(
 def _hash_block(x: Floats, values: Floats, width: float, edges: Floats, moments: Floats) -> bool:
     for slot in range(edges.size):
         edges[slot] = np.nan
-    room, per_width = edges.size // 2, 1 / width
-    rows, offsets = np.empty(BATCH, dtype=np.int64), np.empty(BATCH)
-    for start in range(0, x.size, BATCH):
-        count = min(BATCH, x.size - start)
-        for i in range(count):
-            edge, offsets[i], number = find_cell(x[np.uint64(start + i)], width, per_width)
-            slot = number & np.uint64(edges.size - 1)
+    room, found = edges.size // 2, np.empty((3, BATCH))
+    numbers = found[2].view(np.uint64)
+    for start in range(np.int64(0), x.size, BATCH):
+        find_cells(x, start, width, found)
+        for i in range(min(BATCH, x.size - start)):
+            edge, slot = found[0, i], numbers[i] & np.uint64(edges.size - 1)
             if edges[slot] != edge:
-                slot = find_slot(edges, edge, number)
+                slot = find_slot(edges, edge, numbers[i])
                 if edges[slot] != edge:
                     if room == 0:
                         return False
                     room -= 1
                     edges[slot] = edge
                     store(moments, np.int64(slot) * LANES, spread(0.0))
-            rows[i] = np.int64(slot) * LANES
-        for i in range(count):
             value = values[np.uint64(start + i)] if values.size else 1.0
-            add_to(moments, rows[i], powers(value, offsets[i]))
+            add_to(moments, np.int64(slot) * LANES, powers(value, found[1, i]))
     return True
 
 

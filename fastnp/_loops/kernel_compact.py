@@ -3,6 +3,9 @@
 The kernel is a polynomial between its breaks: the two ends of its window, and perhaps its centre.
 So a sum needs only the moments of the points left of each break, which grow as t moves on. They
 start afresh, about a new centre, whenever t has moved far enough for them to lose digits.
+
+Merging the two orders one value at a time would mispredict a branch at every step. Instead each
+round places a batch of queries among the next few points, and makes their running moments.
 """
 
 from __future__ import annotations
@@ -10,13 +13,12 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.lanes import LANES, Lanes, load, powers, spread, store, total
+from fastnp._loops.lanes import LANES, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
-# Queries whose moments are found, and then used, while they are in the L1 cache.
+# The most queries in a round, and the most points that pass a break in it: about an L1 cache.
 _BATCH = 64
-# Long runs of points are added this many at a time, so that rounding cannot pile up.
-_RUN = 64
+_POINTS = 127
 
 
 @loop(writes="sums error")
@@ -28,21 +30,19 @@ def compact_sums(
     span: float,
     rounding: float,
     t: Floats,
-    order: Ints,
     tasks: int,
     sums: Floats,
     error: Floats,
 ) -> None:
-    """For finite sorted t, fill `sums` (term, query), and `error` unless it is empty, at `order`.
+    """For finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
     `values` is (vector, point), with no columns if all are 1. With points at s and the query at g
     radii from a centre, `transforms[piece, power, j, k]` is the coefficient of g^j·s^k. A centre
-    serves for `span` radii, and moments are right to `rounding` times their mass.
+    serves for `span` radii, and sums are right to `rounding` times the mass that has entered.
     """
     for task in prange(tasks):
         start, stop = t.size * np.int64(task) // tasks, t.size * (np.int64(task) + 1) // tasks
-        queries, places = t[start:stop], order[start:stop]
-        _sweep(x, values, radius, transforms, span, rounding, queries, places, sums, error)
+        _sweep(x, values, radius, transforms, span, rounding, t[:stop], start, sums, error)
 
 
 @helper()
@@ -54,113 +54,156 @@ def _sweep(
     span: float,
     rounding: float,
     t: Floats,
-    order: Ints,
+    start: int,
     sums: Floats,
     error: Floats,
 ) -> None:
-    breaks, series = transforms.shape[0] + 1, (values.shape[0], transforms.shape[3])
+    breaks, vectors, padded = transforms.shape[0] + 1, values.shape[0], transforms.shape[3]
     # A point is left of a break when x - t is less than this. The window includes both its ends.
     limits = np.empty(breaks)
     limits[1], limits[0], limits[-1] = 0.0, -radius, np.nextafter(radius, np.inf)
-    # How many points are left of each break, and their moments, at each query of a batch. The last
-    # row carries them from one batch to the next.
-    ranks = np.empty((breaks, _BATCH + 1), dtype=np.int64)
-    moments = np.empty((breaks, _BATCH + 1, *series))
-    start = first_point = np.int64(0)
+    # For each break: the points that have passed it, how many more have at each query, and the
+    # moments after each number more. A last row carries moments to the next round.
+    passed, ranks = np.zeros(breaks, dtype=np.int64), np.empty((breaks, _BATCH), dtype=np.int64)
+    moments = np.empty((breaks, _POINTS + 2, vectors * padded))
+    coming = np.empty(_POINTS)
+    stop, centre, tried = start, 0.0, np.int64(_BATCH)
     while start < t.size:
-        stop = _skip(t, start + 1, t[start], span * radius)
-        centre = t[start] + (t[stop - 1] - t[start]) / 2
-        first_point = _skip(x, first_point, t[start], -radius)
+        if start == stop:
+            stop = _skip(t, start + 1, t[start], span * radius)
+            centre = t[start] + (t[stop - 1] - t[start]) / 2
+            passed[0] = _skip(x, passed[0], t[start], -radius)
+            for at in range(breaks):
+                passed[at] = passed[0]
+                for column in range(vectors * padded):
+                    moments[at, -1, column] = 0.0
+        tried = min(tried, stop - start)
+        placed = _place(x, passed, limits, t, start, tried, coming, ranks)
+        last = min(placed, tried - 1)
+        _run_moments(x, values, passed, ranks, last, centre, radius, moments)
+        _evaluate(transforms, moments, ranks, centre, radius, t, start, placed, sums)
+        for i in range(placed):
+            occupied = passed[-1] + ranks[-1, i] > passed[0] + ranks[0, i]
+            for term in range(0 if occupied else sums.shape[0]):
+                sums[term, start + i] = 0.0
+            if error.size:
+                error[start + i] = rounding * moments[-1, ranks[-1, i], 0] * occupied
         for at in range(breaks):
-            ranks[at, _BATCH] = first_point
-            for vector in range(series[0]):
-                for k in range(series[1]):
-                    moments[at, _BATCH, vector, k] = 0.0
-        for first in range(start, stop, _BATCH):
-            batch = t[first : min(first + _BATCH, stop)]
-            _advance(x, values, centre, radius, limits, batch, ranks, moments)
-            _evaluate(transforms, centre, radius, batch, ranks, moments, order, first, sums)
-            for i in range(batch.size if error.size else 0):
-                occupied = ranks[-1, i] > ranks[0, i]
-                error[order[first + i]] = rounding * moments[-1, i, 0, 0] * occupied
-        start = stop
+            passed[at] += ranks[at, last]
+        start, tried = start + placed, min(2 * placed + 1, _BATCH)
 
 
 @helper()
-def _advance(
+def _place(
     x: Floats,
-    values: Floats,
-    centre: float,
-    radius: float,
+    passed: Ints,
     limits: Floats,
     t: Floats,
+    start: int,
+    count: int,
+    coming: Floats,
     ranks: Ints,
+) -> int:
+    """Rank `count` queries among the next points, and return how many fall short of the last."""
+    placed = count
+    for at in range(passed.size):
+        first, margin = np.uint64(passed[at]), 0.0 - limits[at]
+        most = min(_POINTS, x.size - passed[at])
+        for i in range(most):
+            coming[i] = x[first + np.uint64(i)]
+        for i in range(np.uint64(most), np.uint64(_POINTS)):
+            coming[i] = np.inf
+        for i in range(count):
+            ranks[at, i] = 0
+        step = (_POINTS + 1) // 2
+        while step:
+            for i in range(count):
+                rank = ranks[at, i]
+                # The sign bit as a mask: the compiler would turn a comparison into a branch.
+                past = np.float64(
+                    coming[np.uint64(rank + step - 1)] - t[np.uint64(start + i)] + margin
+                )
+                ranks[at, i] = rank + (step & (past.view(np.int64) >> 63))
+            step >>= 1
+        while placed and ranks[at, placed - 1] == _POINTS:
+            placed -= 1
+    return placed
+
+
+@helper()
+def _run_moments(
+    x: Floats,
+    values: Floats,
+    passed: Ints,
+    ranks: Ints,
+    last: int,
+    centre: float,
+    radius: float,
     moments: Floats,
 ) -> None:
-    breaks, rows, vectors, padded = moments.shape
-    row_size, per_radius = vectors * padded, 1 / radius
+    """Write the moments after each point that passes a break by the query `last`."""
+    breaks, rows, row_size = moments.shape
+    per_radius = 1 / radius
     for at in range(breaks):
-        limit, point = limits[at], ranks[at, _BATCH]
-        for column in range(0, row_size, LANES):
-            vector, lowest = np.uint64(column // padded), column % padded
-            start = at * rows * row_size + column
-            before, added = load(moments, start + _BATCH * row_size), spread(0.0)
-            point = ranks[at, _BATCH]
-            for i in range(t.size):
-                query = t[i]
-                while point + _RUN < x.size and x[np.uint64(point + _RUN)] - query < limit:
-                    run = spread(0.0)
-                    for other in range(np.uint64(point), np.uint64(point + _RUN)):
-                        value = values[vector, other] if values.size else 1.0
-                        run += _powers_from(lowest, value, (x[other] - centre) * per_radius)
-                    added, point = added + run, point + _RUN
-                while point < x.size and x[np.uint64(point)] - query < limit:
-                    value = values[vector, np.uint64(point)] if values.size else 1.0
-                    offset = (x[np.uint64(point)] - centre) * per_radius
-                    added, point = added + _powers_from(lowest, value, offset), point + 1
-                ranks[at, i] = point
-                store(moments, start + i * row_size, before + added)
-            store(moments, start + _BATCH * row_size, before + added)
-        ranks[at, _BATCH] = point
+        row, carry = at * rows * row_size, (at * rows + rows - 1) * row_size
+        first, count = passed[at], ranks[at, last]
+        for vector in range(values.shape[0]):
+            padded = row_size // values.shape[0]
+            for lowest in range(0, padded, LANES):
+                column = vector * padded + lowest
+                # A round's points are added up on their own, so that rounding cannot pile up.
+                before, added = load(moments, carry + column), spread(0.0)
+                store(moments, row + column, before)
+                for i in range(count):
+                    offset = (x[np.uint64(first + i)] - centre) * per_radius
+                    value = values[vector, np.uint64(first + i)] if values.size else 1.0
+                    if lowest:
+                        value *= (offset**LANES) ** (lowest // LANES)
+                    added += powers(value, offset)
+                    store(moments, row + (i + 1) * row_size + column, before + added)
+                store(moments, carry + column, before + added)
 
 
 @helper()
 def _evaluate(
     transforms: Floats,
+    moments: Floats,
+    ranks: Ints,
     centre: float,
     radius: float,
     t: Floats,
-    ranks: Ints,
-    moments: Floats,
-    order: Ints,
-    first: int,
+    start: int,
+    count: int,
     sums: Floats,
 ) -> None:
-    pieces, count, size, padded = transforms.shape
-    _, rows, vectors, _ = moments.shape
-    row_size, per_radius = vectors * padded, 1 / radius
-    for term in range(vectors * count):
-        power, column = term % count, term // count * padded
-        for i in range(t.size):
-            offset, result = (t[i] - centre) * per_radius, spread(0.0)
+    pieces, exponents, size, padded = transforms.shape
+    _, rows, row_size = moments.shape
+    per_radius = 1 / radius
+    for term in range(sums.shape[0] if count else 0):
+        for i in range(count):
+            sums[term, np.uint64(start + i)] = 0.0
+        for piece in range(pieces):
             for lowest in range(0, padded, LANES):
-                for piece in range(pieces):
-                    start = (piece * count + power) * size * padded + lowest
-                    factors = load(transforms, start + (size - 1 - lowest) * padded)
-                    for j in range(size - 2 - lowest, -1, -1):
-                        factors = factors * offset + load(transforms, start + j * padded)
-                    left = (piece * rows + i) * row_size + column + lowest
-                    inside = load(moments, left + rows * row_size) - load(moments, left)
-                    result += factors * inside
-            place = np.uint64(order[np.uint64(first + i)])
-            sums[term, place] = total(result) if ranks[pieces, i] > ranks[0, i] else 0.0
-
-
-@helper(inline=True)
-def _powers_from(lowest: int, value: float, offset: float) -> Lanes:
-    for _ in range(0, lowest, LANES):
-        value *= offset**LANES
-    return powers(value, offset)
+                table = (piece * exponents + term % exponents) * size * padded + lowest
+                left = piece * rows * row_size + term // exponents * padded + lowest
+                right, highest = left + rows * row_size, size - 1 - lowest
+                # Two queries go side by side, so that neither waits for its last step.
+                for i in range(0, count, 2):
+                    one, two = np.uint64(i), np.uint64(min(i + 1, count - 1))
+                    first, second = np.uint64(start) + one, np.uint64(start) + two
+                    g, next_g = (t[first] - centre) * per_radius, (t[second] - centre) * per_radius
+                    factors = next_factors = load(transforms, table + highest * padded)
+                    for j in range(highest - 1, -1, -1):
+                        row = load(transforms, table + j * padded)
+                        factors, next_factors = factors * g + row, next_factors * next_g + row
+                    inside = load(moments, right + ranks[piece + 1, one] * row_size)
+                    inside = inside - load(moments, left + ranks[piece, one] * row_size)
+                    next_inside = load(moments, right + ranks[piece + 1, two] * row_size)
+                    next_inside = next_inside - load(moments, left + ranks[piece, two] * row_size)
+                    sums[term, first], sums[term, second] = (
+                        sums[term, first] + total(factors * inside),
+                        sums[term, second] + total(next_factors * next_inside),
+                    )
 
 
 @helper()

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.kernel_cells import BATCH, find_cell, find_slot
+from fastnp._loops.kernel_cells import BATCH, find_cells, find_slot
 from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
 from fastnp._types import Floats
@@ -76,7 +76,7 @@ def _sum_block(
     sums: Floats,
     error: Floats,
 ) -> None:
-    terms, per_width = sums.shape[0], 1 / width
+    terms = sums.shape[0]
     reach = (errors.size // 2 + 2) * width
     low, high = edges[0] - reach, edges[-1] + reach
     # The polynomials of the cells met so far, forgotten whenever the table gets crowded. One more
@@ -86,7 +86,8 @@ def _sum_block(
     known_errors[slots] = 0.0
     for term in range(terms):
         store(polynomials, (slots * terms + term) * LANES, spread(0.0))
-    places, offsets = np.empty(BATCH, dtype=np.uint64), np.empty(BATCH)
+    found = np.empty((3, BATCH))
+    offsets, places = found[1], found[2].view(np.uint64)
     room = 0
     for first in range(start, stop, BATCH):
         count = min(BATCH, stop - first)
@@ -94,14 +95,14 @@ def _sum_block(
             for slot in range(slots):
                 known[slot] = np.nan
             room = slots // 2
+        find_cells(t, first, width, found)
         for i in range(count):
-            query = t[np.uint64(first + i)]
-            if not low <= query <= high:
-                places[i], offsets[i] = slots, query if np.isnan(query) else 0.0
-                continue
-            edge, offsets[i], number = find_cell(query, width, per_width)
+            edge, number = found[0, i], places[i]
             place = number & np.uint64(slots - 1)
             if known[place] != edge:
+                if not low <= edge <= high:
+                    places[i], offsets[i] = slots, edge if np.isnan(edge) else 0.0
+                    continue
                 place = find_slot(known, edge, number)
                 if known[place] != edge:
                     room -= 1

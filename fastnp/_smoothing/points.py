@@ -15,7 +15,7 @@ from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Floats, Ints
 
-_POINTS_A_BLOCK = 1 << 16
+_POINTS_A_BLOCK = 1 << 17
 _MOST_BLOCKS = 64
 # Data that crowds a table of this size has few points to a cell, and is quicker to sort.
 _MOST_SLOTS = 1 << 15

@@ -29,7 +29,7 @@ TRUSTED = 1e-7
 _CORES = os.cpu_count() or 1
 # The most polynomials of cells that a thread remembers.
 _MOST_POLYNOMIALS = 100_000
-_WORK_A_TASK = 100_000
+_WORK_A_TASK = 150_000
 # About how many windows of a compact kernel it takes to cover the data.
 _WINDOWS = 16
 # The rounding error of running moments, as a share of the mass that they have held.
@@ -119,30 +119,38 @@ class KernelSums:
             self._derivatives[power] = tables
         derivatives, errors = self._derivatives[power]
         spanned = (self.points.high - self.points.low) / width + errors.size + 6
-        blocks = max(1, min(_CORES, t.size // 4096))
-        cells = min(t.size // blocks + 1, spanned)
-        slots = table_slots(min(cells, _MOST_POLYNOMIALS / len(sums)) + min(t.size, BATCH))
-        work = (4 * t.size + 400 * cells) * len(sums) * (blocks > 1)
+        work = (5 * t.size + 1000 * min(t.size, spanned)) * len(sums)
+        blocks = max(1, min(_CORES, int(work) // _WORK_A_TASK))
+        cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
+        slots = table_slots(cells + min(t.size, BATCH))
         kernel_gaussian.gaussian_sums(
-            edges, moments, width, derivatives, errors, t, blocks, slots, sums, error, work=work
+            *(edges, moments, width, derivatives, errors, t, blocks, slots, sums, error),
+            work=work * (blocks > 1),
         )
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
-        order = np.arange(t.size)
-        if not (finite := np.isfinite(t)).all():
+        finite = np.isfinite(t)
+        if finite.all() and (t[1:] >= t[:-1]).all():
+            self._sweep(t, power, sums, error)
+            return
+        order = np.flatnonzero(finite)
+        if order.size < t.size:
             sums[:], error[:] = np.where(np.isnan(t), np.nan, 0.0), 0.0
-            t, order = t[finite], order[finite]
-        if not (t[1:] >= t[:-1]).all():
-            t, order = sort_with(t, order)
+            t = t[order]
+        t, order = sort_with(t, order)
+        found = np.empty((len(sums), t.size)), np.empty(min(error.size, t.size))
+        self._sweep(t, power, *found)
+        for row, ordered in zip((*sums, error), (*found[0], found[1]), strict=True):
+            row[order[: ordered.size]] = ordered
+
+    def _sweep(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
         x, values = self.points.sorted
-        transforms, span, rounding = _transforms(self.kernel, self.derivative, power)
-        work = (40 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
+        transforms = _transforms(self.kernel, self.derivative, power)
+        work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
         # Every task starts by summing a whole window, so there are few.
         tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
         kernel_compact.compact_sums(
-            *(x, values, self.radius, transforms, span, rounding),
-            *(t, order, tasks, sums, error),
-            work=work * (tasks > 1),
+            x, values, self.radius, *transforms, t, tasks, sums, error, work=work * (tasks > 1)
         )
 
 
