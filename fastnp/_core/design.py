@@ -68,6 +68,10 @@ class Design(Frozen):
         """Some of the rows."""
         raise NotImplementedError
 
+    def scaled(self, factors: Floats) -> Design:
+        """Each row times its factor."""
+        return SparseDesign(scipy.sparse.csr_array(self.sparse() * factors[:, None]))
+
     def dense(self) -> Floats:
         """Φ as an array."""
         require_memory(self.shape[0] * self.shape[1], "the design", "use fewer points at a time")
@@ -91,14 +95,13 @@ class DenseDesign(Design):
         return len(self.values), self.values.shape[1] + self.intercept
 
     def times(self, coef: Floats) -> Floats:
-        curves = coef.reshape(len(coef), -1).T
-        level = curves[:, 0].copy() if self.intercept else np.zeros(len(curves))
-        slopes = np.ascontiguousarray(curves[:, int(self.intercept) :])
+        curves = np.zeros((coef[0].size, self.values.shape[1] + 1))
+        curves[:, 1 - self.intercept :] = coef.T
         out = np.empty((len(self.values), len(curves)))
-        work = (2 + 0.3 * len(coef)) * len(curves)
+        work = len(coef) + (1 + 0.15 * len(coef)) * len(curves)
         for start, stop in batches(len(out), work):
             dense_times(
-                np.ascontiguousarray(self.values[start:stop]), *self._standard(), level, slopes,
+                np.ascontiguousarray(self.values[start:stop]), *self._standard(), curves,
                 out[start:stop], work=work * (stop - start),
             )  # fmt: skip
         return out.reshape(len(out), *coef.shape[1:])
@@ -126,6 +129,9 @@ class DenseDesign(Design):
 
     def take(self, rows: Ints | Bools | slice) -> DenseDesign:
         return DenseDesign(self.values[rows], self.intercept, self.centre, self.factor)
+
+    def scaled(self, factors: Floats) -> DenseDesign:
+        return DenseDesign(self.dense() * factors[:, None])
 
     def dense(self) -> Floats:
         if self.centre is None and self.factor is None and not self.intercept:
@@ -161,7 +167,7 @@ class BandedDesign(Design):
 
     def times(self, coef: Floats) -> Floats:
         wrapped = np.arange(self.size + self.values.shape[1] - 1) % self.size
-        curves = np.ascontiguousarray(coef.reshape(self.size, -1)[wrapped].T)
+        curves = np.ascontiguousarray(coef.reshape(self.size, coef[0].size)[wrapped].T)
         out = np.empty((len(self.values), len(curves)))
         banded_times(self.values, self.first, curves, out, work=4 * out.size)
         return out.reshape(len(out), *coef.shape[1:])
@@ -170,7 +176,7 @@ class BandedDesign(Design):
         terms = self.values * vector[:, None]
         return np.bincount(self._columns().ravel(), terms.ravel(), self.size)
 
-    def local_grams(self, weights: Floats | None = None) -> Floats:
+    def _local_grams(self, weights: Floats | None = None) -> Floats:
         """Lower triangles of Σ w vv' over the rows v that start at each column."""
         rows, width = self.values.shape
         work = rows * width**2
@@ -184,11 +190,14 @@ class BandedDesign(Design):
         _require_square(self.size)
         columns = (np.arange(self.size)[:, None] + np.arange(self.values.shape[1])) % self.size
         cells = columns[:, :, None] * self.size + columns[:, None, :]
-        total = np.bincount(cells.ravel(), _mirrored(self.local_grams(weights)).ravel())
+        total = np.bincount(cells.ravel(), _mirrored(self._local_grams(weights)).ravel())
         return total.reshape(self.size, self.size)
 
     def take(self, rows: Ints | Bools | slice) -> BandedDesign:
         return BandedDesign(np.ascontiguousarray(self.values[rows]), self.first[rows], self.size)
+
+    def scaled(self, factors: Floats) -> BandedDesign:
+        return BandedDesign(self.values * factors[:, None], self.first, self.size)
 
     def sparse(self) -> scipy.sparse.csr_array:
         rows, width = self.values.shape

@@ -9,6 +9,7 @@ from fastnp._types import Floats, Ints
 
 # Rows transposed at a time: long enough to vectorise, short enough for the L1 or L2 cache.
 _TILE = 128
+_BLOCK = 8 * _TILE
 
 
 @loop(writes="sums")
@@ -35,12 +36,7 @@ def _dense_block(
     for start in range(0, rows, _TILE):
         part, targets = x[start : start + _TILE], y[start : start + _TILE]
         count = len(part)
-        for row in range(count):
-            tile[0, row] = 1.0
-        for column in range(columns):
-            line, shift, stretch = tile[column + 1], centre[column], factor[column]
-            for row in range(count):
-                line[row] = (part[row, column] - shift) * stretch
+        _transpose(part, centre, factor, tile)
         for row in range(targets.size):
             tile[columns + 1, row] = targets[row]
         masses = weights[start : start + _TILE]
@@ -49,6 +45,16 @@ def _dense_block(
             for row in range(masses.size):
                 line[row] = source[row] * masses[row]
         _add_products(tile, weighted, count, sums)
+
+
+@helper()
+def _transpose(x: Floats, centre: Floats, factor: Floats, tile: Floats) -> None:
+    for row in range(len(x)):
+        tile[0, row] = 1.0
+    for column in range(x.shape[1]):
+        line, shift, stretch = tile[column + 1], centre[column], factor[column]
+        for row in range(len(x)):
+            line[row] = (x[row, column] - shift) * stretch
 
 
 @helper(reorder=True)
@@ -90,33 +96,28 @@ def _banded_block(values: Floats, first: Ints, weights: Floats, sums: Floats) ->
 
 
 @loop(writes="out")
-def dense_times(
-    x: Floats, centre: Floats, factor: Floats, level: Floats, slopes: Floats, out: Floats
-) -> None:
-    """`out[row, k] = level[k] + (x[row] - centre) * factor @ slopes[k]`."""
-    for block in prange((len(x) + _TILE - 1) // _TILE):
-        start = np.int64(block) * _TILE
-        _times_block(x[start : start + _TILE], centre, factor, level, slopes, out[start:])
+def dense_times(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: Floats) -> None:
+    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`."""
+    for block in prange((len(x) + _BLOCK - 1) // _BLOCK):
+        start = np.int64(block) * _BLOCK
+        _times_block(x[start : start + _BLOCK], centre, factor, coef, out[start:])
 
 
-@helper(reorder=True)
-def _times_block(
-    x: Floats, centre: Floats, factor: Floats, level: Floats, slopes: Floats, out: Floats
-) -> None:
-    for k in range(len(slopes)):
-        for row in range(len(x)):
-            total = 0.0
-            for column in range(x.shape[1]):
-                total += (
-                    _standard(x[row, column], centre[column], factor[column]) * slopes[k, column]
-                )
-            out[row, k] = level[k] + total
-
-
-@helper(inline=True)
-def _standard(value: float, centre: float, factor: float) -> float:
-    # Its own function, so that a reordered sum cannot undo the centring.
-    return (value - centre) * factor
+@helper()
+def _times_block(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: Floats) -> None:
+    tile, totals = np.empty((coef.shape[1], _TILE)), np.empty(_TILE)
+    for start in range(0, len(x), _TILE):
+        part, answers = x[start : start + _TILE], out[start:]
+        _transpose(part, centre, factor, tile)
+        for k in range(len(coef)):
+            for row in range(len(part)):
+                totals[row] = 0.0
+            for column in range(len(tile)):
+                line, slope = tile[column], coef[k, column]
+                for row in range(len(part)):
+                    totals[row] += slope * line[row]
+            for row in range(len(part)):
+                answers[row, k] = totals[row]
 
 
 @loop(writes="out")

@@ -15,17 +15,6 @@ _BLOCK = 1024
 
 
 @helper(inline=True)
-def find_piece(breaks: Floats, point: float) -> int:
-    """The piece that holds `point`; the end pieces take whatever lies beyond them."""
-    piece, span = 0, breaks.size - 1
-    while span > 1:
-        half = span >> 1
-        piece += half if breaks[piece + half] <= point else 0
-        span -= half
-    return piece
-
-
-@helper(inline=True)
 def local_values(knots: Floats, piece: int, offset: float, derivative: int, out: Floats) -> None:
     """Fill `out` with a derivative of the functions alive at `offset` past the piece's start."""
     degree = out.size - 1
@@ -48,7 +37,10 @@ def local_values(knots: Floats, piece: int, offset: float, derivative: int, out:
 def spline_values(
     knots: Floats, points: Floats, derivative: int, values: Floats, first: Ints
 ) -> None:
-    """Rows of the design, continued linearly beyond the breakpoints."""
+    """Rows of the design, continued linearly beyond the breakpoints.
+
+    On entry, `first` counts the breakpoints after the first that lie at or below each point.
+    """
     for block in prange((points.size + _BLOCK - 1) // _BLOCK):
         start = np.int64(block) * _BLOCK
         stop = start + _BLOCK
@@ -64,7 +56,7 @@ def _values_block(
     here = np.empty(width)
     for row in range(points.size):
         point = points[row]
-        piece = first[row] = find_piece(breaks, point)
+        piece = first[row] = min(first[row], breaks.size - 2)
         inside = breaks[0] if point < breaks[0] else min(point, breaks[-1])
         local_values(knots, piece, inside - breaks[piece], derivative, here)
         for j in range(width):

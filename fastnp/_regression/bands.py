@@ -17,6 +17,8 @@ from fastnp._types import Floats, Seed
 _SIMULATIONS = 4000
 _SIMULATED_POINTS = 3000
 _CHUNK_VALUES = 1 << 21
+# Thins the grid only for a sandwich on thousands of knots, whose curve is far smoother than they.
+_MOST_ARC_VALUES = 1 << 25
 
 
 def simultaneous_multiple(
@@ -44,6 +46,7 @@ def simultaneous_multiple(
 def _arc_length(basis: Expansion, covariance: Covariance, grid: Floats) -> float:
     """The length of the path that the standardised estimate traces on the unit sphere."""
     length = 0.0
+    grid = np.append(grid[: -1 : 1 + grid.size * covariance.width // _MOST_ARC_VALUES], grid[-1])
     step = max(1, _CHUNK_VALUES // covariance.width)
     for start in range(0, grid.size - 1, step):
         edges = grid[start : start + step + 1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +30,10 @@ class Covariance(Frozen):
     def loadings(self, design: Design) -> Floats:
         """Rows with the inner products of those of ΦF, between designs at the same points."""
         return design.times(self.root)
+
+    def times(self, factor: float) -> Covariance:
+        """The covariance of `factor` times the coefficients."""
+        return dataclasses.replace(self, unit=self.unit * factor)
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Columns drawn from N(0, FF')."""

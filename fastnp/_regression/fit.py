@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.columns import Columns, Queries
-from fastnp._core.design import Design
+from fastnp._core.design import BandedDesign, Design
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.plotting import thinned
@@ -21,6 +21,7 @@ from fastnp._core.summary import Summary
 from fastnp._regression.bands import simultaneous_multiple
 from fastnp._regression.bases.expansion import Expansion, read_derivative
 from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.plots import plot_fit
 from fastnp._types import Data, Floats, Matrix, Seed
@@ -79,18 +80,17 @@ class BasisFit(Result):
         """The covariance of `coef`."""
         require_memory(3 * self._basis.size**2, "coef_covariance", "use standard_error(t)")
         with np.errstate(over="ignore", invalid="ignore"):
-            matrices = np.array([root @ root.T for root in self._raw_roots()])
+            matrices = np.array([root @ root.T for root in self._raw_roots()]) * self._excess
         return _read_only(matrices.reshape(*self.coef.shape, -1))
 
     @cached_property
     def coef_standard_error(self) -> Floats:
         """The standard error of each coefficient."""
-        errors = np.array([row_norms(root) for root in self._raw_roots()])
-        return _read_only(errors.reshape(self.coef.shape))
+        return _read_only(self._coef_scales * math.sqrt(self._excess))
 
     def coef_interval(self, confidence_level: float = 0.95) -> Interval:
         """An interval for each coefficient."""
-        margin = critical_value(confidence_level, self._residual_df) * self.coef_standard_error
+        margin = critical_value(confidence_level, self._residual_df) * self._coef_scales
         return Interval(self.coef - margin, self.coef + margin)
 
     def design_matrix(self, t: Data) -> Matrix:
@@ -111,7 +111,7 @@ class BasisFit(Result):
     def standard_error(self, t: Data) -> Any:
         """The standard error of the fit at `t`."""
         queries = self._read(t)
-        return queries.shaped(self._errors(queries.points))
+        return queries.shaped(self._errors(queries.points) * math.sqrt(self._excess))
 
     def confidence_band(
         self,
@@ -188,7 +188,23 @@ class BasisFit(Result):
         low, high = self.coef_interval()
         return {"std. error": self.coef_standard_error, "2.5%": low, "97.5%": high}
 
+    @property
+    def _excess(self) -> float:
+        """A variance over the squared scale that intervals use, which a t posterior has above 1."""
+        return 1.0
+
     # The shared arithmetic.
+
+    @cached_property
+    def _coef_scales(self) -> Floats:
+        size = self._basis.size
+        if not isinstance(self._basis, SplineExpansion):
+            return np.reshape([row_norms(root) for root in self._raw_roots()], self.coef.shape)
+        # A spline's coefficients are raw already, and may be too many for a dense root.
+        each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
+        step = max(16, _CHUNK_VALUES // self._known_covariances()[0].width)
+        parts = [self._errors_of(each.take(slice(at, at + step))) for at in range(0, size, step)]
+        return np.concatenate(parts).T.reshape(self.coef.shape)
 
     def _read(self, t: Data) -> Queries:
         return self._observed.columns.read(t, sparse=isinstance(self._basis, LinearExpansion))
@@ -217,12 +233,11 @@ class BasisFit(Result):
         return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
 
     def _errors(self, points: Matrix) -> Floats:
-        covariances = self._known_covariances()
+        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of)
 
-        def errors(design: Design) -> Floats:
-            return np.stack([one.unit * row_norms(one.loadings(design)) for one in covariances], 1)
-
-        return self._by_chunks(points, covariances[0].width, errors)
+    def _errors_of(self, design: Design) -> Floats:
+        errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]
+        return np.stack(errors, axis=1)
 
     def _around(self, queries: Queries, margin: Floats) -> Interval:
         centre = self._ordered(self._values(queries.points))

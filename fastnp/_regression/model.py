@@ -19,7 +19,7 @@ from fastnp._regression.bases.additive import Additive, LevelledExpansion, Part,
 from fastnp._regression.bases.expansion import Basis, Expansion, Measure
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.spline import BSpline, SplineExpansion
-from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Roughness, TotalVariation
+from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Ridge, Roughness, TotalVariation
 from fastnp._types import Floats, Matrix
 
 # The derivative that each shape holds, and its sign.
@@ -93,6 +93,18 @@ class Model(Frozen):
         level = None if intercept else self.basis.level
         return ProgramParts(design, intercept, level, penalties, shape, to_working)
 
+    def free_level(self) -> Floats | None:
+        """The coefficients of the constant 1, if the basis has it and no penalty sees it."""
+        level = self.basis.level
+        for block in self.blocks:
+            if level is None or block.columns.start > 0:
+                break
+            if isinstance(block.penalty, Quadratic):
+                return None if _level_shares(block.null, level) is None else level
+            if block.null.size == 0:
+                return None
+        return level
+
     def reported(self, strengths: Sequence[Any] | Floats) -> Any:
         """Working strengths, one entry for each block, as the user's `.strength`.
 
@@ -134,7 +146,7 @@ def build_model(
     blocks = []
     if chosen is not None:
         measure = chosen.measure(curve, sample)
-        if isinstance(curve, SplineExpansion) and hasattr(chosen, "standardize"):
+        if isinstance(curve, SplineExpansion) and isinstance(chosen, Ridge):
             measure = _with_free_level(measure, curve.level)
         blocks = _blocks(chosen, measure, slice(0, curve.size), 0)
     whole = Part(curve, "", 0, slice(0, curve.size))
@@ -206,9 +218,9 @@ def _read_penalty(penalty: Any, basis: Basis, quantile: bool) -> Penalty | None:
         return None
     if not isinstance(basis, BSpline):
         return Roughness()
-    if quantile or basis.degree == 0:
+    if quantile:
         return TotalVariation(order=min(2, basis.degree + 1))
-    return Roughness(order=min(2, basis.degree))
+    return Roughness(order=min(2, basis.degree)) if basis.degree else Ridge()
 
 
 def _most_pieces(penalty: Penalty | None, banded: bool) -> int | None:
@@ -235,11 +247,11 @@ def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> li
     return [Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term)]
 
 
-def _holds_level(measure: Measure, level: Floats) -> Floats | None:
-    """The combination of the null space that is the constant, if there is one."""
-    norms = np.linalg.norm(measure.null, axis=0)
-    shares = np.linalg.lstsq(measure.null / norms, level)[0]
-    return shares if np.abs(measure.null / norms @ shares - level).max() < 1e-8 else None
+def _level_shares(null: Floats, level: Floats) -> Floats | None:
+    """The combination of a null space that is the constant, if there is one."""
+    directions = null / np.linalg.norm(null, axis=0)
+    shares = np.linalg.lstsq(directions, level)[0]
+    return shares if np.abs(directions @ shares - level).max() < 1e-10 else None
 
 
 def _with_free_level(measure: Measure, level: Floats) -> Measure:
@@ -253,7 +265,7 @@ def _with_free_level(measure: Measure, level: Floats) -> Measure:
 
 def _without_first(measure: Measure, level: Floats) -> Measure:
     """A term's penalty once the intercept stands for its first function."""
-    shares = _holds_level(measure, level)
+    shares = _level_shares(measure.null, level)
     if shares is None:
         measure, constant = _with_free_level(measure, level), 0
     else:

@@ -76,9 +76,9 @@ class Expansion(Frozen):
         """The raw functions at points."""
         return self.design(points).dense()
 
-    def chunks(self, x: Matrix) -> Iterator[tuple[slice, Design]]:
-        """The design, a few rows at a time."""
-        step = max(_CHUNK_VALUES // self.row_width, 16)
+    def chunks(self, x: Matrix, width: int | None = None) -> Iterator[tuple[slice, Design]]:
+        """The design, a few rows at a time, when the caller makes `width` values from each."""
+        step = max(_CHUNK_VALUES // max(self.row_width, width or 1), 16)
         for start in range(0, max(x.shape[0], 1), step):
             rows = slice(start, start + step)
             yield rows, self.design(x[rows])

@@ -69,6 +69,10 @@ class LinearExpansion(Expansion):
     def level(self) -> Floats | None:
         return super().level if self.intercept else None
 
+    @property
+    def row_width(self) -> int:
+        return 1  # the design is a view of x
+
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         if derivative:
             slope = np.eye(1, self.size, column + self.intercept) * self.factor[column]

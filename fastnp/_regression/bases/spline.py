@@ -14,6 +14,8 @@ from fastnp._core.arrays import as_floats
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import read_count, read_positive, require_memory
 from fastnp._core.sample import Sample
+from fastnp._loops.search import Table, search, search_table
+from fastnp._loops.sort import sort
 from fastnp._loops.spline_values import spline_values, values_at_nodes
 from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
 from fastnp._types import Data, Floats, Matrix
@@ -131,7 +133,7 @@ class BSpline(Basis):
 
 
 def _distinct(values: Floats) -> Floats:
-    ordered = np.sort(values)
+    ordered = sort(values)
     rises = ordered[1:] != ordered[:-1]
     return ordered if rises.all() else np.append(ordered[0], ordered[1:][rises])
 
@@ -169,15 +171,29 @@ class SplineExpansion(Expansion):
         """The positions of the breakpoints."""
         return self.knots[self.degree : self.knots.size - self.degree]
 
-    def positions(self, x: Floats) -> Floats:
-        """Values of x, in the units of `knots`."""
+    @cached_property
+    def edges(self) -> Floats:
+        """The breakpoints, in the units of `phases`."""
+        return self.breaks / self.factor
+
+    @cached_property
+    def table(self) -> Table:
+        """An index of the right ends of the pieces."""
+        return search_table(self.edges[1:], 4 * self.size + 1024)
+
+    def phases(self, x: Floats) -> Floats:
+        """Values of x, as distances into the period if there is one."""
+        if self.period is None:
+            return np.ascontiguousarray(x)
         with np.errstate(invalid="ignore", over="ignore"):
-            return (x if self.period is None else (x - self.origin) % self.period) * self.factor
+            return (x - self.origin) % self.period
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
         values = np.empty((len(points), self.degree + 1))
-        first = np.empty(len(points), dtype=np.int64)
-        positions = self.positions(points[:, 0])
+        phases = self.phases(points[:, 0])
+        first = search(self.edges[1:], self.table, phases)
+        with np.errstate(over="ignore"):
+            positions = phases * self.factor
         spline_values(self.knots, positions, derivative, values, first, work=8 * values.size)
         if derivative:
             values *= power(self.factor, derivative)

@@ -1,0 +1,125 @@
+"""A spline's least-squares problem, reduced in one pass to a few rows for each piece.
+
+On a piece, with u running from 0 to 1 and v = 1 - u, every B-spline of degree d is a positive
+combination of the u^a v^(d-a). So the sums of w u^a v^(2d-a) and w y u^a v^(d-a) hold all that
+the data says there, and nothing cancels on the way back.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.lanes import LANES, add_to, powers
+from fastnp._loops.search import BATCH, Table, search_batch
+from fastnp._types import Floats, Ints
+
+MOST_DEGREE = (LANES - 1) // 2
+SUMS = 2 * LANES  # for each piece
+
+_LEAST_V = 2.0**-60  # keeps u/v finite, and is far below rounding
+# A pivot that has fallen to this share of its first value is rounding error.
+_SPENT = 1e-14
+
+
+@loop(writes="sums")
+def piece_moments(
+    edges: Floats, table: Table, degree: int, x: Floats, y: Floats, weights: Floats, sums: Floats
+) -> None:
+    """Add to `sums[block]`. `table` indexes `edges[1:]`, and `weights` may be empty."""
+    blocks = len(sums)
+    for block in prange(blocks):
+        start, stop = x.size * np.int64(block) // blocks, x.size * (np.int64(block) + 1) // blocks
+        _moments_block(
+            edges, table, degree, x[start:stop], y[start:stop], weights[start:stop], sums[block]
+        )
+
+
+@helper()
+def _moments_block(
+    edges: Floats, table: Table, degree: int, x: Floats, y: Floats, weights: Floats, sums: Floats
+) -> None:
+    pieces = np.empty(BATCH, dtype=np.int64)
+    scratch = np.empty((4, BATCH))
+    ratios, remaining, leading, masses = scratch[0], scratch[1], scratch[2], scratch[3]
+    for start in range(0, x.size, BATCH):
+        points, targets = x[start : start + BATCH], y[start : start + BATCH]
+        given = weights[start : start + BATCH]
+        search_batch(edges[1:], table, points, pieces)
+        for i in range(points.size):
+            piece = pieces[i] = min(pieces[i], edges.size - 2)
+            ratios[i] = points[i] - edges[np.uint64(piece)]
+            remaining[i] = edges[np.uint64(piece + 1)] - points[i]
+        for i in range(points.size):
+            length = ratios[i] + remaining[i]
+            ahead = max(remaining[i], _LEAST_V * length)
+            ratios[i], remaining[i], leading[i] = ratios[i] / ahead, ahead / length, 1.0
+        for _ in range(degree):
+            for i in range(points.size):
+                leading[i] *= remaining[i]
+        for i in range(points.size):
+            masses[i] = leading[i]
+        for i in range(given.size):
+            masses[i] *= given[i]
+        for i in range(points.size):
+            terms = powers(masses[i], ratios[i])
+            add_to(sums, pieces[i] * SUMS, terms * leading[i])
+            add_to(sums, pieces[i] * SUMS + LANES, terms * targets[i])
+
+
+@loop(writes="values first targets")
+def piece_rows(knots: Floats, sums: Floats, values: Floats, first: Ints, targets: Floats) -> int:
+    """Write rows and targets with the data's normal equations, and return how many there are."""
+    width = values.shape[1]
+    shapes, gram, side = np.empty((width, width)), np.empty((width, width)), np.empty((2, width))
+    moment, column = side[0], side[1]
+    count = 0
+    for piece in range(sums.size // SUMS):
+        own = sums[piece * SUMS :]
+        _piece_polynomials(knots, piece, shapes, column)
+        for a in range(width):
+            moment[a] = own[LANES + a]
+            for b in range(width):
+                gram[a, b] = own[a + b]
+        for _ in range(width):  # Cholesky with pivoting, as a piece may hold too few points
+            pivot, largest = -1, 0.0
+            for a in range(width):
+                if gram[a, a] > max(largest, _SPENT * own[2 * a]):
+                    pivot, largest = a, gram[a, a]
+            if pivot < 0:
+                break
+            shrink = 1 / np.sqrt(largest)
+            first[count], targets[count] = piece, moment[pivot] * shrink
+            for a in range(width):
+                column[a] = gram[pivot, a] * shrink
+            for a in range(width):
+                moment[a] -= column[a] * targets[count]
+                value = 0.0
+                for b in range(width):
+                    gram[a, b] -= column[a] * column[b]
+                    value += shapes[a, b] * column[b]
+                values[count, a] = value
+            count += 1
+    return count
+
+
+@helper(inline=True)
+def _piece_polynomials(knots: Floats, piece: int, shapes: Floats, carried: Floats) -> None:
+    """`shapes[j, a]` becomes the coefficient of u^a v^(d-a) in the piece's function j."""
+    degree = len(shapes) - 1
+    at = piece + degree
+    left, right = knots[at], knots[at + 1]
+    shapes[0, 0] = 1.0
+    for step in range(1, degree + 1):
+        for a in range(step + 1):
+            carried[a] = 0.0
+        for j in range(step):
+            low, high = knots[at + j + 1 - step], knots[at + j + 1]
+            inverse, below = 1 / (high - low), 0.0
+            for a in range(step + 1):
+                here = shapes[j, a] * inverse if a < step else 0.0
+                shapes[j, a] = carried[a] + (high - left) * here + (high - right) * below
+                carried[a] = (left - low) * here + (right - low) * below
+                below = here
+        for a in range(step + 1):
+            shapes[step, a] = carried[a]

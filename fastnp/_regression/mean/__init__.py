@@ -1,0 +1,1 @@
+"""Penalised least squares on a basis, and its Gaussian posterior."""

@@ -1,0 +1,177 @@
+"""Least squares with absolute-value penalties or shapes, by the interior point method."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign
+from fastnp._programs.least_squares import solve_least_squares
+from fastnp._programs.program import Term
+from fastnp._regression.mean import criteria
+from fastnp._regression.mean.reduction import Problem, Reduced
+from fastnp._regression.mean.smooth import build_system, fit_smooth
+from fastnp._regression.mean.system import Solution
+from fastnp._regression.model import Block
+from fastnp._types import Bools, Floats, Ints, Matrix
+
+# A row's value counts as zero below this share of the sizes of its terms.
+_ZERO = 1e-9
+_STEP = 10**0.2  # between strengths on a path
+_PATH_LENGTH = 60
+_STEPS_PAST_LAST_ZERO = 3
+_MOST_DENSE_COEFFICIENTS = 1000
+
+
+def fit_constrained(
+    problem: Problem,
+    reduced: Reduced,
+    blocks: Sequence[Block],
+    shape: Matrix | None,
+    clusters: Ints | None,
+) -> tuple[Solution, list[float]]:
+    """The solution, and each block's strength. Quadratic strengths are chosen without the shape."""
+    strengths = [0.0 if isinstance(block.strength, str) else block.strength for block in blocks]
+    if not blocks or any(block.squared for block in blocks):
+        squared = [
+            block if block.squared else dataclasses.replace(block, strength="auto", bound=None)
+            for block in blocks
+        ]
+        solution, chosen = fit_smooth(problem, reduced, squared, clusters)
+        if shape is not None and all(b.squared for b in blocks) and (shape @ solution.coef >= 0).all():
+            return solution, chosen
+        strengths = [c if b.squared else s for b, c, s in zip(blocks, chosen, strengths, strict=True)]
+    terms = [
+        Term(block.embedded(problem.basis.size), block.squared, strength, block.bound)
+        for block, strength in zip(blocks, strengths, strict=True)
+    ]
+    solver = _Solver(reduced, shape)
+    unknown = [
+        index
+        for index, block in enumerate(blocks)
+        if not block.squared and isinstance(block.strength, str) and block.bound is None
+    ]
+    for index in unknown * min(len(unknown), 2):
+        score = _scorer(str(blocks[index].strength), problem, solver, clusters)
+        terms[index] = terms[index]._replace(strength=_search(solver, terms, index, score))
+    coef, found = solver.solve(terms)
+    terms = [term._replace(strength=each) for term, each in zip(terms, found, strict=True)]
+    df = solver.degrees_of_freedom(terms, coef)
+    variance = max(reduced.sum_of_squares(coef), 1e-16 * reduced.total) / max(problem.size - df, 1)
+    priors = [
+        _gaussian_stand_in(block, float(strength), coef, variance)
+        for block, strength in zip(blocks, found, strict=True)
+        if strength > 0
+    ]
+    system = build_system(reduced, problem.basis, priors)
+    nearby = system.solve([float(prior.strength) for prior in priors])
+    if coef.size > _MOST_DENSE_COEFFICIENTS and any(term.squared for term in terms):
+        df = min(df, nearby.df)
+    return nearby._replace(coef=coef, df=df), [float(strength) for strength in found]
+
+
+class _Solver:
+    """One set of normal equations and one shape, under any penalties."""
+
+    def __init__(self, reduced: Reduced, shape: Matrix | None) -> None:
+        self.reduced, self.shape = reduced, shape
+        design = reduced.design
+        rows = design.dense() if isinstance(design, DenseDesign) else design.sparse()
+        self._gram, self._moment = rows.T @ rows, reduced.y @ rows
+
+    def solve(self, terms: Sequence[Term]) -> tuple[Floats, Floats]:
+        return solve_least_squares(self._gram, self._moment, terms, self.shape)
+
+    def degrees_of_freedom(self, terms: Sequence[Term], coef: Floats) -> float:
+        """The trace of the hat matrix on the face where the rows now at zero stay there."""
+        edges = [term.rows for term in terms if not term.squared and term.strength > 0]
+        edges += [] if self.shape is None else [self.shape]
+        tight = [scipy.sparse.csr_array(rows[_at_zero(rows, coef)]) for rows in edges]
+        squared = [term for term in terms if term.squared and term.strength > 0]
+        if coef.size > _MOST_DENSE_COEFFICIENTS or (self.shape is None and not squared):
+            free = coef.size - sum(rows.shape[0] for rows in tight)
+            return float(np.clip(free, 1, self.reduced.y.size))
+        rows = np.vstack([np.zeros((0, coef.size)), *(rows.toarray() for rows in tight)])
+        rows = np.linalg.qr(rows / np.linalg.norm(rows, axis=1, keepdims=True), mode="r")
+        face = scipy.linalg.null_space(rows, rcond=_ZERO) if rows.size else np.eye(coef.size)
+        data = self.reduced.design.times(face)
+        largest = 1e16 * np.square(data).sum()  # a strength past this only swamps the data
+        penalties = [math.sqrt(min(term.strength, largest)) * (term.rows @ face) for term in squared]
+        vectors = scipy.linalg.orth(np.vstack([data, *penalties])) if face.size else data
+        return float(np.square(vectors[: len(data)]).sum())
+
+
+def _at_zero(rows: Matrix, coef: Floats) -> Bools:
+    return np.abs(rows @ coef) <= _ZERO * abs(rows).sum(axis=1) * max(np.abs(coef).max(), 1e-3)
+
+
+def _scorer(
+    rule: str, problem: Problem, solver: _Solver, clusters: Ints | None
+) -> Callable[[Sequence[Term], Floats], float]:
+    """The rule, as a function of the penalties and of the whole data's coefficients under them."""
+    if rule == "reml":
+        raise ValueError("strength 'reml' needs a quadratic penalty; use 'gcv', 'cv' or 'sic'")
+    # GCV overfits when the coefficients could nearly interpolate the data.
+    if rule == "cv" or (rule == "auto" and 2 * criteria.FOLDS <= problem.size < 2 * problem.basis.size):
+        folds = [
+            (_Solver(training, solver.shape), test)
+            for training, test in criteria.split_into_folds(problem, clusters)
+        ]
+        share = 1 - 1 / criteria.FOLDS  # of the summed loss, so of the strength too
+
+        def validated(terms: Sequence[Term], coef: Floats) -> float:
+            lighter = [term._replace(strength=term.strength * share) for term in terms]
+            return sum(test.sum_of_squares(own.solve(lighter)[0]) for own, test in folds)
+
+        return validated
+
+    def estimated(terms: Sequence[Term], coef: Floats) -> float:
+        df, squares = solver.degrees_of_freedom(terms, coef), solver.reduced.sum_of_squares(coef)
+        scores = criteria.information(
+            rule, np.array(df), np.array(squares), problem.size, solver.reduced.total
+        )
+        return float(scores)
+
+    return estimated
+
+
+def _search(
+    solver: _Solver,
+    terms: Sequence[Term],
+    index: int,
+    score: Callable[[Sequence[Term], Floats], float],
+) -> float:
+    """The best strength on a path down from the least that sets all of a term's rows to zero."""
+
+    def with_term(**changes: float) -> list[Term]:
+        return [*terms[:index], terms[index]._replace(**changes), *terms[index + 1 :]]
+
+    strength = float(solver.solve(with_term(bound=0.0))[1][index]) * math.sqrt(_STEP)
+    best, spare = (math.inf, strength), _STEPS_PAST_LAST_ZERO
+    for _ in range(_PATH_LENGTH):
+        trial = with_term(strength=strength)
+        coef = solver.solve(trial)[0]
+        if (value := score(trial, coef)) < best[0] - 1e-9 * abs(value):
+            best = value, strength
+        spare -= not _at_zero(terms[index].rows, coef).any()
+        if spare < 0 or solver.reduced.sum_of_squares(coef) < 1e-8 * solver.reduced.total:
+            break
+        strength /= _STEP
+    return best[1]
+
+
+def _gaussian_stand_in(block: Block, strength: float, coef: Floats, variance: float) -> Block:
+    """A quadratic penalty that allows for about as much uncertainty and bias as this one.
+
+    λ|d| touches λd²/(2|d|) at the fit. At zero, the variance of its Laplace prior takes over.
+    """
+    if block.squared:
+        return dataclasses.replace(block, strength=strength)
+    sizes = np.abs(block.rows.times(coef[block.columns]))
+    sizes = np.maximum(sizes, max(4 * variance / strength, 1e-6 * sizes.max(), 1e-100))
+    rows = block.rows.scaled(np.sqrt(sizes.max() / sizes))
+    return dataclasses.replace(block, rows=rows, strength=strength / (2 * sizes.max()))

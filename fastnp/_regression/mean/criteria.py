@@ -1,0 +1,131 @@
+"""What the rules for a penalty's strength minimise, and how."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._regression.mean.reduction import Problem, Reduced, reduce
+from fastnp._regression.mean.system import Path, Solution
+from fastnp._types import Floats, Ints
+
+FOLDS = 5
+_NODES = 24  # two groups of lanes
+_FINE_POINTS = 513
+# A sum of squares below this share of the total is rounding error.
+_ROUNDING = 1e-15
+_BOUND_TOLERANCE = 1e-11
+_BOUND_STEPS = 200
+
+
+def restricted_likelihood(path: Path, logs: Floats, size: float, total: float) -> Floats:
+    """Minus twice the REML log-likelihood, with the noise variance profiled out."""
+    determinants, squares = path.likelihood(logs)
+    return max(size - path.nullity, 0.0) * np.log(squares + _floor(total)) + determinants
+
+
+def information(rule: str, df: Floats, squares: Floats, size: float, total: float) -> Floats:
+    """The logarithm of GCV, or the Schwarz criterion over `size`."""
+    fit = np.log(squares + _floor(total))
+    if rule == "sic":  # it falls without limit near interpolation, so stay well away
+        return np.where(df <= size / 2, fit + df * math.log(size) / size, np.inf)
+    return np.where(df <= size - 1, fit - 2 * np.log(np.maximum(size - df, 1e-3)), np.inf)
+
+
+def leave_one_out(problem: Problem, solution: Solution) -> float:
+    """The logarithm of the summed squared error of each observation, predicted from the others."""
+    errors = np.empty_like(problem.y)
+    for rows, design in problem.basis.chunks(problem.x, solution.covariance.width):
+        loadings = solution.covariance.loadings(design)
+        leverages = np.einsum("ij,ij->i", loadings, loadings)
+        if problem.weights is not None and not problem.counted:
+            leverages *= problem.weights[rows]
+        errors[rows] = (problem.y[rows] - design.times(solution.coef)) / np.maximum(1 - leverages, 1e-8)
+    return math.log(problem.sum_of_squares(errors) + 1e-300)
+
+
+def split_into_folds(problem: Problem, clusters: Ints | None) -> list[tuple[Reduced, Reduced]]:
+    """Training and test data for each fold. Clusters stay whole, and row order does not matter."""
+    weights = np.ones(problem.y.size) if problem.weights is None else problem.weights
+    copies = weights if problem.counted and clusters is None else np.ones(weights.size)
+    places = clusters
+    if places is None:
+        widths = problem.basis.high / 2 - problem.basis.low / 2
+        slopes = 1 / np.sqrt(np.arange(2, widths.size + 2)) / np.where(widths > 0, widths, np.inf)
+        order = np.lexsort((problem.y, problem.x @ slopes))
+        places = np.empty(weights.size, dtype=np.int64)
+        places[order] = np.cumsum(copies[order]) - copies[order]
+    folds = []
+    for fold in range(FOLDS):
+        # The copies of a counted row are dealt round the folds, as repeated rows would be.
+        held_out = weights * (np.ceil((copies - (fold - places) % FOLDS) / FOLDS) / copies)
+        if held_out.any() and (held_out < weights).any():
+            training, test = (problem._replace(weights=w) for w in (weights - held_out, held_out))
+            folds.append((reduce(training), reduce(test)))
+    return folds
+
+
+def minimise(score: Callable[[Floats], Floats], span: tuple[float, float], step: float) -> float:
+    """Scan log strengths, then refine the best by a Chebyshev interpolant of the smooth score.
+
+    Scores come many at a time, as a dozen cost a banded solver no more than one.
+    """
+    count = -(-int((span[1] - span[0]) / step + 1) // _NODES) * _NODES
+    logs = span[1] - (span[1] - span[0]) / (count - 1) * np.arange(count)  # ties go to the smoother
+    best = int(np.fmin(score(logs), np.inf).argmin())
+    high, low = logs[max(best - 1, 0)], logs[min(best + 1, count - 1)]
+    nodes, interpolation = _chebyshev()
+    points = (high + low) / 2 + (high - low) / 2 * nodes
+    values = np.fmin(score(points), np.inf)
+    if not np.isfinite(values).all():
+        return float(points[values.argmin()])
+    fine = interpolation @ (values - values.min())
+    place = int(fine.argmin())
+    offset = 0.0
+    if 0 < place < fine.size - 1:
+        before, at, after = fine[place - 1 : place + 2]
+        offset = (before - after) / (2 * (before - at + after - at))
+    return float(high - (high - low) * (place + offset) / (fine.size - 1))
+
+
+@functools.cache
+def _chebyshev() -> tuple[Floats, Floats]:
+    """Falling nodes, and the matrix from values there to values on a fine, falling grid."""
+    chebyshev = np.polynomial.chebyshev
+    nodes = chebyshev.chebpts1(_NODES)[::-1]
+    fine = chebyshev.chebvander(np.linspace(1, -1, _FINE_POINTS), _NODES - 1)
+    return nodes, fine @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+
+
+def strength_for_bound(path: Path, bound: float) -> float:
+    """The least strength at which the penalty is within `bound`."""
+    if bound == 0:
+        return math.inf
+
+    def excess(log: float) -> float:
+        return math.log(path.penalty(log) / bound + 1e-300)
+
+    low, high = path.span[0] - 10, path.span[1]
+    if (above := excess(low)) <= 0:
+        return 0.0 if path.determined else math.exp(low)
+    while (below := excess(high)) > 0:
+        high += below / 2 + 1  # out here the penalty falls as 1/λ²
+    moved = 0
+    for _ in range(_BOUND_STEPS):  # false position, halving the end that stands still
+        middle = (low * below - high * above) / (below - above)
+        found = excess(middle)
+        if abs(found) < _BOUND_TOLERANCE or high - low < _BOUND_TOLERANCE:
+            return math.exp(middle + 2 * _BOUND_TOLERANCE)
+        if found > 0:
+            low, above, below, moved = middle, found, below / (2 if moved > 0 else 1), 1
+        else:
+            high, below, above, moved = middle, found, above / (2 if moved < 0 else 1), -1
+    raise ConvergenceError("no strength was found that meets bound; give a strength instead")
+
+
+def _floor(total: float) -> float:
+    return _ROUNDING * total + 1e-300

@@ -1,0 +1,142 @@
+"""From a sample and a model to coefficients: the part that both Gaussian fits share."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._core.errors import warn
+from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.sample import Sample
+from fastnp._regression.covariance import Covariance
+from fastnp._regression.fit import BasisFit, Observed
+from fastnp._regression.mean.constrained import fit_constrained
+from fastnp._regression.mean.reduction import Problem, Reduced, pose, reduce
+from fastnp._regression.mean.smooth import fit_smooth
+from fastnp._regression.mean.system import Solution
+from fastnp._regression.model import Block, Model
+from fastnp._types import Data
+
+# Below this share of the total, a sum of squares from the normal equations has lost digits.
+_CANCELLED = 1e-4
+_MOST_NAMES = 8
+
+
+class GaussianFit(BasisFit):
+    """A fit with Gaussian noise."""
+
+    sigma: float
+    df: float
+    aliased: tuple[str, ...]
+
+    def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
+        """An interval for a new observation at `t`, of weight 1 if weights are precisions."""
+        queries = self._read(t)
+        multiple = critical_value(confidence_level, self._residual_df)
+        return self._around(queries, multiple * np.hypot(self._errors(queries.points), self.sigma))
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"basis": self._basis.label, "n": self._observed.n, "df": self.df}
+        facts |= {"sigma": self.sigma}
+        if np.any(self.strength):
+            facts["strength"] = self.strength
+        return facts | ({"aliased": _listed(self.aliased)} if self.aliased else {})
+
+    def _facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"degrees of freedom": self.df, "sigma": self.sigma}
+        if np.any(self.strength):
+            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.atleast_1d(self.strength))
+        return facts
+
+    def _notes(self) -> list[str]:
+        return [f"Aliased with earlier columns: {_listed(self.aliased)}."] * bool(self.aliased)
+
+
+class Estimate(NamedTuple):
+    """A solved problem, in working units."""
+
+    sample: Sample
+    model: Model
+    problem: Problem
+    reduced: Reduced
+    solution: Solution
+    strengths: list[float]
+    squares: float  # the weighted sum of squared residuals
+
+    def spare(self, used: float) -> float:
+        """The degrees of freedom that `used` leaves for the noise; NaN if there are none."""
+        rows = self.problem.size if self.problem.counted else self.sample.n
+        # Very unequal sampling weights can put Kish's size below the number of coefficients.
+        left = max(self.problem.size - used, min(rows - used, 1.0))
+        return left if left > 1e-8 else math.nan
+
+    @property
+    def noise_unit(self) -> float:
+        """The noise of an observation of weight 1, in the units of y, for a working noise of 1."""
+        precision = self.sample.weight_type == "precision"
+        return self.problem.scale / (math.sqrt(self.problem.weight_scale) if precision else 1.0)
+
+    def fields(self, covariance: Covariance, sigma: float, residual_df: float) -> dict[str, Any]:
+        """Those of a `GaussianFit`, from a working covariance and a working noise."""
+        problem, basis = self.problem, self.model.basis
+        coef = self.solution.coef * problem.scale
+        if problem.shift:
+            coef = coef + problem.shift * np.asarray(basis.level)
+        names = basis.names if self.solution.aliased else []
+        aliased = tuple(names[np.flatnonzero(basis.raw(way))[-1]] for way in self.solution.aliased)
+        if aliased:
+            warn(
+                f"aliased with earlier columns, so not estimated: {_listed(aliased)}; "
+                "remove them, or add a penalty"
+            )
+        strengths = [
+            strength / _strength_unit(block, problem)
+            for block, strength in zip(self.model.blocks, self.strengths, strict=True)
+        ]
+        return {
+            "strength": self.model.reported(strengths),
+            "_basis": basis,
+            "_coef": coef,
+            "_covariances": [covariance.times(problem.scale)],
+            "_residual_df": residual_df,
+            "_observed": Observed.of(self.sample),
+            "sigma": sigma * self.noise_unit,
+            "df": self.solution.df,
+            "aliased": aliased,
+        }
+
+
+def estimate(sample: Sample, model: Model) -> Estimate:
+    """Minimise the weighted sum of squares plus the penalties, under the shape."""
+    problem = pose(sample, model)
+    reduced, clusters = reduce(problem), sample.labels.get("clusters")
+    blocks = [_in_working_units(block, problem) for block in model.blocks]
+    if model.shape is None and all(block.squared or block.strength == 0 for block in blocks):
+        solution, strengths = fit_smooth(problem, reduced, blocks, clusters)
+    else:
+        solution, strengths = fit_constrained(problem, reduced, blocks, model.shape, clusters)
+    squares = reduced.sum_of_squares(solution.coef)
+    if squares < _CANCELLED * reduced.total:
+        squares = problem.sum_of_squares(problem.residuals(solution.coef))
+    return Estimate(sample, model, problem, reduced, solution, strengths, squares)
+
+
+def _strength_unit(block: Block, problem: Problem) -> float:
+    return problem.weight_scale / (1.0 if block.squared else problem.scale)
+
+
+def _in_working_units(block: Block, problem: Problem) -> Block:
+    if block.bound is not None:
+        bound = block.bound / problem.scale / (problem.scale if block.squared else 1.0)
+        return dataclasses.replace(block, bound=bound)
+    if isinstance(block.strength, str):
+        return block
+    return dataclasses.replace(block, strength=block.strength * _strength_unit(block, problem))
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

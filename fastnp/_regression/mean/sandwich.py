@@ -1,0 +1,89 @@
+"""A covariance that allows for unequal variance, or for clusters.
+
+It is A⁻¹(M + σ²λP)A⁻¹, with A = Φ'WΦ + λP and M the scores' cross-products. The penalty's share
+allows for smoothing bias, just as it does in the model's σ²A⁻¹.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
+from fastnp._core.options import require_memory
+from fastnp._regression.covariance import Covariance, RootCovariance, symmetric_root
+from fastnp._regression.mean.banded import BandedCovariance
+from fastnp._regression.mean.reduction import Problem, Reduced, reduce
+from fastnp._regression.mean.system import Solution
+from fastnp._types import Floats, Ints
+
+_MOST_DENSE_COEFFICIENTS = 400
+_CHUNK_VALUES = 1 << 20
+
+
+def sandwich(
+    problem: Problem,
+    reduced: Reduced,
+    solution: Solution,
+    residuals: Floats,
+    clusters: Ints | None,
+    variance: float,
+) -> Covariance:
+    """With the usual small-sample factors: n/(n - df), or G/(G - 1) (n - 1)/(n - df)."""
+    scores = residuals if problem.weights is None else residuals * problem.weights
+    count = problem.size if problem.counted else residuals.size
+    if clusters is None:
+        squares = scores * (residuals if problem.counted else scores)
+        filling = reduce(problem._replace(weights=squares)).design
+        unit = math.sqrt(count / (count - solution.df))
+    else:
+        filling = _cluster_sums(problem, scores, clusters)
+        groups = filling.shape[0]
+        unit = math.sqrt(groups / (groups - 1) * (count - 1) / (count - solution.df))
+    penalised = solution.nullity + len(solution.aliased) < problem.basis.size
+    prior = penalised * math.sqrt(variance) / unit
+    bread = solution.covariance
+    if isinstance(bread, BandedCovariance) and problem.basis.size > _MOST_DENSE_COEFFICIENTS:
+        return BandedSandwich(unit, bread, filling, prior)
+    step = max(16, _CHUNK_VALUES // bread.root.shape[0])
+    inner = np.zeros((bread.root.shape[1],) * 2)
+    for start in range(0, filling.shape[0], step):
+        inner += DenseDesign(filling.take(slice(start, start + step)).times(bread.root)).gram()
+    if prior:  # F'λPF = I - F'Φ'WΦF, which stays accurate at any strength
+        data = reduced.design.times(bread.root)
+        inner += prior**2 * (np.eye(len(inner)) - data.T @ data)
+    return RootCovariance(unit, bread.root @ symmetric_root(inner))
+
+
+def _cluster_sums(problem: Problem, scores: Floats, clusters: Ints) -> Design:
+    count, total = int(clusters.max()) + 1, None
+    for rows, design in problem.basis.chunks(problem.x, 4):
+        sums = design.cluster_sums(scores[rows], clusters[rows], count)
+        own = sums.dense() if isinstance(sums, DenseDesign) else sums.sparse()
+        total = own if total is None else total + own
+    return DenseDesign(total) if isinstance(total, np.ndarray) else SparseDesign(total)
+
+
+class BandedSandwich(Covariance):
+    """The sandwich on many knots. Each point costs two banded solves, and nothing is dense."""
+
+    bread: BandedCovariance
+    filling: Design  # rows whose cross-products are M
+    prior: float
+
+    @cached_property
+    def root(self) -> Floats:
+        size = self.filling.shape[1]
+        require_memory(3 * size * self.width, "the covariance", "use standard_error(t)")
+        return self.loadings(BandedDesign(np.ones((size, 1)), np.arange(size), size))
+
+    @property
+    def width(self) -> int:
+        return self.filling.shape[0] + self.bread.penalty.shape[0]
+
+    def loadings(self, design: Design) -> Floats:
+        departure, level = self.bread.coloured(self.bread.whitened(design.dense().T))
+        bias = self.prior * math.sqrt(self.bread.strength) * self.bread.penalty.times(departure)
+        return np.vstack([self.filling.times(departure + level), bias]).T
