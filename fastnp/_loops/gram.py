@@ -44,7 +44,7 @@ def _dense_block(
             source, line = tile[column], weighted[column]
             for row in range(masses.size):
                 line[row] = source[row] * masses[row]
-        _add_products(tile, weighted, count, sums)
+        add_products(tile, weighted, count, sums)
 
 
 @helper()
@@ -58,7 +58,7 @@ def _transpose(x: Floats, centre: Floats, factor: Floats, tile: Floats) -> None:
 
 
 @helper(reorder=True)
-def _add_products(left: Floats, right: Floats, count: int, sums: Floats) -> None:
+def add_products(left: Floats, right: Floats, count: int, sums: Floats) -> None:
     # Three by three: nine sums and six loads just fit AVX2's sixteen registers.
     for i in range(0, len(sums), 3):
         a0, a1, a2 = left[i], left[i + 1], left[i + 2]
