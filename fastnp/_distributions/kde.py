@@ -17,8 +17,9 @@ from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.bounds import Bounds, read_bounds
 from fastnp._distributions.kde_errors import Uncertainty
+from fastnp._distributions.kde_joint import joint_kde
 from fastnp._distributions.kde_line import LineDensity
-from fastnp._loops.search import search, search_table
+from fastnp._distributions.row_draws import RowDraws
 from fastnp._smoothing.bandwidth import read_bandwidth
 from fastnp._smoothing.kernels import read_kernel
 from fastnp._smoothing.points import Points
@@ -59,8 +60,10 @@ def kde(
         ``"triweight"`` or ``"tricube"``.
     bounds : (low, high), optional
         Ends of the support, at which kernels are reflected. ``None`` leaves a side open.
+        Several columns share one pair, or have one each.
     scale : {"linear", "log"}
         ``"log"`` smooths log x, with h in those units, and reports the density of x.
+        Several columns share one scale, or have one each.
     weights : array_like of shape (n,), optional
         A multiplier for each row.
     weight_type : {"sampling", "frequency"}
@@ -70,7 +73,7 @@ def kde(
 
     Returns
     -------
-    KDE, or JointDensity for several columns
+    KDE, or JointKDE for several columns
 
     Examples
     --------
@@ -83,6 +86,8 @@ def kde(
     sample = read_sample(
         x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True
     )
+    if sample.columns.width > 1:
+        return joint_kde(sample, bandwidth, shape, bounds, scale)
     choice, limits = read_bandwidth(bandwidth, 1, shape), read_bounds(bounds)
     limits.check(sample.low[0], sample.high[0])
     smoothed_limits = limits
@@ -152,10 +157,7 @@ class KDE(Result):
         require_memory(size, "size", "draw fewer values at a time")
         density, draws = self._density, np.empty(size)
         for start, stop in batches(size, 200):
-            if self._sample.weights is None:
-                rows = generator.integers(self._sample.n, size=stop - start)
-            else:
-                rows = search(*self._weight_ends, generator.random(stop - start))
+            rows = self._draw_rows(generator, stop - start)
             noise = density.bandwidth * density.kernel.draw(generator, stop - start)
             draws[start:stop] = self._in_units(density.bounds.fold(density.points.x[rows] + noise))
         return draws
@@ -227,10 +229,8 @@ class KDE(Result):
         return Uncertainty(self._density, self._sample)
 
     @cached_property
-    def _weight_ends(self) -> tuple[Floats, Floats]:
-        ends = np.cumsum(self._sample.weights)
-        ends /= ends[-1]
-        return ends, search_table(ends, ends.size)
+    def _draw_rows(self) -> RowDraws:
+        return RowDraws(self._sample)
 
     def _read(self, t: Data) -> tuple[Queries, Floats]:
         """The queries, and their positions on the scale that is smoothed."""
