@@ -65,6 +65,7 @@ def read_sample(
     nan_policy: str = "raise",
     labels: Mapping[str, Data] | None = None,
     name: str = "x",
+    weights_name: str = "weights",
     one_column: bool = False,
     own: bool = False,
     infinite: bool = False,
@@ -75,7 +76,8 @@ def read_sample(
 
     `labels` holds arguments with one label a row, by name; those that are `None` are left out.
     `own` makes the arrays private copies, for a result that keeps them. `infinite`, `sparse` and
-    `precision` admit infinite x, a sparse x and precision weights. `name` is what messages call x.
+    `precision` admit infinite x, a sparse x and precision weights. `name` and `weights_name` are what
+    messages call x and the weights.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", ("sampling", "frequency", "precision")[: 2 + precision])
@@ -88,7 +90,7 @@ def read_sample(
     if y is not ...:
         tables["y"] = _read_table(y, "y", one_column=True)
     if weights is not None:
-        tables["weights"] = _read_table(weights, "weights", one_column=True)
+        tables[weights_name] = _read_table(weights, weights_name, one_column=True)
     codes = {
         key: as_labels(given, key) for key, given in (labels or {}).items() if given is not None
     }
@@ -103,8 +105,10 @@ def read_sample(
         tables[key], extremes[key] = _scan(tables[key], own)
     kept = None
     finite = all(map(_is_finite, extremes.values()))
-    if _has_rows_to_drop(extremes, codes, finite):
-        kept = _rows_to_keep(tables, codes, nan_policy, name, columns)
+    has_zeros = weights is not None and extremes[weights_name][0][0] == 0
+    if has_zeros or _has_missing(extremes, codes, finite):
+        kept = _weighted_rows(tables.get(weights_name), weights_name, rows)
+        _drop_missing(kept, tables, codes, nan_policy, name, columns)
         codes = {key: np.unique(code[kept], return_inverse=True)[1] for key, code in codes.items()}
         for key in tables:
             tables[key], extremes[key] = _scan(tables[key][kept], own=False)
@@ -115,7 +119,7 @@ def read_sample(
 
     vectors = {key: tables[key].reshape(-1) for key in tables if key != name}
     if weights is not None:
-        _check_weights(vectors["weights"], extremes["weights"], weight_type)
+        _check_weights(vectors[weights_name], extremes[weights_name], weight_type, weights_name)
     return Sample(
         x=tables[name],
         low=extremes[name][0],
@@ -123,7 +127,7 @@ def read_sample(
         columns=columns,
         y=vectors.get("y"),
         y_label=(column_names(y) or ("y",))[0],
-        weights=vectors.get("weights"),
+        weights=vectors.get(weights_name),
         weight_type=weight_type,
         labels=codes,
         kept=kept,
@@ -155,25 +159,30 @@ def _is_finite(extremes: tuple[Floats, Floats]) -> bool:
     return all(map(math.isfinite, extremes[0].tolist() + extremes[1].tolist()))
 
 
-def _has_rows_to_drop(
+def _has_missing(
     extremes: dict[str, tuple[Floats, Floats]], codes: dict[str, Ints], finite: bool
 ) -> bool:
-    return (
-        (not finite and any(np.isnan(high).any() for _, high in extremes.values()))
-        or ("weights" in extremes and extremes["weights"][0][0] == 0)
-        or any(code.min() < 0 for code in codes.values())
+    return (not finite and any(np.isnan(high).any() for _, high in extremes.values())) or any(
+        code.min() < 0 for code in codes.values()
     )
 
 
-def _rows_to_keep(
-    tables: dict[str, Matrix], codes: dict[str, Ints], nan_policy: str, name: str, columns: Columns
-) -> Bools:
-    # A zero weight deletes its row, whatever else the row holds.
-    kept = np.ones(tables[name].shape[0], dtype=bool)
-    if "weights" in tables:
-        kept = tables["weights"][:, 0] != 0
-        if not kept.any():
-            raise ValueError("weights are all zero; give at least one row a positive weight")
+def _weighted_rows(weights: Floats | None, name: str, rows: int) -> Bools:
+    """A zero weight deletes its row, whatever else the row holds."""
+    kept = np.ones(rows, dtype=bool) if weights is None else weights[:, 0] != 0
+    if not kept.any():
+        raise ValueError(f"{name} are all zero; make at least one positive")
+    return kept
+
+
+def _drop_missing(
+    kept: Bools,
+    tables: dict[str, Matrix],
+    codes: dict[str, Ints],
+    nan_policy: str,
+    name: str,
+    columns: Columns,
+) -> None:
     places = {key: (table != table).nonzero() for key, table in tables.items()}
     places |= {key: (code[:, None] < 0).nonzero() for key, code in codes.items()}
     for key, (row, column) in places.items():
@@ -186,7 +195,6 @@ def _rows_to_keep(
         kept[row] = False
     if not kept.any():
         raise ValueError(f"{name} is empty once missing rows are dropped; pass complete rows")
-    return kept
 
 
 def _locate(name: str, flags: Bools, columns: Columns | None) -> str:
@@ -197,13 +205,15 @@ def _locate(name: str, flags: Bools, columns: Columns | None) -> str:
     return f"column {columns.names[column] if columns.names else column!r} of {name}"
 
 
-def _check_weights(weights: Floats, extremes: tuple[Floats, Floats], weight_type: str) -> None:
+def _check_weights(
+    weights: Floats, extremes: tuple[Floats, Floats], weight_type: str, name: str
+) -> None:
     if extremes[0][0] < 0:
-        raise ValueError("weights holds negative values; every weight must be zero or more")
+        raise ValueError(f"{name} holds negative values; each must be zero or more")
     if extremes[1][0] > np.finfo(np.float64).max / weights.size:
-        raise ValueError("weights are too large to add up; divide them by a constant")
+        raise ValueError(f"{name} are too large to add up; divide them by a constant")
     if weight_type == "frequency" and (weights != np.rint(weights)).any():
         raise ValueError(
-            "weights must be whole numbers when they are frequencies; for fractional weights use "
+            f"{name} must be whole numbers when they are frequencies; for fractional weights use "
             "weight_type='sampling'"
         )

@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 # Running extremes kept side by side: enough to vectorise, few enough to stay in the L1 cache.
 _LANES = 1024
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES = 1 << 15
+# NumPy's two passes over one column need no compiling, and are as quick while it fits in the cache.
+_NUMPY_ROWS = 1 << 19
 
 
 def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, Floats]:
@@ -18,7 +20,7 @@ def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, 
     `table` is C-ordered and not empty. If `copy` is given, it receives the values.
     """
     rows, columns = table.shape
-    if columns == 1:  # NumPy vectorises only this case, and needs no compiling
+    if columns == 1 and rows < _NUMPY_ROWS:
         if copy is not None:
             copy[...] = table
         return np.minimum.reduce(table), np.maximum.reduce(table)
@@ -43,29 +45,44 @@ def _scan(values: Floats, copy: Floats, low: Floats, high: Floats) -> None:
 def _scan_block(values: Floats, copy: Floats, low: Floats, high: Floats) -> None:
     # Integer minima vectorise where those of floats do not, and NaN lies beyond the infinities.
     bits, low_bits, high_bits = values.view(np.int64), low.view(np.int64), high.view(np.int64)
-    columns = low.size
-    width = columns * max(1, _LANES // columns // 16 * 16)
-    lanes = np.empty((2, min(width, values.size)), dtype=np.int64)
-    lane_low, lane_high = lanes[0], lanes[1]
-    for lane in range(lane_low.size):
-        lane_low[lane] = lane_high[lane] = _ordered(bits[lane])
-    for start in range(0, values.size, width):
-        part, target = bits[start : start + width], copy[start : start + width].view(np.int64)
-        for lane in range(part.size):
-            key = _ordered(part[lane])
-            lane_low[lane], lane_high[lane] = min(lane_low[lane], key), max(lane_high[lane], key)
-        for lane in range(target.size):
-            target[lane] = part[lane]
-    for column in range(columns):
-        least, greatest = lane_low[column], lane_high[column]
-        for lane in range(column, lane_low.size, columns):
-            least, greatest = min(least, lane_low[lane]), max(greatest, lane_high[lane])
-        low_bits[column], high_bits[column] = _ordered(least), _ordered(greatest)
+    if low.size == 1:
+        least = greatest = ordered_bits(bits[0])
+        for row in range(bits.size):
+            key = ordered_bits(bits[row])
+            least, greatest = min(least, key), max(greatest, key)
+        low_bits[0], high_bits[0] = least, greatest
+    else:
+        _extreme_keys(bits, low_bits, high_bits)
+    for column in range(low.size):
+        low_bits[column] = ordered_bits(low_bits[column])
+        high_bits[column] = ordered_bits(high_bits[column])
         if np.isnan(low[column]):
             high[column] = np.nan
+    for index in range(copy.size):
+        copy[index] = values[index]
+
+
+@helper()
+def _extreme_keys(bits: Ints, low: Ints, high: Ints) -> None:
+    """Several columns, taken many rows at a time so that even a few fill the vector lanes."""
+    columns = low.size
+    width = min(bits.size, columns * max(1, _LANES // columns // 16 * 16))
+    lane_low, lane_high = np.empty(width, dtype=np.int64), np.empty(width, dtype=np.int64)
+    for lane in range(width):
+        lane_low[lane] = lane_high[lane] = ordered_bits(bits[lane])
+    for start in range(0, bits.size, width):
+        part = bits[start : start + width]
+        for lane in range(part.size):
+            key = ordered_bits(part[lane])
+            lane_low[lane], lane_high[lane] = min(lane_low[lane], key), max(lane_high[lane], key)
+    for column in range(columns):
+        low[column], high[column] = lane_low[column], lane_high[column]
+        for lane in range(column, width, columns):
+            low[column] = min(low[column], lane_low[lane])
+            high[column] = max(high[column], lane_high[lane])
 
 
 @helper(inline=True)
-def _ordered(bits: int) -> int:
+def ordered_bits(bits: int) -> int:
     """A float's bits to an integer that sorts as the float does, or back again."""
     return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.extremes import _ordered
+from fastnp._loops.extremes import ordered_bits
 from fastnp._loops.search import BATCH, Table, search_batch, search_table
 from fastnp._types import Floats, Ints
 
@@ -124,7 +124,7 @@ def _deal(
 def _sort_bucket(keys: Ints, carried: Ints) -> None:
     size = keys.size
     for i in range(size):
-        keys[i] = _ordered(keys[i])
+        keys[i] = ordered_bits(keys[i])
     dealt, moved = np.empty(size, np.int64), np.empty(carried.size, np.int64)
     homes = np.empty(size, np.uint16)
     ends = np.empty(min(4 * size, _MOST_CELLS) + 1, np.int64)
@@ -152,7 +152,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
             first = ends[cell]
     _insertion_sort(keys, carried)
     for i in range(size):
-        keys[i] = _ordered(keys[i])
+        keys[i] = ordered_bits(keys[i])
 
 
 @helper()

@@ -84,7 +84,7 @@ def test_extremes_equal_numpys_with_nan_of_either_sign(table):
         assert_array_equal(low[~np.isnan(high)], signed.min(axis=0)[~np.isnan(high)])
 
 
-@pytest.mark.parametrize("shape", [(200_003, 3), (70, 5001)])
+@pytest.mark.parametrize("shape", [(600_001, 1), (200_003, 3), (70, 5001)])
 def test_extremes_and_copy_across_blocks(rng, shape):
     table, copy = rng.normal(size=shape), np.empty(shape)
     assert_array_equal(column_extremes(table, copy), [table.min(axis=0), table.max(axis=0)])
