@@ -23,6 +23,8 @@ from fastnp._types import Floats
 _UNDERFLOW_REACH = 39.0
 # A Gaussian this many times as wide as its bounds is flat to the last bit.
 _FLAT_WIDTHS = 3.0
+# In a tail this light, the density's absolute accuracy no longer gives the slope.
+_FAINT_TAIL = 1e-9
 _QUANTILE_TOLERANCE = 1e-11  # in bandwidths
 _MOST_QUANTILE_STEPS = 200
 # An even grid is kept if it is too small to show a shape anyway, or if it finds the mass to this.
@@ -61,8 +63,11 @@ class LineDensity:
         """Sums at t and at its images, added; 0 outside the bounds."""
         total = sums.at(t)[0, 0]
         if self.bounds != Bounds():
+            reached = Bounds(self.points.low - 2 * self.reach, self.points.high + 2 * self.reach)
             for _, _, image in self.bounds.images(t, self._reflections):
-                total += sums.at(image)[0, 0]
+                near = np.flatnonzero(~reached.excludes(image))
+                if near.size:
+                    total[near] += sums.at(image[near])[0, 0]
             total[self.bounds.excludes(t)] = 0.0
         return np.maximum(total, 0.0, out=total)
 
@@ -130,8 +135,8 @@ class LineDensity:
             low, high = np.where(reached, low, t), np.where(reached, t, high)
             with np.errstate(all="ignore"):
                 slope = density / found
-                faint = np.flatnonzero(found < 1e-9)
-                slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
+                if (faint := found < _FAINT_TAIL).any():
+                    slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
                 trial = t - direction * np.log(found / shares) / slope
                 sound = (low <= trial) & (trial <= high) & (np.abs(trial - t) <= last_step * 0.9)
             trial = np.where(sound, trial, low + (high - low) / 2)
@@ -180,7 +185,7 @@ class LineDensity:
         knots = self.lattice()
         half_gaps = np.diff(knots / 2)
         length = np.append(0.0, np.minimum(half_gaps, self.bandwidth).cumsum())
-        share = length / length[-1] + self.tail(knots, above=False)
+        share = length / length[-1] + self.tails.steps.share(knots, above=False)
         ranks = np.interp(np.linspace(share[0], share[-1], size), share, np.arange(knots.size))
         gap = np.minimum(ranks.astype(np.int64), half_gaps.size - 1)
         points = 2 * (knots[gap] / 2 + (ranks - gap) * half_gaps[gap])

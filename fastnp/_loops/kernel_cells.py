@@ -6,12 +6,17 @@ whatever the data's origin. A hash table holds them, so empty cells cost nothing
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_series import add_moved
 from fastnp._loops.lanes import LANES, add_to, powers, spread, store
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Floats, Ints
+
+Rows: TypeAlias = NDArray[np.uint32]
 
 # Values are placed a batch at a time and then added, so that the first step vectorises.
 BATCH = 256
@@ -41,52 +46,66 @@ def find_cells(values: Floats, start: int, width: float, found: Floats) -> None:
 
 
 @helper(inline=True)
-def find_slot(edges: Floats, edge: float, number: np.uint64) -> np.uint64:
-    """Where `edge` is or belongs in a table of 2^k slots, whose free ones hold NaN."""
+def find_slot(rows: Rows, edges: Floats, edge: float, number: np.uint64) -> np.uint64:
+    """The slot, of 2^k, that holds the row of `edge`, or else a free one. Free slots hold row 0."""
     # Neighbouring cells take neighbouring slots, so data without gaps never collides.
-    mask = np.uint64(edges.size - 1)
+    mask = np.uint64(rows.size - 1)
     slot = number & mask
-    while edges[slot] != edge and not np.isnan(edges[slot]):
+    while rows[slot] and edges[rows[slot]] != edge:
         stride = ((number ^ number >> _HALF_WORD) * _SCRAMBLE) >> _HALF_WORD
         slot = (slot + (stride | np.uint64(1))) & mask
     return slot
 
 
-@loop(writes="edges moments fitted")
+@loop(writes="edges moments counts")
 def hash_moments(
-    x: Floats, values: Floats, width: float, edges: Floats, moments: Floats, fitted: Bools
+    x: Floats,
+    values: Floats,
+    width: float,
+    slots: int,
+    vector: int,
+    edges: Floats,
+    moments: Floats,
+    counts: Ints,
 ) -> None:
-    """Fill a table for each block of the data, unless it gets crowded. No `values` means ones."""
+    """For each block of the data, fill rows 1 to its count; the count is -1 if they run out.
+
+    `moments` is (block, row, vector, k). No `values` means ones.
+    """
     blocks = edges.shape[0]
     for block in prange(blocks):
         start = x.size * np.int64(block) // blocks
         stop = x.size * (np.int64(block) + 1) // blocks
-        fitted[block] = _hash_block(
-            x[start:stop], values[start:stop], width, edges[block], moments[block]
+        counts[block] = _hash_block(
+            x[start:stop], values[start:stop], width, slots, vector, edges[block], moments[block]
         )
 
 
 @helper()
-def _hash_block(x: Floats, values: Floats, width: float, edges: Floats, moments: Floats) -> bool:
-    for slot in range(edges.size):
-        edges[slot] = np.nan
-    room, found = edges.size // 2, np.empty((3, BATCH))
-    numbers = found[2].view(np.uint64)
+def _hash_block(
+    x: Floats, values: Floats, width: float, slots: int, vector: int, edges: Floats, moments: Floats
+) -> int:
+    rows, found = np.empty(slots, dtype=np.uint32), np.empty((3, BATCH))
+    for slot in range(slots):
+        rows[slot] = 0
+    numbers, row_size, column = found[2].view(np.uint64), moments.shape[1] * LANES, vector * LANES
+    edges[0], count = np.nan, 0
     for start in range(np.int64(0), x.size, BATCH):
         find_cells(x, start, width, found)
         for i in range(min(BATCH, x.size - start)):
-            edge, slot = found[0, i], numbers[i] & np.uint64(edges.size - 1)
-            if edges[slot] != edge:
-                slot = find_slot(edges, edge, numbers[i])
-                if edges[slot] != edge:
-                    if room == 0:
-                        return False
-                    room -= 1
-                    edges[slot] = edge
-                    store(moments, np.int64(slot) * LANES, spread(0.0))
+            edge, row = found[0, i], rows[numbers[i] & np.uint64(slots - 1)]
+            if edges[row] != edge:
+                place = find_slot(rows, edges, edge, numbers[i])
+                if not rows[place]:
+                    count += 1
+                    if count == edges.size:
+                        return -1
+                    rows[place], edges[count] = count, edge
+                    store(moments, count * row_size + column, spread(0.0))
+                row = rows[place]
             value = values[np.uint64(start + i)] if values.size else 1.0
-            add_to(moments, np.int64(slot) * LANES, powers(value, found[1, i]))
-    return True
+            add_to(moments, np.int64(row) * row_size + column, powers(value, found[1, i]))
+    return count
 
 
 @loop(writes="edges moments")

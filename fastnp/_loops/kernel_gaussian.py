@@ -79,39 +79,40 @@ def _sum_block(
     terms = sums.shape[0]
     reach = (errors.size // 2 + 2) * width
     low, high = edges[0] - reach, edges[-1] + reach
-    # The polynomials of the cells met so far, forgotten whenever the table gets crowded. One more
-    # slot holds zeros, for queries out of reach.
-    known, known_errors = np.empty(slots), np.empty(slots + 1)
-    polynomials = np.empty((slots + 1) * terms * LANES)
-    known_errors[slots] = 0.0
+    # The polynomials of the cells met so far, forgotten whenever the table gets crowded. Row 0
+    # holds zeros, for queries out of reach.
+    rows, most = np.empty(slots, dtype=np.uint32), slots // 2
+    known, known_errors = np.empty(most + 1), np.empty(most + 1)
+    polynomials = np.empty((most + 1) * terms * LANES)
+    known[0], known_errors[0] = np.nan, 0.0
     for term in range(terms):
-        store(polynomials, (slots * terms + term) * LANES, spread(0.0))
+        store(polynomials, term * LANES, spread(0.0))
     found = np.empty((3, BATCH))
     offsets, places = found[1], found[2].view(np.uint64)
-    room = 0
+    used = most
     for first in range(start, stop, BATCH):
         count = min(BATCH, stop - first)
-        if room < count:
+        if used + count > most:
             for slot in range(slots):
-                known[slot] = np.nan
-            room = slots // 2
+                rows[slot] = 0
+            used = 0
         find_cells(t, first, width, found)
         for i in range(count):
-            edge, number = found[0, i], places[i]
-            place = number & np.uint64(slots - 1)
-            if known[place] != edge:
+            edge, row = found[0, i], rows[places[i] & np.uint64(slots - 1)]
+            if known[row] != edge:
                 if not low <= edge <= high:
-                    places[i], offsets[i] = slots, edge if np.isnan(edge) else 0.0
+                    places[i], offsets[i] = 0, edge if np.isnan(edge) else 0.0
                     continue
-                place = find_slot(known, edge, number)
-                if known[place] != edge:
-                    room -= 1
-                    known[place] = edge
-                    row = np.int64(place) * terms * LANES
-                    known_errors[place] = _expand(
-                        edges, moments, width, derivatives, errors, edge, polynomials, row
+                place = find_slot(rows, known, edge, places[i])
+                if not rows[place]:
+                    used += 1
+                    rows[place], known[used] = used, edge
+                    at = used * terms * LANES
+                    known_errors[used] = _expand(
+                        edges, moments, width, derivatives, errors, edge, polynomials, at
                     )
-            places[i] = place
+                row = rows[place]
+            places[i] = row
         for term in range(terms):
             for i in range(count):
                 polynomial = load(polynomials, (np.int64(places[i]) * terms + term) * LANES)

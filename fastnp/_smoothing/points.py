@@ -17,8 +17,8 @@ from fastnp._types import Floats, Ints
 
 _POINTS_A_BLOCK = 1 << 17
 _MOST_BLOCKS = 64
-# Data that crowds a table of this size has few points to a cell, and is quicker to sort.
-_MOST_SLOTS = 1 << 15
+# A block with more cells than this has few points to a cell, and is quicker to sort.
+_MOST_CELLS = 1 << 15
 
 
 class Cells(NamedTuple):
@@ -104,20 +104,21 @@ class Points:
         size = self.x.size
         blocks = min(1 + size // _POINTS_A_BLOCK, _MOST_BLOCKS)
         blocks += blocks % 2 * (blocks > 1)  # so that two threads share them evenly
-        slots = table_slots(min((self.high - self.low) / width + 2, size // blocks + 1))
-        edges = np.empty((blocks, min(slots, _MOST_SLOTS)))
-        table, fitted = np.empty((*edges.shape, LANES)), np.empty(blocks, dtype=bool)
-        parts = []
-        for vector in self.vectors:
+        most = int(min((self.high - self.low) / width + 2, size // blocks + 1, _MOST_CELLS))
+        edges, counts = np.empty((blocks, most + 1)), np.empty(blocks, dtype=np.int64)
+        moments = np.empty((*edges.shape, len(self.vectors), LANES))
+        for place, vector in enumerate(self.vectors):
             values = self.x[:0] if vector is None else vector
-            hash_moments(self.x, values, width, edges, table, fitted, work=2 * size)
-            if not fitted.all():
+            hash_moments(
+                *(self.x, values, width, table_slots(most), place, edges, moments, counts),
+                work=3 * size * (blocks > 1),
+            )
+            if -1 in counts.tolist():
                 return self._sorted_cells(width)
-            used = edges == edges
-            parts.append(table[used][:, None])
-        found = edges[used]
-        unmerged = Cells(width, found, np.concatenate(parts, axis=1))
-        return unmerged.widened(width, found.argsort(kind="stable"))
+        firsts = range(1, edges.size, most + 1)
+        used = np.concatenate(list(map(np.arange, firsts, counts + firsts)))
+        unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
+        return unmerged.widened(width, used[unmerged.edges[used].argsort()])
 
     def _sorted_cells(self, width: float) -> Cells:
         x = self.sorted.x
