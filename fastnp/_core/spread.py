@@ -12,10 +12,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastnp._core.sample import Sample
+from fastnp._loops.spread import between, variance
 from fastnp._types import Floats
 
 # The interquartile range of the standard normal.
 NORMAL_IQR = 1.3489795003921634
+
+# Above this many values, a subsample brackets each quantile and only the bracket is sorted.
+_SORTED_WHOLE = 50_000
+# The bracket's half-width, in standard errors of the subsample's ECDF. A miss only costs time.
+_MARGIN = 3.5
 
 
 def quantiles(
@@ -29,23 +35,51 @@ def quantiles(
     Each is the mean of the inverse of the weighted ECDF over a window 1/size wide, which starts at
     level × (1 - 1/size). `size` defaults to the sum of the weights.
     """
-    if weights is None:
-        ordered, ends = np.sort(values), np.arange(1.0, values.size + 1)
-    else:
-        order = np.argsort(values)
-        ordered, ends = values[order], np.cumsum(weights[order])
-    total = ends[-1]
+    total = float(values.size if weights is None else weights.sum())
     window = 1.0 if size is None else total / size
-    starts = np.asarray(levels) * (total - window)
+    starts = [float(level) * (total - window) for level in levels]
+    if values.size > _SORTED_WHOLE * max(1, len(starts) / 2) and len(starts) < 10:
+        found = [_bracketed(values, weights, start, window, total) for start in starts]
+        if None not in found:
+            return np.array(found)
+    ordered, ends = _in_order(values, weights)
     return np.array([_window_mean(ordered, ends, start, window) for start in starts])
+
+
+def _in_order(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Sorted values, and the running total of their weights."""
+    if weights is None:
+        return np.sort(values), np.arange(1.0, values.size + 1)
+    order = np.argsort(values)
+    return values[order], np.cumsum(weights[order])
+
+
+def _bracketed(
+    values: Floats, weights: Floats | None, start: float, window: float, total: float
+) -> float | None:
+    """One window's mean from the values near it, or None if the subsample misled."""
+    stride = int(values.size ** (1 / 3)) | 1
+    ordered, ends = _in_order(values[::stride], None if weights is None else weights[::stride])
+    margin = _MARGIN / 2 * math.sqrt(np.square(np.diff(ends, prepend=0) / ends[-1]).sum())
+    least, most = start / total - margin, (start + window) / total + margin
+    low = ordered[ends.searchsorted(least * ends[-1])] if least > 0 else -math.inf
+    high = ordered[ends.searchsorted(most * ends[-1])] if most < 1 else math.inf
+    below, rows = between(values, weights, float(low), float(high))
+    ordered, ends = _in_order(values[rows], None if weights is None else weights[rows])
+    if below <= start and start + window <= below + ends[-1]:
+        return _window_mean(ordered, ends, start - below, window)
+    return None
 
 
 def _window_mean(ordered: Floats, ends: Floats, start: float, window: float) -> float:
     first = min(int(ends.searchsorted(start, "right")), ends.size - 1)
     last = min(int(ends.searchsorted(start + window)), ends.size - 1)
-    half_steps = np.diff(ordered[first : last + 1] / 2)  # halves cannot overflow
-    rise = float((half_steps * (1 - (ends[first:last] - start) / window)).sum())
-    return ordered[first] + rise + rise
+    passed, tops = ordered[first : max(first, last) + 1].tolist(), ends[first:last].tolist()
+    half_rise = sum(  # halves cannot overflow
+        (passed[k + 1] / 2 - passed[k] / 2) * (1 - (top - start) / window)
+        for k, top in enumerate(tops)
+    )
+    return passed[0] + half_rise + half_rise
 
 
 def standard_deviation(sample: Sample, column: int = 0) -> float:
@@ -53,13 +87,16 @@ def standard_deviation(sample: Sample, column: int = 0) -> float:
     low, high = float(sample.low[column]), float(sample.high[column])
     if low == high:
         return 0.0
-    exponent = math.frexp(max(-low, high))[1]
-    scaled = np.ldexp(sample.x[:, column], -exponent)
-    scaled -= np.average(scaled, weights=sample.weights)
-    variance = np.average(np.square(scaled, out=scaled), weights=sample.weights)
+    scale = _inverse_power_of_two(max(-low, high))
+    values = np.ascontiguousarray(sample.x[:, column])
+    scaled = variance(values, sample.weights, scale, _inverse_power_of_two(sample.total_weight))
     # Below two observations, which only lopsided weights give, the correction would blow up.
     size = max(sample.effective_size, 2.0)
-    return math.ldexp(math.sqrt(variance * size / (size - 1)), exponent - 1) * 2
+    return math.sqrt(scaled / (1 - 1 / size)) / scale
+
+
+def _inverse_power_of_two(magnitude: float) -> float:
+    return math.ldexp(1.0, -min(max(math.frexp(magnitude)[1], -1000), 1000))
 
 
 def interquartile_range(sample: Sample, column: int = 0) -> float:

@@ -13,14 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 # The centre, spread, shift and centre's cell, and then the number of keys before each cell.
 Table: TypeAlias = Floats
 
 # Searches made side by side, so that their cache misses overlap.
-BATCH = 256
-_BLOCK = 64 * BATCH
+BATCH = 512
+_BLOCK = 32 * BATCH
+# Enough that most cells hold at most one key.
+CELLS_PER_KEY = 32
+# A table repays its making from this many values, plus one for every so many keys.
+_LEAST_VALUES, _KEYS_PER_VALUE = 1000, 100
 _HEADER = 4
 # Stretches of equal count, the narrowest of which centres the table.
 _PROBES = 32
@@ -33,11 +37,19 @@ def search_table(keys: Floats, cells: int) -> Table:
     return table
 
 
-def search(keys: Floats, table: Table, values: Floats) -> Ints:
-    """The number of keys at or below each value; anything from 0 to all of them for NaN."""
-    ranks = np.empty(values.size, dtype=np.int64)
-    _search(keys, table, values, ranks, work=8 * values.size)
-    return ranks
+def step_function(keys: Floats, heights: Floats | None, values: Floats) -> Floats:
+    """`heights[k]`, or k if there are none, where k keys are at or below a value. NaN stays NaN.
+
+    `keys` are sorted, and `heights` has one entry more.
+    """
+    if values.size < _LEAST_VALUES + keys.size // _KEYS_PER_VALUE:
+        ranks = keys.searchsorted(values, "right")
+        return np.where(np.isnan(values), np.nan, ranks if heights is None else heights[ranks])
+    cells = max(keys.size // 4, min(CELLS_PER_KEY * keys.size, values.size // 16))
+    table, answers = search_table(keys, cells), np.empty(values.size)
+    heights = np.empty(0) if heights is None else heights
+    _look_up(keys, table, heights, values, answers, work=5 * values.size)
+    return answers
 
 
 @loop(writes="table")
@@ -64,22 +76,29 @@ def _fill_table(keys: Floats, table: Table) -> None:
     table[0], table[1], table[2], table[3] = centre, spread, shift, centre_cell
 
 
-@loop(writes="ranks")
-def _search(keys: Floats, table: Table, values: Floats, ranks: Ints) -> None:
+@loop(writes="answers")
+def _look_up(keys: Floats, table: Table, heights: Floats, values: Floats, answers: Floats) -> None:
     for block in prange((values.size + _BLOCK - 1) // _BLOCK):
-        start = np.int64(block) * _BLOCK
-        _search_block(keys, table, values[start : start + _BLOCK], ranks[start : start + _BLOCK])
+        start, stop = np.int64(block) * _BLOCK, (np.int64(block) + 1) * _BLOCK
+        _look_up_block(keys, table, heights, values[start:stop], answers[start:stop])
 
 
 @helper()
-def _search_block(keys: Floats, table: Table, values: Floats, ranks: Ints) -> None:
+def _look_up_block(
+    keys: Floats, table: Table, heights: Floats, values: Floats, answers: Floats
+) -> None:
+    ranks = np.empty(BATCH, np.uint32)
     for start in range(0, values.size, BATCH):
-        search_batch(keys, table, values[start : start + BATCH], ranks[start : start + BATCH])
+        batch, found = values[start : start + BATCH], answers[start : start + BATCH]
+        search_batch(keys, table, batch, ranks)
+        for i in range(batch.size):
+            height = heights[ranks[i]] if heights.size else np.float64(ranks[i])
+            found[i] = np.nan if np.isnan(batch[i]) else height
 
 
 @helper()
 def search_batch(keys: Floats, table: Table, values: NDArray[Any], ranks: NDArray[Any]) -> None:
-    """Write the number of keys at or below each of about `BATCH` values."""
+    """Write the number of keys at or below each of about `BATCH` values; any for NaN."""
     centre, spread, shift, centre_cell = table[0], table[1], int(table[2]), int(table[3])
     starts = table[_HEADER:].view(np.uint32)
     for i in range(values.size):

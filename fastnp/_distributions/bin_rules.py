@@ -1,0 +1,180 @@
+"""Bins chosen from the data.
+
+A rule gives only a width. The edges then respect two things that rules ignore: values on a
+lattice get the same number of its points in every bin, and when outliers would need too many
+bins, the bulk keeps its width and the tails get bins that widen geometrically.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._core.sample import Sample
+from fastnp._core.spread import quantiles, standard_deviation
+from fastnp._distributions.bins import LARGEST, Axis, Request, axis_of, equal_bins
+from fastnp._loops.lattice import SLACK, lattice_step
+from fastnp._loops.sort import sort, sort_with
+from fastnp._smoothing.rules import derivative_roughness
+from fastnp._types import Floats
+
+# The bulk reaches this many interquartile ranges past the quartiles: Tukey's outer fences.
+_FENCE = 3.0
+# However small the sample, this many equal bins are allowed.
+_FEW_BINS = 30
+_MOST_TAIL_BINS = 32
+# Cross-validation tries every count up to this, and then counts 2% apart.
+_EVERY_COUNT = 100
+# A spread below this share of the values' size is rounding error.
+_NEGLIGIBLE = 1e-13
+
+
+class _Frame(NamedTuple):
+    """What edges must respect, whatever their width."""
+
+    low: float
+    high: float
+    bulk: tuple[float, float]
+    step: float  # of the lattice, or 0
+    origin: float  # a point of the lattice
+    most: int  # equal bins
+
+    def edges(self, width: float) -> Floats:
+        """Edges about `width` apart that cover `low` to `high`."""
+        width = max(width, (self.bulk[1] - self.bulk[0]) / self.most)
+        if self.high - self.low <= width * self.most * (1 + 1e-9):
+            return self._equal(self.low, self.high, width)
+        middle = self._equal(*self.bulk, width)
+        width = (middle[-1] - middle[0]) / (middle.size - 1)
+        below = middle[0] - self._tail(middle[0] - self.low, width)[::-1]
+        above = middle[-1] + self._tail(self.high - middle[-1], width)
+        edges = np.concatenate([below, middle, above])
+        edges[0], edges[-1] = min(edges[0], self.low), max(edges[-1], self.high)
+        return edges
+
+    def _equal(self, low: float, high: float, width: float) -> Floats:
+        if self.step:
+            first = math.ceil((low - self.origin) / self.step - SLACK)
+            points = max(1, math.floor((high - self.origin) / self.step + SLACK) - first + 1)
+            count = -(-points // max(1, math.floor(width / self.step + 0.5 + 1e-6)))
+            low = self.origin + (first - 0.5) * self.step
+            high = low + count * -(-points // count) * self.step
+        else:
+            count = max(1, math.ceil((high - low) / width * (1 - 1e-9)))
+        return equal_bins(low, high, count, log=False, fixed=False).edges
+
+    def _tail(self, length: float, width: float) -> Floats:
+        """Distances from the bulk, whole widths that about double, up to at least `length`."""
+        if length <= 1e-6 * width:
+            return np.empty(0)
+        count = min(math.ceil(math.log2(length + width) - math.log2(width)), _MOST_TAIL_BINS)
+        reach = np.geomspace(min(width, length), length, min(count, self.most // 4) + 1)[:-1]
+        with np.errstate(over="ignore"):
+            inner = np.unique(np.rint(reach / width)) * width
+        return np.append(inner[(inner > 0) & (inner < length - width / 2)], length)
+
+
+def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
+    """The bins that a rule chooses for one column, whose values lie within its limits."""
+    low, high = request.limits or (sample.low.item(), sample.high.item())
+    if sample.low.item() == sample.high.item():
+        return equal_bins(low, high, 1, request.log, fixed=True)
+    # A power of two brings any units to where nothing overflows, and changes no digit.
+    exponent = math.frexp(max(-low, high))[1]
+    exponent = exponent if abs(exponent) > 300 and not request.log else 0
+    limits = low, high
+    if request.log or exponent:
+        forward = np.log if request.log else lambda x: np.ldexp(x, -exponent)
+        ends = {name: forward(getattr(sample, name)) for name in ("x", "low", "high")}
+        sample, limits = dataclasses.replace(sample, **ends), forward(limits).tolist()
+    edges = _edges(sample, str(request.bins), *limits, dimensions, not request.log)
+    if request.log or exponent:
+        with np.errstate(over="ignore"):
+            edges = np.exp(edges) if request.log else np.ldexp(edges, exponent)
+        edges = edges.clip(-LARGEST, LARGEST)
+    if request.log or request.limits:
+        edges = np.concatenate([[low], edges[1:-1].clip(low, high), [high]])
+    return axis_of(edges if (edges[1:] > edges[:-1]).all() else np.unique(edges))
+
+
+def _edges(
+    sample: Sample, rule: str, low: float, high: float, dimensions: int, lattice: bool
+) -> Floats:
+    n = sample.effective_size
+    if high - low <= _NEGLIGIBLE * max(-low, high) or sample.low.item() == sample.high.item():
+        return np.array([low, high])
+    spread, bulk = 0.0, (low, high)
+    if rule != "sturges":
+        lower, upper = quantiles(sample.values, (0.25, 0.75), sample.weights, n).tolist()
+        if upper - lower > max(_NEGLIGIBLE * max(-lower, upper), 1e-290):
+            spread = upper - lower
+            bulk = max(low, lower - _FENCE * spread), min(high, upper + _FENCE * spread)
+    step, origin = _lattice(sample) if lattice else (0.0, 0.0)
+    most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
+    frame = _Frame(low, high, bulk, step, origin, most)
+
+    sturges = (high - low) / (math.log2(n) + 1)
+    if rule == "sturges":
+        return frame.edges(sturges)
+    if rule == "cv":
+        width = _cross_validated_width(sample, frame)
+    elif rule == "plugin":
+        roughness, scale = derivative_roughness(sample, 1)
+        width = scale * (6 / (n * roughness)) ** (1 / 3)
+    elif rule != "scott" and spread:
+        width = 2 * spread / n ** (1 / 3)
+    else:
+        deviation = standard_deviation(sample) * math.sqrt(1 - 1 / max(n, 2))
+        width = deviation * (24 * math.sqrt(math.pi) / n) ** (1 / 3)
+    # The best width falls as n^(-1/(d + 2)), where the rules assume d = 1.
+    width *= n ** (1 / 3 - 1 / (dimensions + 2))
+    return frame.edges(min(width, sturges) if rule == "auto" and dimensions == 1 else width)
+
+
+def _lattice(sample: Sample) -> tuple[float, float]:
+    """The step of the lattice that every value lies on, or 0; and one of its points."""
+    values = sample.values
+    stride = max(1, int(values.size / (64 + 4 * math.sqrt(sample.effective_size))))
+    probe = np.concatenate([values[::stride], sample.low, sample.high])
+    # A subsample rejects most data at once. It is given the values that it missed, a few times.
+    for _ in range(4):
+        probe.sort()
+        step, origin = lattice_step(probe), float(probe[probe.size // 2])
+        if step <= _NEGLIGIBLE * abs(origin):
+            break
+        places = np.subtract(values, origin)
+        places /= step
+        places -= np.rint(places)
+        astray = np.abs(places, out=places) > SLACK
+        if not astray.any():
+            return step, origin
+        probe = np.append(probe, values[astray][: probe.size])
+    return 0.0, 0.0
+
+
+def _cross_validated_width(sample: Sample, frame: _Frame) -> float:
+    """The width with the least leave-one-out risk, Σ (2p - (n + 1)p²) / ((n - 1)h) over bins."""
+    n = sample.effective_size
+    span, bulk = frame.high - frame.low, frame.bulk[1] - frame.bulk[0]
+    span = span if span < 4 * bulk else bulk
+    most = min(frame.most, max(_EVERY_COUNT, 2 * math.sqrt(n)))
+    counts = np.unique(np.rint(np.exp(np.arange(0, math.log(most), 0.02))))
+    widths = span / np.union1d(counts, np.arange(1, min(_EVERY_COUNT, most) + 1))
+    trials = [frame.edges(width) for width in widths.tolist()]
+    edges = np.concatenate(trials)
+    lasts = np.cumsum([trial.size for trial in trials]) - 1
+    if sample.weights is None:
+        below = sort(sample.values).searchsorted(edges) / sample.n
+    else:
+        ordered, weights = sort_with(sample.values, sample.weights)
+        below = np.append(0, weights.cumsum())[ordered.searchsorted(edges)] / sample.total_weight
+    below[lasts] = 1  # the last bin is closed
+    shares = np.diff(below, append=0)
+    shares[lasts] = 0  # from one trial's last edge to the next trial's first
+    gaps = np.diff(edges, append=0)
+    terms = np.divide(shares * (2 - (n + 1) * shares), gaps, out=shares, where=shares != 0)
+    risks = np.add.reduceat(terms, np.append(0, lasts[:-1] + 1))
+    return float(widths[np.argmax(risks <= risks.min() + 1e-9 * abs(risks.min()))])

@@ -1,0 +1,154 @@
+"""What a histogram's `bins`, `range` and `scale` ask for, and the edges that follow."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._core.arrays import as_floats
+from fastnp._core.options import read_choice, read_count, read_number, require_memory
+from fastnp._types import Floats
+
+RULES = ("auto", "sturges", "scott", "fd", "plugin", "cv")
+LARGEST = float(np.finfo(np.float64).max)
+
+# A bin this many floats wide keeps rounding errors far below half a bin, as fast counting needs.
+_LEAST_FLOATS = 16
+
+
+class Request(NamedTuple):
+    """One column's bins: a count, a rule or edges."""
+
+    bins: int | str | Floats
+    limits: tuple[float, float] | None
+    log: bool
+
+
+class Axis(NamedTuple):
+    """Increasing edges, and whether arithmetic can stand in for a search of them."""
+
+    edges: Floats
+    even: bool
+
+
+def read_requests(bins: Any, limits: Any, scale: Any, width: int) -> list[Request]:
+    """Read the three options, each given once or once a column."""
+    each_bins = _each(bins, "bins", width, _is_bins_per_column(bins, width))
+    each_limits = _each(limits, "range", width, _is_nested(limits))
+    each_scale = _each(scale, "scale", width, isinstance(scale, list | tuple))
+    return list(map(_read_request, each_bins, each_limits, each_scale))
+
+
+def _is_sequence(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _is_nested(value: Any) -> bool:
+    if not _is_sequence(value) or len(value) == 0:
+        return False
+    return _is_sequence(next(iter(value))) or _is_sequence(list(value)[-1])
+
+
+def _is_bins_per_column(bins: Any, width: int) -> bool:
+    if not _is_sequence(bins):
+        return False
+    if len(bins) != width:
+        return len(bins) > 0 and _is_sequence(next(iter(bins)))
+    return all(isinstance(item, numbers.Integral | str) or _is_sequence(item) for item in bins)
+
+
+def _each(value: Any, name: str, width: int, per_column: bool) -> list[Any]:
+    if not per_column:
+        return [value] * width
+    if len(value) != width:
+        raise ValueError(
+            f"{name} has {len(value)} entries but x has {width} column(s); give one for each "
+            "column, or one for all"
+        )
+    return list(value)
+
+
+def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
+    log = read_choice(scale, "scale", ("linear", "log")) == "log"
+    if isinstance(bins, str):
+        bins = read_choice(bins, "bins", RULES)
+    elif _is_sequence(bins):
+        bins = _read_edges(bins)
+        if log and bins[0] <= 0:
+            raise ValueError("bins must be positive when scale='log'; raise the first edge")
+        return Request(bins, None, log)
+    else:
+        bins = bins if type(bins) is int and bins > 0 else read_count(bins, "bins")
+        require_memory(2 * bins, "bins", "ask for fewer bins")
+    return Request(bins, None if limits is None else _read_limits(limits, log), log)
+
+
+def _read_edges(bins: Any) -> Floats:
+    edges = np.array(as_floats(bins, "bins"))
+    if edges.ndim != 1 or edges.size < 2 or not (edges[1:] > edges[:-1]).all():
+        raise ValueError(
+            "bins must be a count, a rule, or at least two strictly increasing edges without NaN; "
+            "numpy.unique sorts edges and drops repeats"
+        )
+    return edges
+
+
+def _read_limits(limits: Any, log: bool) -> tuple[float, float]:
+    if not _is_sequence(limits) or len(limits) != 2:
+        raise ValueError(f"range must be a pair (low, high), or one a column; got {limits!r}")
+    low, high = limits
+    low, high = read_number(low, "range"), read_number(high, "range")
+    if low > high:
+        raise ValueError(f"range must give its lower limit first; got {limits!r}")
+    if log and low <= 0:
+        raise ValueError(f"range must be positive when scale='log'; got {limits!r}")
+    return low, high
+
+
+def axis_of(edges: Floats) -> Axis:
+    """The axis with these increasing edges."""
+    even = _even_edges(float(edges[0]), float(edges[-1]), edges.size - 1)
+    return Axis(edges, even is not None and bool((even == edges).all()))
+
+
+def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> Axis:
+    """`count` bins of one width, or of one ratio. Unless `fixed`, narrow limits are widened."""
+    if low == high:
+        low, high = (low / 2, high * 2) if log else (low - 0.5, high + 0.5)
+        low, high, fixed = max(low, math.ulp(0)) if log else low, min(high, LARGEST), False
+    if not log and (edges := _even_edges(low, high, count)) is not None:
+        return Axis(edges, True)
+    with np.errstate(over="ignore"):
+        if log:
+            edges = np.geomspace(low, high, count + 1)
+        elif math.isinf(high - low):
+            edges = np.linspace(low / 4, high / 4, count + 1) * 4
+        else:
+            edges = np.linspace(low, high, count + 1)
+    edges[0], edges[-1] = low, high
+    if (edges[1:] > edges[:-1]).all():
+        return Axis(edges, False)
+    if fixed:
+        raise ValueError(
+            f"range is too narrow for {count:,} bins with distinct edges; widen it, or lower bins"
+        )
+    pad = max(high - low, count * math.ulp(max(-low, high)))
+    low, high = max(low - pad, math.ulp(0) if log else -LARGEST), min(high + pad, LARGEST)
+    return equal_bins(low, high, count, log, fixed=False)
+
+
+def _even_edges(low: float, high: float, count: int) -> Floats | None:
+    """The edges that `numpy.linspace` gives, if they suit counting by arithmetic."""
+    step = (high - low) / count
+    if not max(_LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:
+        return None
+    edges = np.arange(count + 1.0)
+    edges *= step
+    edges += low
+    edges[-1] = high
+    return edges

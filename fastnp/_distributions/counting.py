@@ -1,0 +1,137 @@
+"""Rows counted into bins. Clean data is read once, in the dtype and layout that it came in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnp._core.arrays import as_floats, as_real, column_names
+from fastnp._core.columns import Columns
+from fastnp._core.sample import Sample, read_sample
+from fastnp._distributions.bins import Axis
+from fastnp._loops.extremes import column_extremes
+from fastnp._loops.histogram import count_slots
+from fastnp._types import Data, Floats
+
+# From this many values a dtype or layout gets a loop of its own, rather than a converted copy.
+_LARGE = 200_000
+_COUNTED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1")))
+
+
+class Tally(NamedTuple):
+    """The weight in each of `count_slots`' slots, their total, and the effective sample size."""
+
+    slots: NDArray[Any]
+    total: float
+    size: float
+
+
+def merged(*tallies: Tally) -> Tally:
+    """The tally of all the rows. Kish's sizes and frequencies combine by the same formula."""
+    total = sum(tally.total for tally in tallies)
+    if not math.isfinite(total):
+        raise ValueError("weights are too large to add up; divide them by a constant")
+    inverse = sum((tally.total / total) ** 2 / tally.size for tally in tallies if tally.total)
+    slots = np.sum([tally.slots for tally in tallies], axis=0)
+    return Tally(slots, total, 1 / inverse if inverse else 0.0)
+
+
+class Rows:
+    """Data in memory. `read_sample` sees it only if something is wrong, or a rule needs it."""
+
+    def __init__(self, x: Data, weights: Data, weight_type: str, nan_policy: str) -> None:
+        self._given = x, weights
+        self._weight_type, self._nan_policy = weight_type, nan_policy
+        table = as_real(x, "x")
+        self._weights = None if weights is None else as_floats(weights, "weights")
+        if (
+            table.ndim not in (1, 2)
+            or table.size == 0
+            or (self._weights is not None and self._weights.shape != table.shape[:1])
+            or weight_type not in ("sampling", "frequency")
+            or nan_policy not in ("raise", "omit")
+        ):
+            table, self._weights = self.sample.x, self.sample.weights
+        table = table.reshape(len(table), -1)
+        if table.size < _LARGE or table.dtype not in _COUNTED_DTYPES or not table.flags.aligned:
+            self._by_column = np.ascontiguousarray(_widened(table).T)
+        else:
+            self._by_column = table.T
+        names, width = column_names(x), table.shape[1]
+        self.columns = Columns(width, names if names and len(names) == width else None)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows, validated."""
+        x, weights = self._given
+        return read_sample(
+            x,
+            weights=weights,
+            weight_type=self._weight_type,
+            nan_policy=self._nan_policy,
+            infinite=True,
+        )
+
+    def extremes(self, column: int) -> tuple[float, float]:
+        """The least and greatest value of a column, among the rows that count."""
+        if self._weights is None and (self.columns.width == 1 or self._nan_policy == "raise"):
+            values, high = self._by_column[column], math.nan
+            if values.size >= _LARGE and values.dtype == np.float64 and values.flags.c_contiguous:
+                low, high = (end.item() for end in column_extremes(values[:, None]))
+            if math.isnan(high):
+                low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            if not math.isnan(high):
+                return low, high
+        return float(self.sample.low[column]), float(self.sample.high[column])
+
+    def column(self, column: int, limits: tuple[float, float] | None) -> Sample | None:
+        """One column's values within `limits`, for a rule; None if there are none."""
+        sample = self.sample
+        if self.columns.width == 1 and limits is None:
+            return sample
+        values, weights = sample.x[:, column], sample.weights
+        if limits is not None:
+            inside = (values >= limits[0]) & (values <= limits[1])
+            values, weights = values[inside], None if weights is None else weights[inside]
+        if values.size == 0:
+            return None
+        return column_sample(np.ascontiguousarray(values), weights, sample.weight_type)
+
+    def tally(self, axes: Sequence[Axis]) -> Tally:
+        """Count the rows into the cells of these axes."""
+        edges, even = [axis.edges for axis in axes], all(axis.even for axis in axes)
+        whole = self._weight_type == "frequency"
+        slots, squares = count_slots(self._by_column, self._weights, edges, even, whole)
+        missing, slots[-2] = slots[-2], 0
+        if self._weights is None:
+            total = size = self._by_column.shape[1] - int(missing)
+        else:
+            # Within these bounds no square was lost, and the total cannot overflow.
+            total = float(slots.sum()) if 1e-250 < squares < 1e250 else 0
+            size = total if whole or not total else total * total / float(squares)
+        if total and (missing == 0 or (missing > 0 and self._nan_policy == "omit")):
+            return Tally(slots, total, size)
+        sample = self.sample
+        slots = count_slots(sample.x.T, sample.weights, edges, even, whole)[0]
+        return Tally(slots, sample.total_weight, sample.effective_size)
+
+
+def column_sample(values: Floats, weights: Floats | None, weight_type: str) -> Sample:
+    """A sample of one column that is known to be clean."""
+    table = values[:, None]
+    low, high = column_extremes(table)
+    return Sample(table, low, high, Columns(1), weights=weights, weight_type=weight_type)
+
+
+def _widened(table: NDArray[Any]) -> NDArray[Any]:
+    """Float64, or for much data the narrowest dtype that holds it and has a loop."""
+    if table.size >= _LARGE:
+        for dtype in reversed(_COUNTED_DTYPES):
+            if np.can_cast(table.dtype, dtype):
+                return table.astype(dtype)
+    return np.asarray(table, dtype=np.float64)

@@ -1,0 +1,285 @@
+"""The histogram, in one dimension or several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnp._core.columns import Columns, read_probabilities
+from fastnp._core.intervals import critical_value
+from fastnp._core.options import require_memory
+from fastnp._core.plotting import labelled_axes
+from fastnp._core.result import Result
+from fastnp._distributions.bin_rules import chosen_axis
+from fastnp._distributions.bins import Axis, Request, axis_of, equal_bins, read_requests
+from fastnp._distributions.chunked import ChunkedRows, is_chunked
+from fastnp._distributions.counting import Rows, Tally, merged
+from fastnp._loops.search import step_function
+from fastnp._types import Data, Floats, NanPolicy, WeightType
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def histogram(
+    x: Data,
+    bins: Any = "auto",
+    *,
+    range: Any = None,
+    scale: Any = "linear",
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> Histogram:
+    """Count rows into bins, and estimate their density as p_j / h_j in bin j.
+
+    Bins are half-open, and the last is closed. The counts equal a binary search on the returned
+    edges. With a count or edges the cost is one parallel pass over the data, and no copy of it.
+
+    Parameters
+    ----------
+    x : array-like of shape (n,) or (n, d), or a Dask array
+        A Dask array is counted chunk by chunk, where it lies.
+    bins : int, sequence of edges or str, or one of those for each column
+        The rules are "sturges", "scott", "fd" (Freedman-Diaconis), "plugin" (least asymptotic
+        risk), "cv" (least leave-one-out risk) and "auto" (the finer of "fd" and "sturges"). They
+        put the edges of rounded data between its values, and give far tails widening bins.
+    range : (low, high), or one for each column, optional
+        The outer edges; the data's extremes by default. Ignored where edges are given.
+    scale : {"linear", "log"}, or one for each column
+        "log" makes bins even in log x. Results are still in the units of x.
+    weights : array-like of shape (n,), optional
+        What each row adds to its bin.
+    weight_type : {"sampling", "frequency"}
+        What the weights mean for rules and standard errors.
+    nan_policy : {"raise", "omit"}
+        What to do with rows that have a missing value.
+
+    Returns
+    -------
+    Histogram
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> counts, edges = fnp.histogram([1, 2, 2, 3, 3, 3, 3])
+    >>> counts, edges
+    (array([1, 2, 4]), array([0.5, 1.5, 2.5, 3.5]))
+    """
+    rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)
+    requests = read_requests(bins, range, scale, rows.columns.width)
+    axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
+    shape = tuple([axis.edges.size - 1 for axis in axes])
+    require_memory(2 * math.prod(map(float, shape)), "bins", "ask for fewer bins, or fewer columns")
+    edges = axes[0].edges if len(axes) == 1 else np.concatenate([axis.edges for axis in axes])
+    logs = tuple([request.log for request in requests])
+    return Histogram(*rows.tally(axes), shape, edges, logs, rows.columns)
+
+
+def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
+    bins, limits, log = request
+    if isinstance(bins, np.ndarray):
+        return axis_of(bins)
+    if isinstance(bins, int):
+        low, high = limits or _usable(rows.extremes(column), rows.columns, column, log)
+        return equal_bins(low, high, bins, log, fixed=limits is not None)
+    if bins == "cv" and isinstance(rows, ChunkedRows):
+        raise ValueError("bins='cv' needs all of x in one place; use 'plugin' for a Dask array")
+    sample = rows.column(column, limits)
+    if sample is None:  # there is nothing to go by, so one bin
+        return _axis(rows, column, Request(1, limits, log))
+    _usable((sample.low.item(), sample.high.item()), rows.columns, column, log)
+    return chosen_axis(sample, request, rows.columns.width)
+
+
+def _usable(
+    extremes: tuple[float, float], columns: Columns, column: int, log: bool
+) -> tuple[float, float]:
+    low, high = extremes
+    if (0 if log else -math.inf) < low and high < math.inf:
+        return extremes
+    where = "x" if columns == Columns(1) else f"column {columns.labels[column]!r} of x"
+    what = "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
+    raise ValueError(f"{where} holds {what}; remove those rows, or pass range= to leave them outside")
+
+
+class Histogram(Result):
+    """Counts in bins, and the density that they estimate.
+
+    It unpacks as `counts, edges`, and `a + b` merges histograms that have the same edges.
+    """
+
+    _slots: NDArray[Any]  # below, the cells, one unused, above
+    _total: float
+    _size: float
+    _shape: tuple[int, ...]
+    _edges: Floats  # of every column, end to end
+    _logs: tuple[bool, ...]
+    _columns: Columns
+
+    @property
+    def counts(self) -> NDArray[Any]:
+        """The number of rows in each bin, or their weight, with an axis for each column."""
+        return self._slots[1:-2].reshape(self._shape)
+
+    @property
+    def edges(self) -> Any:
+        """The edges of the bins: an array, or in several dimensions a tuple of them."""
+        return self._edges if len(self._shape) == 1 else self._axes
+
+    @property
+    def outside(self) -> float:
+        """The number of rows in no bin, or their weight."""
+        return (self._slots[0] + self._slots[-1]).item()
+
+    @cached_property
+    def density(self) -> Floats:
+        """The density in each bin. It integrates to 1 over them, and is NaN if all are empty."""
+        return self._per_volume(self._shares)
+
+    def pdf(self, t: Data) -> Any:
+        """The density at `t`, which is 0 outside the bins."""
+        return self._in_bins(self.density, t)
+
+    def standard_error(self, t: Data) -> Any:
+        """The standard error of `pdf(t)`: √(p(1 - p)/n) / h, with n the size inside the bins."""
+        return self._in_bins(self._errors, t)
+
+    def cdf(self, t: Data) -> Any:
+        """The share of all rows at or below `t`, rising linearly across each bin.
+
+        Rows outside the bins count as lying infinitely far out.
+        """
+        queries = self._columns.read(t)
+        edges, levels = self._edges / self._unit, self._levels("cdf")
+        inside = (queries.values / self._unit).clip(edges[0], edges[-1])
+        bins = np.nan_to_num(step_function(edges[:-1], None, inside) - 1).astype(np.intp)
+        with np.errstate(invalid="ignore"):  # in a bin that reaches infinity
+            part = np.fmin((inside - edges[bins]) / np.diff(edges)[bins], 1)
+        answers = np.minimum(levels[bins] + part * np.diff(levels)[bins], levels[1:][bins])
+        odd = np.flatnonzero(~np.isfinite(queries.values))
+        answers[odd] = np.heaviside(queries.values[odd], 0)
+        return queries.shaped(answers)
+
+    def quantile(self, p: Data) -> Any:
+        """The least t with `cdf(t) >= p`: infinite if it falls among the rows outside the bins."""
+        queries = read_probabilities(p)
+        edges, levels, p = self._edges / self._unit, self._levels("quantile"), queries.values
+        first = min(int(levels.searchsorted(0, "right")), levels.size - 1) - 1
+        bins = (levels.searchsorted(p) - 1).clip(max(first, 0), levels.size - 2)
+        left, right = edges[bins], edges[bins + 1]
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            part = np.where(p == levels[bins], 0, (p - levels[bins]) / np.diff(levels)[bins])
+            answers = np.minimum(left + part * (right - left), right)
+        answers = np.select(
+            [p < levels[0], p > levels[-1], part == 1, (part == 0) | np.isinf(left)],
+            [-np.inf, np.inf, right, left],
+            answers,
+        )
+        return queries.shaped(np.where(np.isnan(p), np.nan, answers * self._unit))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the density with 95% error bars; with several columns, that of the first two."""
+        labels, flat = self._columns.labels, len(self._shape) == 1
+        ax = labelled_axes(ax, labels[0], "density" if flat else labels[1])
+        # A bin that reaches infinity has no height and cannot be drawn.
+        edges = [axis[np.isfinite(axis)] for axis in self._axes[:2]]
+        drawn = np.ix_(*(np.isfinite(axis[:-1]) & np.isfinite(axis[1:]) for axis in self._axes[:2]))
+        if flat:
+            density, margin = self.density[drawn], critical_value(0.95) * self._errors[drawn]
+            colour = ax.stairs(density, edges[0], linewidth=1.5, label="histogram").get_edgecolor()
+            ax.stairs(
+                density + margin, edges[0], baseline=np.maximum(density - margin, 0),
+                fill=True, color=colour, alpha=0.2, linewidth=0,
+            )  # fmt: skip
+        else:
+            shares = self._shares.sum(axis=tuple(range(2, len(self._shape))))
+            mesh = ax.pcolormesh(*edges, self._per_volume(shares)[drawn].T)
+            ax.figure.colorbar(mesh, ax=ax, label="density")
+        for log, set_scale in zip(self._logs, (ax.set_xscale, ax.set_yscale), strict=False):
+            if log:
+                set_scale("log")
+        return ax
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.counts, self.edges))
+
+    def __add__(self, other: Histogram) -> Histogram:
+        if not isinstance(other, Histogram):
+            return NotImplemented
+        if self._shape != other._shape or not np.array_equal(self._edges, other._edges):
+            raise ValueError(
+                "histograms with different edges cannot be merged; make the second with "
+                "bins=first.edges"
+            )
+        names = self._columns.names, other._columns.names
+        if len(self._shape) > 1 and None not in names and names[0] != names[1]:
+            raise ValueError(f"histograms of columns {names[0]} and {names[1]} cannot be merged")
+        tally = merged(*(Tally(part._slots, part._total, part._size) for part in (self, other)))
+        return Histogram(*tally, self._shape, self._edges, self._logs, self._columns)
+
+    def __radd__(self, start: int) -> Histogram:
+        """Lets `sum` merge many histograms."""
+        return self if isinstance(start, int) and start == 0 else NotImplemented
+
+    def _describe(self) -> dict[str, Any]:
+        ranges = [axis[[0, -1]].tolist() for axis in self._axes]
+        flat = len(ranges) == 1
+        return {
+            "bins": self._shape[0] if flat else self._shape,
+            "range": ranges[0] if flat else ranges,
+            "inside": self.counts.sum(),
+            "outside": self.outside,
+        }
+
+    @property
+    def _axes(self) -> tuple[Floats, ...]:
+        return tuple(np.split(self._edges, np.cumsum(np.add(self._shape[:-1], 1), dtype=int)))
+
+    @property
+    def _unit(self) -> float:
+        """What edges are divided by so that no width overflows."""
+        return 2.0 if max(-self._edges[0], self._edges[-1]) > 1e300 else 1.0
+
+    @property
+    def _shares(self) -> Floats:
+        return self.counts / (self.counts.sum() or np.nan)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        shares, size = self._shares, self._size * (self.counts.sum() / self._total)
+        return self._per_volume(np.sqrt(shares * (1 - shares) / size))
+
+    def _per_volume(self, amounts: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            widths = np.ix_(*map(np.diff, self._axes[: amounts.ndim]))
+            heights = reduce(np.divide, widths, amounts)
+        heights.setflags(write=False)
+        return heights
+
+    def _levels(self, method: str) -> Floats:
+        """The CDF at each edge."""
+        if len(self._shape) > 1:
+            raise ValueError(f"{method} needs a histogram of one column; pass that column as x")
+        running = self._slots.cumsum()
+        return running[:-2] / running[-1]
+
+    def _in_bins(self, heights: Floats, t: Data) -> Any:
+        queries = self._columns.read(t)
+        with np.errstate(over="ignore"):  # the last bin is closed
+            keys = [np.append(axis[:-1], np.nextafter(axis[-1], np.inf)) for axis in self._axes]
+        if len(keys) == 1:
+            heights = np.concatenate([[0], heights, [0]])
+            return queries.shaped(step_function(keys[0], heights, queries.values))
+        cells = np.zeros(len(queries.points))
+        for key, values in zip(keys, np.ascontiguousarray(queries.points.T), strict=True):
+            # Outside, -inf takes over the sum; NaN takes over even that.
+            numbers = np.concatenate([[-np.inf], np.arange(key.size - 1), [-np.inf]])
+            cells = cells * (key.size - 1) + step_function(key, numbers, values)
+        answers = np.append(heights, 0)[np.fmax(cells, -1).astype(np.intp)]
+        return queries.shaped(np.where(np.isnan(cells), np.nan, answers))

@@ -1,0 +1,96 @@
+"""The exact bin of a value among even edges, written in vector instructions.
+
+Edge k is k × step + low, rounded twice, as `numpy.linspace` computes it. So the nearest edge can
+be found roughly, computed again exactly, and compared with the value: no search, and no slow path
+for data that sits on the edges. The compiler would not vectorise this inside a loop that also
+increments counters, and the two jobs only overlap in the processor when they share a loop.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+GROUP = 8
+# Adding this to a small float rounds it to an integer, which lands in its low bits.
+_ROUNDER = 1.5 * 2.0**52
+_FUSED = ("contract",)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, check: bool) -> Any:
+    array = context.make_array(kind)(context, builder, array)
+    check = check and context.enable_boundscheck
+    return cgutils.get_item_pointer(context, builder, kind, array, [index], boundscheck=check)
+
+
+def _locator(width: int) -> Any:
+    """Build `locate(values, start, (low, high, bins), slots, at)` for `width` values.
+
+    The values are float64, float32 or signed integers.
+    It writes 0 below `low`, 1 + the bin inside, `bins` + 1 for NaN and `bins` + 2 above `high`.
+    """
+    floats = ir.VectorType(ir.DoubleType(), width)
+    longs, ints = (ir.VectorType(ir.IntType(bits), width) for bits in (64, 32))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def item(position: int, lane: int) -> Any:
+            array, start = arguments[position : position + 2]
+            index = builder.add(start, start.type(lane))
+            return _address(context, builder, signature.args[position], array, index, check=True)
+
+        def vector(scalars: list[Any]) -> Any:
+            result = ir.VectorType(scalars[0].type, width)(None)
+            for lane, scalar in enumerate(scalars):
+                result = builder.insert_element(result, scalar, cgutils.int32_t(lane))
+            return result
+
+        dtype = signature.args[0].dtype
+        loaded = [builder.load(item(0, lane)) for lane in range(width)]
+        value = vector(loaded)
+        if dtype != numba.float64:
+            value = (builder.fpext if dtype == numba.float32 else builder.sitofp)(value, floats)
+        low, high, bins = (vector([x] * width) for x in cgutils.unpack_tuple(builder, arguments[2]))
+        one, rounder = floats([1.0] * width), floats([_ROUNDER] * width)
+        step = builder.fdiv(builder.fsub(high, low), bins)
+        last = builder.fadd(builder.fsub(bins, one), rounder)
+
+        place = builder.fmul(builder.fsub(value, low), builder.fdiv(one, step), flags=_FUSED)
+        place = builder.fadd(place, rounder, flags=_FUSED)
+        place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
+        place = builder.select(builder.fcmp_ordered(">", place, rounder), place, rounder)
+        edge = builder.fadd(builder.fmul(builder.fsub(place, rounder), step), low)
+        # NaN is placed at the last bin, does not reach its edge, and counts as beyond `high`.
+        reached = builder.zext(builder.fcmp_ordered(">=", value, edge), longs)
+        beyond = builder.zext(builder.fcmp_unordered(">", value, high), longs)
+        slot = builder.add(builder.bitcast(place, longs), reached)
+        slot = builder.add(slot, builder.add(beyond, beyond))
+        item(3, width - 1)  # only for its bounds check
+        target = builder.bitcast(item(3, 0), ints.as_pointer())
+        builder.store(builder.trunc(slot, ints), target, align=4)
+
+    @intrinsic
+    def locate(typing: Any, values: Any, start: Any, axis: Any, slots: Any, at: Any) -> Any:
+        return numba.void(values, numba.intp, axis, slots, numba.intp), generate
+
+    return locate
+
+
+locate_one, locate_group = _locator(1), _locator(GROUP)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for `array[index]` to be brought into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, arguments[0], arguments[1], check=False)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read_and_keep_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), *read_and_keep_data])
+
+    return numba.void(array, numba.intp), generate
