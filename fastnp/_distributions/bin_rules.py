@@ -51,9 +51,7 @@ class _Frame(NamedTuple):
         width = (middle[-1] - middle[0]) / (middle.size - 1)
         below = middle[0] - self._tail(middle[0] - self.low, width)[::-1]
         above = middle[-1] + self._tail(self.high - middle[-1], width)
-        edges = np.concatenate([below, middle, above])
-        edges[0], edges[-1] = min(edges[0], self.low), max(edges[-1], self.high)
-        return edges
+        return np.concatenate([below, middle, above])
 
     def _equal(self, low: float, high: float, width: float) -> Floats:
         if self.step:
@@ -97,6 +95,7 @@ def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
         edges = edges.clip(-LARGEST, LARGEST)
     if request.log or request.limits:
         edges = np.concatenate([[low], edges[1:-1].clip(low, high), [high]])
+    edges[0], edges[-1] = min(edges[0], low), max(edges[-1], high)
     return axis_of(edges if (edges[1:] > edges[:-1]).all() else np.unique(edges))
 
 
@@ -109,24 +108,24 @@ def _edges(
     spread, bulk = 0.0, (low, high)
     if rule != "sturges":
         lower, upper = quantiles(sample.values, (0.25, 0.75), sample.weights, n).tolist()
-        if upper - lower > max(_NEGLIGIBLE * max(-lower, upper), 1e-290):
+        if upper - lower > max(_NEGLIGIBLE * max(-lower, upper), 1e-280):
             spread = upper - lower
             bulk = max(low, lower - _FENCE * spread), min(high, upper + _FENCE * spread)
     step, origin = _lattice(sample) if lattice else (0.0, 0.0)
     most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
     frame = _Frame(low, high, bulk, step, origin, most)
 
-    sturges = (high - low) / (math.log2(n) + 1)
+    sturges = (sample.high.item() - sample.low.item()) / (math.log2(n) + 1)
     if rule == "sturges":
         return frame.edges(sturges)
     if rule == "cv":
         width = _cross_validated_width(sample, frame)
-    elif rule == "plugin":
+    elif rule == "plugin" and spread:
         roughness, scale = derivative_roughness(sample, 1)
         width = scale * (6 / (n * roughness)) ** (1 / 3)
     elif rule != "scott" and spread:
         width = 2 * spread / n ** (1 / 3)
-    else:
+    else:  # Scott's, which also stands in when the quartiles are tied
         deviation = standard_deviation(sample) * math.sqrt(1 - 1 / max(n, 2))
         width = deviation * (24 * math.sqrt(math.pi) / n) ** (1 / 3)
     # The best width falls as n^(-1/(d + 2)), where the rules assume d = 1.

@@ -104,8 +104,12 @@ def _usable(
     if (0 if log else -math.inf) < low and high < math.inf:
         return extremes
     where = "x" if columns == Columns(1) else f"column {columns.labels[column]!r} of x"
-    what = "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
-    raise ValueError(f"{where} holds {what}; remove those rows, or pass range= to leave them outside")
+    what = (
+        "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
+    )
+    raise ValueError(
+        f"{where} holds {what}; remove those rows, or pass range= to leave them outside"
+    )
 
 
 class Histogram(Result):

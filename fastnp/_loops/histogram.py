@@ -79,7 +79,9 @@ def _count(
     blocks, rows = counts.shape[0], columns.shape[1]
     for block in prange(blocks):
         span = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
-        squares[block] = _count_block(columns, weights, whole, axes, keys, tables, span, counts[block])
+        squares[block] = _count_block(
+            columns, weights, whole, axes, keys, tables, span, counts[block]
+        )
 
 
 @helper()
@@ -92,7 +94,7 @@ def _count_block(
     tables: Any,
     span: tuple[int, int],
     counts: Numbers,
-    ) -> float:
+) -> float:
     first, last = span
     slots, more = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32)
     missing = counts.size - _PADDING + 1

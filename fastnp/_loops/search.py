@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 # The centre, spread, shift and centre's cell, and then the number of keys before each cell.
 Table: TypeAlias = Floats
@@ -37,6 +37,13 @@ def search_table(keys: Floats, cells: int) -> Table:
     return table
 
 
+def search(keys: Floats, table: Table, values: Floats) -> Ints:
+    """The number of keys at or below each value; 0 for NaN."""
+    ranks = np.empty(values.size, dtype=np.int64)
+    _look_up(keys, table, ranks[:0], 0, values, ranks, work=5 * values.size)
+    return ranks
+
+
 def step_function(keys: Floats, heights: Floats | None, values: Floats) -> Floats:
     """`heights[k]`, or k if there are none, where k keys are at or below a value. NaN stays NaN.
 
@@ -48,7 +55,7 @@ def step_function(keys: Floats, heights: Floats | None, values: Floats) -> Float
     cells = max(keys.size // 4, min(CELLS_PER_KEY * keys.size, values.size // 16))
     table, answers = search_table(keys, cells), np.empty(values.size)
     heights = np.empty(0) if heights is None else heights
-    _look_up(keys, table, heights, values, answers, work=5 * values.size)
+    _look_up(keys, table, heights, np.nan, values, answers, work=5 * values.size)
     return answers
 
 
@@ -77,23 +84,25 @@ def _fill_table(keys: Floats, table: Table) -> None:
 
 
 @loop(writes="answers")
-def _look_up(keys: Floats, table: Table, heights: Floats, values: Floats, answers: Floats) -> None:
+def _look_up(
+    keys: Floats, table: Table, heights: Any, blank: float, values: Floats, answers: Any
+) -> None:
     for block in prange((values.size + _BLOCK - 1) // _BLOCK):
         start, stop = np.int64(block) * _BLOCK, (np.int64(block) + 1) * _BLOCK
-        _look_up_block(keys, table, heights, values[start:stop], answers[start:stop])
+        _look_up_block(keys, table, heights, blank, values[start:stop], answers[start:stop])
 
 
 @helper()
 def _look_up_block(
-    keys: Floats, table: Table, heights: Floats, values: Floats, answers: Floats
+    keys: Floats, table: Table, heights: Any, blank: float, values: Floats, answers: Any
 ) -> None:
     ranks = np.empty(BATCH, np.uint32)
     for start in range(0, values.size, BATCH):
         batch, found = values[start : start + BATCH], answers[start : start + BATCH]
         search_batch(keys, table, batch, ranks)
         for i in range(batch.size):
-            height = heights[ranks[i]] if heights.size else np.float64(ranks[i])
-            found[i] = np.nan if np.isnan(batch[i]) else height
+            height = heights[ranks[i]] if heights.size else ranks[i]
+            found[i] = blank if np.isnan(batch[i]) else height
 
 
 @helper()

@@ -1,0 +1,74 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.stats
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastnp as fnp
+
+VALUES = st.lists(st.floats(allow_nan=False), min_size=1, max_size=30)
+
+
+@given(VALUES, VALUES)
+def test_shares_by_counting(x, t):
+    fit, t = fnp.ecdf(x), np.array(t + x)
+    assert_array_equal(fit.cdf(t), np.mean(x <= t[:, None], axis=1))
+    assert_array_equal(fit.sf(t), np.mean(x > t[:, None], axis=1))
+    assert_array_equal(fit.quantile(fit.cdf(x)), x)
+
+
+def test_nan_query():
+    fit = fnp.ecdf([1, 2, 3])
+    for method in (fit.cdf, fit.sf, fit.quantile, fit.standard_error, fit.confidence_band):
+        assert np.isnan(method(np.nan)).all()
+
+
+def test_real_data():
+    co2 = sm.datasets.co2.load_pandas().data.co2
+    fit, present = fnp.ecdf(co2, nan_policy="omit"), co2.dropna()
+    assert_allclose(fit.cdf(present), scipy.stats.ecdf(present).cdf.evaluate(present))
+    levels = np.linspace(0, 1, 38)
+    assert_array_equal(fit.quantile(levels), np.quantile(present, levels, method="inverted_cdf"))
+
+
+def test_frequencies_equal_repeated_rows(rng, same_bits_on_any_threads):
+    x, counts = rng.standard_cauchy(90_000).round(2), rng.integers(0, 4, 90_000)
+    counted, repeated = (
+        fnp.ecdf(x, weights=counts, weight_type="frequency"),
+        fnp.ecdf(x.repeat(counts)),
+    )
+    for method in ("cdf", "sf", "standard_error", "confidence_band"):
+        assert_allclose(getattr(counted, method)(x), getattr(repeated, method)(x), rtol=1e-13)
+    levels = np.append(counted.cdf(x), [0, 1])
+    assert_array_equal(counted.quantile(levels), repeated.quantile(levels))
+    same_bits_on_any_threads(lambda: fnp.ecdf(x, weights=np.abs(x)).cdf(x))
+
+
+def test_small_upper_shares_keep_their_digits():
+    fit = fnp.ecdf([1, 2], weights=[1, 1e-30])
+    assert fit.sf(1) == 1e-30
+    assert fit.quantile(1) == 2
+
+
+def test_errors_and_bands():
+    fit = fnp.ecdf(np.arange(1, 101), weights=np.full(100, 0.001))
+    assert fit.standard_error(30) == pytest.approx(np.sqrt(0.3 * 0.7 / 100))
+    wilson = scipy.stats.binomtest(30, 100).proportion_ci(0.9, method="wilson")
+    assert_allclose(fit.confidence_band(30, 0.9), wilson)
+    margin = np.sqrt(np.log(40) / 200)
+    band = fit.confidence_band([0, 30], simultaneous=True)
+    assert_allclose(band, [[0, 0.3 - margin], [margin, 0.3 + margin]])
+
+
+@pytest.mark.parametrize("x", [[2.0], [1, np.inf, 3], np.arange(5000.0)])
+def test_result_owns_its_data_pickles_and_plots(ax, x):
+    x = np.array(x)
+    fit, before = fnp.ecdf(x), np.mean(x <= 2)
+    x[:] = 9
+    assert pickle.loads(pickle.dumps(fit)).cdf(2) == before
+    assert repr(fit).startswith(f"ECDF(n={x.size}")
+    assert fit.plot(ax) is ax
