@@ -1,6 +1,7 @@
 """Exact, fast nonparametric statistics."""
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._distributions.histogram import Histogram, histogram
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
 from fastnp._regression.bases.additive import Additive
@@ -22,6 +23,7 @@ __all__ = [
     "BayesianQuantileRegression",
     "ConvergenceError",
     "Fourier",
+    "Histogram",
     "JointKDE",
     "KernelRegression",
     "Lasso",
@@ -33,6 +35,7 @@ __all__ = [
     "Roughness",
     "TotalVariation",
     "bayesian_quantile_regression",
+    "histogram",
     "kde",
     "kernel_regression",
     "quantile_regression",
