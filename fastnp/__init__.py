@@ -1,6 +1,7 @@
 """Exact, fast nonparametric statistics."""
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.histogram import Histogram, histogram
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
@@ -17,6 +18,7 @@ from fastnp._regression.quantile.posterior import (
 from fastnp._regression.quantile.regression import QuantileRegression, quantile_regression
 
 __all__ = [
+    "ECDF",
     "KDE",
     "Additive",
     "BSpline",
@@ -35,6 +37,7 @@ __all__ = [
     "Roughness",
     "TotalVariation",
     "bayesian_quantile_regression",
+    "ecdf",
     "histogram",
     "kde",
     "kernel_regression",
