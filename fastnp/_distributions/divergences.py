@@ -1,0 +1,129 @@
+"""How far one density is from another."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastnp._distributions.laws import Law, read_law
+from fastnp._distributions.quadrature import Integrand, integrate
+from fastnp._distributions.bounds import read_bounds
+from fastnp._types import Floats
+
+# Errors that rounding alone causes, in nats and as a share of the densities' height.
+_ROUNDING = 1e-17
+# Where q may only have underflowed to 0, p must be above this share of its height to make it count.
+_MATERIAL = 1e-12
+
+
+def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
+    """The Kullback-Leibler divergence KL(p ‖ q) = ∫ p log(p/q), in nats.
+
+    It is right to 1e-6, never negative, and infinite if q is 0 where p is not. The cost is a few
+    evaluations for each bin, kink or bandwidth that the densities span.
+
+    Parameters
+    ----------
+    p, q : fastnp density or SciPy distribution, of one variable
+        With `bounds`, plain functions are also accepted.
+    bounds : (low, high), optional
+        Both densities are restricted to this interval and scaled to mass 1 on it.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> from scipy.stats import norm
+    >>> round(fnp.relative_entropy(norm(0, 1), norm(2, 1)), 6)
+    2.0
+    """
+    first, second, limits = _read(p, q, bounds)
+    log_masses = [0.0, 0.0]
+    if bounds is not None:
+        log_masses = [_log_mass(first, limits), _log_mass(second, limits)]
+        if log_masses[0] == -math.inf:
+            raise ValueError("p has no mass within bounds; widen them")
+        if log_masses[1] == -math.inf:
+            return math.inf
+
+    def excess(t: Floats) -> Floats:
+        # p log(p/q) - p + q has the same integral, and is never negative.
+        log_p, log_q = first.logpdf(t) - log_masses[0], second.logpdf(t) - log_masses[1]
+        p, q, change = np.exp(log_p), np.exp(log_q), log_q - log_p
+        terms = np.where(change < 1, p * (np.expm1(change) - change), q - p * (1 + change))
+        terms = np.where(p > 0, np.maximum(terms, 0), q)
+        unsupported = (log_q == -np.inf) & (log_p > -np.inf)
+        if unsupported.any():
+            certain = second.true_zeros | (t < second.support[0]) | (t > second.support[1])
+            certain |= log_p + log_masses[0] > math.log(_MATERIAL * first.height)
+            terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
+        return terms
+
+    return _integral(excess, first, second, limits, _ROUNDING)
+
+
+def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
+    """The integral of (p - q)².
+
+    It is right to 1e-6 of its value. The cost is a few evaluations for each bin, kink or
+    bandwidth that the densities span.
+
+    Parameters
+    ----------
+    p, q : fastnp density or SciPy distribution, of one variable
+        With `bounds`, plain functions are also accepted.
+    bounds : (low, high), optional
+        The interval to integrate over. The densities are not rescaled.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> from scipy.stats import uniform
+    >>> round(fnp.integrated_squared_error(fnp.histogram([0.2, 0.7], [0, 1]), uniform(0, 2)), 6)
+    0.5
+    """
+    first, second, limits = _read(p, q, bounds)
+    height = max(first.height, second.height)
+
+    def squared(t: Floats) -> Floats:
+        difference = first.pdf(t) - second.pdf(t)
+        return difference / height * difference  # the square itself overflows in tiny units
+
+    return height * _integral(squared, first, second, limits, _ROUNDING * 1e-3)
+
+
+def _read(p: Any, q: Any, bounds: Any) -> tuple[Law, Law, tuple[float, float]]:
+    if bounds is None:
+        return read_law(p, "p"), read_law(q, "q"), (-math.inf, math.inf)
+    low, high = read_bounds(bounds)
+    return read_law(p, "p", (low, high)), read_law(q, "q", (low, high)), (low, high)
+
+
+def _integral(f: Integrand, p: Law, q: Law, limits: tuple[float, float], floor: float) -> float:
+    low = max(limits[0], min(p.support[0], q.support[0]))
+    high = min(limits[1], max(p.support[1], q.support[1]))
+    if low >= high:
+        return 0.0
+    return integrate(f, np.append(p.breaks, q.breaks), (low, high), p.poles + q.poles, floor=floor)
+
+
+def _log_mass(law: Law, limits: tuple[float, float]) -> float:
+    """The log of the mass within the limits, which may lie where the density underflows."""
+    ends = np.unique(np.append(law.breaks.clip(*limits), limits))
+    ends = ends[np.isfinite(ends)]
+    logs = law.logpdf(np.append(ends, ends[:-1] / 2 + ends[1:] / 2))
+    peak = logs[np.isfinite(logs)].max(initial=-math.inf)
+    peak = peak if math.isfinite(peak) else 0.0
+    mass = _integral(lambda t: np.exp(law.logpdf(t) - peak), law, law, limits, 0.0)
+    if mass == math.inf:
+        raise ValueError("p and q must have finite mass within bounds; narrow them")
+    return peak + math.log(mass) if mass else -math.inf

@@ -1,0 +1,173 @@
+"""Adaptive integration over many pieces at once, out to infinity and up to poles.
+
+Each piece gets a Clenshaw-Curtis rule, whose error is judged by the rule on every other node. Its
+nodes include the piece's ends, so no jump can hide beside one. Towards infinity or a pole the
+pieces are geometric shells. Power laws, with or without a logarithm, make their integrals obey a
+two-term recurrence, which sums the shells that floats cannot reach or shows that they diverge.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._core.progress import batches
+from fastnp._types import Floats
+
+Integrand = Callable[[Floats], Floats]
+
+_AIM, _PROMISE = 1e-9, 1e-6
+_SHELL_RATIO = 4.0
+_FAR_SHELLS = 30
+# Shells stop this many floats from a pole, where their nodes still have six digits.
+_POLE_FLOATS = 2.0**22
+_NARROWEST_FLOATS = 64
+# Pieces that refinement may add, beyond a few for each one given.
+_SPARE_PIECES = 50_000
+
+
+def integrate(
+    f: Integrand,
+    breaks: Floats,
+    limits: tuple[float, float],
+    poles: Iterable[tuple[float, int]] = (),
+    *,
+    floor: float = 0.0,
+) -> float:
+    """The integral of a non-negative `f`, or infinity. Errors below `floor` do not matter.
+
+    `breaks` are finite, and close enough that no feature falls between nodes. `poles` are the
+    places where `f` may be unbounded, each with its side, -1 or 1.
+    """
+    low, high = limits
+    edges = np.unique(
+        np.append(breaks.clip(low, high), [end for end in limits if math.isfinite(end)])
+    )
+    span = max(float(edges[-1] - edges[0]), 2**20 * math.ulp(edges[0]), np.ptp(breaks))
+    outward = span * _SHELL_RATIO ** np.arange(-5, _FAR_SHELLS)
+    outward = outward[outward < 1e306]
+    ladders = [edges[0] - outward] * math.isinf(low) + [edges[-1] + outward] * math.isinf(high)
+    gaps = []
+    for pole, side in set(poles):
+        if low <= pole <= high and pole != limits[side > 0]:
+            ladder = _ladder(pole, side, edges, span)
+            if ladder.size > 4:
+                ladders.append(ladder)
+                gaps.append(sorted([pole, ladder[-1]]))
+    edges = np.unique(np.concatenate([edges, *ladders, *gaps]))
+    left, right = edges[:-1], edges[1:]
+    for start, stop in gaps:
+        kept = (right <= start) | (left >= stop)
+        left, right = left[kept], right[kept]
+
+    parts, error = _refined(f, left, right, floor)
+    total = float(parts.sum())
+    for ladder in ladders:
+        shells = np.abs(np.diff(left.searchsorted(ladder[-5:])))
+        starts = left.searchsorted(np.minimum(ladder[-5:-1], ladder[-4:]))
+        last = [
+            parts[start : start + count].sum() for start, count in zip(starts, shells, strict=True)
+        ]
+        total += _remainder(np.array(last), total)
+    if math.isfinite(total) and error > _PROMISE * total + 1000 * floor:
+        raise ConvergenceError(
+            f"the integral is about {total:.3g}, but its error may be {error:.1g}; the densities "
+            "are too rough or too noisy, so pass bounds that leave out such places"
+        )
+    return total
+
+
+def _ladder(pole: float, side: int, edges: Floats, span: float) -> Floats:
+    """Points that close in on a pole, from the furthest that lies within the edges."""
+    distances = (edges - pole) * side
+    nearest = distances[distances > 0].min(initial=span)
+    least = max(_POLE_FLOATS * math.ulp(pole), nearest * 2.0**-40, span * 1e-100)
+    reach = min(distances.max(), span)
+    count = int(math.log(reach / least, _SHELL_RATIO)) if reach > least else 0
+    return pole + side * least * _SHELL_RATIO ** np.arange(count - 1, -1, -1)
+
+
+def _remainder(shells: Floats, total: float) -> float:
+    """The sum of the shells after these four."""
+    if not 1e-13 * total < shells[-1] < math.inf or not shells.all():
+        return 0.0
+    if shells[-1] > (1 - 1e-4) * shells[-2]:
+        return math.inf
+    a, b, c, d = shells / shells[-1]
+    near, far = np.linalg.lstsq([[b, a], [c, b]], [c, d], rcond=1e-5)[0]
+    return float(shells[-1] * max(0, (near * d + far * (c + d)) / (1 - near - far)))
+
+
+def _refined(f: Integrand, left: Floats, right: Floats, floor: float) -> tuple[Floats, float]:
+    """The integral over each piece, and the summed error, after splitting those that need it."""
+    parts, owners = np.zeros(left.size), np.arange(left.size)
+    # Pieces are only ever many because they are narrow, and then few nodes are enough.
+    order = 16 if left.size < 2000 else 8 if left.size < 100_000 else 4
+    budget, settled_error = _SPARE_PIECES + 4 * left.size, 0.0
+    while left.size:
+        values, errors = _apply_rule(f, left, right, order)
+        total = parts.sum() + values.sum()
+        if not math.isfinite(total):
+            return np.full(parts.size, math.inf), 0.0
+        allowed = (_AIM * total + floor) / (left.size + 20)
+        split = (errors > allowed) & (right - left > 4 * _NARROWEST_FLOATS * _spacing(left, right))
+        budget -= 4 * int(split.sum())
+        split &= budget > 0
+        parts += np.bincount(owners[~split], values[~split], parts.size)
+        settled_error += errors[~split].sum()
+        cuts = np.linspace(left[split], right[split], 5, axis=1)
+        left, right, owners = cuts[:, :-1].ravel(), cuts[:, 1:].ravel(), owners[split].repeat(4)
+    return parts, settled_error
+
+
+def _spacing(left: Floats, right: Floats) -> Floats:
+    return np.spacing(np.maximum(-left, right))
+
+
+def _apply_rule(f: Integrand, left: Floats, right: Floats, order: int) -> tuple[Floats, Floats]:
+    nodes, weights = clenshaw_curtis(order)
+    contrast = weights.copy()
+    contrast[::2] -= clenshaw_curtis(order // 2)[1]
+    values, errors = np.zeros((2, left.size))
+    spacing = _spacing(left, right)
+    # A sliver between two roundings of one point is no part of either side.
+    wide = np.flatnonzero(right - left > 4 * spacing)
+    for start, stop in batches(wide.size, 300 * order):
+        rows = wide[start:stop]
+        width = (right - left)[rows, None]
+        # The outer nodes move just inside, to take the piece's own side of a jump.
+        inset = np.maximum(1e-12 * width, 2 * spacing[rows, None])
+        t = (left[rows, None] + width * nodes).clip(
+            left[rows, None] + inset, right[rows, None] - inset
+        )
+        with np.errstate(all="ignore"):
+            heights = f(t.ravel()).reshape(t.shape)
+            for end, inner in ((0, 1), (-1, -2)):
+                np.copyto(heights[:, end], heights[:, inner], where=~np.isfinite(heights[:, end]))
+            values[rows] = (heights * weights).sum(axis=1) * width[:, 0]
+            # Rounding the nodes to floats moves the answer by this much, however they are placed.
+            noise = np.ptp(heights, axis=1) * np.minimum(spacing[rows], 1e-4 * width[:, 0])
+            errors[rows] = np.maximum(
+                np.abs((heights * contrast).sum(axis=1)) * width[:, 0] - noise, 0
+            )
+    return values, errors
+
+
+@functools.cache
+def clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
+    """The `order` + 1 nodes and weights on [0, 1] that integrate polynomials of that degree."""
+    angles, degrees = np.linspace(np.pi, 0, order + 1), np.arange(order + 1)
+    moments = np.zeros(order + 1)
+    moments[::2] = 1 / (1 - degrees[::2] ** 2)
+    return (1 + np.cos(angles)) / 2, np.linalg.solve(np.cos(np.outer(degrees, angles)), moments)
+
+
+def subdivided(breaks: Floats, points: int) -> Floats:
+    """The breaks, with each piece cut evenly so that there are at least `points` in all."""
+    parts = -(-points // (breaks.size - 1))
+    inner = np.linspace(breaks[:-1], breaks[1:], parts, endpoint=False, axis=1)
+    return np.unique(np.append(inner, breaks[-1]))

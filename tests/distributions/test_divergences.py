@@ -1,0 +1,176 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, special, stats
+
+import fastnp as fnp
+from fastnp._smoothing.kernels import KERNELS
+from tests.oracles.inputs import Z
+
+kl, ise = fnp.relative_entropy, fnp.integrated_squared_error
+
+
+def close(value):
+    return pytest.approx(value, rel=1e-6, abs=0)
+
+
+def by_quad(f, points):
+    pieces = itertools.pairwise(np.unique(points))
+    return sum(integrate.quad(f, *ends, epsabs=1e-13)[0] for ends in pieces)
+
+
+def beta_kl(a, b, c, d):
+    shifts = np.array([a - c, b - d]) @ (special.digamma([a, b]) - special.digamma(a + b))
+    return special.betaln(c, d) - special.betaln(a, b) + shifts
+
+
+@given(st.floats(-1e3, 1e3), st.floats(-3, 3), st.sampled_from([1e-200, 1e-9, 1, 1e9]))
+def test_normals_wherever_they_lie(gap, log_ratio, unit):
+    s = 10**log_ratio
+    p, q = stats.norm(0, unit), stats.norm(gap * unit, s * unit)
+    expected = math.log(s) + (1 + gap**2) / (2 * s * s) - 0.5
+    assert kl(p, q) == pytest.approx(expected, rel=1e-6, abs=1e-13)
+    expected = (1 + 1 / s) / math.sqrt(4 * math.pi) - 2 * stats.norm.pdf(gap, 0, math.hypot(1, s))
+    assert ise(p, q) * unit == pytest.approx(expected, rel=1e-6, abs=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "expected"),
+    [
+        (stats.norm(1.7e9), stats.Normal(mu=1.7e9 + 1), 0.5),
+        (stats.norm, stats.norm(1e-5), 5e-11),
+        (stats.cauchy(), stats.cauchy(1e6, 2), math.log((9 + 1e12) / 8)),
+        (stats.t(2.1), stats.norm(), 10.5 + math.log(2 * math.pi) / 2 - stats.t(2.1).entropy()),
+        (stats.t(2), stats.laplace(), math.sqrt(2) + math.log(2) - stats.t(2).entropy()),
+        (stats.lognorm(4), stats.lognorm(1), 7.5 - math.log(4)),
+        (stats.beta(0.5, 0.5), stats.uniform(), beta_kl(0.5, 0.5, 1, 1)),
+        (stats.beta(0.05, 0.3), stats.beta(2, 3), beta_kl(0.05, 0.3, 2, 3)),
+        (stats.uniform(0.1, 0.2), stats.Uniform(a=0, b=0.3), math.log(1.5)),
+        (stats.rv_histogram(([1, 0, 3], [0, 0.3, 0.6, 0.9])), stats.uniform(), 0.6416376597),
+    ],
+)
+def test_known_values(p, q, expected):
+    assert kl(p, q) == close(expected)
+
+
+def test_a_light_narrow_component_far_away():
+    parts = [stats.Normal(), stats.Normal(mu=1e4, sigma=1e-3)]
+    p, q = (stats.Mixture(parts, weights=[1 - w, w]) for w in (1e-3, 2e-3))
+    assert kl(p, q) == close(stats.entropy([0.999, 0.001], [0.998, 0.002]))
+    assert ise(p, q) == close(1e-6 * 1001 / math.sqrt(4 * math.pi))
+
+
+@pytest.mark.parametrize(
+    ("p", "q"),
+    [
+        (stats.norm(), stats.uniform(-100, 200)),
+        (stats.norm(60), stats.expon()),
+        (stats.uniform(0, 1 + 1e-9), stats.uniform()),
+        (stats.uniform(0, 3), lambda: fnp.histogram([0.5, 2.5], [0, 1, 1.000001, 3])),
+        (stats.uniform(0, 5), lambda: fnp.kde([0, 5], 1, kernel="epanechnikov")),
+        (stats.cauchy(), stats.norm()),
+        (stats.t(2), stats.norm()),
+    ],
+)
+def test_infinite(p, q):
+    assert kl(p, q if hasattr(q, "pdf") else q()) == math.inf
+
+
+def test_squared_error_at_a_pole():
+    assert ise(stats.chi2(1), stats.expon()) == math.inf
+    assert ise(stats.beta(1, 0.6), stats.uniform()) == close(0.36 / 0.2 - 1)
+
+
+def test_equal_densities():
+    for density in (stats.gamma(3), fnp.kde(Z), fnp.histogram(Z), fnp.kde(Z, kernel="triweight")):
+        assert kl(density, density) == ise(density, density) == 0
+
+
+def test_histograms():
+    p, q = fnp.histogram([0.5, 1.5, 1.5, 1.5, 7], [0, 1, 2]), fnp.histogram([1, 2], [0, 1.5, 4])
+    heights_p, heights_q = np.array([0.25, 0.75, 0.75, 0]), np.array([1 / 3, 1 / 3, 0.2, 0.2])
+    widths = np.array([1, 0.5, 0.5, 2])
+    assert kl(p, q) == close(special.rel_entr(heights_p, heights_q) @ widths)
+    assert ise(p, q) == close((heights_p - heights_q) ** 2 @ widths)
+
+
+def test_gaussian_kdes_with_an_outlier(rng):
+    x, y = np.append(rng.normal(size=300), 1e7), rng.standard_cauchy(200)
+
+    def product(a, h, b, k):
+        return stats.norm.pdf(a[:, None], b, math.hypot(h, k)).mean()
+
+    expected = product(x, 0.3, x, 0.3) - 2 * product(x, 0.3, y, 0.05) + product(y, 0.05, y, 0.05)
+    assert ise(fnp.kde(x, 0.3), fnp.kde(y, 0.05)) == close(expected)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel_on_real_data(kernel):
+    x, shape = sm.datasets.engel.load_pandas().data.income.to_numpy()[:25], KERNELS[kernel]
+    p, q = fnp.kde(x, 90, kernel=kernel), stats.norm(900, 400)
+    points = x[:, None] + 90 * shape.reach * np.array([-1, 0, 1])
+
+    def term(t):
+        log_q = -(((t - 900) / 400) ** 2) / 2 - math.log(400 * math.sqrt(2 * math.pi))
+        height = shape((x - t) / 90).mean() / 90
+        return special.xlogy(height, height) - height * log_q
+
+    assert kl(p, q) == close(by_quad(term, points))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_q_falls_to_zero_just_where_p_ends(kernel):
+    shape = KERNELS[kernel]
+    p, q = stats.uniform(-shape.reach, 2 * shape.reach), fnp.kde([0.0], 1, kernel=kernel)
+    mean_log = by_quad(lambda t: math.log(shape(t) or 1e-300), [0, shape.reach]) / shape.reach
+    assert kl(p, q) == close(-math.log(2 * shape.reach) - mean_log or 0)
+
+
+@pytest.mark.parametrize("bounds", [(-1, 2), (45, 46), (0, math.inf)])
+def test_bounds_renormalise(bounds):
+    p, q = stats.truncnorm(*bounds), stats.truncnorm(bounds[0] - 1, bounds[1] - 1, loc=1)
+    expected = by_quad(
+        lambda t: p.pdf(t) * (p.logpdf(t) - q.logpdf(t)), np.minimum(bounds, bounds[0] + 12)
+    )
+    assert kl(stats.norm(), stats.norm(1), bounds=bounds) == close(expected)
+
+
+@pytest.mark.parametrize("bounds", [(-60, 60), (-math.inf, math.inf)])
+def test_plain_functions(bounds):
+    p, q = lambda t: 5 * np.exp(-t * t / 2), lambda t: math.exp(-((t - 1) ** 2) / 2)
+    assert kl(p, q, bounds=bounds) == close(0.5)
+    assert ise(stats.norm().pdf, lambda t: 0, bounds=bounds) == close(1 / math.sqrt(4 * math.pi))
+
+
+def test_plain_step_function():
+    assert kl(lambda t: t < 0.123456, lambda t: 1, bounds=(0, 1)) == close(-math.log(0.123456))
+    assert kl(lambda t: 1, lambda t: t < 0.123456, bounds=(0, 1)) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("p", "bounds", "error", "message"),
+    [
+        (np.exp, None, TypeError, "p must be.*bounds"),
+        ([0.5, 0.5], (0, 1), TypeError, "p must be"),
+        (stats.poisson(3), None, TypeError, "discrete"),
+        (stats.gamma, None, TypeError, "parameters"),
+        (stats.norm([0, 1]), None, ValueError, "scalar"),
+        (stats.norm(0, -1), None, ValueError, "valid"),
+        (np.sin, (-1, 1), ValueError, "p is negative"),
+        (stats.expon(), (-2, -1), ValueError, "no mass"),
+        (stats.expon(), (2, 1), ValueError, "bounds"),
+    ],
+)
+def test_bad_input(p, bounds, error, message):
+    with pytest.raises(error, match=message):
+        kl(p, stats.norm(), bounds=bounds)
+
+
+def test_several_columns_are_refused(rng):
+    with pytest.raises(ValueError, match="q has several columns"):
+        kl(stats.norm(), fnp.histogram(rng.random((9, 2))))

@@ -1,0 +1,95 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import fastnp as fnp
+from tests.oracles.inputs import Z
+
+LEVELS = np.array([1e-4, 0.01, 0.13, 0.4, 0.62, 0.9, 0.9999])
+NORMAL = stats.norm()
+
+
+@pytest.mark.parametrize(
+    ("source", "g", "expected"),
+    [
+        (NORMAL, np.square, stats.chi2(1)),
+        (stats.Normal(mu=1.3), np.square, stats.ncx2(1, 1.69)),
+        (NORMAL, lambda x: (x - 0.37) ** 2, stats.ncx2(1, 0.37**2)),
+        (NORMAL, lambda x: abs(x - 0.3), stats.foldnorm(0.3)),
+        (NORMAL, math.exp, stats.lognorm(1)),
+        (NORMAL, lambda x: 5 - 2 * x, stats.norm(5, 2)),
+        (NORMAL, special.ndtr, stats.uniform()),
+        (stats.norm(0, 1e-9), lambda x: 1e18 * x, stats.norm(0, 1e9)),
+        (stats.norm(1.7e9, 3600), lambda x: (x - 1.7e9) / 3600, NORMAL),
+        (stats.expon(), math.sqrt, stats.weibull_min(2)),
+        (stats.uniform(), lambda x: -np.log(x), stats.expon()),
+        (stats.cauchy(), lambda x: 1 / x, stats.cauchy()),
+        (stats.uniform(0.2, 3 * np.pi), np.tan, stats.cauchy()),
+        (stats.uniform(0, 40 * np.pi), np.sin, stats.arcsine(-1, 2)),
+        (stats.uniform(-1.5, 7), lambda x: x % 1, stats.uniform()),
+    ],
+)
+def test_known_laws(source, g, expected):
+    law, t = fnp.transformed_density(source, g), expected.ppf(LEVELS)
+    assert_allclose(law.pdf(t), expected.pdf(t), rtol=1e-6)
+    assert_allclose(law.cdf(t), LEVELS, rtol=1e-6)
+    assert_allclose(law.sf(t), 1 - LEVELS, rtol=1e-6)
+
+
+def test_tails_and_odd_queries():
+    law = fnp.transformed_density(NORMAL, np.square)
+    t = np.array([-np.inf, -1, 1e-30, 400, np.nan])
+    for method in ("pdf", "cdf", "sf"):
+        expected = getattr(stats.chi2(1), method)(t[[0, 1, 3, 4]])
+        assert_allclose(getattr(law, method)(t[[0, 1, 3, 4]]), expected, rtol=1e-7)
+    assert law.pdf(1e-30) == pytest.approx(stats.chi2(1).pdf(1e-30))
+    assert (law.pdf(np.inf), law.cdf(np.inf)) == (0, 1)
+
+
+def test_kinks_jumps_and_atoms():
+    law = fnp.transformed_density(NORMAL, lambda x: np.where(x < 0.3, x / 2, 2 * x))
+    assert_allclose(law.pdf([0.1, 0.4, 1]), [2 * NORMAL.pdf(0.2), 0, NORMAL.pdf(0.5) / 2])
+    assert law.cdf(0.4) == pytest.approx(NORMAL.cdf(0.3))
+    clipped = fnp.transformed_density(NORMAL, lambda x: np.clip(x, -0.7, 1.1))
+    assert_allclose(
+        clipped.cdf([-0.71, -0.7, 1.09, 1.1]), NORMAL.cdf([-np.inf, -0.7, 1.09, np.inf])
+    )
+    assert_allclose(fnp.transformed_density(NORMAL, np.floor).cdf([0, 0.5]), NORMAL.cdf(1))
+    with pytest.raises(ValueError, match="flat"):
+        fnp.relative_entropy(clipped, NORMAL)
+
+
+@pytest.mark.parametrize("estimator", [fnp.kde, fnp.histogram])
+def test_estimates_as_sources(estimator, ax):
+    source, root = estimator(Z + 0.5), np.array([0.1, 0.77, 2.2])
+    law = pickle.loads(pickle.dumps(fnp.transformed_density(source, np.square)))
+    assert_allclose(law.pdf(root**2), (source.pdf(root) + source.pdf(-root)) / (2 * root))
+    assert_allclose(law.cdf(root**2), source.cdf(root) - source.cdf(-root))
+    assert repr(law) == "TransformedDensity(g='square', monotone_pieces=2)"
+    assert law.plot(ax) is ax
+
+
+def test_result_is_a_density_like_any_other():
+    square = fnp.transformed_density(NORMAL, np.square)
+    assert fnp.relative_entropy(square, stats.chi2(1)) < 1e-9
+    assert fnp.relative_entropy(stats.chi2(1), square) < 1e-9
+    root = fnp.transformed_density(square, np.sqrt)
+    assert root.pdf(0.8) == pytest.approx(2 * NORMAL.pdf(0.8))
+
+
+@pytest.mark.parametrize(
+    ("source", "g", "error", "message"),
+    [
+        (NORMAL, np.log, ValueError, "g is undefined"),
+        (stats.cauchy(), np.sin, ValueError, "turns too often"),
+        (NORMAL, 2, TypeError, "g must be a function"),
+        (NORMAL, lambda x: [x, x], TypeError, "one real number"),
+    ],
+)
+def test_bad_input(source, g, error, message):
+    with pytest.raises(error, match=message):
+        fnp.transformed_density(source, g)
