@@ -1,6 +1,7 @@
 """Exact, fast nonparametric statistics."""
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._distributions.divergences import integrated_squared_error, relative_entropy
 from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.histogram import Histogram, histogram
 from fastnp._distributions.kde import KDE, kde
@@ -39,7 +40,9 @@ __all__ = [
     "bayesian_quantile_regression",
     "ecdf",
     "histogram",
+    "integrated_squared_error",
     "kde",
     "kernel_regression",
     "quantile_regression",
+    "relative_entropy",
 ]
