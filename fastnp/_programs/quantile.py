@@ -1,72 +1,200 @@
-"""Solve a quantile programme."""
+"""Solve a quantile programme, once or with many sets of weights."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._programs import highs
+from fastnp._programs.certificate import TOLERANCE
+from fastnp._programs.exactness import nudged, zeros_at
+from fastnp._programs.frame import Frame, build_frame
+from fastnp._programs.ordering import between, crossing_rows, violated, widened
+from fastnp._programs.penalties import Penalty, minimise_penalised
 from fastnp._programs.program import QuantileProgram, Solution
-from fastnp._types import Floats
+from fastnp._programs.rounds import minimise
+from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, stack
+from fastnp._programs.screening import Data, spread_rows
+from fastnp._types import Floats, Matrix
+
+_MOST_ORDERING_ROUNDS = 200
+# Refits that are solved side by side share the cost of each call, within this many weights.
+_MOST_REFITS, _MOST_WEIGHTS = 64, 1 << 21
 
 
-def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
-    """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one."""
-    sparse = scipy.sparse
-    design, y, taus = sparse.csr_array(program.design), program.y, program.quantiles
-    if program.intercept:
-        design = sparse.hstack([np.ones((y.size, 1)), design], format="csr")
-    (n, p), q = design.shape, taus.size
-    weights = np.ones(n) if program.weights is None else program.weights
-    shares = np.ones(q) if program.quantile_weights is None else program.quantile_weights
-    if any(term.squared or term.bound is not None for term in program.penalties):
-        raise ConvergenceError("only L1 penalties with a strength can be solved")
-    strengths = np.array([np.broadcast_to(t.strength, q) for t in program.penalties]).reshape(-1, q)
-    each = sparse.eye_array(q)
-    blocks = [
-        (
-            sparse.kron(each, design),
-            np.kron(shares * (taus - 1), weights),
-            np.kron(shares * taus, weights),
+def solve(program: QuantileProgram, start: Floats | None = None, *, exact: bool = True) -> Solution:
+    """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one.
+
+    Without `exact` the answer is only close, which is enough to compare strengths by, and its gap
+    is NaN.
+    """
+    if program.weights is not None and not program.weights.all():
+        kept = np.flatnonzero(program.weights)
+        program = program._replace(
+            design=program.design[kept], y=program.y[kept], weights=program.weights[kept]
         )
-    ]
-    for term, strength in zip(program.penalties, strengths, strict=True):
-        size = np.repeat(shares * strength, term.rows.shape[0])
-        blocks.append((sparse.kron(each, term.rows), -size, size))
-    if program.shape is not None:
-        rows = sparse.kron(each, program.shape)
-        blocks.append((rows, np.zeros(rows.shape[0]), np.full(rows.shape[0], np.inf)))
-    ordering = program.ordering
-    points = design if isinstance(ordering, str) else None if callable(ordering) else ordering
-    scale = np.abs(y).max() or 1.0
-    while True:
-        if points is not None and q > 1:
-            rows = sparse.kron(np.diff(np.eye(q), axis=0), points)
-            blocks.append((rows, np.zeros(rows.shape[0]), np.full(rows.shape[0], np.inf)))
-        rows = sparse.vstack([block[0] for block in blocks], format="csr")
-        gain = np.zeros(rows.shape[0])
-        gain[: n * q] = np.tile(y / scale, q)
-        lower, upper = (np.concatenate([block[side] for block in blocks]) for side in (1, 2))
-        vertex = highs.solve(
-            highs.LinearProgram(
-                gain, lower, upper, rows.indptr, rows.indices, rows.data, np.zeros(p * q)
-            )
-        )
-        assert vertex is not None
-        coef = vertex.coef.reshape(q, p) * scale
-        if not callable(ordering) or (points := ordering(coef)).shape[0] == 0:
-            break
-    residuals = y - (design @ coef.T).T
-    loss = (residuals * (taus[:, None] - (residuals < 0))) @ weights
-    return Solution(coef, loss, 0.0, np.zeros(p, dtype=bool), strengths)
+    weights = np.empty((0, 0)) if program.weights is None else program.weights[None]
+    return _Solver(program).solve(program.quantiles, weights, start, exact)
 
 
 def solve_reweighted(
     program: QuantileProgram, solution: Solution, weights: Iterable[Floats]
 ) -> Iterator[Floats]:
     """The certified coefficients `(q, p)` with each of `weights` in place of the programme's."""
-    for replacement in weights:
-        yield solve(program._replace(weights=replacement), solution.coef).coef
+    solver, quantiles, weights = _Solver(program), program.quantiles, iter(weights)
+    if quantiles.size > 1:
+        for own in weights:
+            yield solver.solve(quantiles, own[None], solution.coef, True).coef
+        return
+    together = min(_MOST_REFITS, 1 + _MOST_WEIGHTS // program.y.size)
+    # Copied as they come, in case the caller fills one array again and again.
+    while batch := [np.array(own) for own in itertools.islice(weights, together)]:
+        start = solution.coef.repeat(len(batch), axis=0)
+        yield from solver.solve(quantiles.repeat(len(batch)), np.array(batch), start, True).coef[
+            :, None
+        ]
+
+
+class _Solver:
+    """A programme in working units, ready for any weights."""
+
+    @np.errstate(all="ignore")  # what overflows cannot be certified, and is refused then
+    def __init__(self, program: QuantileProgram) -> None:
+        self._program = program
+        self._frame = frame = build_frame(program, _mean_weight(program.weights))
+        self._terms = [frame.rows(term.rows) for term in program.penalties]
+        self._shape = None if program.shape is None else frame.rows(program.shape)
+
+    @np.errstate(all="ignore")
+    def solve(
+        self, quantiles: Floats, weights: Floats, start: Floats | None, exact: bool
+    ) -> Solution:
+        """One curve for each of `quantiles`, with no weights, one line of them, or one for each."""
+        program, frame = self._program, self._frame
+        weight = _mean_weight(weights)
+        powers = np.array([frame.unit if term.squared else 1.0 for term in program.penalties])
+        given = np.zeros((len(powers), quantiles.size))
+        penalties = []
+        for term, rows, power, own in zip(
+            program.penalties, self._terms, powers, given, strict=True
+        ):
+            own[:] = term.strength
+            bound = None if term.bound is None else term.bound / frame.unit / power
+            penalties.append(Penalty(*rows, term.squared, own / weight * power, bound))
+
+        sides = np.column_stack([quantiles - 1, quantiles])
+        data = Data(frame.design, frame.y, weights / weight, sides)
+        if frame.aliased.all():
+            residuals = frame.y * np.where(frame.y < 0, sides[:, :1], sides[:, 1:])
+            loss = (residuals * data.weights if len(weights) else residuals).sum(axis=1)
+            coef = np.zeros((quantiles.size, frame.aliased.size))
+            return Solution(coef, loss * weight * frame.unit, 0.0, frame.aliased, given)
+
+        working = _first_guess(frame, quantiles) if start is None else frame.working(start)
+        optimum, found, points = self._in_order(data, penalties, working, start is not None, exact)
+        for index, term in enumerate(program.penalties):
+            if term.bound is not None:
+                given[index] = found[index] * weight / powers[index]
+        coef = self._users(optimum.coef, penalties, points)
+        if not np.isfinite(coef).all():
+            raise ValueError("the coefficients overflow; rescale x or y")
+        return Solution(coef, optimum.loss * weight * frame.unit, optimum.gap, frame.aliased, given)
+
+    def _in_order(
+        self, data: Data, penalties: list[Penalty], working: Floats, warm: bool, exact: bool
+    ) -> tuple[Optimum, Floats, Matrix | None]:
+        """The optimum, the strengths, and the user's rows for the points that order the curves."""
+        program, frame = self._program, self._frame
+        ordering = program.ordering if program.quantiles.size > 1 else None
+        pairs, columns = np.arange(len(working) - 1), working.shape[1]
+        if ordering is None:
+            return *self._minimise(data, penalties, NO_ROWS, working, warm, exact), None
+        if not (isinstance(ordering, str) or callable(ordering)):
+            rows = between(frame.rows(ordering)[0], pairs, columns)
+            return *self._minimise(data, penalties, rows, working, warm, exact), ordering
+
+        rows, points = NO_ROWS, []
+        for _ in range(_MOST_ORDERING_ROUNDS):
+            optimum, strengths = self._minimise(data, penalties, rows, working, warm, exact)
+            working, warm = optimum.coef, True
+            # What is left is made up by lifting the curves, at a cost within the gap's tolerance.
+            tolerance = TOLERANCE if exact else 1e-3
+            tolerance *= min(optimum.loss.mean() / data.y.size, 1) / len(working)
+            if isinstance(ordering, str):
+                new, places = crossing_rows(frame, working, tolerance)
+                if places.size:
+                    points.append(self._design_rows(places))
+            else:
+                points.append(scipy.sparse.csr_array(ordering(frame.users(working))))
+                new = violated(
+                    between(frame.rows(points[-1])[0], pairs, columns), working, tolerance
+                )
+            if new.size == 0:
+                return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
+            rows = stack([rows, new])
+        raise ConvergenceError("the curves could not be kept apart; use fewer basis functions")
+
+    def _design_rows(self, places: np.ndarray) -> scipy.sparse.csr_array:
+        ones = scipy.sparse.csr_array(np.ones((places.size, int(self._program.intercept))))
+        return scipy.sparse.hstack([ones, scipy.sparse.csr_array(self._program.design[places])])
+
+    def _minimise(
+        self,
+        data: Data,
+        penalties: list[Penalty],
+        ordering: Rows,
+        working: Floats,
+        warm: bool,
+        exact: bool,
+    ) -> tuple[Optimum, Floats]:
+        joint, given = ordering.size > 0, self._program.quantile_weights
+        # With under one row beyond a curve, its multipliers are small unless scaled up.
+        tails = np.minimum(data.y.size * np.abs(data.sides).min(axis=1), 1)
+        shares = 1 / tails
+        if joint:
+            shares = np.ones(len(working)) if given is None else given / given.max()
+            shares = shares / (shares * tails).max()
+        data = data._replace(sides=data.sides * shares[:, None])
+
+        def solver(rows: Rows, start: Floats) -> Optimum:
+            nonlocal warm
+            others = stack([rows, widened(ordering, working.shape[1], start.shape[1])])
+            optimum = minimise(data, others, start, joint=joint, warm=warm, exact=exact)
+            warm = True
+            return optimum._replace(values=optimum.values[: rows.size], loss=optimum.loss / shares)
+
+        if not penalties and self._shape is None:
+            return solver(NO_ROWS, working), np.empty((0, len(working)))
+        shape = NO_ROWS if self._shape is None else constraints(*self._shape)[0]
+        return minimise_penalised(solver, penalties, shape, shares, working)
+
+    def _users(self, working: Floats, penalties: list[Penalty], points: Matrix | None) -> Floats:
+        program, frame = self._program, self._frame
+        blocks = [
+            (term.rows, penalty.matrix, penalty.gain)
+            for term, penalty in zip(program.penalties, penalties, strict=True)
+            if not term.squared
+        ]
+        if self._shape is not None:
+            blocks.append((program.shape, *self._shape))
+        coef = frame.users(
+            working, zeros_at(blocks, working, frame.factor.size) if blocks else None
+        )
+        units = frame.unit * frame.factor * ~frame.aliased + 1e-300
+        return nudged(coef, units, program.shape, points, frame.level)
+
+
+def _mean_weight(weights: Floats | None) -> float:
+    return 1.0 if weights is None or weights.size == 0 else float((weights / weights.size).sum())
+
+
+def _first_guess(frame: Frame, quantiles: Floats) -> Floats:
+    """Level curves at the quantiles of some of y."""
+    if frame.level is None:
+        return np.zeros((quantiles.size, frame.design.shape[1]))
+    few = np.sort(frame.y[spread_rows(frame.y.size, 255)])
+    heights = few[(quantiles * (few.size - 1) + 0.5).astype(np.int64)]
+    return heights[:, None] * frame._replace(shift=0.0, unit=1.0).working(frame.level[None])

@@ -1,0 +1,146 @@
+"""Which columns are redundant, and how to make the others well conditioned.
+
+`anchors` are the rows of penalties and shapes: they fix a coefficient as rows of data do.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign, Design
+from fastnp._programs.screening import spread_rows
+from fastnp._types import Bools, Floats
+
+# A column is redundant if the earlier ones leave this little of it.
+_REDUNDANT = 1e-11
+# The least eigenvalue of the columns' correlations that needs no whitening. Sampling reads each
+# row's leverage off the columns one by one, which asks for far more than precision does.
+_FOR_SAMPLING, _FOR_PRECISION = 0.02, 1e-8
+_WIDE = 400
+_MOST_WHITENED_VALUES = 1 << 24  # for a sparse design, which whitening fills in
+_SEARCHES = 30
+
+
+class Columns(NamedTuple):
+    """Redundant columns, and perhaps a matrix with which `design @ whitener` is about orthogonal."""
+
+    aliased: Bools
+    whitener: Floats | None = None
+
+
+def probe_rows(rows: int, columns: int) -> np.ndarray:
+    """Enough rows to see the columns' geometry."""
+    return spread_rows(rows, max(256, 8 * columns))
+
+
+def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Floats) -> Columns:
+    """Examine a design whose columns are of order one, once `offsets` had been taken off."""
+    count, width = design.shape
+    dense = isinstance(design, DenseDesign)
+    if width > _WIDE and not dense:
+        return Columns(_sparse_aliased(design.sparse(), anchors))
+    rows = probe_rows(count, width)
+    fixed = np.empty((0, width)) if anchors is None else anchors.toarray()
+    gram = DenseDesign(_probe(design, rows, fixed)).gram() if dense else design.take(rows).gram()
+    if not dense:
+        gram += DenseDesign(fixed).gram() if len(fixed) else 0
+    least = _FOR_SAMPLING if dense and width <= _WIDE and rows.size < count else _FOR_PRECISION
+    if _conditioned(gram, least):
+        return Columns(np.zeros(width, dtype=bool))
+
+    for _ in range(_SEARCHES):
+        probe = _probe(design, rows, fixed)
+        aliased, vectors, tolerance = _orthogonalise(probe, offsets)
+        if not aliased.any() or rows.size == count:
+            break
+        # What vanishes on the probe may not on a few other rows, as a rare dummy does not.
+        images = np.abs(design.times(vectors[:, aliased]))
+        images[rows] = 0
+        worst = images.argmax(axis=0)
+        worst = worst[images[worst, np.arange(worst.size)] > tolerance[aliased]]
+        if worst.size == 0:
+            break
+        rows = np.union1d(rows, worst)
+    kept = probe[:, ~aliased]
+    if _conditioned(kept.T @ kept, least) or not (dense or count * width < _MOST_WHITENED_VALUES):
+        return Columns(aliased)
+    return Columns(aliased, vectors[:, ~aliased] * np.sqrt(len(probe)))
+
+
+def _probe(design: Design, rows: np.ndarray, fixed: Floats) -> Floats:
+    """The rows above the `fixed` ones, with outliers shrunk lest they make columns look alike."""
+    probe = design.take(rows).dense()
+    if np.abs(probe).max() > 8:
+        probe = probe / np.maximum(np.abs(probe).max(axis=1, keepdims=True) / 8, 1)
+    return np.vstack([probe, fixed]) if len(fixed) else probe
+
+
+def _conditioned(gram: Floats, least: float) -> bool:
+    sizes = np.sqrt(gram.diagonal())
+    if not sizes.all():
+        return False
+    correlations = gram / sizes / sizes[:, None] - least * np.eye(len(gram))
+    return scipy.linalg.lapack.dpotrf(correlations)[1] == 0
+
+
+def _orthogonalise(probe: Floats, offsets: Floats) -> tuple[Bools, Floats, Floats]:
+    """Gram-Schmidt in the columns' order, which unlike Householder's QR can pass over a column.
+
+    `probe @ vectors` has orthonormal columns, but for the aliased, which are within a tolerance of 0.
+    """
+    width = probe.shape[1]
+    errors = _REDUNDANT * np.linalg.norm(probe, axis=0)
+    errors += np.finfo(np.float64).eps * np.abs(offsets) * np.sqrt(len(probe))
+    columns = np.linalg.qr(probe, mode="r").T.copy()
+    vectors, aliased = np.eye(width), np.zeros(width, dtype=bool)
+    tolerance = np.empty(width)
+    for index, (column, vector) in enumerate(zip(columns, vectors, strict=True)):
+        for _ in range(2):
+            shares = columns[:index] @ column
+            column -= shares @ columns[:index]
+            vector -= shares @ vectors[:index]
+        tolerance[index], size = np.abs(vector) @ errors, np.linalg.norm(column)
+        aliased[index] = size <= tolerance[index]
+        column *= 0 if aliased[index] else 1 / size
+        vector /= 1 if aliased[index] else size
+    return aliased, vectors.T, tolerance
+
+
+def sparse_factor(gram: scipy.sparse.csr_array, ridge: float) -> Any:
+    """SuperLU's factors of a symmetric `gram + ridge × I`, pivoting on the diagonal."""
+    return scipy.sparse.linalg.splu(
+        (gram + ridge * scipy.sparse.eye_array(gram.shape[0])).tocsc(),
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    )
+
+
+def _sparse_aliased(
+    matrix: scipy.sparse.csr_array, anchors: scipy.sparse.csr_array | None
+) -> Bools:
+    gram = matrix.T @ matrix
+    gram = (gram if anchors is None else gram + anchors.T @ anchors).tocsr()
+    aliased = gram.diagonal() == 0
+    used = np.flatnonzero(~aliased)
+    if used.size == 0:
+        return aliased
+    unit = scipy.sparse.diags_array(gram.diagonal()[used] ** -0.5)
+    gram = unit @ gram[used][:, used] @ unit
+    # The pivots of redundant columns owe everything to the ridge, so they alone follow it.
+    slight, heavy = sparse_factor(gram, 1e-13), sparse_factor(gram, 1e-11)
+    ratios = heavy.U.diagonal()[heavy.perm_c] / np.abs(slight.U.diagonal()[slight.perm_c])
+    found = np.flatnonzero(ratios > 10)
+    if 0 < found.size <= _WIDE // 4:
+        # The order of elimination is not the user's, whose last redundant columns are to go.
+        null = np.zeros((used.size, found.size))
+        null[found, np.arange(found.size)] = 1
+        null = np.linalg.qr(slight.solve(np.linalg.qr(slight.solve(null))[0]))[0]
+        for index in range(found.size):
+            found[index] = last = np.flatnonzero(np.linalg.norm(null, axis=1) > 1e-6)[-1]
+            null -= np.outer(null @ null[last], null[last] / (null[last] @ null[last]))
+    aliased[used[found]] = True
+    return aliased

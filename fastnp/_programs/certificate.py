@@ -1,0 +1,130 @@
+"""From a point near the optimum to the optimum itself, with the duality gap that proves it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._programs import highs
+from fastnp._programs.interior import interior_point
+from fastnp._programs.rows import ROUNDING, Point, Rows
+from fastnp._types import Bools, Floats, Ints
+
+# The relative gap allowed to each of the few sources of one; 1e-9 is promised for their sum.
+TOLERANCE = 1e-10
+# Rows for each coefficient that HiGHS gets at first, beyond those that are clearly undecided.
+_ROWS_EACH = 2
+_UNDECIDED = 3e-3
+_ATTEMPTS = 8
+_TIGHTEST = 1e-12
+
+
+class Proof(NamedTuple):
+    """A point, and for each curve of the parts that it was asked for, how near optimal it is."""
+
+    point: Point
+    gap: Floats  # absolute
+    imbalance: Floats  # of the multipliers, relative to their total size
+    holds: Bools
+
+
+def pooled(by_curve: Floats, parts: Ints) -> Floats:
+    """Give each curve the total of its part. Either every curve is a part, or one part has all."""
+    return by_curve if parts[0, 1] - parts[0, 0] == 1 else np.full(by_curve.size, by_curve.sum())
+
+
+def reach_of(coef: Floats) -> Floats:
+    """The size of a long step in each curve, in units where y varies by about 1."""
+    return np.maximum(np.abs(coef).max(axis=1), 1)
+
+
+def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> Proof:
+    """Follow the interior point to the end. The rows act on a step from `coef`."""
+    step = np.zeros_like(coef)
+    for least_mu in (1e-3, 1.0, 1e-6):
+        point, _ = interior_point(
+            rows.around(step), linear, parts, reach_of(coef + step),
+            accuracy=_TIGHTEST, least_mu=least_mu,
+        )  # fmt: skip
+        step = step + point.step
+        proof = _prove(rows, linear, parts, coef, step, point.values.clip(rows.lower, rows.upper))
+        if proof.holds.all():
+            break
+    return proof
+
+
+def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: Point) -> Proof:
+    """Hold most multipliers at the bounds that they are `near`, and let HiGHS find the others."""
+    held = np.where(near.residuals < 0, rows.lower, rows.upper)
+    inset = np.abs(near.values - held)
+    certainty = np.abs(near.residuals) / (inset + 1e-100)
+    free = inset > _UNDECIDED * np.minimum(rows.upper - rows.lower, 1)
+    huge = 1e4 * (1 + np.abs(near.values).sum())
+    step, values = near.step, near.values.clip(rows.lower, rows.upper)
+    members = np.argsort(rows.curve.astype(np.min_scalar_type(len(coef))), kind="stable")
+    members = np.split(members, np.cumsum(np.bincount(rows.curve))[:-1])
+    count = _ROWS_EACH * coef.shape[1]
+    for attempt in range(_ATTEMPTS):
+        for own in members:
+            free[own if own.size <= count else own[certainty[own].argpartition(count)[:count]]] = 1
+        chosen = np.flatnonzero(free)
+        target = -rows.imbalance(np.where(free, 0.0, held), linear)
+        vertex = _vertex(rows.take(chosen).around(step), target, parts, huge)
+        if vertex is not None:
+            step, values = step + vertex.coef, held.copy()
+            values[chosen] = vertex.values.clip(rows.lower[chosen], rows.upper[chosen])
+        proof = _prove(rows, linear, parts, coef, step, values)
+        if proof.holds.all() and (vertex is not None or free.all()):
+            break
+        free |= (proof.point.residuals < 0) != (near.residuals < 0)
+        count *= 2 if vertex is not None and attempt < _ATTEMPTS // 2 else 4
+    return proof
+
+
+def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Vertex | None:
+    """Solve in units of the residuals, since HiGHS's tolerances are absolute."""
+    curves = len(target)
+    total = pooled(np.bincount(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
+    count = pooled(np.bincount(rows.curve, minlength=curves), parts)
+    unit = np.maximum(total / np.maximum(count, 1), _TIGHTEST)
+    vertex = highs.solve(
+        highs.LinearProgram(
+            gain=rows.gain.clip(-1e9 * unit[rows.curve], 1e9 * unit[rows.curve]) / unit[rows.curve],
+            lower=np.where(rows.lower < -huge, -np.inf, rows.lower),
+            upper=np.where(rows.upper > huge, np.inf, rows.upper),
+            starts=rows.starts,
+            rows=rows.columns.view(np.int32),
+            entries=rows.entries,
+            target=target.ravel(),
+        )
+    )
+    return vertex and vertex._replace(coef=vertex.coef.reshape(target.shape) * unit[:, None])
+
+
+def _prove(
+    rows: Rows, linear: Floats, parts: Ints, coef: Floats, step: Floats, values: Floats
+) -> Proof:
+    """Sum the duality gap row by row: no term is negative, so nothing cancels."""
+
+    def total(by_row: Floats) -> Floats:
+        return pooled(np.bincount(rows.curve, by_row, len(coef)), parts)
+
+    residuals = rows.gain - rows.times(step)[0]
+    rounding = ROUNDING * (rows.times(coef + step)[1] + 1 / rows.scale)
+    misfit = residuals - rows.softness * values
+    slack = np.maximum(np.abs(misfit) - rounding, 0)
+    mass = np.maximum(total(np.abs(values) / rows.scale), 1)
+    # Past the price that makes it hold exactly, a row counts as a constraint to be met.
+    price = np.minimum(
+        np.where(misfit > 0, rows.upper - values, values - rows.lower),
+        10 * mass[rows.curve] * rows.scale,
+    )
+    soft = np.flatnonzero(rows.softness)
+    price[soft] = np.minimum(price[soft], slack[soft] / (2 * rows.softness[soft]))
+    gap = np.maximum(total(price * slack) - np.finfo(np.float64).eps, 0)
+    imbalance = pooled(np.abs(rows.imbalance(values, linear)).sum(axis=1), parts) / mass
+    # Outliers in y swell the objective, and must not loosen the proof.
+    size = np.minimum(total(np.abs(values * residuals)), mass * reach_of(coef + step))
+    holds = (gap <= TOLERANCE * size) & (imbalance <= TOLERANCE)
+    return Proof(Point(step, values, residuals), gap, imbalance, holds)

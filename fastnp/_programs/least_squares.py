@@ -1,0 +1,88 @@
+"""Least squares under absolute penalties, bounds or shapes, from the normal equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._programs.aliasing import sparse_factor
+from fastnp._programs.certificate import settle_quadratic
+from fastnp._programs.exactness import nudged, zeros_at
+from fastnp._programs.penalties import Penalty, minimise_penalised
+from fastnp._programs.program import Term
+from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, stack
+from fastnp._types import Floats, Matrix
+
+# Added to a unit diagonal: just enough to outweigh the rounding in a singular Gram matrix.
+_RIDGE = 1e-14
+# A column with less of the data than this share of its neighbours is scaled as they are.
+_NEARLY_EMPTY = 1e-4
+
+
+@np.errstate(all="ignore")  # what overflows cannot be certified, and is refused then
+def solve_least_squares(
+    gram: Matrix, moment: Floats, penalties: Sequence[Term], shape: Matrix | None = None
+) -> tuple[Floats, Floats]:
+    """Minimise c'Gc - 2 moment'c + penalties, subject to `shape @ c >= 0`, to a certified gap.
+
+    Returns c, and each penalty's strength: as given or, for a bound, that with the same optimum.
+    """
+    gram = scipy.sparse.csr_array(gram)
+    users = [scipy.sparse.csr_array(term.rows) for term in penalties]
+    users += [] if shape is None else [scipy.sparse.csr_array(shape)]
+    factor = _column_factors(gram, users)
+    unit = float(np.abs(moment * factor).max()) or 1.0
+    working = [(rows, (rows * factor).tocsr(), np.zeros(rows.shape[0])) for rows in users]
+    powers = np.array([1.0 if term.squared else unit for term in penalties])
+    terms = [
+        Penalty(
+            *block[1:], term.squared, np.ravel(term.strength) / power,
+            None if term.bound is None else term.bound / unit / (unit / power),
+        )
+        for term, block, power in zip(penalties, working, powers, strict=False)
+    ]  # fmt: skip
+    squares = _root(gram * factor * factor[:, None])
+
+    def solver(others: Rows, start: Floats) -> Optimum:
+        linear = np.zeros_like(start)
+        linear[0, : factor.size] = 2 * moment * factor / unit
+        rows = stack([others, squares]).around(start)
+        proof = settle_quadratic(rows, linear, np.array([[0, 1]]), start)
+        if not proof.holds.all():
+            raise ConvergenceError(
+                "the optimum could not be certified; use fewer basis functions or rescale x"
+            )
+        values = proof.point.values[: others.size]
+        return Optimum(start + proof.point.step, values, np.empty(0), 1.0, float(proof.gap[0]))
+
+    shaped = NO_ROWS if shape is None else constraints(working[-1][1])[0]
+    start = np.zeros((1, factor.size))
+    optimum, strengths = minimise_penalised(solver, terms, shaped, np.ones(1), start)
+    soft = [term.squared for term in penalties] + [False]
+    sharp = [block for block, squared in zip(working, soft, strict=False) if not squared]
+    coef = np.where(zeros_at(sharp, optimum.coef, factor.size), 0.0, optimum.coef * factor * unit)
+    return nudged(coef, factor * unit, shape, None, None)[0], strengths[:, 0] * powers
+
+
+def _column_factors(gram: scipy.sparse.csr_array, users: list[scipy.sparse.csr_array]) -> Floats:
+    """Scales that give the Gram matrix a unit diagonal, but for columns with almost no data."""
+    sizes = np.sqrt(gram.diagonal())
+    for rows in users:
+        # Columns that one row joins are in the same units.
+        joined = rows[np.diff(rows.indptr) > 1].indices
+        if joined.size and (
+            abs(rows).sum() and np.abs(rows.sum(axis=1)).max() < 1e-9 * abs(rows).max()
+        ):
+            sizes[joined] = np.maximum(sizes[joined], _NEARLY_EMPTY**0.5 * sizes[joined].max())
+    return 1 / np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+
+def _root(gram: scipy.sparse.csr_array) -> Rows:
+    """Rows whose cost is c'Gc."""
+    factors = sparse_factor(gram, _RIDGE * np.sqrt(gram.shape[0]))
+    upper = scipy.sparse.csr_array(factors.U)
+    rows, sizes = constraints(upper[:, factors.perm_c])
+    return rows._replace(lower=-rows.upper, softness=np.abs(upper.diagonal()) / (2 * sizes**2))

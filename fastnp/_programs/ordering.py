@@ -1,0 +1,62 @@
+"""Rows that keep neighbouring curves in order, added where the curves are found to cross."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from fastnp._core.progress import batches
+from fastnp._programs.frame import Frame
+from fastnp._programs.rows import NO_ROWS, ROUNDING, Rows, constraints
+from fastnp._types import Floats, Ints, Matrix
+
+# Rows of the design that one round adds for a pair of curves, for each coefficient.
+_ROWS_EACH = 4
+# About how many margins are held at once, as nanoseconds of work for each.
+_MARGIN_WORK = 25
+
+
+def between(matrix: Matrix, pairs: Ints, columns: int) -> Rows:
+    """`matrix @ (c[j + 1] - c[j]) >= 0` for each j of `pairs`."""
+    matrix = scipy.sparse.csr_array(matrix)
+    rows = constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
+    return rows.take(np.flatnonzero(np.diff(rows.starts))).repeated(pairs, columns)
+
+
+def crossing_rows(frame: Frame, working: Floats, tolerance: float) -> tuple[Rows, Ints]:
+    """Rows for the points of the data where curves cross most, and the places of those points."""
+    count, columns = frame.design.shape
+    differences = np.diff(working, axis=0)
+    limits = -tolerance - 4 * ROUNDING * np.abs(working).max()
+    pairs, places = [], []
+    for start, stop in batches(len(differences), _MARGIN_WORK * count):
+        margins = frame.design.times(differences[start:stop].T)
+        if margins.min() >= limits:
+            continue
+        for pair, own in enumerate(margins.T, start):
+            crossed = np.flatnonzero(own < limits)
+            # Equal margins most likely belong to equal rows.
+            places.append(
+                crossed[np.unique(own[crossed], return_index=True)[1][: _ROWS_EACH * columns]]
+            )
+            pairs.append(np.full(places[-1].size, pair))
+    if not places:
+        return NO_ROWS, np.empty(0, dtype=np.int64)
+    chosen, owners = np.concatenate(places), np.concatenate(pairs)
+    matrix = frame.design.take(chosen).sparse()
+    rows = constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
+    shift = np.repeat(owners * columns, np.diff(rows.starts)).astype(np.uint32)
+    rows = rows._replace(columns=rows.columns + shift, curve=owners)
+    return violated(rows, working, tolerance), np.unique(chosen)
+
+
+def violated(rows: Rows, working: Floats, tolerance: float) -> Rows:
+    """The rows that `working` breaks by more than the tolerance and rounding."""
+    margins, sizes = rows.times(working)
+    return rows.take(np.flatnonzero(margins < -tolerance - 2 * ROUNDING * (1 + sizes)))
+
+
+def widened(rows: Rows, columns: int, width: int) -> Rows:
+    """The same rows, once each curve has `width` coefficients of which its own come first."""
+    extra = rows.columns // np.uint32(columns) * np.uint32(width - columns)
+    return rows._replace(columns=rows.columns + extra)

@@ -1,0 +1,182 @@
+"""Penalties and shapes as rows, and the search that meets a bound on a squared penalty."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._programs.certificate import TOLERANCE
+from fastnp._programs.rows import NO_ROWS, ROUNDING, Optimum, Rows, constraints, stack
+from fastnp._types import Floats
+
+_MOST_STEPS = 100
+
+
+class Penalty(NamedTuple):
+    """A `Term` in working units, on the residuals `gain - matrix @ c`."""
+
+    matrix: scipy.sparse.csr_array
+    gain: Floats
+    squared: bool
+    strength: Floats  # for each curve
+    bound: float | None
+
+
+def minimise_penalised(
+    solver: Callable[[Rows, Floats], Optimum],
+    penalties: Sequence[Penalty],
+    shape: Rows,
+    shares: Floats,
+    start: Floats,
+) -> tuple[Optimum, Floats]:
+    """The optimum under the penalties and the shape, and each penalty's strength on each curve.
+
+    `solver` minimises the loss and some rows, from some coefficients; the rows may act on more
+    coefficients than the loss does. It counts each curve's loss `shares` times.
+    """
+    curves, columns = np.arange(len(start)), start.shape[1]
+    # A bound that is zero but for rounding is an infinite strength.
+    penalties = [
+        penalty._replace(bound=None, strength=penalty.strength + np.inf)
+        if penalty.bound is not None and _radius(penalty) <= ROUNDING * _least_row(penalty)
+        else penalty
+        for penalty in penalties
+    ]
+    sums = [own for own in penalties if own.bound is not None and not own.squared]
+    width = columns + sum(own.gain.size for own in sums)
+    fixed, coef = [shape.repeated(curves, width)], start
+    kinds: list[_Ball | slice | None] = []
+    for penalty in penalties:
+        if penalty.bound is None:
+            fixed.append(_priced(penalty, penalty.strength * shares, width))
+            kinds.append(None)
+        elif penalty.squared:
+            kinds.append(_Ball(penalty, len(start), width))
+        else:
+            rows, partial_sums = _summed(penalty, coef, columns)
+            coef, offset = np.hstack([coef, partial_sums]), sum(block.size for block in fixed)
+            fixed.append(rows.repeated(curves, width))
+            kinds.append(slice(offset, offset + fixed[-1].size, rows.size))
+
+    balls = [kind for kind in kinds if isinstance(kind, _Ball)]
+    for _ in range(_MOST_STEPS):
+        blocks = [stack(fixed), *(ball.rows() for ball in balls)]
+        optimum = solver(stack(blocks), coef)
+        coef, size = optimum.coef, max(abs(optimum.objective), ROUNDING)
+        values = np.split(optimum.values, np.cumsum([block.size for block in blocks]))
+        gap = sum(
+            ball.update(coef, own, size) for ball, own in zip(balls, values[1:], strict=False)
+        )
+        if gap <= TOLERANCE * size:
+            break
+    else:
+        raise ConvergenceError("the penalty's bound could not be met exactly; give a strength")
+
+    strengths = np.zeros((len(penalties), len(start)))
+    for own, penalty, kind in zip(strengths, penalties, kinds, strict=True):
+        if kind is None:
+            own[:] = penalty.strength
+        elif isinstance(kind, _Ball):
+            own[:] = kind.strength / shares
+        else:
+            own[:] = optimum.values[kind] / _radius(penalty) / shares
+    coef = np.ascontiguousarray(coef[:, :columns])
+    return optimum._replace(coef=coef, gap=optimum.gap + gap / size), strengths
+
+
+def _radius(penalty: Penalty) -> float:
+    bound = min(penalty.bound or 0.0, 1e300)
+    return math.sqrt(bound) if penalty.squared else bound
+
+
+def _least_row(penalty: Penalty) -> float:
+    sizes = abs(penalty.matrix).sum(axis=1)
+    return float(sizes.min(where=sizes > 0, initial=np.inf))
+
+
+def _priced(penalty: Penalty, strength: Floats, width: int, centre: Floats | None = None) -> Rows:
+    """Rows that cost each curve `strength` times the penalty on its residuals less `centre`."""
+    rows, sizes = constraints(penalty.matrix, penalty.gain)
+    rows = rows.repeated(np.arange(strength.size), width)
+    if centre is not None:
+        rows = rows._replace(gain=rows.gain - (centre / sizes).ravel())
+    prices = (strength[:, None] * sizes * (sizes if penalty.squared else 1)).ravel()
+    if penalty.squared:
+        rows = rows._replace(lower=-rows.upper, softness=0.5 / np.maximum(prices, 1e-100))
+    else:
+        rows = rows._replace(lower=-prices, upper=prices)
+    return rows.take(np.flatnonzero((prices > 0) & (np.diff(rows.starts) > 0)))
+
+
+def _summed(penalty: Penalty, coef: Floats, columns: int) -> tuple[Rows, Floats]:
+    """Σ|residual| <= bound, through new coefficients after `coef`, and a start for those.
+
+    They are partial sums over the bound, so no row is long. The first row caps the last sum.
+    """
+    sparse, count = scipy.sparse, penalty.gain.size
+    matrix, gain = penalty.matrix / _radius(penalty), penalty.gain / _radius(penalty)
+    between = sparse.csr_array((count, coef.shape[1] - columns))
+    steps = sparse.eye_array(count) - sparse.eye_array(count, k=-1)
+    cap = -sparse.eye_array(1, count, k=count - 1)
+    whole = sparse.block_array(
+        [[None, None, cap], [matrix, between, steps], [-matrix, None, steps]]
+    )
+    sums = np.abs(gain - (matrix @ coef[:, :columns].T).T).cumsum(axis=1)
+    rows = constraints(whole.tocsr(), np.concatenate([[-1.0], gain, -gain]))[0]
+    return rows, sums / np.maximum(sums[:, -1:], 1)
+
+
+class _Ball:
+    """|residuals| <= radius on each curve, by sequential quadratic programming.
+
+    Each step adds the plane that touches the ball where the last answer left it, and a squared
+    penalty about that point for the ball's curvature. Earlier planes stay, which stops cycles.
+    """
+
+    def __init__(self, penalty: Penalty, curves: int, width: int) -> None:
+        self.strength = np.zeros(curves)
+        self._penalty, self._width, self._radius = penalty, width, _radius(penalty)
+        self._sizes = constraints(penalty.matrix)[1]
+        self._centre = np.zeros((curves, penalty.gain.size))
+        self._planes = [NO_ROWS]
+        self._normals = np.empty((0, penalty.gain.size))  # over their rows' sizes
+
+    def rows(self) -> Rows:
+        """The planes, and then the squared penalties."""
+        curvature = _priced(self._penalty, self.strength, self._width, self._centre)
+        return stack([*self._planes, curvature])
+
+    def update(self, coef: Floats, values: Floats, objective: float) -> float:
+        """Take in an optimum, and return the ball's duality gap there, or inf if it lies outside."""
+        matrix, gain = self._penalty.matrix, self._penalty.gain
+        coef = coef[:, : matrix.shape[1]]
+        residuals = gain - (matrix @ coef.T).T
+        norms = np.hypot.reduce(residuals, axis=1, initial=0)
+        rounding = ROUNDING * np.hypot.reduce(abs(matrix) @ np.abs(coef.T), initial=0)
+
+        forces = np.zeros_like(residuals)
+        held = np.outer(self.strength > 0, np.diff(matrix.indptr) > 0)
+        forces[held] = values[len(self._normals) :]
+        forces /= self._sizes
+        pushes = values[: len(self._normals), None] * self._normals
+        np.add.at(forces, stack(self._planes).curve, pushes)
+        force = np.hypot.reduce(forces, axis=1, initial=0)
+        gaps = force * (self._radius - rounding) - (forces * residuals).sum(axis=1)
+
+        outside = norms > self._radius * (1 + TOLERANCE / 10) + rounding
+        # The first guess errs on the high side, from which the steps are short and safe.
+        guess = max(objective, 1.0) / self._radius**2 * outside
+        found = np.maximum(force / (2 * self._radius), 1e-6 * self.strength)
+        self.strength = np.where(self.strength > 0, found, guess)
+        self._centre = residuals * (self._radius / np.maximum(norms, self._radius))[:, None]
+        for curve in np.flatnonzero(norms > self._radius):
+            normal = residuals[curve] / norms[curve]
+            plane, size = constraints((normal @ matrix)[None], normal @ gain - self._radius)
+            self._planes.append(plane.repeated(np.array([curve]), self._width))
+            self._normals = np.vstack([self._normals, normal / size])
+        return math.inf if outside.any() else float(np.maximum(gaps, 0).sum())

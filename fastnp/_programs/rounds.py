@@ -1,0 +1,139 @@
+"""The optimum of data and other rows together, by rounds of sampling.
+
+Each round solves a sample roughly, and moves the curves there. Once no row that was drawn by luck
+changes sides, the sample is solved exactly, and every other row is checked. If rounds fail, samples
+grow until they hold the whole data.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._programs.certificate import TOLERANCE, Proof, pooled, reach_of
+from fastnp._programs.certificate import settle_linear, settle_quadratic
+from fastnp._programs.interior import interior_point
+from fastnp._programs.rows import Optimum, Point, Rows, stack
+from fastnp._programs.screening import Data, Screen
+from fastnp._types import Bools, Floats, Ints
+
+# Where the interior point stops: just short of a vertex, or far enough on to tell tied rows apart.
+_ROUGH, _TIGHT = 1e-3, 1e-9
+# Where it starts, at the least, if the optimum may be far off.
+_COLD_MU = 1e-3
+_SAMPLE_ITERATIONS = 60
+_PATIENT_ROUNDS = 7
+_WHOLE_ROUNDS = 5
+
+
+def minimise(
+    data: Data, others: Rows, start: Floats, *, joint: bool, warm: bool, exact: bool
+) -> Optimum:
+    """Minimise the cost of the data and the `others`, from coefficients `start`.
+
+    Unless `joint`, no row spans two curves. `warm` says that `start` is near the optimum. Unless
+    `exact`, the answer is only close, and its gap is NaN.
+    """
+    coef = start.copy()
+    screen = Screen(data, coef.shape[1])
+    pending = np.ones(len(coef), dtype=bool)
+    if not screen.whole:
+        _start_on_pilot(screen, data, others, coef, _parts(pending, joint), warm)
+
+    values = np.zeros(others.size)
+    loss, objective, gap = np.zeros((3, len(coef)))
+    rounds = whole_rounds = 0
+    while pending.any():
+        rounds, whole_rounds = rounds + 1, whole_rounds + screen.whole
+        if whole_rounds > _WHOLE_ROUNDS:
+            raise ConvergenceError(
+                "the optimum could not be certified; x, y, weights or the penalty span too many "
+                "orders of magnitude, so rescale or clip their extreme values"
+            )
+        proof, ready, own = _round(screen, others, coef, pending, joint, exact)
+        curves, parts = np.flatnonzero(ready), _parts(pending, joint)
+        if curves.size:
+            values[own] = proof.point.values[proof.point.values.size - own.size :]
+            found, excess = screen.check(coef, curves)
+            costs = values * (others.around(coef).gain - others.softness * values / 2)
+            total = pooled(found + np.bincount(others.curve, costs, len(coef)), parts)
+            excess = pooled(excess, parts)
+            # Outliers in y swell the objective, and must not loosen the proof.
+            size = np.minimum(total, pooled(data.y.size * reach_of(coef), parts))
+            done = ready & (proof.holds & (excess <= TOLERANCE * np.maximum(size, 0)) | (not exact))
+            relative = (proof.gap + excess) / np.maximum(total, 1e-300) + proof.imbalance
+            loss[done], objective[done], gap[done] = found[done], total[done], relative[done]
+            failed = np.flatnonzero(ready & ~done)
+            screen.lessen_jitter(failed, (proof.gap + excess)[failed])
+            pending &= ~done
+        if rounds >= _PATIENT_ROUNDS:
+            screen.widen()
+    total = objective.max() if joint else objective.sum()
+    return Optimum(coef, values, loss, float(total), float(gap.max()) if exact else np.nan)
+
+
+def _parts(curves: Bools, joint: bool) -> Ints:
+    return np.array([[0, curves.size]]) if joint else np.flatnonzero(curves)[:, None] + np.arange(2)
+
+
+def _start_on_pilot(
+    screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints, warm: bool
+) -> None:
+    """Unless `warm`, move `coef` to the optimum of a pilot. Tell the screen what is seen there."""
+    pilot = screen.pilot(coef, small=warm)
+    residuals = pilot.gain
+    if not warm and pilot.size:
+        share = pilot.size / (len(coef) * data.y.size)
+        weaker = others.around(coef)._replace(
+            lower=others.lower * share, upper=others.upper * share, softness=others.softness / share
+        )
+        point, _ = interior_point(
+            stack([pilot, weaker]), np.zeros_like(coef), parts, reach_of(coef),
+            accuracy=_TIGHT, least_mu=_COLD_MU, iterations=_SAMPLE_ITERATIONS,
+        )  # fmt: skip
+        coef += point.step
+        residuals = point.residuals[: pilot.size]
+    screen.calibrate(pilot, residuals)
+
+
+def _round(
+    screen: Screen, others: Rows, coef: Floats, pending: Bools, joint: bool, exact: bool
+) -> tuple[Proof, Bools, Ints]:
+    """Move `coef`. Give a proof on the sample, the curves that it is for, and their other rows."""
+    whole, quadratic = screen.whole, others.softness.any()
+    sample = screen.draw(coef, np.flatnonzero(pending))
+    own = np.flatnonzero(pending[others.curve])
+    fixed = others.take(own).around(coef) if own.size else others.take(own)
+    model, parts = stack([sample.model, fixed]), _parts(pending, joint)
+    point = Point(np.zeros_like(coef), np.zeros(model.size), model.gain)
+    moved = ready = pending & whole
+    if model.size and not (whole and quadratic and exact):
+        point, reached = interior_point(
+            model, sample.linear, parts, reach_of(coef),
+            accuracy=_TIGHT if whole and exact else _ROUGH,
+            least_mu=_COLD_MU if whole or screen.cautious else 0.0,
+            iterations=5 * _SAMPLE_ITERATIONS if whole else _SAMPLE_ITERATIONS,
+        )  # fmt: skip
+        moved = pending.copy()
+        moved[pending] = reached | whole
+        crossed = ((point.residuals < 0) != (model.gain < 0))[: sample.rows.size] & sample.doubtful
+        crossings = np.bincount(sample.rows.curve[crossed], minlength=len(coef))
+        ready = moved & (pooled(crossings, parts) == 0)
+    if (moved != pending).any():
+        screen.widen()
+
+    step = np.where(moved[:, None], point.step, 0.0)
+    chosen = np.flatnonzero(ready[model.curve])
+    point = Point(step * ready[:, None], point.values[chosen], point.residuals[chosen])
+    proof = Proof(point, np.zeros(len(coef)), np.zeros(len(coef)), ready)
+    if ready.any() and exact:
+        rows, parts = stack([sample.rows, fixed]), _parts(ready, joint)
+        rows = rows if chosen.size == rows.size else rows.take(chosen)
+        linear = sample.linear * ready[:, None]
+        if quadratic:
+            proof = settle_quadratic(rows, linear, parts, coef)
+        else:
+            proof = settle_linear(rows, linear, parts, coef, point)
+        step[ready] = proof.point.step[ready]
+    coef += step
+    return proof, ready, own[ready[fixed.curve]]

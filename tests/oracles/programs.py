@@ -1,0 +1,172 @@
+"""Whole programmes in their primal form, on SciPy's `linprog`, and random ones to try."""
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BSpline
+from scipy.optimize import linprog
+
+from fastnp._programs.program import QuantileProgram, Term
+
+# Tangents this far from a point make a square's lower bound exact there, to about 1e-14.
+OFFSETS = np.array([0, *(sign * 10.0**power for sign in (-1, 1) for power in (-7, -5, -3, -1, 1))])
+
+
+def full_design(program):
+    design = sparse.csr_array(program.design)
+    ones = np.ones((design.shape[0], int(program.intercept)))
+    return sparse.hstack([sparse.csr_array(ones), design], format="csr")
+
+
+def ordering_rows(program):
+    if program.ordering is None or program.quantiles.size == 1:
+        return None
+    if isinstance(program.ordering, str):
+        weighty = slice(None) if program.weights is None else program.weights > 0
+        return full_design(program)[weighty]
+    return sparse.csr_array(program.ordering)
+
+
+def losses(program, coef):
+    residuals = program.y - (full_design(program) @ coef.T).T
+    terms = residuals * (program.quantiles[:, None] - (residuals < 0))
+    return terms.sum(axis=1) if program.weights is None else terms @ program.weights
+
+
+def penalty(term, coef):
+    return (np.abs(term.rows @ coef.T) ** (1 + term.squared)).sum(axis=0)
+
+
+def objective(program, coef):
+    total = losses(program, coef)
+    for term in program.penalties:
+        total = total + (term.bound is None) * term.strength * penalty(term, coef)
+    return total.sum() if program.quantile_weights is None else total @ program.quantile_weights
+
+
+def lower_bound(program, coef):
+    """The optimum, with each square replaced by its tangents about its value at `coef`."""
+    design, taus = full_design(program), program.quantiles
+    (n, p), q = design.shape, taus.size
+    weights = np.ones(n) if program.weights is None else program.weights
+    shares = np.ones(q) if program.quantile_weights is None else program.quantile_weights
+    each = sparse.eye_array(q)
+    # The variables are the coefficients, then one for each row, above each of its linear pieces.
+    costs, blocks, limits = [np.zeros(q * p)], [], []
+
+    def add(on_coef, on_last, limit):
+        blocks.append((on_coef, len(costs) - 1, on_last))
+        limits.append(limit + np.zeros(on_coef.shape[0]))
+
+    def add_pieces(rows, slopes, intercepts):
+        for slope, intercept in zip(slopes, intercepts, strict=True):
+            add(sparse.diags_array(slope) @ rows, -sparse.eye_array(rows.shape[0]), -intercept)
+
+    costs.append(np.kron(shares, weights))
+    slopes = [-np.repeat(taus, n), np.repeat(1 - taus, n)]
+    add_pieces(sparse.kron(each, design), slopes, [-s * np.tile(program.y, q) for s in slopes])
+    for term in program.penalties:
+        rows, count = sparse.kron(each, term.rows), term.rows.shape[0]
+        costs.append(np.repeat(shares * term.strength * (term.bound is None), count))
+        if term.squared and term.bound != 0:
+            points = rows @ coef.ravel() + OFFSETS[:, None]
+            add_pieces(rows, 2 * points, -(points**2))
+        else:
+            add_pieces(rows, np.outer([-1, 1], np.ones(q * count)), [0, 0])
+        if term.bound is not None:
+            add(sparse.csr_array((q, q * p)), sparse.kron(each, np.ones((1, count))), term.bound)
+    if program.shape is not None:
+        add(-sparse.kron(each, program.shape), None, 0)
+    if (ordering := ordering_rows(program)) is not None:
+        add(-sparse.kron(np.diff(np.eye(q), axis=0), ordering), None, 0)
+
+    grid = [
+        [on_coef, *(on_own if own == group else None for group in range(1, len(costs)))]
+        for on_coef, own, on_own in blocks
+    ]
+    tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    answer = linprog(
+        np.concatenate(costs), sparse.block_array(grid, format="csr"), np.concatenate(limits),
+        bounds=(None, None), options=tight,
+    )  # fmt: skip
+    return answer.fun if answer.success else np.nan
+
+
+def splines(x, size):
+    knots = np.r_[[0] * 3, np.linspace(0, 1, size - 2), [1] * 3]
+    return sparse.csr_array(BSpline.design_matrix(x, knots, 3))
+
+
+def differences(size, order):
+    return sparse.csr_array(np.diff(np.eye(size), order, axis=0))
+
+
+def random_design(rng, n):
+    """A design, whether it takes an intercept, and its level."""
+    kind = rng.choice(["normal", "heavy", "grid", "dummies", "collinear", "spline", "gappy", "hot"])
+    p = rng.integers(1, 7)
+    x = rng.normal(size=(n, p))
+    if kind in ("spline", "gappy"):
+        size, t = rng.integers(4, 16), rng.random(n)
+        t = np.round(t**3, 2) * (0.4 + 0.6 * (t > 0.9)) if kind == "gappy" else t
+        return splines(t, size), False, np.ones(size)
+    if kind == "hot":
+        codes = rng.choice(2 * p, n, p=rng.dirichlet(np.full(2 * p, 0.5)))
+        x = sparse.csr_array(np.column_stack([np.eye(2 * p)[codes], x[:, : p % 2]]))
+    elif kind == "heavy":
+        x = rng.standard_cauchy((n, p))
+    elif kind == "grid":
+        x = np.round(x)
+    elif kind == "dummies":
+        x = np.column_stack([x[:, 0], rng.random((n, p)) < rng.choice([1 / n, 0.02, 0.5], p)])
+    elif kind == "collinear":
+        x = np.column_stack([x, x[:, 0], x.sum(axis=1) + rng.choice([0, 1e-4]) * rng.random(n)])
+    return x, bool(rng.random() < 0.8), None
+
+
+def random_response(rng, signal):
+    noise, n = rng.normal(size=signal.size), signal.size
+    choices = [
+        signal + noise,
+        signal + rng.standard_cauchy(n),
+        np.round(signal + noise),
+        np.round(noise),
+        np.maximum(signal + noise, 0),
+        1.0 * (noise > 0),
+        signal + noise * np.exp(3 * np.tanh(signal)),
+        signal + 1e-3 * noise,
+        signal,
+        np.full(n, 3.0),
+    ]
+    return choices[rng.integers(len(choices))]
+
+
+def random_term(rng, size, spline):
+    rows = differences(size, rng.integers(1, 3)) if spline else sparse.eye_array(size, format="csr")
+    rows = rows[1:] if not spline and size > 1 else rows
+    squared = bool(rng.random() < 0.5)
+    if rng.random() < 0.3:
+        return Term(rows, squared, bound=rng.choice([0, 1e-2, 0.3, 3, 1e4]))
+    return Term(rows, squared, strength=rng.choice([0, 1e-3, 0.3, 10, 1e4]))
+
+
+def random_program(seed, sizes=(1, 2, 7, 40, 300, 1500)):
+    """An awkward programme, in units that the oracle can solve."""
+    rng = np.random.default_rng(seed)
+    n = rng.choice(sizes)
+    design, intercept, level = random_design(rng, n)
+    size, spline = design.shape[1] + intercept, level is not None
+    y = random_response(rng, design @ rng.normal(size=design.shape[1]))
+    if rng.random() < 0.3:
+        design, y = design[np.argsort(y)], np.sort(y)
+    levels = [1e-4, 0.01, 0.1, 0.25, 0.5, 0.51, 0.9, 0.999]
+    quantiles = np.sort(rng.choice(levels, rng.choice([1, 1, 2, 4]), replace=False))
+    weights = [None, None, rng.poisson(1, n) + np.eye(1, n)[0], np.exp(3 * rng.normal(size=n))]
+    shape = rng.choice([-1, 1]) * differences(size, rng.integers(1, 3)) if spline else None
+    ordering = sparse.eye_array(size, format="csr") if spline else "design"
+    return QuantileProgram(
+        design, y, quantiles, weights[rng.integers(4)], intercept, level,
+        quantile_weights=rng.uniform(0.1, 2, quantiles.size) if rng.random() < 0.3 else None,
+        penalties=[random_term(rng, size, spline) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))],
+        shape=shape if rng.random() < 0.3 else None,
+        ordering=ordering if rng.random() < 0.7 else None,
+    )  # fmt: skip
