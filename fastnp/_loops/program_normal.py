@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastnp._loops.build import helper, loop
-from fastnp._loops.gram import _add_products as add_products
+from fastnp._loops.gram import add_products
 from fastnp._loops.program_rows import Columns, Compressed
 from fastnp._types import Floats, Ints
 
