@@ -10,12 +10,14 @@ import numpy as np
 from fastnp._core.progress import batches
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
-from fastnp._loops.lattice import spread_points
-from fastnp._smoothing.kernels import GAUSSIAN, GAUSSIAN_REACH
-from fastnp._types import Floats
+from fastnp._loops.lattice import smooth_axis, spread_points
+from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._types import Floats, Ints
 
 # Binning errs by about 0.011·(step / bandwidth)³ of the peak in each column: under 1e-3 in all.
 _NODES_PER_BANDWIDTH = 3.5
+# Bandwidths beyond which a Gaussian is under 2e-8 of its height.
+_REACH = 6.0
 _MOST_NODES = 1 << 25
 # A node of the lattice costs about as much as this many pairs of a point and a query.
 _PAIRS_PER_NODE = 50
@@ -46,20 +48,24 @@ def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence
     # From the corner, since nodes as large as timestamps would be rounded.
     offsets = [step * np.arange(-1, count - 1) for step, count in zip(steps, shape, strict=True)]
     if inverse is not None:
-        used = masses.reshape(-1) > 0
+        used = masses > 0
         narrower = density.bandwidth - np.diag(steps**2 / 4)
-        x, shares = grid_points(offsets)[used], masses.reshape(-1)[used]
+        x, shares = grid_points(offsets)[used], masses[used]
         binned = SpaceDensity(x, shares, GAUSSIAN, narrower, density.bounds)
         return binned.pdf(grid_points(axes) - low)
     narrower = widths * math.sqrt(1 - 1 / (2 * _NODES_PER_BANDWIDTH) ** 2)
     for column, bounds in enumerate(density.bounds):
         kernels = _kernels(axes[column], bounds, low[column], offsets[column], narrower[column])
-        masses = np.tensordot(masses, kernels, axes=(0, 1))
+        table = np.ascontiguousarray(masses).reshape(kernels.shape[1], -1)
+        smoothed = np.zeros((len(kernels), table.shape[1]))
+        for start, stop in batches(len(kernels), table.size / 4):
+            smooth_axis(kernels[start:stop], table, smoothed[start:stop])
+        masses = smoothed.T  # which brings the next column to the front
     with np.errstate(over="ignore", divide="ignore"):
         return np.exp(np.log(masses.reshape(-1)) - np.log(narrower).sum())
 
 
-def _bin(density: SpaceDensity, low: Floats, steps: Floats, shape: Floats) -> Floats:
+def _bin(density: SpaceDensity, low: Floats, steps: Floats, shape: Ints) -> Floats:
     x, nodes = density.x, int(shape.prod())
     shares = np.empty(0) if density.shares is None else density.shares
     masses = np.zeros((1 << min(len(x) // nodes, 1 + len(x) // (16 * nodes), 3), nodes))
@@ -67,15 +73,15 @@ def _bin(density: SpaceDensity, low: Floats, steps: Floats, shape: Floats) -> Fl
     for start, stop in batches(len(x), work):
         rows = x[start:stop], shares[start:stop]
         spread_points(*rows, low, 1 / steps, shape, masses, work=work * (stop - start))
-    return masses.sum(axis=0).reshape(shape) / (1 if shares.size else len(x))
+    return masses.sum(axis=0) / (1 if shares.size else len(x))
 
 
 def _kernels(axis: Floats, bounds: Bounds, corner: float, offsets: Floats, width: float) -> Floats:
     """The Gaussian and its reflections, from each node of a column to each point of its axis."""
-    reflections = bounds.reflections(GAUSSIAN_REACH * width)
+    reflections = bounds.reflections(_REACH * width)
     kernels = np.zeros((axis.size, offsets.size))
     for image in (axis, *(image for _, _, image in bounds.images(axis, reflections))):
         u = ((image - corner)[:, None] - offsets) / width
-        near = np.abs(u) < GAUSSIAN_REACH
+        near = np.abs(u) < _REACH
         kernels[near] += GAUSSIAN(u[near])
     return kernels

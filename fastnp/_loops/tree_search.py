@@ -109,16 +109,23 @@ def find_leaves(probe: Probe, boxes: Boxes, window: Window, floor: float, leaves
 
 
 @helper(reorder=True, inline=True)
-def gaussian_logs(probe: Probe, points: Floats, leaf: int, logs: Floats) -> None:
-    """The log kernel values of a leaf's points, less the reference's."""
-    for i in range(LEAF):
-        logs[i] = 0.0
-    for column in range(probe.query.size):
-        reference = probe.reference[column]
-        curvature, slope = probe.curvature[column], probe.slope[column]
+def gaussian_logs(probe: Probe, points: Floats, leaf: int, factor: float, logs: Floats) -> None:
+    """The log kernel values of a leaf's points, less the reference's, times `factor`."""
+    width = probe.query.size
+    if width % 2:
+        last = _parabola(probe, width - 1, factor)
         for i in range(LEAF):
-            offset = difference(points[leaf, column, i], reference)
-            logs[i] += offset * (offset * curvature + slope)
+            logs[i] = _height(points[leaf, width - 1, i], last)
+    for column in range(0, width - 1, 2):  # in pairs, which halves the loads and stores
+        first, second = _parabola(probe, column, factor), _parabola(probe, column + 1, factor)
+        if column or width % 2:
+            for i in range(LEAF):
+                logs[i] += _height(points[leaf, column, i], first) + _height(
+                    points[leaf, column + 1, i], second
+                )
+        else:
+            for i in range(LEAF):
+                logs[i] = _height(points[leaf, 0, i], first) + _height(points[leaf, 1, i], second)
 
 
 @helper(inline=True)
@@ -128,8 +135,14 @@ def compact_values(probe: Probe, points: Floats, leaf: int, window: Window, valu
         values[i] = 1.0
     for column in range(probe.query.size):
         t, radius = probe.query[column], window.widths[column]
-        for i in range(LEAF):
-            values[i] *= compact(points[leaf, column, i] - t, radius, window.inner, window.outer)
+        if window.inner == 2 and window.outer == 1:  # the usual one, with its branches folded
+            for i in range(LEAF):
+                values[i] *= compact(points[leaf, column, i] - t, radius, 2, 1)
+        else:
+            for i in range(LEAF):
+                values[i] *= compact(
+                    points[leaf, column, i] - t, radius, window.inner, window.outer
+                )
 
 
 @helper(inline=True)
@@ -153,14 +166,21 @@ def _ceiling(probe: Probe, boxes: Boxes, node: int) -> float:
     total = 0.0
     for column in range(probe.query.size):
         closest = max(min(probe.query[column], boxes.high[node, column]), boxes.low[node, column])
-        total += _log_ratio(probe, column, closest)
+        total += _height(closest, _parabola(probe, column, 1.0))
     return total
 
 
 @helper(inline=True)
-def _log_ratio(probe: Probe, column: int, x: float) -> float:
-    offset = x - probe.reference[column]
-    return offset * (offset * probe.curvature[column] + probe.slope[column])
+def _parabola(probe: Probe, column: int, factor: float) -> tuple[float, float, float]:
+    return probe.reference[column], factor * probe.curvature[column], factor * probe.slope[column]
+
+
+@helper(reorder=True, inline=True)
+def _height(x: float, parabola: tuple[float, float, float]) -> float:
+    """One column's log kernel value at x, less the reference's."""
+    reference, curvature, slope = parabola
+    offset = difference(x, reference)
+    return offset * (offset * curvature + slope)
 
 
 @helper()
@@ -171,7 +191,7 @@ def _approach(probe: Probe, points: Floats, leaf: int, level: float) -> float:
             break
         gain = 0.0
         for column in range(probe.query.size):
-            gain += _log_ratio(probe, column, points[leaf, column, i])
+            gain += _height(points[leaf, column, i], _parabola(probe, column, 1.0))
         if gain > 0:
             level = 0.0
             for column in range(probe.query.size):

@@ -111,7 +111,7 @@ def _gather(
         if window.inner:
             compact_values(probe, points, leaf, window, scratch)
         else:
-            gaussian_logs(probe, points, leaf, scratch)
+            gaussian_logs(probe, points, leaf, 1.0, scratch)
         for i in range(min(LEAF, size - leaf * LEAF)):
             if scratch[i] > (0.0 if window.inner else floor):
                 places[count] = leaf * LEAF + i

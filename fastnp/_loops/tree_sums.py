@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.exponential import exponential
+from fastnp._loops.exponential import LOG2_E, exponential, rough_power_of_two
 from fastnp._loops.tree_search import (
     LEAF,
     Boxes,
@@ -23,8 +23,8 @@ from fastnp._loops.tree_search import (
 )
 from fastnp._types import Floats, Ints
 
-# Queries are dealt to this many blocks in turn, so that sorted queries load threads evenly.
-_BLOCKS = 64
+# Runs of queries are dealt to blocks in turn: neighbours share the cache, and threads the load.
+_BLOCKS, _RUNS_A_BLOCK = 64, 8
 
 
 class Terms(NamedTuple):
@@ -33,6 +33,7 @@ class Terms(NamedTuple):
     values: Floats  # (channel, leaf, LEAF)
     # Monomial m > 0 is monomial recipe[m, 0] times x - t in column recipe[m, 1]; monomial 0 is 1.
     recipe: Ints
+    later_monomials: int  # channels after the first need only this many
     # Images of the query, a row (column, wall, sign, shift) each, sorted by column. In that
     # column the kernel is also centred at wall + sign (t - wall) + shift.
     mirrors: Floats
@@ -63,16 +64,20 @@ def _sum_block(
     leaves = np.empty(points.shape[0], dtype=np.int64)
     products = np.empty((recipe.shape[0], LEAF))
     kernel, gains = products[0], np.empty(LEAF)
-    for query in range(block, levels.size, _BLOCKS):
+    run = 1 + levels.size // (_BLOCKS * _RUNS_A_BLOCK)
+    for turn in range(run * _RUNS_A_BLOCK):
+        query = (turn // run * _BLOCKS + block) * run + turn % run
+        if query >= levels.size:
+            break
         levels[query] = level = aim(probe, queries[query], boxes, window, leaves)
         for found in range(find_leaves(probe, boxes, window, -window.margin, leaves)):
             leaf = leaves[found]
             if window.inner:
                 compact_values(probe, points, leaf, window, kernel)
             else:
-                gaussian_logs(probe, points, leaf, kernel)
+                gaussian_logs(probe, points, leaf, LOG2_E, kernel)
                 for i in range(LEAF):
-                    kernel[i] = exponential(kernel[i])
+                    kernel[i] = rough_power_of_two(kernel[i])
             if terms.mirrors.size:
                 _add_images(probe, points, leaf, window, terms.mirrors, level, gains, kernel)
             if terms.squared:
@@ -86,7 +91,7 @@ def _sum_block(
                         points[leaf, column, i], t
                     )
             for channel in range(values.shape[0]):
-                for monomial in range(recipe.shape[0]):
+                for monomial in range(terms.later_monomials if channel else recipe.shape[0]):
                     total = 0.0
                     for i in range(LEAF):
                         total += products[monomial, i] * values[channel, leaf, i]

@@ -26,7 +26,7 @@ _LEAST_EIGENVALUE = 1e-3
 # Cross-validation stays within this factor of the plug-in bandwidths.
 _SEARCH_SPAN = 20.0
 # A leave-one-out sum under this share of the row's own term is rounding.
-_ROUNDING = 1e-12
+_ROUNDING = 1e-10
 # The most nats that an isolated row can cost the likelihood, beyond being its own neighbour.
 _MOST_SURPRISE = 20.0
 

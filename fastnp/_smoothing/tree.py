@@ -15,12 +15,17 @@ from fastnp._core.progress import batches
 from fastnp._loops.tree_search import LEAF, Boxes, Window
 from fastnp._loops.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.metric import middle_of
 from fastnp._types import Floats, Ints
 
 # All the Gaussian terms left out of a sum add up to less than exp(-this) of it: 4e-11.
 _NEGLECTED = 24.0
 # Queries further away than this many bandwidths are moved in, so that their slopes stay finite.
 _FARTHEST = 1e300
+# In place of 0, whose last bits a processor that flushes subnormal numbers would lose.
+_NORMAL_ZERO = 1e-200
+# More points than this overflow the cache, unless neighbouring queries are taken together.
+_CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
 _NO_MIRRORS = np.empty((0, 4))
 
@@ -83,25 +88,30 @@ class PointTree:
         t: Floats,
         *,
         monomials: Monomials | None = None,
+        later_monomials: int = 1,
         mirrors: Floats = _NO_MIRRORS,
         squared: bool = False,
     ) -> tuple[Floats, Floats]:
         """Sums of v·u^a·K(u) as (query, vector, monomial), with u = (x - t) / bandwidths.
 
         Here K(0) is 1, and K is divided by the exponential of the second result, which has a
-        value for each query. `mirrors` are as in `Terms`, in the units of x.
+        value for each query. The options are as in `Terms`, with `mirrors` in the units of x.
         """
         recipe = np.zeros((1, 2), dtype=np.int64) if monomials is None else monomials.recipe
         degree = 0 if monomials is None else int(monomials.exponents[-1].sum())
         window, queries = self.window(kernel, bandwidths, degree), self.locate(t)
-        mirrors = mirrors.copy()
+        is_large = min(self.order.size, 10 * len(t)) > _CACHED_POINTS
+        order = _leaf_order(queries.T) if is_large else slice(None)
+        queries, mirrors = queries[order], mirrors.copy()
         mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
-        terms = Terms(values, recipe, mirrors, squared)
+        terms = Terms(values, recipe, later_monomials, mirrors, squared)
         sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
         work = self.order.size * pair_work(t.shape[1], len(values) * len(recipe) + 5 * len(mirrors))
         for start, stop in batches(len(t), work, least=2):
             parts = (array[start:stop] for array in (queries, sums, levels))
             tree_sums(self.boxes, window, terms, *parts, work=work * (stop - start))
+        if is_large:
+            sums[order], levels[order] = sums.copy(), levels.copy()
         if monomials is not None:
             sums *= np.prod((self.units / bandwidths) ** monomials.exponents, axis=1)
         return sums, levels
@@ -116,13 +126,19 @@ def _leaf_order(columns: Floats) -> Ints:
     """Sort into slabs by one column, each slab by the next, and so on down to leaves."""
     size = columns.shape[1]
     depth = ((size - 1) // LEAF).bit_length()
-    order = np.arange(size)
+    order, row_bits = np.arange(size), (1 << size.bit_length()) - 1
     for column, halvings in zip(columns, _halvings(columns, depth), strict=True):
         if halvings:
             slab = min(LEAF << depth, size)
-            keys = np.append(column[order], np.full(-size % slab, np.inf)).reshape(-1, slab)
-            places = keys.argsort(axis=1) + slab * np.arange(len(keys))[:, None]
-            order = order[places.reshape(-1)[:size]]
+            keys = np.full(size + -size % slab, np.inf)
+            # A rough order will do, so a key's last bits carry its row, which spares an argsort.
+            offsets = np.subtract(column[order], middle_of(column), out=keys[:size])
+            offsets += _NORMAL_ZERO
+            bits = offsets.view(np.int64)
+            bits &= ~row_bits
+            bits |= order
+            keys.reshape(-1, slab).sort()
+            order = bits & row_bits
             depth -= halvings
     return order
 

@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from fastnp._loops.exponential import exponential
+from fastnp._loops.exponential import exponential, rough_power_of_two
 
 
 @numba.njit
@@ -20,3 +20,9 @@ def test_relative_error():
 def test_special_values():
     x = np.array([0, -709, -1e300, -np.inf, np.nan])
     np.testing.assert_equal(exponentials(x), [1, 0, 0, 0, np.nan])
+
+
+def test_the_rough_power_of_two():
+    for x in np.linspace(-1021, 1023, 9973):
+        assert abs(rough_power_of_two(x) / 2**x - 1) < 2e-12
+    assert rough_power_of_two(-np.inf) == 0

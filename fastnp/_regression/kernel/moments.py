@@ -59,7 +59,10 @@ def sources(
     def direct(t: Floats) -> Moments:
         assert not isinstance(summands, Points)
         sums, levels = data.tree.sums(
-            kernel, bandwidths, summands, t, monomials=terms.products, squared=squared
+            *(kernel, bandwidths, summands, t),
+            monomials=terms.products,
+            later_monomials=int((terms.gram if squared else terms.gram[0]).max()) + 1,
+            squared=squared,
         )
         # What the Gaussian leaves out matters in the directions that the data can stretch to.
         margin = data.tree.window(kernel, bandwidths).margin
