@@ -6,6 +6,7 @@ from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.histogram import Histogram, histogram
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
+from fastnp._distributions.transformed import TransformedDensity, transformed_density
 from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
@@ -37,6 +38,7 @@ __all__ = [
     "Ridge",
     "Roughness",
     "TotalVariation",
+    "TransformedDensity",
     "bayesian_quantile_regression",
     "ecdf",
     "histogram",
@@ -45,4 +47,5 @@ __all__ = [
     "kernel_regression",
     "quantile_regression",
     "relative_entropy",
+    "transformed_density",
 ]
