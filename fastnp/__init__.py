@@ -6,6 +6,12 @@ from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.histogram import Histogram, histogram
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
+from fastnp._distributions.risk import (
+    AsymptoticRisk,
+    SimulatedRisk,
+    asymptotic_risk,
+    simulated_risk,
+)
 from fastnp._distributions.transformed import TransformedDensity, transformed_density
 from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
@@ -23,6 +29,7 @@ __all__ = [
     "ECDF",
     "KDE",
     "Additive",
+    "AsymptoticRisk",
     "BSpline",
     "BayesianQuantileRegression",
     "ConvergenceError",
@@ -37,8 +44,10 @@ __all__ = [
     "QuantileRegression",
     "Ridge",
     "Roughness",
+    "SimulatedRisk",
     "TotalVariation",
     "TransformedDensity",
+    "asymptotic_risk",
     "bayesian_quantile_regression",
     "ecdf",
     "histogram",
@@ -47,5 +56,6 @@ __all__ = [
     "kernel_regression",
     "quantile_regression",
     "relative_entropy",
+    "simulated_risk",
     "transformed_density",
 ]
