@@ -25,6 +25,8 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 prange = numba.prange
+# The most threads that a loop can have. Reading it starts none.
+MOST_THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 # Nanoseconds of serial work under which a parallel launch costs more than it saves.
 PARALLEL_WORK = 100_000

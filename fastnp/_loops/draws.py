@@ -8,16 +8,20 @@ Words are SplitMix64's; a method that rejects takes its retries from a stream of
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import intrinsic
 
 from fastnp._loops.build import helper
 from fastnp._types import Floats
 
 # Every constant is uint64, because Numba silently turns uint64 with int64 into another type.
-_STEP = np.uint64(0x9E3779B97F4A7C15)
-_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+STEP = np.uint64(0x9E3779B97F4A7C15)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
+
+# Up to this mean, walking a binomial's distribution function is quicker than two gamma draws.
+_FEW_SUCCESSES = 20
 
 _LAYERS = 256
 # Where the normal's tail begins, for the ziggurat's layers to have equal areas.
@@ -39,13 +43,23 @@ _WIDTHS = _ziggurat_widths()
 _HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
 
 
+def emit_mix(builder: Any, bits: Any) -> Any:
+    """SplitMix64's output function in LLVM's language, for one word or a vector of them."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = builder.xor(bits, builder.lshr(bits, bits.type(shift)))
+        bits = builder.mul(bits, bits.type(multiplier))
+    return builder.xor(bits, builder.lshr(bits, bits.type(31)))
+
+
+@intrinsic
+def _mix(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, values: emit_mix(builder, values[0])
+
+
 @helper(inline=True)
 def word(stream: np.uint64, draw: int) -> np.uint64:
     """64 random bits. Vectorises over `draw`."""
-    bits = stream + (np.uint64(draw) + np.uint64(1)) * _STEP
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
-    return bits ^ (bits >> np.uint64(31))
+    return _mix(np.uint64(stream) + (np.uint64(draw) + np.uint64(1)) * STEP)
 
 
 @helper(inline=True)
@@ -123,3 +137,39 @@ def gamma(stream: np.uint64, draw: int, shape: float) -> float:
         ):
             return centre * cube * boost
         attempt += 2
+
+
+@helper()
+def binomial(stream: np.uint64, draw: int, trials: int, chance: float) -> int:
+    """The number of `trials` uniforms that fall under `chance`, at a cost of O(log log trials)."""
+    retries, attempt = word(stream, draw), 0
+    found, sign = 0, 1
+    while True:
+        if chance > 0.5:  # count the failures instead
+            found, sign, chance = found + sign * trials, -sign, 1 - chance
+        if not trials * chance > _FEW_SUCCESSES:
+            return found + sign * _few_successes(uniform(retries, attempt), trials, chance)
+        # Place the uniform that is expected nearest to `chance`. That settles one side of it.
+        rank = int(trials * chance)
+        below = gamma(retries, attempt, float(rank))
+        place = below / (below + gamma(retries, attempt + 1, float(trials + 1 - rank)))
+        if place <= chance:
+            found, trials, chance = (
+                found + sign * rank,
+                trials - rank,
+                (chance - place) / (1 - place),
+            )
+        else:
+            trials, chance = rank - 1, chance / place
+        attempt += 2
+
+
+@helper(inline=True)
+def _few_successes(level: float, trials: int, chance: float) -> int:
+    mass, odds = math.exp(trials * math.log1p(-chance)), chance / (1 - chance)
+    count = 0
+    while level > mass > 0 and count < trials:
+        level -= mass
+        mass *= odds * (trials - count) / (count + 1)
+        count += 1
+    return count

@@ -1,0 +1,10 @@
+"""The bootstrap, as independent parts that `assembly` puts together.
+
+inputs, parts         the data, checked, and sorted into the units that are drawn
+schemes               how units are drawn: independently within strata, or in blocks
+statistic             what a statistic provides; `moments`, `ranks` and `functions` provide it
+jackknife             BCa's acceleration
+studentize            a standard error for each resample
+execution             batches, here or on an executor
+replicates, intervals from replicates to intervals and p-values
+"""

@@ -1,0 +1,133 @@
+"""The public function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, Literal
+
+from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
+from fastnp._bootstrap.execution import Job, run_on
+from fastnp._bootstrap.inputs import Rows, read_samples
+from fastnp._bootstrap.result import Bootstrap
+from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._core.options import read_count, read_flag, read_rng, require_memory
+from fastnp._core.progress import progress_bar
+from fastnp._types import Data, NanPolicy, Seed
+
+
+def bootstrap(
+    data: Data,
+    statistic: str | Callable[..., Any] = "mean",
+    *,
+    n_resamples: int = 9999,
+    q: Data = None,
+    paired: bool = False,
+    groups: Data = None,
+    contrast: Literal["difference", "ratio"] = "difference",
+    counts: Data = None,
+    strata: Data = None,
+    clusters: Data = None,
+    block_length: float | tuple[float | None, ...] | None = None,
+    studentize: bool | Callable[..., Any] | None = None,
+    rng: Seed = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    nan_policy: NanPolicy = "raise",
+) -> Bootstrap:
+    """Recompute a statistic on resamples drawn with replacement.
+
+    The standard error is the standard deviation of those replicates, and intervals come from their
+    quantiles. A replicate costs O(n) at most; O(1) for a quantile of independent rows; and, for a
+    statistic made of sums, O(1) for each cluster, block or common value. Memory is
+    O(n + n_resamples).
+
+    Parameters
+    ----------
+    data : array_like or tuple of array_like
+        An array whose rows are resampled, or a tuple of independent or `paired` arrays.
+    statistic : str or callable
+        "mean", "var", "std" (both with `ddof=1`), "median", "quantile" or "trimmed_mean", for each
+        column; on two arrays these compare the first with the second. "correlation", "slope" (of
+        y on x) or "ratio" (of sums) for a pair `(x, y)`. Or a function of the arrays that returns
+        a number or an array; one compiled by Numba runs on all threads.
+    n_resamples : int
+    q : float or sequence of float
+        The level of "quantile", or the share that "trimmed_mean" cuts off each tail.
+    paired : bool
+        Whether the arrays' rows belong together.
+    groups : array_like
+        One of two labels for each row. The first in sorted order is compared with the second.
+    contrast : {"difference", "ratio"}
+        How two samples are compared.
+    counts, strata, clusters : array_like
+        For each row: how often it was seen; the stratum that it is resampled within; the cluster
+        that it is resampled with. For independent samples, a tuple of such arrays.
+    block_length : float
+        The mean length of the blocks of the stationary bootstrap, for a time series.
+    studentize : bool or callable
+        Prepares the studentized interval: `True` for a named statistic, or a function of the same
+        arrays that gives the standard error.
+    rng : int or numpy.random.Generator
+        One seed gives the same replicates on any number of threads or workers.
+    executor : concurrent.futures.Executor
+        Computes the replicates, as a process pool or Dask's `client.get_executor()` can.
+    progress : bool
+        Forces the progress bar on or off.
+    nan_policy : {"raise", "omit"}
+
+    Returns
+    -------
+    Bootstrap
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> result = fnp.bootstrap([1, 2, 3, 4, 5], "median", n_resamples=10**6, rng=0)
+    >>> print(result.estimate, round(result.standard_error, 2))
+    3.0 0.99
+    """
+    recipe = read_recipe(statistic, q)
+    total = read_count(n_resamples, "n_resamples", least=2)
+    require_memory(total, "n_resamples", "ask for fewer")
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor, such as Dask's "
+            f"client.get_executor(); got {type(executor).__name__}"
+        )
+    design = {
+        "groups": groups,
+        "counts": counts,
+        "strata": strata,
+        "clusters": clusters,
+        "block_length": block_length,
+    }
+    samples = read_samples(data, read_flag(paired, "paired"), design, nan_policy)
+    job = Job(*assemble(recipe, samples, contrast, studentize, read_rng(rng)))
+    values = total * job.statistic.estimate.size * len(job.computed)
+    require_memory(values, "n_resamples", "ask for fewer, or for a statistic with fewer values")
+    with progress_bar(total, progress, "resamples") as advance:
+        if executor is None:
+            results = job.run(0, total, advance)
+        else:
+            results = run_on(executor, job, total, advance)
+    return Bootstrap._of(job, results, *_names(recipe, samples[0], job.statistic))
+
+
+def _names(recipe: Recipe, rows: Rows, statistic: Statistic) -> tuple[str, tuple[str, ...]]:
+    """What to call the statistic, and each of its values if that is known."""
+    title, columns = recipe.name, rows.arguments[0].names or ()
+    if isinstance(statistic, Contrast):
+        title = f"{'ratio of' if statistic.is_ratio else 'difference in'} {title}"
+    elif len(columns) == len(rows.arguments) == 1:
+        title = f"{title} of {columns[0]}"
+    if recipe.function is not None:
+        return title, ()
+    labels = columns
+    if recipe.levels is not None and recipe.levels.ndim:
+        levels = [f"q = {level:g}" for level in recipe.levels]
+        several = len(columns) > 1
+        labels = (
+            tuple(f"{name}, {q}" for q in levels for name in columns) if several else (*levels,)
+        )
+    return title, labels if len(labels) == statistic.estimate.size else ()

@@ -1,0 +1,160 @@
+"""Computing replicates in short batches, in this process or on an executor."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import os
+import platform
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._bootstrap.statistic import Resampled, Statistic
+from fastnp._loops.build import MOST_THREADS
+from fastnp._types import Floats
+
+# Short enough for Ctrl-C and the progress bar, long enough that a batch's overhead is lost.
+_BATCH_SECONDS = 0.2
+_BATCH_VALUES = 1 << 20
+_FASTEST_GROWTH = 8
+# Batches submitted before any worker is known, and so the fewest that a run is split into.
+_FIRST_BATCHES = 4
+_JOBS_HELD = 4
+
+# The jobs that this process has been sent, oldest first.
+_held: dict[str, Job] = {}
+
+
+class Job(NamedTuple):
+    """All that is needed to compute any replicate."""
+
+    statistic: Statistic
+    errors: Resampled | None
+
+    @property
+    def computed(self) -> tuple[Resampled, ...]:
+        """What is computed from each resample."""
+        return (self.statistic,) if self.errors is None else (self.statistic, self.errors)
+
+    def allocate(self, count: int) -> list[Floats]:
+        """Room for replicates and, if there are errors, for their studentized values."""
+        return [np.empty((count, self.statistic.estimate.size)) for _ in self.computed]
+
+    def run(self, start: int, stop: int, advance: Callable[[int], None]) -> list[Floats]:
+        """Compute these replicates here."""
+        results = self.allocate(stop - start)
+        pace = _Pace(self, _BATCH_VALUES // max(each.footprint for each in self.computed))
+        done = 0
+        while done < stop - start:
+            began, count = time.perf_counter(), min(pace.size, stop - start - done)
+            resamples = np.arange(start + done, start + done + count)
+            values = results[0][done : done + count] = self.statistic.replicates(resamples)
+            if self.errors is not None:
+                errors = self.errors.replicates(resamples)
+                results[1][done : done + count] = self._studentized(values, errors)
+            pace.record(count, time.perf_counter() - began)
+            done += count
+            advance(count)
+        return results
+
+    @np.errstate(all="ignore")
+    def _studentized(self, values: Floats, errors: Floats) -> Floats:
+        deviations = values - self.statistic.estimate
+        return np.where(np.abs(deviations) <= self.statistic.rounding, 0.0, deviations / errors)
+
+
+class _Pace:
+    """The size of the next batch, from the time that the last one took."""
+
+    def __init__(self, job: Job, most: int) -> None:
+        self._most = max(most, MOST_THREADS)
+        self._set(_BATCH_SECONDS * 1e9 / sum(each.work for each in job.computed))
+
+    def record(self, count: int, seconds: float) -> None:
+        self._set(min(_FASTEST_GROWTH * self.size, _BATCH_SECONDS * count / max(seconds, 1e-9)))
+
+    def _set(self, size: float) -> None:
+        self.size = MOST_THREADS * max(1, int(min(size, self._most)) // MOST_THREADS)
+
+
+class _Reply(NamedTuple):
+    process: Hashable
+    thread: int
+    seconds: float
+    results: list[Floats] | None  # `None` if the worker does not have the job
+
+
+def _run_batch(token: str, start: int, stop: int, sent: Job | None, attempt: int) -> _Reply:
+    """Run on a worker. `attempt` keeps Dask from answering a repeated call from its cache."""
+    began = time.perf_counter()
+    if sent is not None:
+        _held.setdefault(token, sent)
+        for old in list(_held)[:-_JOBS_HELD]:
+            _held.pop(old, None)
+    job = _held.get(token, sent)
+    results = None if job is None else job.run(start, stop, lambda count: None)
+    process = (platform.node(), os.getpid())
+    return _Reply(process, threading.get_ident(), time.perf_counter() - began, results)
+
+
+def run_on(
+    executor: concurrent.futures.Executor, job: Job, total: int, advance: Callable[[int], None]
+) -> list[Floats]:
+    """Compute the replicates on an executor's workers.
+
+    A batch names the job by a token. A worker that lacks the job, because it is new or has been
+    restarted, says so, and one batch is sent again with the job attached. So the data travels
+    about once for each worker, by `submit` alone.
+    """
+    token, results = uuid.uuid4().hex, job.allocate(total)
+    pace = _Pace(job, min(total // _FIRST_BATCHES, _BATCH_VALUES // results[0].shape[1]))
+    # Each batch's span, and the process for whose sake it carries the job, if it does.
+    running: dict[concurrent.futures.Future[_Reply], tuple[int, int, Hashable]] = {}
+    returned: list[tuple[int, int]] = []
+    workers: set[Any] = set()
+    issued = attempts = 0
+
+    def submit(start: int, stop: int, lacking: Hashable = None) -> None:
+        nonlocal attempts
+        attempts += 1
+        sent = None if lacking is None else job
+        with warnings.catch_warnings():  # Dask's advice on data that is sent with every task
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future = executor.submit(_run_batch, token, start, stop, sent, attempts)
+        running[future] = (start, stop, lacking)
+
+    try:
+        has_advanced = True
+        while running or returned or issued < total:
+            # Without an advance, more batches would only bounce off the workers that lack the job.
+            room = _FIRST_BATCHES + 2 * len(workers) - len(running) if has_advanced else 0
+            for _ in range(room):
+                if returned:
+                    submit(*returned.pop())
+                elif issued < total:
+                    submit(issued, issued := min(total, issued + pace.size))
+            finished = concurrent.futures.wait(running, return_when="FIRST_COMPLETED").done
+            has_advanced = False
+            for future in finished:
+                (start, stop, _), reply = running.pop(future), future.result()
+                workers.add((reply.process, reply.thread))
+                if reply.results is not None:
+                    for whole, batch in zip(results, reply.results, strict=True):
+                        whole[start:stop] = batch
+                    pace.record(stop - start, reply.seconds)
+                    advance(stop - start)
+                    has_advanced = True
+                elif any(lacking == reply.process for *_, lacking in running.values()):
+                    returned.append((start, stop))
+                else:
+                    submit(start, stop, reply.process)
+    finally:
+        for future in running:
+            future.cancel()
+        _held.pop(token, None)
+    return results

@@ -1,0 +1,169 @@
+"""Reading the data and the design."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastnp._core.arrays import as_real, column_names
+from fastnp._core.options import read_number
+from fastnp._core.sample import read_sample
+from fastnp._types import Data, Floats, Ints
+
+_EXACT_INTEGERS = 2**53
+
+
+class Argument(NamedTuple):
+    """Where one of the user's arrays lies in a table, and what it was."""
+
+    columns: int | slice
+    dtype: type
+    names: tuple[str, ...] | None
+
+
+class Rows(NamedTuple):
+    """One independent sample: a private table, with what the design says of each row."""
+
+    table: Floats
+    arguments: tuple[Argument, ...]
+    labels: Mapping[str, Ints]  # any of "strata", "clusters" and "groups"
+    counts: Ints | None
+    block_length: float | None
+
+    def take(self, rows: NDArray[Any]) -> Rows:
+        """The rows with these numbers."""
+        return self._replace(
+            table=self.table.take(rows, axis=0),
+            labels={name: codes[rows] for name, codes in self.labels.items()},
+            counts=None if self.counts is None else self.counts[rows],
+        )
+
+
+def read_samples(data: Data, paired: bool, design: dict[str, Any], nan_policy: str) -> list[Rows]:
+    """Split `data` into independent samples. `design` holds the design's arguments by name."""
+    given = {name: value for name, value in design.items() if value is not None}
+    if "block_length" in given and (clash := {"counts", "strata", "clusters"} & given.keys()):
+        raise ValueError(
+            f"block_length cannot be combined with {min(clash)}: blocks are runs of one series, "
+            "with one row for each time. For many short series, pass clusters alone"
+        )
+    if not _holds_arrays(data):
+        return [_read_rows({"data": data}, given, nan_policy)]
+    arrays = {f"data[{place}]": array for place, array in enumerate(data)}
+    if paired and len(arrays) > 1:
+        return [_read_rows(arrays, given, nan_policy)]
+    if "groups" in given and len(arrays) > 1:
+        raise ValueError(
+            "groups labels the rows of one sample, but data holds independent samples; pass one "
+            "array, or paired=True"
+        )
+    each = {name: _one_for_each(value, name, len(arrays)) for name, value in given.items()}
+    return [
+        _read_rows({name: array}, {key: each[key][place] for key in each}, nan_policy)
+        for place, (name, array) in enumerate(arrays.items())
+    ]
+
+
+def _holds_arrays(data: Data) -> bool:
+    return isinstance(data, tuple) and any(
+        hasattr(item, "__iter__") and not isinstance(item, str) and getattr(item, "ndim", 1) > 0
+        for item in data
+    )
+
+
+def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
+    if name == "block_length" and not isinstance(value, tuple):
+        return (value,) * samples
+    if samples == 1 and not (_holds_arrays(value) and len(value) == 1):
+        return (value,)
+    if not isinstance(value, tuple) or len(value) != samples:
+        raise ValueError(
+            f"{name} must be a tuple with one entry for each of the {samples} independent "
+            "samples; if their rows belong together, pass paired=True"
+        )
+    return value
+
+
+def _read_rows(arrays: dict[str, Data], design: dict[str, Any], nan_policy: str) -> Rows:
+    names = [column_names(array) for array in arrays.values()]
+    reals = {name: _read_array(array, name) for name, array in arrays.items()}
+    name, first = next(iter(reals.items()))
+    if len(reals) > 1:
+        if len({len(array) for array in reals.values()}) > 1:
+            lengths = [len(array) for array in reals.values()]
+            raise ValueError(
+                f"paired arrays in data must have equally many rows; got {lengths}. For "
+                "independent samples pass paired=False"
+            )
+        name, table = "data", np.column_stack(list(reals.values()))
+    else:
+        table = arrays[name] if names[0] else first  # messages name a frame's columns
+    sample = read_sample(
+        table,
+        weights=design.get("counts"),
+        weights_name="counts",
+        nan_policy=nan_policy,
+        labels={key: design.get(key) for key in ("strata", "clusters", "groups")},
+        name=name,
+        own=len(reals) == 1,
+    )
+    arguments, start = [], 0
+    for array, labels in zip(reals.values(), names, strict=True):
+        width = 1 if array.ndim == 1 else array.shape[1]
+        span = slice(start, start + width)
+        dtype = _dtype(array, sample.low[span], sample.high[span])
+        arguments.append(Argument(start if array.ndim == 1 else span, dtype, labels))
+        start += width
+    if "groups" in sample.labels and (found := sample.labels["groups"].max() + 1) != 2:
+        raise ValueError(f"groups must hold exactly two labels, to compare; got {found}")
+    return Rows(
+        sample.x,
+        tuple(arguments),
+        sample.labels,
+        _read_counts(sample.weights),
+        _read_block_length(design.get("block_length"), sample.n),
+    )
+
+
+def _read_array(data: Data, name: str) -> NDArray[Any]:
+    array = as_real(data, name)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, d), one row for each observation, and not be "
+            f"empty; got {array.shape}"
+        )
+    return array
+
+
+def _dtype(array: NDArray[Any], low: Floats, high: Floats) -> type:
+    """What a user's function receives: it may use booleans as masks, and integers as indices."""
+    if array.dtype.kind == "b":
+        return np.bool_
+    if array.dtype.kind in "iu" and max(-low.min(), high.max()) < _EXACT_INTEGERS:
+        return np.int64
+    return np.float64
+
+
+def _read_counts(counts: Floats | None) -> Ints | None:
+    if counts is None:
+        return None
+    if (counts != np.rint(counts)).any() or counts.sum() >= _EXACT_INTEGERS:
+        raise ValueError(
+            "counts must be whole numbers with a sum under 2**53: how often each row was seen. "
+            "For a mean with weights w, use 'ratio' on the pair (w * x, w)"
+        )
+    return counts.astype(np.int64)
+
+
+def _read_block_length(block_length: Any, rows: int) -> float | None:
+    if block_length is None:
+        return None
+    length = read_number(block_length, "block_length")
+    if not 1 <= length <= rows:
+        raise ValueError(
+            f"block_length must lie from 1 to the number of rows, {rows}; got {block_length!r}"
+        )
+    return length

@@ -1,0 +1,244 @@
+"""The result of a bootstrap."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastnp._bootstrap.execution import Job
+from fastnp._bootstrap.intervals import BiasCorrected, Method, Normal, Percentile, Pivotal
+from fastnp._bootstrap.jackknife import acceleration
+from fastnp._bootstrap.replicates import CHUNK, Distribution
+from fastnp._bootstrap.statistic import Statistic
+from fastnp._core.arrays import as_floats
+from fastnp._core.errors import warn
+from fastnp._core.intervals import Interval
+from fastnp._core.options import read_choice, read_fraction
+from fastnp._core.plotting import labelled_axes
+from fastnp._core.result import Result
+from fastnp._types import Data, Floats, Ints
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_METHODS = ("bca", "percentile", "basic", "normal", "studentized")
+_ALTERNATIVES = ("two-sided", "less", "greater")
+# A replicate this close to the estimate, as a share of their spread, is tied with it.
+_TIED = 1e-9
+# A function's jackknife costs a tenth of its resampling, within these numbers of calls. With g
+# folds the acceleration is off by about 0.4 / g.
+_LEAST_FOLDS, _MOST_FOLDS = 200, 2000
+_PLOT_BINS = 50
+
+
+class Bootstrap(Result):
+    """The replicates of a statistic, and the inference that they give.
+
+    Attributes
+    ----------
+    estimate : float or ndarray
+        The statistic of the data.
+    replicates : ndarray
+        The statistic of each resample, one to a row.
+    n_undefined : int
+        How many replicates hold NaN or infinity. Such values stay in `replicates`, and are left
+        out of standard errors, intervals and p-values.
+    """
+
+    estimate: Any
+    replicates: Floats
+    n_undefined: int
+    _title: str
+    _labels: tuple[str, ...]
+    _statistic: Statistic
+    _defined: Ints  # for each value of the statistic, how many replicates have it finite
+    _pivots: Floats | None
+    _errors: Floats | None
+
+    @classmethod
+    def _of(cls, job: Job, results: list[Floats], title: str, labels: tuple[str, ...]) -> Bootstrap:
+        statistic, (replicates, *pivots) = job.statistic, results
+        defined, undefined = _count_defined(replicates)
+        if not np.isfinite(statistic.estimate).all():
+            warn(f"the {title} of data is itself undefined or too large, so its interval is NaN")
+        elif undefined:
+            warn(
+                f"{undefined:,} of {len(replicates):,} replicates are undefined (NaN or infinite); "
+                "standard errors and intervals describe only the rest"
+            )
+        return cls(
+            statistic.estimate.reshape(statistic.shape)[()],
+            replicates.reshape(-1, *statistic.shape),
+            undefined,
+            title,
+            labels,
+            statistic,
+            defined,
+            pivots[0] if pivots else None,
+            None if job.errors is None else job.errors.estimate,
+        )
+
+    @property
+    def standard_error(self) -> Any:
+        """The standard deviation of the replicates, with `ddof=1`."""
+        return self._shaped(self._moments[1])
+
+    @property
+    def bias(self) -> Any:
+        """The mean of the replicates less the estimate."""
+        return self._shaped(self._moments[0])
+
+    def confidence_interval(
+        self, confidence_level: float = 0.95, *, method: str = "bca", alternative: str = "two-sided"
+    ) -> Interval:
+        """An interval for each value of the statistic.
+
+        Parameters
+        ----------
+        confidence_level : float
+        method : {"bca", "percentile", "basic", "normal", "studentized"}
+            "normal" is centred on the estimate less the bias. "studentized" needs `studentize`.
+        alternative : {"two-sided", "less", "greater"}
+            "less" gives `(-inf, high)`, and "greater" gives `(low, inf)`.
+        """
+        level = read_fraction(confidence_level, "confidence_level")
+        read_choice(alternative, "alternative", _ALTERNATIVES)
+        tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
+        lows, highs = np.full((2, self._defined.size), np.nan)
+        for place, each in self._methods(method):
+            lows[place] = -math.inf if alternative == "less" else each.end(tail)
+            highs[place] = math.inf if alternative == "greater" else each.end(1 - tail)
+        return Interval(self._shaped(lows), self._shaped(highs))
+
+    def pvalue(self, null: Data = 0, *, method: str = "bca", alternative: str = "two-sided") -> Any:
+        """The least 1 - `confidence_level` at which the interval leaves out `null`.
+
+        It is never under 1 / (n_resamples + 1), which is all that the replicates can show, except
+        by the normal method. `null` is one number, or one for each value of the statistic.
+        """
+        read_choice(alternative, "alternative", _ALTERNATIVES)
+        nulls = as_floats(null, "null")
+        if nulls.shape not in ((), self._statistic.shape) or not np.isfinite(nulls).all():
+            raise ValueError(
+                f"null must be a finite number, or an array of shape {self._statistic.shape}; "
+                f"got {null!r}"
+            )
+        nulls = np.broadcast_to(nulls, self._statistic.shape).ravel().tolist()
+        pvalues = np.full(self._defined.size, np.nan)
+        for place, each in self._methods(method):
+            low, high = each.levels(nulls[place])
+            sides = {"greater": high, "less": 1 - low, "two-sided": 2 * min(high, 1 - low)}
+            pvalues[place] = sides[alternative]
+        least = 0 if method == "normal" else 1 / (self._defined + 1)
+        return self._shaped(np.clip(pvalues, least, 1))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The BCa interval over a histogram of the replicates, or one bar for each value."""
+        estimate, (low, high) = self._statistic.estimate, map(np.ravel, self.confidence_interval())
+        band = "95% BCa interval"
+        if estimate.size > 1:
+            ax = labelled_axes(ax, self._title, "")
+            places = np.arange(estimate.size)
+            ax.hlines(places, low, high, label=band)
+            ax.plot(estimate, places, "o", label="estimate")
+            if estimate.size <= _PLOT_BINS:
+                ax.set_yticks(places, self._labels or list(map(str, places)), parse_math=False)
+            ax.yaxis.set_inverted(True)
+        else:
+            ax = labelled_axes(ax, self._title, "share of replicates")
+            shown = next(self._columns(self.replicates, self._defined)).pilot
+            if shown.size:
+                spread = shown[-1] - shown[0] > _PLOT_BINS * self._statistic.rounding[0]
+                edges = (
+                    _PLOT_BINS
+                    if spread
+                    else shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
+                )
+                ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color="0.7")
+            ax.axvspan(low[0], high[0], alpha=0.2, label=band)
+            ax.axvline(estimate[0], label="estimate")
+        ax.legend()
+        return ax
+
+    def _describe(self) -> dict[str, Any]:
+        return {
+            "statistic": self._title,
+            "estimate": self.estimate,
+            "standard_error": self.standard_error,
+            "n_resamples": len(self.replicates),
+        } | ({"n_undefined": self.n_undefined} if self.n_undefined else {})
+
+    def _shaped(self, values: Floats) -> Any:
+        return values.reshape(self._statistic.shape).copy()[()]
+
+    def _columns(self, table: Floats, defined: Ints) -> Iterator[Distribution]:
+        return map(Distribution, table.reshape(len(table), -1).T, defined.tolist())
+
+    @cached_property
+    def _moments(self) -> Floats:
+        columns = self._columns(self.replicates, self._defined)
+        estimates = self._statistic.estimate.tolist()
+        return np.array(list(map(Distribution.mean_and_deviation, columns, estimates))).T
+
+    @cached_property
+    def _acceleration(self) -> list[float]:
+        folds = min(max((len(self.replicates) + 1) // 10, _LEAST_FOLDS), _MOST_FOLDS)
+        return acceleration(self._statistic, folds).tolist()
+
+    def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
+        """The method for each value of the statistic that is defined."""
+        read_choice(method, "method", _METHODS)
+        columns = self._columns(self.replicates, self._defined)
+        if method == "studentized":
+            columns = self._pivot_columns()
+        estimates, roundings = self._statistic.estimate.tolist(), self._statistic.rounding.tolist()
+        for place, (column, estimate) in enumerate(zip(columns, estimates, strict=True)):
+            if column.size > 0 and math.isfinite(estimate):
+                yield place, self._method(method, place, column, estimate, roundings[place])
+
+    def _method(
+        self, method: str, place: int, column: Distribution, estimate: float, rounding: float
+    ) -> Method:
+        if method == "percentile":
+            return Percentile(column)
+        if method == "basic":
+            return Pivotal(column, estimate, 1.0, estimate)
+        if method == "normal":
+            bias, error = self._moments[:, place].tolist()
+            return Normal(estimate - bias, error)
+        if method == "studentized" and self._errors is not None:
+            return Pivotal(column, estimate, float(self._errors[place]), 0.0)
+        pilot = column.pilot
+        quartiles = pilot[[pilot.size // 4, -1 - pilot.size // 4]] * _TIED if pilot.size else (0, 0)
+        rounding = max(rounding, float(quartiles[1] - quartiles[0]))
+        return BiasCorrected.of(column, estimate, rounding, self._acceleration[place])
+
+    def _pivot_columns(self) -> Iterator[Distribution]:
+        if self._pivots is None:
+            raise ValueError(
+                "method='studentized' needs a standard error for each resample; call bootstrap "
+                "with studentize=True for a named statistic, or with a function that gives it"
+            )
+        defined, undefined = _count_defined(self._pivots)
+        if undefined > self.n_undefined:
+            warn(
+                f"{undefined:,} of {len(self._pivots):,} resamples have a standard error that is "
+                "zero or undefined; the studentized interval describes only the rest"
+            )
+        return self._columns(self._pivots, defined)
+
+
+def _count_defined(table: Floats) -> tuple[Ints, int]:
+    """The finite values in each column, and the rows that are not wholly finite."""
+    defined, undefined = np.full(table.shape[1], len(table)), 0
+    rows = 1 + CHUNK // table.shape[1]
+    for start in range(0, len(table), rows):
+        is_finite = np.isfinite(table[start : start + rows])
+        if not is_finite.all():
+            defined -= np.count_nonzero(~is_finite, axis=0)
+            undefined += int(np.count_nonzero(~is_finite.all(axis=1)))
+    return defined, undefined
