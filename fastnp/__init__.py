@@ -1,5 +1,6 @@
 """Exact, fast nonparametric statistics."""
 
+from fastnp._bootstrap.bootstrap import bootstrap
 from fastnp._core.errors import ConvergenceError
 from fastnp._distributions.divergences import integrated_squared_error, relative_entropy
 from fastnp._distributions.ecdf import ECDF, ecdf
@@ -49,6 +50,7 @@ __all__ = [
     "TransformedDensity",
     "asymptotic_risk",
     "bayesian_quantile_regression",
+    "bootstrap",
     "ecdf",
     "histogram",
     "integrated_squared_error",
