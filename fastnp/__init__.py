@@ -1,6 +1,7 @@
 """Exact, fast nonparametric statistics."""
 
 from fastnp._bootstrap.bootstrap import bootstrap
+from fastnp._bootstrap.result import Bootstrap
 from fastnp._core.errors import ConvergenceError
 from fastnp._distributions.divergences import integrated_squared_error, relative_entropy
 from fastnp._distributions.ecdf import ECDF, ecdf
@@ -33,6 +34,7 @@ __all__ = [
     "AsymptoticRisk",
     "BSpline",
     "BayesianQuantileRegression",
+    "Bootstrap",
     "ConvergenceError",
     "Fourier",
     "Histogram",
