@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_series import add_moved
-from fastnp._loops.lanes import LANES, add_to, powers, spread, store
+from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store
 from fastnp._types import Floats, Ints
 
 Rows: TypeAlias = NDArray[np.uint32]
@@ -132,18 +132,20 @@ def merge_cells(
     new_edges: Floats,
     new_moments: Floats,
 ) -> int:
-    """Add cells, taken in `order`, into zeroed rows for cells no narrower; return how many."""
-    spare = np.empty(LANES)
+    """Add cells, taken in `order`, into rows for cells no narrower, and return how many."""
+    vectors, spare = moments.shape[1], np.empty(LANES)
     stretch, cell = width / new_width, -1
     for source in order:
         edge, offset, _ = find_cell(edges[source], new_width, 1 / new_width)
         if cell < 0 or edge != new_edges[cell]:
             cell += 1
             new_edges[cell] = edge
-        for vector in range(moments.shape[1]):
+            for vector in range(vectors):
+                store(new_moments, (cell * vectors + vector) * LANES, spread(0.0))
+        for vector in range(vectors):
             if stretch == 1:
-                for k in range(LANES):
-                    new_moments[cell, vector, k] += moments[source, vector, k]
+                row = load(moments, (source * vectors + vector) * LANES)
+                add_to(new_moments, (cell * vectors + vector) * LANES, row)
             else:
                 shift = offset + stretch / 2
                 add_moved(moments[source, vector], shift, stretch, spare, new_moments[cell, vector])

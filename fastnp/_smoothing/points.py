@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     def widened(self, width: float, order: Ints | None = None) -> Cells:
         """The same data in cells of a power of two that is no less. `order` sorts the edges."""
         order = np.arange(self.edges.size) if order is None else order
-        edges, moments = np.empty(order.size), np.zeros((order.size, *self.moments.shape[1:]))
+        edges, moments = np.empty(order.size), np.empty((order.size, *self.moments.shape[1:]))
         count = merge_cells(order, self.edges, self.moments, self.width, width, edges, moments)
         return Cells(width, edges[:count], moments[:count])
 
