@@ -25,6 +25,7 @@ class Sample(Frozen):
     high: Floats
     columns: Columns
     y: Floats | None = None
+    y_extremes: tuple[float, float] = (0.0, 0.0)
     y_label: str = "y"
     weights: Floats | None = None
     weight_type: str = "sampling"
@@ -126,6 +127,7 @@ def read_sample(
         high=extremes[name][1],
         columns=columns,
         y=vectors.get("y"),
+        y_extremes=(0.0, 0.0) if y is ... else (extremes["y"][0].item(), extremes["y"][1].item()),
         y_label=(column_names(y) or ("y",))[0],
         weights=vectors.get(weights_name),
         weight_type=weight_type,

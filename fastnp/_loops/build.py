@@ -88,6 +88,7 @@ class Loop:
         self._writes = writes
         self._reorder = reorder
         self._builds: dict[Hashable, Callable[..., Any]] = {}
+        self._dispatchers: list[Any] = []  # they own what the builds refer to
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Any, work: float = 0) -> Any:
@@ -127,6 +128,7 @@ class Loop:
         )(clone)
         with contextlib.suppress(RuntimeError):  # no writable cache folder
             build.enable_caching()
+        self._dispatchers.append(build)
         # The entry point, since the dispatcher cannot match a tuple's arrays to read-only ones.
         return build.compile(signature)
 
