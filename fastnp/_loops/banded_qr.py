@@ -9,9 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.lanes import LANES, add_to, if_negative, load, spread, store
+from fastnp._loops.lanes import LANES, add_to, load, spread, store
 from fastnp._types import Bools, Floats, Ints
 
+_EMPTY = 1e-150  # a pivot that no row has reached: as good as 0, and safe to divide by
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
@@ -57,6 +58,8 @@ def _triangulate(
     slots = 16  # a ring of the pivots still open: a power of two, above any width
     ring, row = np.zeros(slots * length * LANES), np.empty(length * LANES)
     product = np.ones(LANES)
+    for slot in range(slots):
+        store(ring, slot * length * LANES, spread(_EMPTY))
     index = 0
     for column in range(size + 1):
         while index < len(rows) and (first[index] == column or column == size):
@@ -67,8 +70,8 @@ def _triangulate(
                 base = ((column + step) & (slots - 1)) * length * LANES
                 lead, before = load(row, step * LANES), load(ring, base)
                 after = before + weight * lead * lead
-                inverse = if_negative(1e-300 - after, 1.0 / after, 0.0)
-                keep, take = if_negative(1e-300 - after, before * inverse, 1.0), weight * lead * inverse
+                inverse = 1.0 / after
+                keep, take = before * inverse, weight * lead * inverse
                 store(ring, base, after)
                 weight = weight * keep
                 for entry in range(step + 1, length):
@@ -92,7 +95,7 @@ def _triangulate(
             for entry in range(length):
                 if len(factor):
                     factor[column, entry] = ring[base + entry * LANES]
-                store(ring, base + entry * LANES, spread(0.0))
+                store(ring, base + entry * LANES, spread(0.0 if entry else _EMPTY))
     for lane in range(LANES):
         log_determinant[lane] += np.log(product[lane])
 
