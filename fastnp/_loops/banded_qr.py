@@ -9,14 +9,15 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.lanes import LANES, add_to, load, spread, store
+from fastnp._loops.lanes import LANES, load, spread, store
 from fastnp._types import Bools, Floats, Ints
 
+_RING = 8  # a power of two, and at least any width
 _EMPTY = 1e-150  # a pivot that no row has reached: as good as 0, and safe to divide by
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
-@loop(writes="factor log_determinants tails")
+@loop(writes="factor sums")
 def triangulate(
     rows: Floats,
     first: Ints,
@@ -25,21 +26,18 @@ def triangulate(
     size: int,
     strengths: Floats,
     factor: Floats,
-    log_determinants: Floats,
-    tails: Floats,
+    sums: Floats,
 ) -> None:
-    """Eliminate the first `size` banded columns, with `penalised` rows weighted by each strength.
+    """Eliminate `size` banded columns and then the dense ones, for each group of `strengths`.
 
     A row holds `width` banded values from column `first` on, then the dense columns; `first` never
-    falls. `strengths` and `log_determinants`, of D, have shape (groups, LANES). `tails[group]`
-    receives the lower triangle of what remains of the dense columns' cross-products, by lanes.
-    Unless it is empty, `factor` receives the rows of U at the first strength, with D for their 1s.
+    falls, and banded columns from `size` on are ignored. A `penalised` row has the strength as its
+    weight. `sums[group]` holds zeros, and receives the log determinant of D without its last
+    entry, and that entry. Unless it is empty, `factor` receives the rows of U at the first
+    strength, laid out as `rows` are, with D in place of their 1s.
     """
     for group in prange(len(strengths)):
-        _triangulate(
-            rows, first, penalised, width, size, strengths[group], factor,
-            log_determinants[group], tails[group],
-        )  # fmt: skip
+        _triangulate(rows, first, penalised, width, size, strengths[group], factor, sums[group])
 
 
 @helper()
@@ -51,53 +49,52 @@ def _triangulate(
     size: int,
     strengths: Floats,
     factor: Floats,
-    log_determinant: Floats,
-    tail: Floats,
+    sums: Floats,
 ) -> None:
     length = rows.shape[1]
-    slots = 16  # a ring of the pivots still open: a power of two, above any width
-    ring, row = np.zeros(slots * length * LANES), np.empty(length * LANES)
-    product = np.ones(LANES)
-    for slot in range(slots):
-        store(ring, slot * length * LANES, spread(_EMPTY))
+    slot = length * LANES
+    # A ring of the banded pivots still open, and then the dense ones.
+    pivots, row = np.zeros((_RING + length - width) * slot), np.empty(slot + LANES)
+    for place in range(_RING + length - width):
+        store(pivots, (place * length + (0 if place < _RING else place - _RING + width)) * LANES, spread(_EMPTY))
+    store(row, slot, spread(1.0))  # the running product of the pivots
     index = 0
-    for column in range(size + 1):
+    for column in range(size + length - width):
         while index < len(rows) and (first[index] == column or column == size):
             for entry in range(length):
                 store(row, entry * LANES, spread(rows[index, entry]))
             weight = load(strengths, 0) if penalised[index] else spread(1.0)
-            for step in range(min(width, size - column)):
-                base = ((column + step) & (slots - 1)) * length * LANES
-                lead, before = load(row, step * LANES), load(ring, base)
+            for step in range(length):
+                if size - column <= step < width:
+                    continue
+                banded = step < width
+                base = ((column + step) % _RING if banded else _RING + step - width) * slot
+                diagonal = base if banded else base + step * LANES
+                lead, before = load(row, step * LANES), load(pivots, diagonal)
                 after = before + weight * lead * lead
                 inverse = 1.0 / after
                 keep, take = before * inverse, weight * lead * inverse
-                store(ring, base, after)
+                store(pivots, diagonal, after)
                 weight = weight * keep
                 for entry in range(step + 1, length):
                     place = base + (entry - step if entry < width else entry) * LANES
-                    value, held = load(row, entry * LANES), load(ring, place)
+                    value, held = load(row, entry * LANES), load(pivots, place)
                     store(row, entry * LANES, value - lead * held)
-                    store(ring, place, keep * held + take * value)
-            for i in range(length - width):
-                scaled = weight * load(row, (width + i) * LANES)
-                for j in range(i + 1):
-                    place = (i * (length - width) + j) * LANES
-                    add_to(tail, place, scaled * load(row, (width + j) * LANES))
+                    store(pivots, place, keep * held + take * value)
             index += 1
-        if column < size:
-            base = (column & (slots - 1)) * length * LANES
-            store(product, 0, load(product, 0) * load(ring, base))
-            for lane in range(LANES):
-                if not 1 / _LARGE < product[lane] < _LARGE:
-                    log_determinant[lane] += np.log(product[lane])
-                    product[lane] = 1.0
-            for entry in range(length):
-                if len(factor):
-                    factor[column, entry] = ring[base + entry * LANES]
-                store(ring, base + entry * LANES, spread(0.0 if entry else _EMPTY))
-    for lane in range(LANES):
-        log_determinant[lane] += np.log(product[lane])
+        base = (column % _RING if column < size else _RING + column - size) * slot
+        diagonal = base if column < size else base + (width + column - size) * LANES
+        closing = column == size + length - width - 1
+        for lane in range(LANES):
+            sums[1, lane] = pivots[diagonal + lane]
+            row[slot + lane] *= 1.0 if closing else sums[1, lane]
+            if closing or not 1 / _LARGE < row[slot + lane] < _LARGE:
+                sums[0, lane] += np.log(row[slot + lane])
+                row[slot + lane] = 1.0
+        for entry in range(length):
+            if len(factor):
+                factor[column, entry] = pivots[base + entry * LANES]
+            store(pivots, base + entry * LANES, spread(0.0 if entry else _EMPTY))
 
 
 @loop(writes="windows")

@@ -21,6 +21,9 @@ from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_
 from fastnp._types import Data, Floats, Matrix
 
 _MOST_DEGREE = 10
+# Where knots crowd into this share of their interquartile range, rounding would swamp a penalty
+# on derivatives, so they count as one.
+_TIED = 1e-8
 # Phases this close, as a share of the period, differ by the rounding of the wrap alone.
 _PHASE_RESOLUTION = 2.0**-26
 
@@ -89,7 +92,17 @@ class BSpline(Basis):
 
     def place(self, sample: Sample, most_pieces: int | None) -> SplineExpansion:
         low, high = curve_range(sample, "BSpline")
-        breaks = self._quantiles(sample, most_pieces) if self.knots is None else self.knots
+        if self.knots is not None:
+            breaks = candidates = self.knots
+        else:
+            candidates = self._distinct_values(sample)
+            breaks = self._quantiles(candidates, most_pieces)
+        if most_pieces is not None and self.period is None:
+            tolerance = _TIED * (breaks[-1 - breaks.size // 4] - breaks[breaks.size // 4])
+            if _is_crowded(breaks, self.degree, tolerance):
+                apart = np.diff(candidates, prepend=-np.inf) > tolerance
+                breaks = np.append(candidates[apart][:-1], candidates[-1])
+                breaks = self._quantiles(breaks, most_pieces) if self.knots is None else breaks
         if self.period is None and (low < breaks[0] or high > breaks[-1]):
             raise ValueError(
                 f"knots span [{breaks[0]:g}, {breaks[-1]:g}] but x spans [{low:g}, {high:g}]; "
@@ -111,13 +124,14 @@ class BSpline(Basis):
             0.0 if self.period is None else float(origin),
         )  # fmt: skip
 
-    def _quantiles(self, sample: Sample, most_pieces: int | None) -> Floats:
+    def _distinct_values(self, sample: Sample) -> Floats:
         if self.period is None:
-            distinct = _distinct(sample.values)
-        else:
-            turns = (sample.values - sample.low[0]) % self.period / self.period
-            turns = np.rint(turns / _PHASE_RESOLUTION) * _PHASE_RESOLUTION % 1
-            distinct = sample.low[0] + self.period * np.append(_distinct(turns), 1.0)
+            return _distinct(sample.values)
+        turns = (sample.values - sample.low[0]) % self.period / self.period
+        turns = np.rint(turns / _PHASE_RESOLUTION) * _PHASE_RESOLUTION % 1
+        return sample.low[0] + self.period * np.append(_distinct(turns), 1.0)
+
+    def _quantiles(self, distinct: Floats, most_pieces: int | None) -> Floats:
         if self.size is None:
             pieces = max(
                 _default_pieces(distinct.size, most_pieces), self.degree + 1 - self._surplus
@@ -136,6 +150,13 @@ def _distinct(values: Floats) -> Floats:
     ordered = sort(values)
     rises = ordered[1:] != ordered[:-1]
     return ordered if rises.all() else np.append(ordered[0], ordered[1:][rises])
+
+
+def _is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
+    """Whether a slope is anywhere a difference of coefficients over less than `tolerance`."""
+    spans = breaks[degree:] - breaks[: max(breaks.size - degree, 0)]
+    ends = min(breaks[1] - breaks[0], breaks[-1] - breaks[-2])
+    return degree > 1 and spans.min(initial=ends) < tolerance
 
 
 def _default_pieces(distinct: int, most: int | None) -> int:

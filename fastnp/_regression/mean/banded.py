@@ -47,31 +47,32 @@ class BandedSystem:
 
         # Rotating each kind of row among itself first leaves one of each for every column.
         dense = np.column_stack([data.times(self._null), reduced.y])
-        self._fitted, self._tail = self._compress(np.hstack([data.values, dense]), data.first)
-        self._rows = np.zeros((self._size, 2, self._fitted.shape[1]))
-        self._rows[:, 0] = self._fitted
+        self._rows = np.zeros((2 * self._size + dense.shape[1], self._width + dense.shape[1]))
+        self._first = np.minimum(np.arange(len(self._rows)) >> 1, self._size)
+        self._penalised = np.zeros(len(self._rows), dtype=bool)
+        self._penalised[1 : 2 * self._size : 2] = True
+        fitted, self._pivots = self._compress(np.hstack([data.values, dense]), data.first)
+        self._rows[~self._penalised] = fitted
+        penalty = np.zeros((self._size, self._width))
         if block is not None:
             assert isinstance(block.rows, BandedDesign)
             values = np.zeros((block.rows.shape[0], self._width))
             values[:, : block.rows.values.shape[1]] = block.rows.values
-            self._rows[:, 1, : self._width] = self._compress(values, block.rows.first)[0]
-        self._first = np.arange(2 * self._size) >> 1
-        self._penalised = np.arange(2 * self._size) & 1 == 1
+            penalty = self._compress(values, block.rows.first)[0]
+            self._rows[1 : 2 * self._size : 2, : self._width] = penalty
+        self._penalty = BandedDesign(penalty, np.arange(self._size), basis.size)
 
     @cached_property
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
-        pivots = self._fitted[:, 0] ** 2
-        if not (pivots > _SPENT * _column_squares(self._data)[: self._size]).all():
-            return False
-        return bool((np.linalg.eigvalsh(self._tail[:-1, :-1]) > _SPENT * pivots.mean()).all())
+        return bool((self._pivots[:-1] > _SPENT * _column_squares(self._data) + 1e-100).all())
 
     @cached_property
     def span(self) -> tuple[float, float]:
         """From near interpolation to near the null space."""
         assert self._block is not None
         data, penalty = _column_squares(self._data), _column_squares(self._block.rows)
-        ratios = np.sort((data / penalty)[data > 0])
+        ratios = np.sort((data / penalty)[data > _SPENT * data.max()])
         high = max(float(np.square(self._data.values.sum(axis=1)).sum()) * self._span_unit, ratios[-1])
         return math.log(ratios[ratios.size // 20] * 1e-5), math.log(high * 1e5)
 
@@ -82,14 +83,9 @@ class BandedSystem:
         groups = -(-logs.size // LANES)
         strengths = np.ones((groups, LANES))
         strengths.reshape(-1)[: logs.size] = np.exp(logs)
-        _, determinants, tails = self._eliminate(strengths, keep=False)
-        determinants, tails = determinants[: logs.size], tails[: logs.size]
-        for column in range(self.nullity):
-            pivot, below = tails[:, column, column], tails[:, :, column]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                determinants = determinants + np.log(pivot)
-                tails = tails - below[:, :, None] * below[:, None, :] / pivot[:, None, None]
-        return determinants - self._size * logs, np.maximum(tails[:, -1, -1], 0) + self._rest
+        sums = self._run(self._rows, self._first, self._penalised, strengths, keep=False)[1]
+        determinants, squares = (sums[:, part].ravel()[: logs.size] for part in (0, 1))
+        return determinants - self._size * logs, squares + self._rest
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
         # In log strength, the determinant's slope is nullity - df, and the other's is λ c'Pc.
@@ -111,47 +107,42 @@ class BandedSystem:
         return Solution(coef, covariance, df, strength * penalty, self.nullity)
 
     def _solve(self, strength: float) -> tuple[Floats, float, BandedCovariance]:
-        factor, _, (tail, *_) = self._eliminate(np.full((1, LANES), strength), keep=True)
-        band = np.ascontiguousarray(factor[:, : self._width])
-        solved = _substitute(band, factor[:, self._width :], "T")
-        root = np.linalg.inv(np.linalg.cholesky(tail[:-1, :-1])).T
-        level = root @ (tail[-1, :-1] @ root)
+        strengths = np.full((1, LANES), strength)
+        factor = self._run(self._rows, self._first, self._penalised, strengths, keep=True)[0]
+        band = np.ascontiguousarray(factor[: self._size, : self._width])
+        solved = _substitute(band, factor[: self._size, self._width :], "T")
+        corner = factor[self._size : -1, self._width :]
+        inverse = np.linalg.inv(np.triu(corner[:, :-1], 1) + np.eye(self.nullity))
+        level, root = inverse @ corner[:, -1], inverse / np.sqrt(corner.diagonal())
         departure = np.zeros(len(self._null))
         departure[: self._size] = solved[:, -1] - solved[:, :-1] @ level
-        rows = BandedDesign(self._rows[:, 1, : self._width].copy(), self._first[::2].copy(), departure.size)
-        penalty = float(np.square(rows.times(departure)).sum())
+        penalty = float(np.square(self._penalty.times(departure)).sum())
         covariance = BandedCovariance(
-            1.0, band, solved[:, :-1] @ root, self._null @ root, rows, strength
+            1.0, band, solved[:, :-1] @ root, self._null @ root, self._penalty, strength
         )
         return departure + self._null @ level, penalty, covariance
 
-    def _eliminate(self, strengths: Floats, keep: bool) -> tuple[Floats, Floats, Floats]:
-        rows = self._rows.reshape(2 * self._size, -1)
-        factor, determinants, tails = self._run(rows, self._first, self._penalised, strengths, keep)
-        return factor, determinants, tails + self._tail
-
     def _compress(self, rows: Floats, first: Ints) -> tuple[Floats, Floats]:
+        """One row for each column with the same cross-products as `rows`, and their pivots."""
         plain = np.zeros(len(rows), dtype=bool)
-        factor, _, tails = self._run(rows, first, plain, np.ones((1, LANES)), keep=True)
-        roots = np.sqrt(factor[:, :1])
-        factor[:, 0] = 1.0
-        return factor * roots, tails[0]
+        factor = self._run(rows, first, plain, np.ones((1, LANES)), keep=True)[0]
+        places = np.arange(len(factor))
+        diagonal = places, np.where(places < self._size, 0, places - self._size + self._width)
+        pivots, factor[diagonal] = factor[diagonal], 1.0
+        return factor * np.sqrt(pivots)[:, None], pivots
 
     def _run(
         self, rows: Floats, first: Ints, penalised: Bools, strengths: Floats, keep: bool
-    ) -> tuple[Floats, Floats, Floats]:
-        """The factor if `keep`, and for each strength a log determinant and a tail."""
-        groups, dense = len(strengths), rows.shape[1] - self._width
-        factor = np.empty((self._size * keep, rows.shape[1]))
-        determinants, tails = np.zeros((groups, LANES)), np.zeros((groups, dense * dense * LANES))
-        for start, stop in batches(groups, _ROW_WORK * len(rows), least=2):
+    ) -> tuple[Floats, Floats]:
+        """The factor if `keep`, and the sums of `triangulate`."""
+        factor = np.empty(((self._size + rows.shape[1] - self._width) * keep, rows.shape[1]))
+        sums = np.zeros((len(strengths), 2, LANES))
+        for start, stop in batches(len(strengths), _ROW_WORK * len(rows), least=2):
             triangulate(
                 rows, first, penalised, self._width, self._size, strengths[start:stop], factor,
-                determinants[start:stop], tails[start:stop],
-                work=_ROW_WORK * len(rows) * (stop - start - 1),
+                sums[start:stop], work=_ROW_WORK * len(rows) * (stop - start - 1),
             )  # fmt: skip
-        tails = tails.reshape(groups, dense, dense, LANES).transpose(0, 3, 1, 2)
-        return factor, determinants.ravel(), tails.reshape(groups * LANES, dense, dense)
+        return factor, sums
 
 
 class BandedCovariance(Covariance):

@@ -119,7 +119,7 @@ def test_smoothing_spline_continues_straight():
     assert smoothing_spline(X, WAVE, 1e-3).predict(3) == pytest.approx(5.735, abs=6e-4)
 
 
-@pytest.mark.parametrize("jitter", [1e-7, 1e-10])
+@pytest.mark.parametrize("jitter", [1e-6, 1e-8, 1e-10, 1e-15])
 def test_nearly_coincident_knots_act_as_ties(rng, jitter):
     x, y = wave(rng, 600)
     x = x.round(2)

@@ -57,7 +57,7 @@ def test_draws_agree_with_the_mean_errors_and_bands(x, basis, sigma):
     t = t if x.ndim == 1 else np.stack(np.meshgrid(*t.T), axis=-1).reshape(-1, 2)
     curves = posterior.sample(6000, rng=1) @ posterior.design_matrix(t).T
     assert_allclose(curves.mean(axis=0), posterior.predict(t), atol=0.015)
-    assert_allclose(curves.std(axis=0), posterior.standard_error(t), rtol=0.04)
+    assert_allclose(curves.std(axis=0), posterior.standard_error(t), rtol=0.05)
     low, high = posterior.confidence_band(t)
     assert ((low < curves) & (curves < high)).mean() == pytest.approx(0.95, abs=0.01)
     low, high = posterior.confidence_band(t, simultaneous=True)

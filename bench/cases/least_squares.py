@@ -1,0 +1,106 @@
+"""Least squares: linear, on penalised B-splines, and the smoothing spline."""
+
+import numpy as np
+
+import fastnp as fnp
+from bench.case import Case, Peer, within
+
+T = np.linspace(0.02, 0.98, 49)
+R_QUERIES = "seq(0.02, 0.98, length.out = 49)"
+# Peers choose their strengths by other rules or on other knots, so they agree only this well.
+SAME_CURVE = within(0.04)
+
+
+def wave(rng, size):
+    x = rng.random(size)
+    return {"x": x, "y": np.sin(12 * x) + 0.3 * rng.normal(size=size)}
+
+
+def table(rng, size):
+    x = rng.normal(size=(size, 10))
+    return {"x": x, "y": 1 + x @ np.arange(10.0) + rng.normal(size=size)}
+
+
+def spaced_wave(rng, size):
+    """SciPy's smoothing spline fails on knots that nearly coincide."""
+    x = (np.arange(size) + 0.5 * rng.random(size)) / size
+    return {"x": x, "y": np.sin(12 * x) + 0.3 * rng.normal(size=size)}
+
+
+def smoothing_spline(rule):
+    def run(x, y):
+        basis = fnp.BSpline(knots=np.unique(x))
+        return fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(rule)).predict(T)
+
+    return run
+
+
+def pygam(x, y):
+    from pygam import LinearGAM, s
+
+    return LinearGAM(s(0, n_splines=40)).gridsearch(x[:, None], y, progress=False).predict(T)
+
+
+def scipy_spline(x, y):
+    from scipy.interpolate import make_smoothing_spline
+
+    # Its search for a strength has fixed limits, which suit knots about 1 apart.
+    return make_smoothing_spline(x * x.size / 100, y)(T * x.size / 100)
+
+
+def mgcv(function, options):
+    return (
+        f"predict(mgcv::{function}(y ~ s(x, bs = 'bs', k = 40), {options}),"
+        f" data.frame(x = {R_QUERIES}))"
+    )
+
+
+def splines(size, title, peers):
+    return Case(
+        f"penalised_splines_{size}",
+        f"40 penalised B-splines, automatic strength, n = {title}",
+        wave,
+        size,
+        5000,
+        lambda x, y: fnp.least_squares(x, y, basis=fnp.BSpline(40)).predict(T),
+        [Peer("R mgcv::bam", mgcv("bam", "discrete = TRUE"), SAME_CURVE), *peers],
+        target=50,
+    )
+
+
+GAM = mgcv("gam", "method = 'GCV.Cp'")
+SMOOTH_SPLINE = f"predict(smooth.spline(x, y, all.knots = TRUE, keep.data = FALSE, control.spar = list(high = 2.5)), {R_QUERIES})$y"
+
+CASES = [
+    splines(10**4, "10⁴", [Peer("R mgcv::gam", GAM, SAME_CURVE), Peer("pyGAM", pygam, SAME_CURVE)]),
+    splines(
+        10**6,
+        "10⁶",
+        [Peer("R mgcv::gam", GAM, SAME_CURVE, slow=True), Peer("pyGAM", pygam, SAME_CURVE, slow=True)],
+    ),
+    *(
+        Case(
+            f"smoothing_spline_{rule}",
+            f"Smoothing spline, 10⁴ knots, strength by {rule.upper()}",
+            spaced_wave,
+            10**4,
+            1000,
+            smoothing_spline(rule),
+            [
+                Peer("R smooth.spline", SMOOTH_SPLINE, SAME_CURVE),
+                Peer("SciPy", scipy_spline, SAME_CURVE, slow=True),
+            ],
+        )
+        for rule in ("reml", "gcv")
+    ),
+    Case(
+        "linear_fit",
+        "Linear fit with standard errors, 10⁶ × 10",
+        table,
+        10**6,
+        2000,
+        lambda x, y: fnp.least_squares(x, y).coef,
+        [Peer("NumPy lstsq", lambda x, y: np.linalg.lstsq(np.c_[np.ones(len(x)), x], y)[0])],
+        target=5,
+    ),
+]
