@@ -20,6 +20,7 @@ from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
 from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
+from fastnp._regression.mean.least_squares import LeastSquares, least_squares
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 from fastnp._regression.quantile.posterior import (
     BayesianQuantileRegression,
@@ -41,6 +42,7 @@ __all__ = [
     "JointKDE",
     "KernelRegression",
     "Lasso",
+    "LeastSquares",
     "Legendre",
     "Linear",
     "Quadratic",
@@ -58,6 +60,7 @@ __all__ = [
     "integrated_squared_error",
     "kde",
     "kernel_regression",
+    "least_squares",
     "quantile_regression",
     "relative_entropy",
     "simulated_risk",
