@@ -20,6 +20,7 @@ from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre
 from fastnp._regression.bases.spline import BSpline
 from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
+from fastnp._regression.mean.bayesian import BayesianRegression, bayesian_regression
 from fastnp._regression.mean.least_squares import LeastSquares, least_squares
 from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 from fastnp._regression.quantile.posterior import (
@@ -35,6 +36,7 @@ __all__ = [
     "AsymptoticRisk",
     "BSpline",
     "BayesianQuantileRegression",
+    "BayesianRegression",
     "Bootstrap",
     "ConvergenceError",
     "Fourier",
@@ -54,6 +56,7 @@ __all__ = [
     "TransformedDensity",
     "asymptotic_risk",
     "bayesian_quantile_regression",
+    "bayesian_regression",
     "bootstrap",
     "ecdf",
     "histogram",
