@@ -1,4 +1,4 @@
-"""Bayesian quantile regression: the public function, its result and the calibration."""
+"""Bayesian quantile regression: the public function and its result."""
 
 from __future__ import annotations
 
@@ -20,19 +20,14 @@ from fastnp._core.sample import read_sample
 from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
-from fastnp._regression.covariance import MatrixCovariance
+from fastnp._regression.covariance import Covariance, MatrixCovariance
 from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
 from fastnp._regression.quantile.problem import Problem, aliased_message
-from fastnp._regression.quantile.sampler import (
-    RIGID_ABSOLUTE,
-    WARM_UP,
-    Mode,
-    draw_posterior,
-)
-from fastnp._regression.quantile.sandwich import LocalLoss, allowance
+from fastnp._regression.quantile.sampler import WARM_UP, Mode, draw_posterior
+from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._regression.quantile.strength import choose_strengths
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
@@ -183,26 +178,26 @@ def bayesian_quantile_regression(
             "more rows or a penalty"
         )
     # With no noise at all the inferred scale is 0, and the posterior is a point.
-    unit = noise.unit or scale or 0.0
-    steps, own_scale = np.zeros((n_chains, n_draws, coef.size)), 0.0
-    covariance = np.zeros((coef.size, coef.size))
-    if unit and not solution.aliased.all():
-        loss = LocalLoss(problem, level, noise._replace(unit=unit))
-        mode = Mode(loss, coef, strengths, ~solution.aliased)
+    unit, own_scale = noise.unit or scale or 0.0, 0.0
+    loss, live = LocalLoss(problem, level, noise._replace(unit=unit)), ~solution.aliased
+    steps = np.zeros((n_chains * n_draws, coef.size))
+    if unit and live.any():
         given = None if scale is None else _in_range(scale / unit)
-        steps, scales = draw_posterior(mode, given, n_chains, n_draws, generator, progress)
-        own_scale = float(scales.mean())
-        covariance = np.atleast_2d(np.cov(steps.reshape(-1, coef.size).T))
-        if calibrate and noise.unit:
-            mean = coef + unit * steps.mean(axis=(0, 1))
-            covariance = _calibrated(mode._replace(coef=mean), covariance, own_scale)
-
-    working = (coef + unit * steps.reshape(-1, coef.size)).T
+        mode = Mode(loss, coef, strengths, live)
+        steps[:, live], own_scale = draw_posterior(
+            mode, given, n_chains, n_draws, generator, progress
+        )
+    mean, working = coef + unit * steps.mean(axis=0), (coef + unit * steps).T
+    covariance: Covariance
+    if calibrate and noise.unit:
+        covariance = loss.covariance(mean, strengths, live)
+    else:
+        covariance = MatrixCovariance(unit, np.atleast_2d(np.cov(steps.T)))
     return BayesianQuantileRegression(
         strength=model.reported(strengths),
         _basis=model.basis,
-        _coef=coef + unit * steps.mean(axis=(0, 1)),
-        _covariances=[MatrixCovariance(unit, covariance)],
+        _coef=mean,
+        _covariances=[covariance],
         _residual_df=math.inf,
         _observed=Observed.of(sample),
         quantile=level,
@@ -219,18 +214,3 @@ def _in_range(relative_scale: float) -> float:
     if not 1e-50 < relative_scale < 1e50:
         raise ValueError("scale is out of all proportion to the residuals; give it in y's units")
     return relative_scale
-
-
-def _calibrated(mode: Mode, covariance: Floats, scale: float) -> Floats:
-    """Yang, Wang and He's sandwich, in which the raw covariance over the scale stands for A⁻¹."""
-    loss, problem = mode.loss, mode.loss.problem
-    bread = covariance / scale
-    # In effect the posterior reads the density from the rows within its own width of the curve.
-    freedom = float(np.einsum("ij,ij", loss.curvature_root @ bread, loss.curvature_root))
-    density = float((problem.weights * loss.noise.density).sum())
-    rows_within = 2 * math.sqrt(math.pi * density * scale / max(freedom, 1.0))
-    roots = [allowance(max(rows_within, 1.0)) * loss.slope_root]
-    for root in loss.penalty_roots(mode.coef, mode.strengths, scale, RIGID_ABSOLUTE):
-        roots.append(math.sqrt(loss.temperature) * root)
-    half = np.concatenate(roots) @ bread
-    return half.T @ half

@@ -62,8 +62,8 @@ class Problem(Frozen):
         if not solution.aliased.any():
             return ()
         basis = self.model.basis
-        labels = basis.names[-basis.size :]
-        names = tuple(labels[j] for j in np.flatnonzero(solution.aliased[-len(labels) :]))
+        ways, labels = basis.raw(np.eye(basis.size)[:, solution.aliased]), basis.names
+        names = tuple(labels[np.flatnonzero(way)[-1]] for way in ways.T)
         warn(aliased_message(names))
         return names
 

@@ -11,7 +11,6 @@ import scipy
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.sample import read_sample
-from fastnp._programs.program import Solution
 from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
@@ -169,7 +168,6 @@ def quantile_regression(
     if covariance is not None:
         read_choice(covariance, "covariance", ("sandwich", "bootstrap"))
     n_resamples = read_count(n_resamples, "n_resamples", least=2)
-    generator = read_rng(rng) if rng is not None or covariance == "bootstrap" else None
     sample = read_sample(
         x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
         labels={"clusters": clusters}, sparse=True,
@@ -190,23 +188,21 @@ def quantile_regression(
     solution = solve(program)
     coef = problem.parts.working(solution.coef)
 
-    covariances = None
-    if covariance is not None:
-        resampled = None
-        if covariance == "bootstrap" and generator is not None:
-            resampled = bootstrap_roots(
-                problem, program, solution, n_resamples, generator, progress
-            )
-        covariances = [
-            _covariance(problem, solution, levels[j], j, coef[j], resampled) for j in back.ravel()
-        ]
+    roots: Any = [None] * levels.size
+    if covariance == "bootstrap":
+        roots = bootstrap_roots(problem, program, solution, n_resamples, read_rng(rng), progress)
+
+    def covariance_of(j: int) -> RootCovariance:
+        loss = LocalLoss(problem, levels[j], read_noise(problem, levels[j], coef[j]))
+        return loss.covariance(coef[j], solution.strengths[:, j], ~solution.aliased, roots[j])
+
     bounded = any(block.bound is not None for block in model.blocks)
     clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
     return QuantileRegression(
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
         _basis=model.basis,
         _coef=coef[back],
-        _covariances=covariances,
+        _covariances=None if covariance is None else list(map(covariance_of, back.ravel())),
         _residual_df=cluster_count - 1,
         _observed=Observed.of(sample),
         quantiles=given.copy() if given.ndim else float(given),
@@ -240,29 +236,6 @@ def _read_level_weights(quantile_weights: Data, count: int) -> Floats:
             f"quantile_weights must hold {count} positive number(s), one for each quantile"
         )
     return weights.ravel()
-
-
-def _covariance(
-    problem: Problem,
-    solution: Solution,
-    level: float,
-    curve: int,
-    coef: Floats,
-    resampled: Floats | None,
-) -> RootCovariance:
-    """The sandwich, or the bootstrap's variance in place of the sandwich's."""
-    if resampled is not None and not problem.model.blocks:
-        return RootCovariance(1.0, resampled[curve])
-    noise = read_noise(problem, level, coef)
-    if not noise.unit:  # an exact fit, which says nothing if any y would have had one
-        known = problem.sample.effective_size > problem.rank
-        return RootCovariance(1.0, np.full((coef.size, 1), 0.0 if known else np.nan))
-    variance, bias = LocalLoss(problem, level, noise).covariance_roots(
-        coef, solution.strengths[:, curve], solution.aliased
-    )
-    if resampled is not None:
-        variance = resampled[curve] / noise.unit
-    return RootCovariance(noise.unit, np.hstack([variance, bias]))
 
 
 def _level_among(curves: Floats, levels: Floats, y: Floats) -> Floats:

@@ -21,7 +21,7 @@ from fastnp._types import Bools, Floats
 WARM_UP = 200
 # Each sweep factors normal equations, so a penalty's rows are held to this times the data's
 # curvature. The mixture's precisions vary widely about their mean, so theirs is lower.
-RIGID_SQUARED, RIGID_ABSOLUTE = 1e12, 1e8
+_RIGID_SQUARED, _RIGID_ABSOLUTE = 1e12, 1e8
 # Chains move at a pace proportional to τ(1 - τ), so extreme levels take more sweeps to a draw.
 _PACE, _MOST_SWEEPS = 0.1, 20
 # The first guess of the furthest draw: √p plus this many standard deviations, with room to spare.
@@ -44,8 +44,8 @@ def draw_posterior(
     n_draws: int,
     rng: np.random.Generator,
     progress: bool | None,
-) -> tuple[Floats, Floats]:
-    """Steps from the mode (chain, draw, p) and scales (chain, draw), in the unit of the noise."""
+) -> tuple[Floats, float]:
+    """Steps from the mode, one chain's after another's, and the mean scale; in the noise's unit."""
     loss, problem = mode.loss, mode.loss.problem
     level, size = loss.level, problem.sample.effective_size
     start = scale or float((loss.slopes * loss.noise.residuals).sum()) / size or 1.0
@@ -80,9 +80,7 @@ def draw_posterior(
 
     while not stays_within(radius):
         radius = 2 * radius if radius < 1e100 else math.inf
-    draws = np.zeros((n_chains, n_draws, mode.live.size))
-    draws[..., mode.live] = steps[:, -n_draws:]
-    return draws, scales[:, -n_draws:]
+    return steps[:, -n_draws:].reshape(-1, steps.shape[2]), float(scales[:, -n_draws:].mean())
 
 
 def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
@@ -104,14 +102,14 @@ def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
         shape += (block.null.shape[0] - block.null.shape[1]) / (1 + block.squared)
         values = matrix @ coef
         if block.squared:
-            held = np.minimum(2 * strength, loss.most(matrix, RIGID_SQUARED))
+            held = np.minimum(2 * strength, loss.most(matrix, _RIGID_SQUARED))
             curvature += matrix.T * held @ matrix
             slope += held * values @ matrix
             constant += float(held * values @ values) / 2
         else:
             rows.append(scipy.sparse.csr_array(matrix))
             targets.append(-values)
-            rates.append(np.minimum(strength, np.sqrt(scale * loss.most(matrix, RIGID_ABSOLUTE))))
+            rates.append(np.minimum(strength, np.sqrt(scale * loss.most(matrix, _RIGID_ABSOLUTE))))
     stack = scipy.sparse.vstack(rows, format="csr")[:, live].sorted_indices()
     return Energy(
         stack.indptr.astype(np.int64), stack.indices.astype(np.int64), stack.data,

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._core.result import Frozen
+from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.quantile.noise import Noise
 from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.roots import gram_root, inverse_root
@@ -21,15 +22,9 @@ from fastnp._types import Bools, Floats
 
 # A row with this many times the data's curvature is as good as a constraint.
 _RIGID = 1e18
-
-
-def allowance(observations: float) -> float:
-    """How much to widen a standard error whose density rests on so many observations.
-
-    It is as uncertain as a standard deviation on half as many degrees of freedom. This is the
-    ratio of Student's 95% point to the normal's, to first order.
-    """
-    return 1 + 2.4 / observations
+# A density from m observations is as uncertain as a standard deviation on m/2 degrees of freedom.
+# Student's 95% point is then 1 + this / m times the normal's, and errors are widened to match.
+_WIDENING = 2.4
 
 
 class LocalLoss(Frozen):
@@ -80,9 +75,7 @@ class LocalLoss(Frozen):
         with np.errstate(over="ignore"):
             return np.minimum(np.multiply(strengths, units) / self.problem.weight_unit, 1e150)
 
-    def penalty_roots(
-        self, coef: Floats, strengths: Floats, temperature: float, rigid: float = _RIGID
-    ) -> list[Floats]:
+    def penalty_roots(self, coef: Floats, strengths: Floats, temperature: float) -> list[Floats]:
         """For each penalty, R with R'R its share of P. An absolute value has no curvature.
 
         In its place stands that of the normal law in the mixture that makes exp(-λ|d|/temperature),
@@ -98,7 +91,7 @@ class LocalLoss(Frozen):
                 curvatures = strength / (sizes + temperature / strength)
             else:
                 curvatures = np.where(sizes <= 1e-6 * np.abs(rows).max(axis=1), np.inf, 0.0)
-            roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, rigid)))[:, None])
+            roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, _RIGID)))[:, None])
         return roots
 
     def most(self, rows: Floats, ratio: float) -> Floats:
@@ -106,16 +99,24 @@ class LocalLoss(Frozen):
         data = np.square(self.curvature_root).sum(axis=0).max() or 1.0
         return ratio * data / np.maximum(np.square(rows).sum(axis=1), 1e-200)
 
-    def covariance_roots(
-        self, coef: Floats, strengths: Floats, aliased: Bools
-    ) -> tuple[Floats, Floats]:
-        """Roots of the variance A⁻¹JA⁻¹ and of the allowance for bias, cA⁻¹PA⁻¹."""
-        stiff = [
-            rows[:, ~aliased] for rows in self.penalty_roots(coef, strengths, self.temperature)
-        ]
-        bread = np.zeros((aliased.size, np.count_nonzero(~aliased)))
-        if bread.size:
-            bread[~aliased] = inverse_root(self.curvature_root[:, ~aliased], *stiff)
-        variance = allowance(self.noise.window_rows) * bread @ (self.slope_root @ bread).T
-        prior = np.concatenate([np.empty((0, bread.shape[1])), *stiff]) @ bread[~aliased]
-        return variance, math.sqrt(self.temperature) * bread @ prior.T
+    def covariance(
+        self, coef: Floats, strengths: Floats, live: Bools, resampled: Floats | None = None
+    ) -> RootCovariance:
+        """The covariance of `coef`, of which only the `live` ones were estimated.
+
+        `resampled` is a root of the bootstrap's variance, to take the place of A⁻¹JA⁻¹.
+        """
+        if not (self.noise.unit and live.any()):
+            # An exact fit, which says nothing if any y would have had one.
+            known = self.problem.sample.effective_size > self.problem.rank
+            return RootCovariance(1.0, np.full((coef.size, 1), 0.0 if known else np.nan))
+        stiff = [rows[:, live] for rows in self.penalty_roots(coef, strengths, self.temperature)]
+        bread = np.zeros((live.size, np.count_nonzero(live)))
+        bread[live] = inverse_root(self.curvature_root[:, live], *stiff)
+        if resampled is None:
+            widening = 1 + _WIDENING / self.noise.window_rows
+            variance = widening * bread @ (self.slope_root @ bread).T
+        else:
+            variance = resampled / self.noise.unit
+        bias = [math.sqrt(self.temperature) * bread @ (rows @ bread[live]).T for rows in stiff]
+        return RootCovariance(self.noise.unit, np.hstack([variance, *bias]))
