@@ -1,0 +1,140 @@
+"""Standard errors: the sandwich, with clusters and weights, and the bootstrap."""
+
+import numpy as np
+import pytest
+import statsmodels.datasets
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import fastnp as fnp
+from tests.oracles.inputs import INDEX, LINE, X
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+@pytest.mark.parametrize("law", [stats.norm(), stats.cauchy()], ids=["normal", "cauchy"])
+def test_sandwich_nears_the_asymptotic_covariance(rng, level, law):
+    x = rng.uniform(0, 1, 50_000)
+    spread, weights = 0.2 + 3 * x**2, rng.uniform(0.2, 3, x.size)
+    noise = law.rvs(x.size, random_state=rng) - law.ppf(level)
+    fit = fnp.quantile_regression(x, x + spread * noise, level, weights=weights)
+    design = fit.design_matrix(x)
+    bread = np.linalg.inv(design.T * weights * law.pdf(law.ppf(level)) / spread @ design)
+    expected = level * (1 - level) * bread @ (design.T * weights**2 @ design) @ bread
+    assert_allclose(fit.coef_standard_error, np.sqrt(np.diag(expected)), rtol=0.1)
+
+
+@pytest.mark.parametrize("covariance", ["sandwich", "bootstrap"])
+def test_engel_agrees_with_r(covariance):
+    # R: set.seed(1); summary(rq(foodexp ~ income, data = engel), se = "boot", R = 2000)
+    engel = statsmodels.datasets.engel.load_pandas().data
+    fit = fnp.quantile_regression(engel.income, engel.foodexp, covariance=covariance, rng=0)
+    assert_allclose(fit.coef_standard_error, [27.807, 0.035680], rtol=0.15)
+
+
+def test_intervals_cover(rng):
+    covered = []
+    for _ in range(300):
+        x = rng.uniform(0, 2, 500)
+        y = (1 + 2 * x) * (rng.standard_t(3, 500) - stats.t(3).ppf(0.9))
+        low, high = fnp.quantile_regression(x, y, 0.9).coef_interval()
+        covered.append((low < 0) & (high > 0))
+    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
+
+
+def test_a_rare_group_gets_the_error_of_its_size(rng):
+    rare = np.arange(5000) < 12
+    errors = [
+        fnp.quantile_regression(rare, rng.normal(size=5000)).coef_standard_error[1]
+        for _ in range(20)
+    ]
+    assert_allclose(np.quantile(errors, [0.2, 0.8]), np.sqrt(np.pi / 2 / 12), rtol=0.35)
+
+
+def test_rounding_y_hardly_changes_the_errors(rng):
+    x, y = rng.normal(size=(2, 5000))
+    smooth, rounded = (fnp.quantile_regression(x, each) for each in (3 * y, np.round(3 * y)))
+    assert_allclose(rounded.coef_standard_error, smooth.coef_standard_error, rtol=0.2)
+
+
+def test_a_wild_outlier_hardly_changes_the_errors(rng):
+    x, y = rng.normal(size=(2, 500))
+    plain = fnp.quantile_regression(x, y)
+    y[y.argmax()] = 1e12
+    assert_allclose(
+        fnp.quantile_regression(x, y).coef_standard_error, plain.coef_standard_error, rtol=0.1
+    )
+
+
+def test_a_thin_tail_has_finite_errors_and_a_note():
+    fit = fnp.quantile_regression(X, LINE, 0.02)
+    assert ((fit.coef_standard_error > 0) & np.isfinite(fit.coef_standard_error)).all()
+    assert "too thin" in str(fit.summary())
+
+
+def test_an_exact_fit_has_no_error_unless_it_was_bound_to_be_exact():
+    assert_array_equal(fnp.quantile_regression(X, 3 * X).coef_standard_error, 0)
+    assert np.isnan(fnp.quantile_regression([0, 1], [3, 5]).coef_standard_error).all()
+
+
+@pytest.mark.parametrize("basis", [fnp.Linear(), fnp.BSpline()], ids=repr)
+@pytest.mark.parametrize("clustered", [False, True])
+def test_counts_equal_repeated_rows(basis, clustered):
+    counts = 1 + np.arange(41) % 4
+
+    def fit_to(rows, **options):
+        labels = INDEX[rows] % 9 if clustered else None
+        return fnp.quantile_regression(
+            X[rows], LINE[rows], 0.613, basis=basis, clusters=labels, **options
+        )
+
+    counted = fit_to(slice(None), weights=counts, weight_type="frequency")
+    repeated = fit_to(np.arange(41).repeat(counts))
+    assert_allclose(counted.confidence_band(X), repeated.confidence_band(X), rtol=1e-5)
+
+
+@pytest.mark.parametrize("basis", [fnp.Linear(), fnp.BSpline(), fnp.Legendre(6)], ids=repr)
+def test_the_scale_of_sampling_weights_is_irrelevant(basis):
+    def band(weights):
+        return fnp.quantile_regression(
+            X, LINE, 0.613, basis=basis, weights=weights
+        ).confidence_band(X)
+
+    assert_allclose(band(1e-9 * INDEX), band(1e9 * INDEX), rtol=1e-4)
+    assert_allclose(band(np.full(41, 0.001)), band(None), rtol=1e-4)
+
+
+@pytest.mark.parametrize("covariance", ["sandwich", "bootstrap"])
+def test_clusters_of_near_copies_add_no_information(rng, covariance):
+    x, y = rng.normal(size=(2, 600))
+    rows = np.arange(600).repeat(6)
+    copies = x[rows], y[rows] + 1e-3 * rng.normal(size=rows.size)
+    fit = fnp.quantile_regression(*copies, clusters=rows.astype(str), covariance=covariance, rng=0)
+    assert_allclose(fit.coef_standard_error, np.sqrt(np.pi / 2 / 600), rtol=0.3)
+    assert "600 clusters" in str(fit.summary())
+
+
+def test_the_bootstrap_follows_its_seed_and_counts(rng):
+    x, y = rng.normal(size=(2, 1000))
+
+    def errors(**options):
+        fit = fnp.quantile_regression(
+            x, y, [0.3, 0.5], covariance="bootstrap", n_resamples=60, **options
+        )
+        return fit.coef_standard_error
+
+    assert_array_equal(errors(rng=1), errors(rng=1))
+    counted = errors(rng=1, weights=np.full(1000, 4), weight_type="frequency")
+    assert counted.mean() == pytest.approx(errors(rng=2).mean() / 2, rel=0.3)
+
+
+def test_no_covariance_says_so():
+    fit = fnp.quantile_regression(X, LINE, covariance=None)
+    assert "estimate" in str(fit.summary())
+    with pytest.raises(ValueError, match="covariance=None"):
+        fit.coef_interval()
+
+
+def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
+    x = rng.normal(size=(30_000, 4))
+    y = np.exp(x[:, 0]) * rng.normal(size=30_000)
+    same_bits_on_any_threads(lambda: fnp.quantile_regression(x, y, 0.8).coef_interval())
