@@ -4,6 +4,7 @@ import numpy as np
 
 import fastnp as fnp
 from bench.case import Case, Peer
+from fastnp._regression.quantile.diagnostics import effective_size
 from tests.oracles.quantile_fit import gibbs_in_numpy
 
 
@@ -23,9 +24,7 @@ def in_numpy(x, y):
 
 
 def same_law_and_no_better_mixed(ours, theirs):
-    """With our effective size the larger, the ratio of times understates that of effective draws."""
-    from fastnp._regression.quantile.diagnostics import effective_size
-
+    """If our draws mix better, the ratio of times understates that of effective draws."""
     spread = ours.std(axis=(0, 1))
     np.testing.assert_allclose((theirs - ours).mean(axis=(0, 1)) / spread, 0, atol=0.25)
     np.testing.assert_allclose(theirs.std(axis=(0, 1)), spread, rtol=0.15)

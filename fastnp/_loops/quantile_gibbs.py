@@ -41,16 +41,15 @@ class Energy(NamedTuple):
 
 @loop(writes="coef scales")
 def run_chains(
-    energy: tuple, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
+    energy: Energy, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
 ) -> None:
     """Fill draws `start` to `stop` of `coef` (chain, draw, c) and `scales` (chain, draw).
 
-    Each is `sweeps` sweeps on from the draw before it. `energy` is an `Energy` as a plain tuple,
-    the only kind whose arrays Numba will take as read-only.
+    Each is `sweeps` sweeps on from the draw before it.
     """
     for chain in prange(coef.shape[0]):
         _run_chain(
-            Energy(*energy), word(key, chain), sweeps, start, stop, coef[chain], scales[chain]
+            energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain]
         )
 
 

@@ -21,8 +21,8 @@ def least_objective(
     rows = sparse.kron(sparse.eye(q), np.vstack([design, absolute]))
     free, each = np.ones(len(absolute)), np.broadcast_to(level_weights, q)
     above, below = (
-        np.concatenate([w * np.append(np.full(n, t) * weights, free) for w, t in zip(each, sides)])
-        for sides in (levels, 1 - levels)
+        np.concatenate([each[j] * np.append(np.full(n, side[j]) * weights, free) for j in range(q)])
+        for side in (levels, 1 - levels)
     )
     limits = [sparse.csr_array((1, q * p))]
     if positive is not None:

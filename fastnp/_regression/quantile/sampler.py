@@ -68,9 +68,7 @@ def draw_posterior(
         with progress_bar(WARM_UP + n_draws, progress, "draws") as advance:
             for first, last in batches(WARM_UP + n_draws, work):
                 span = first + 1, last + 1
-                run_chains(
-                    tuple(energy), key, sweeps, *span, steps, scales, work=work * (last - first)
-                )
+                run_chains(energy, key, sweeps, *span, steps, scales, work=work * (last - first))
                 with np.errstate(over="ignore", invalid="ignore"):
                     lengths = np.linalg.norm(steps[:, slice(*span)] @ metric.T, axis=-1)
                 if not (near.all() or (lengths <= radius).all()):

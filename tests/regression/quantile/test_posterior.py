@@ -57,8 +57,15 @@ def test_too_tight_a_screen_is_widened(monkeypatch):
 def test_a_line_with_counts_agrees_with_quadrature(penalty, prior):
     counts = 1 + INDEX % 2
     fit = fnp.bayesian_quantile_regression(
-        X, 5 * LINE, 0.7, penalty=penalty, weights=counts, weight_type="frequency", n_draws=8000, rng=0
-    )  # fmt: skip
+        X,
+        5 * LINE,
+        0.7,
+        penalty=penalty,
+        weights=counts,
+        weight_type="frequency",
+        n_draws=8000,
+        rng=0,
+    )
     assert_draws_match(fit, fit.design_matrix(X), 5 * LINE, 0.7, weights=counts, prior=prior)
 
 
