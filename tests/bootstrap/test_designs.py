@@ -1,0 +1,189 @@
+"""The resamples have the law that the design names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import fastnp as fnp
+
+
+def resamples(n, count, **design):
+    return fnp.bootstrap(np.arange(n), lambda i: i, n_resamples=count, rng=0, **design).replicates
+
+
+@pytest.mark.parametrize("n", [3, 1000, 13_108, 70_000])
+def test_rows_are_drawn_uniformly(n):
+    # With 13,108 rows, 16 bits with no rejection would give some rows 4 chances and the rest 5.
+    drawn = resamples(n, min(3_000_000 // n, 20_000)).astype(int)
+    assert stats.chisquare(np.bincount(drawn.ravel(), minlength=n)).pvalue > 1e-3
+    assert abs(np.corrcoef(drawn[:, 1:].ravel(), drawn[:, :-1].ravel())[0, 1]) < 4 / drawn.size**0.5
+    assert abs(np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1]) < 4 / drawn.size**0.5
+
+
+SAMPLES = {
+    "sorted": lambda rng: np.sort(rng.exponential(size=50_000)),
+    "binary": lambda rng: rng.random(100_000) < 0.02,
+    "ratings": lambda rng: rng.integers(1, 6, 20_000),
+    "mostly zero": lambda rng: rng.exponential(size=60_000) * (rng.random(60_000) < 0.3),
+}
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+@pytest.mark.parametrize("stratified", [False, True])
+def test_large_samples_have_the_exact_mean_and_variance(kind, stratified, rng):
+    x = SAMPLES[kind](rng)
+    strata = np.arange(x.size) * 3 // x.size * stratified
+    result = fnp.bootstrap(x, strata=strata if stratified else None, n_resamples=4000, rng=0)
+    error = np.sqrt(pd.Series(x * 1.0).groupby(strata).transform("var", ddof=0).sum()) / x.size
+    assert result.estimate == pytest.approx(x.mean(), rel=1e-13)
+    assert stats.kstest((result.replicates - x.mean()) / error, "norm").pvalue > 1e-4
+    assert result.standard_error == pytest.approx(error, rel=0.04)
+
+
+def test_common_rows_are_stored_once(rng):
+    data = (rng.integers(0, 2, 10**5), rng.integers(1, 4, 10**5))
+    result = fnp.bootstrap(data, "correlation", paired=True, rng=0)
+    assert result._statistic.part.scheme.size == 6
+    assert result.estimate == pytest.approx(np.corrcoef(*data)[0, 1])
+    assert result.standard_error == pytest.approx(10**-2.5, rel=0.04)
+
+
+@pytest.mark.parametrize(("ones", "zeros"), [(3, 200), (500, 700), (10**12, 10**13), (10**9, 40)])
+def test_counts_are_binomial(ones, zeros):
+    n = ones + zeros
+    drawn = np.rint(fnp.bootstrap([1, 0], counts=[ones, zeros], rng=0).replicates * n)
+    law = stats.binom(n, ones / n)
+    cuts = np.unique(law.ppf([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99]))
+    seen = np.bincount(np.searchsorted(cuts, drawn), minlength=cuts.size + 1)
+    assert stats.chisquare(seen, 9999 * np.diff([0, *law.cdf(cuts), 1])).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("name", "options"), [("var", {}), ("trimmed_mean", {"q": 0.1})])
+def test_counts_equal_repeated_rows(name, options, rng):
+    x, counts = rng.lognormal(size=2000), rng.geometric(0.04, 2000) - 1
+    stored = fnp.bootstrap(x, name, counts=counts, n_resamples=1500, rng=0, **options)
+    repeated = fnp.bootstrap(np.repeat(x, counts), name, n_resamples=1500, rng=1, **options)
+    assert stored.estimate == pytest.approx(repeated.estimate, rel=1e-12)
+    assert_allclose(stored._acceleration, repeated._acceleration, rtol=1e-5)
+    assert stats.ks_2samp(stored.replicates, repeated.replicates).pvalue > 1e-3
+
+
+def test_each_place_keeps_its_stratum():
+    strata = np.array(list("abcabbacbb"))
+    assert (strata[resamples(10, 200, strata=strata).astype(int)] == strata).all()
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [
+        lambda c: [f"user {i}" for i in c],
+        lambda c: [(i // 2, i % 2) for i in c],
+        lambda c: pd.Categorical(c),
+        lambda c: np.datetime64("2020-01-01") + c,
+        lambda c: 2**62 + c,
+    ],
+)
+def test_clusters_are_drawn_whole_whatever_their_labels(relabel):
+    clusters = np.array([2, 0, 1, 0, 2, 3, 2])
+    times = fnp.bootstrap(
+        np.arange(7), lambda i: np.bincount(i, minlength=7), clusters=relabel(clusters), rng=0
+    ).replicates
+    by_cluster = times[:, [1, 2, 0, 5]]
+    assert_array_equal(times, by_cluster[:, clusters])
+    assert (by_cluster.sum(axis=1) == 4).all()
+    assert_allclose(by_cluster.mean(axis=0), 1, atol=0.04)
+
+
+def test_a_cluster_in_both_groups_keeps_them_together(rng):
+    person = np.repeat(np.arange(200), 2)
+    x = rng.normal(size=200)[person] * 10 + rng.normal(size=400)
+    result = fnp.bootstrap(x, groups=["before", "after"] * 200, clusters=person, rng=0)
+    change = x[1::2] - x[::2]  # "after" sorts first
+    assert result.estimate == pytest.approx(change.mean())
+    assert result.standard_error == pytest.approx(change.std() / 200**0.5, rel=0.03)
+
+
+def test_independent_samples_each_take_their_own_design(rng):
+    x, y = np.repeat(rng.normal(size=40), 5), rng.normal(size=30)
+    result = fnp.bootstrap((x, y), clusters=(np.arange(200) // 5, None), rng=0)
+    assert result.standard_error == pytest.approx((x.var() / 40 + y.var() / 30) ** 0.5, rel=0.03)
+
+
+@pytest.mark.parametrize("length", [1, 2.5, 20])
+def test_blocks_are_geometric_and_wrap(length):
+    n = 50
+    drawn = resamples(n, 20_000, block_length=length).astype(int)
+    continues = np.diff(drawn) % n == 1
+    assert_allclose(continues.mean(axis=0), 1 - (1 - 1 / n) / length, atol=0.015)
+    assert abs(np.corrcoef(continues[:, 1:].ravel(), continues[:, :-1].ravel())[0, 1]) < 0.005
+    assert stats.chisquare(np.bincount(drawn[:, -1])).pvalue > 1e-3
+
+
+def test_blocks_give_the_variance_of_politis_and_romano(rng):
+    x = np.convolve(rng.normal(size=300), np.ones(6), "valid")
+    n, lags = x.size, np.arange(1, x.size)
+    c = np.correlate(x - x.mean(), x - x.mean(), "full")[n - 1 :] / n
+    b = (1 - lags / n) * 0.9**lags + lags / n * 0.9 ** (n - lags)
+    error = np.sqrt((c[0] + 2 * b @ c[1:]) / n)
+    result = fnp.bootstrap(x, block_length=10, studentize=True, rng=0)
+    assert result.standard_error == pytest.approx(error, rel=0.03)
+    assert result._errors[0] == pytest.approx(error)
+
+
+def test_missing_rows_are_dropped_across_everything():
+    x, y = [1, np.nan, 3, 4, 5, 7, 2], [2, 1, None, 5, 4, 1, 8]
+    dirty = fnp.bootstrap(
+        (x, y), "ratio", paired=True, clusters=[*"abcd", None, *"ef"], nan_policy="omit", rng=0
+    )
+    clean = fnp.bootstrap(([1, 4, 7, 2], [2, 5, 1, 8]), "ratio", paired=True, rng=0)
+    assert_allclose(dirty.replicates, clean.replicates)
+
+
+X = [1.0, 2.0, 4.0, 8.0]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ([], {}, "data must have shape"),
+        ([1.0], {}, "data must have at least two rows"),
+        ([1, np.nan], {}, "nan_policy"),
+        ([1, np.inf], {}, "data holds infinite"),
+        (["a", "b"], {}, "data holds text"),
+        (X, {"statistic": "mode"}, "statistic must be one of"),
+        (X, {"statistic": 3}, "statistic must be a name"),
+        (X, {"statistic": "quantile"}, "q must be"),
+        (X, {"statistic": "trimmed_mean", "q": 0.5}, "q must be"),
+        (X, {"q": 0.5}, "q belongs"),
+        (X, {"statistic": "slope"}, "two paired arrays"),
+        ((X, X), {"statistic": "slope"}, "paired=True"),
+        ((X, X[:3]), {"paired": True}, "equally many rows"),
+        ((X, X, X), {}, "compares two"),
+        ((X, np.ones((4, 2))), {}, "cannot be compared"),
+        (X, {"contrast": "ratio"}, "two things"),
+        (X, {"groups": [0, 1, 2, 2]}, "exactly two labels"),
+        (X, {"groups": [0, 1, 1, 1]}, "each of the groups"),
+        ((X, X), {"groups": [0, 0, 1, 1]}, "independent samples"),
+        ((X, X), {"strata": [0, 0, 1, 1]}, "strata must be a tuple"),
+        (X, {"counts": [1, 2, 0.5, 1]}, "counts must be whole"),
+        (X, {"counts": [1, -2, 1, 1]}, "counts holds negative"),
+        (X, {"counts": [1, 2]}, "counts has 2 rows"),
+        (X, {"counts": [10**12] * 4, "statistic": np.max}, "counts needs"),
+        (X, {"clusters": [7] * 4}, "at least two clusters"),
+        (X, {"strata": X}, "merge similar strata"),
+        (X, {"strata": [0, 0, 1, 1], "clusters": [0, 1, 0, 1]}, "within one of the strata"),
+        (X, {"block_length": 0.5}, "block_length must lie"),
+        (X, {"block_length": 2, "clusters": X}, "cannot be combined with clusters"),
+        (X, {"statistic": np.max, "studentize": True}, "needs a named statistic"),
+        (X, {"studentize": lambda x: -1.0}, "studentize must return"),
+        ((X, X), {"paired": True, "studentize": lambda x: 1.0}, "both samples"),
+        (X, {"n_resamples": 10**14}, "n_resamples needs"),
+        (X, {"n_resamples": 0}, "n_resamples must be"),
+        (X, {"executor": 4}, "executor must be"),
+    ],
+)
+def test_what_makes_no_sense_is_refused_with_the_reason(data, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fnp.bootstrap(data, **options)
