@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastnp._distributions.bounds import read_bounds
 from fastnp._distributions.laws import Law, read_law
 from fastnp._distributions.quadrature import Integrand, integrate
-from fastnp._distributions.bounds import read_bounds
 from fastnp._types import Floats
 
 # Errors that rounding alone causes, in nats and as a share of the densities' height.
@@ -64,7 +64,9 @@ def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
             terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
         return terms
 
-    return _integral(excess, first, second, limits, _ROUNDING)
+    divergence = _integral(excess, first, second, limits, _ROUNDING)
+    # Only a tail that grew until log q itself overflowed gets so far.
+    return divergence if divergence < 1e200 else math.inf
 
 
 def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:

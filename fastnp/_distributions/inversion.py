@@ -22,6 +22,13 @@ def run_starts(y: Floats) -> Ints:
     return np.concatenate([[0], np.flatnonzero(np.diff(direction)) + 1, [y.size - 1]])
 
 
+def informative(y: Floats) -> Bools:
+    """Which values differ from a neighbour by more than rounding, which would look like turns."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        level = (np.abs(np.diff(y)) < 8 * _EPSILON * np.abs(y[1:])) | (y[1:] == y[:-1])
+    return ~(np.append(level, False) & np.append(False, level))
+
+
 def turning_points(g: Function, x: Floats, y: Floats) -> Floats:
     """The extremes and poles of `g` that its values `y` on the grid `x` bracket."""
     turns = run_starts(y)[1:-1]
@@ -51,7 +58,7 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Boo
         rise = np.nan_to_num(y[1] - y[0], posinf=0)
         noise = 2 * _EPSILON * (np.abs(t) + np.abs(x).min(axis=0) * rise / np.abs(x[1] - x[0]))
         # At a bracket's own level g may be flat, and the far end of the flat part is wanted.
-        enough = np.where(t == y[0], -1, noise)
+        ulps = np.where(t == y[0], np.nan, 2 * _EPSILON)
         (old, new), (old_miss, new_miss) = x, y - t
         for step in range(_MOST_STEPS):
             part = new_miss / (new_miss - old_miss)
@@ -60,7 +67,12 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Boo
             miss = g(trial) - t[rows]
             damping = 1 - miss / new_miss
             stays = (miss > 0) == (new_miss > 0)
-            done = (np.abs(miss) <= enough[rows]) | (trial == old) | (trial == new)
+            # The gentler secant, because the other end may be beside a pole.
+            slope = np.fmin(
+                abs((miss - new_miss) / (trial - new)), abs((miss - old_miss) / (trial - old))
+            )
+            enough = ulps[rows] * (np.abs(t[rows]) + np.abs(trial * slope))
+            done = (np.abs(miss) <= enough) | (trial == old) | (trial == new)
             done |= step == _MOST_STEPS - 1
             roots[rows[done]] = trial[done]
             nearest = np.fmin(np.abs(miss), np.abs(new_miss))[done]
@@ -78,7 +90,7 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Boo
 def slopes(g: Function, x: Floats, step: Floats) -> Floats:
     """|g'(x)| by extrapolated differences, with `step` shrunk until they settle or drown in noise.
 
-    It is NaN where `g` is undefined on one side however small the step.
+    It is NaN where they never settle: at a jump, or where `g` is undefined on one side.
     """
     best, least_error = np.full(x.size, np.nan), np.full(x.size, np.inf)
     rows, previous = np.arange(x.size), best.copy()
@@ -98,4 +110,4 @@ def slopes(g: Function, x: Floats, step: Floats) -> Floats:
             rows, step, previous = rows[going], step[going] / 4, slope[going]
             if rows.size == 0:
                 break
-    return np.abs(best)
+    return np.where(least_error < 0.5, np.abs(best), np.nan)

@@ -165,6 +165,8 @@ class _FromSciPy(Law):
             raise TypeError(f"{name} is discrete and has no density; pass a continuous one")
         if isinstance(distribution, type) or getattr(distribution, "numargs", 0):
             raise TypeError(f"{name} is a family of distributions; call it with its parameters")
+        if getattr(family, "name", None) == "vonmises":
+            raise ValueError(f"{name} repeats along the whole line; use vonmises_line")
         low, high = distribution.support()
         if np.ndim(low) or not low < high:
             raise ValueError(f"{name} must be one distribution, with valid scalar parameters")

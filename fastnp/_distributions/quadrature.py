@@ -98,7 +98,7 @@ def _remainder(shells: Floats, total: float) -> float:
     if shells[-1] > (1 - 1e-4) * shells[-2]:
         return math.inf
     a, b, c, d = shells / shells[-1]
-    near, far = np.linalg.lstsq([[b, a], [c, b]], [c, d], rcond=1e-5)[0]
+    near, far = np.linalg.lstsq([[b, a], [c, b]], [c, d], rcond=1e-8)[0]
     return float(shells[-1] * max(0, (near * d + far * (c + d)) / (1 - near - far)))
 
 

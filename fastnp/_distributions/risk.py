@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 # what it misses of each estimate's own wiggles averages out with the rest of the simulation's noise.
 _GRID_PIECES = 1000
 _GAUSS_NODES = 0.5 + np.array([-0.5, 0.5]) / math.sqrt(3)
-# How often the step of a first, and of a second, difference can be quartered before rounding shows.
-_QUARTERINGS = {1: 10, 2: 6}
+# How often the step of a difference can be quartered before rounding swamps it.
+_QUARTERINGS = 10
 
 
 def simulated_risk(
@@ -235,7 +235,7 @@ def _roughness(law: Law, order: int, unit: float) -> float:
 
     previous, estimates = 0.0, [math.nan, math.nan]
     with contextlib.suppress(ConvergenceError):
-        for quartering in range(_QUARTERINGS[order]):
+        for quartering in range(_QUARTERINGS):
             value = by_differences(unit / 64 / 4**quartering)
             estimates.append(value + (value - previous) / 15)
             previous = value

@@ -13,7 +13,13 @@ from fastnp._core.columns import Columns
 from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
-from fastnp._distributions.inversion import crossings, run_starts, slopes, turning_points
+from fastnp._distributions.inversion import (
+    crossings,
+    informative,
+    run_starts,
+    slopes,
+    turning_points,
+)
 from fastnp._distributions.laws import Law, read_law, vectorised
 from fastnp._distributions.quadrature import subdivided
 from fastnp._types import Bools, Data, Floats, Ints
@@ -120,7 +126,8 @@ class _Image(Law):
                     f"g is undefined near {x[cells[masses.argmax()]]:.6g}, where the density has "
                     "mass; define it there, or bound the density"
                 )
-        return x[~lost], y[~lost]
+        kept = informative(y[~lost])
+        return x[~lost][kept], y[~lost][kept]
 
     def _resolving_grid(self) -> tuple[Floats, Floats]:
         breaks = self.source.breaks
@@ -183,20 +190,20 @@ class _Image(Law):
 
     def pdf(self, t: Floats) -> Floats:
         heights = np.where(np.isnan(t), np.nan, 0.0)
+        # Runs are half-open, but the range of g includes its top.
+        t = np.where((t == self.y.max()) & (t < np.inf), np.nextafter(t, -1e308), t)
         for rows, _, cells, roots, reached in self._preimages(t):
             rows, cells, roots = rows[reached], cells[:, reached], roots[reached]
             width = np.abs(self.x[cells[1]] - self.x[cells[0]])
-            slope = slopes(self._apply, roots, np.maximum(width, self._step))
             with np.errstate(all="ignore"):
                 secant = (self.y[cells[1]] - self.y[cells[0]]) / width
+                # A first step that is small beside X's spread, but not lost in the rounding of g.
+                step = np.fmin(1e-7 * np.abs(t[rows]) / secant, 1 / self.source.height)
+                step = np.maximum(np.maximum(step, width), 1e-3 / self.source.height)
+                slope = slopes(self._apply, roots, step)
                 terms = self.source.pdf(roots) / np.where(np.isnan(slope), secant, slope)
             np.add.at(heights, rows, np.fmax(terms, 0))
         return heights
-
-    @cached_property
-    def _step(self) -> float:
-        """A first step for differences that is not lost in the rounding of g."""
-        return 1e-3 / self.source.height
 
     def tail(self, t: Floats, above: bool) -> Floats:
         # Runs that lie wholly on the wanted side, and then the parts of those that t cuts.

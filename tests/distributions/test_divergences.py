@@ -75,6 +75,7 @@ def test_a_light_narrow_component_far_away():
         (stats.uniform(0, 5), lambda: fnp.kde([0, 5], 1, kernel="epanechnikov")),
         (stats.cauchy(), stats.norm()),
         (stats.t(2), stats.norm()),
+        (stats.t(5), stats.gumbel_r()),
     ],
 )
 def test_infinite(p, q):
@@ -158,6 +159,7 @@ def test_plain_step_function():
         (np.exp, None, TypeError, "p must be.*bounds"),
         ([0.5, 0.5], (0, 1), TypeError, "p must be"),
         (stats.poisson(3), None, TypeError, "discrete"),
+        (stats.vonmises(1), None, ValueError, "vonmises_line"),
         (stats.gamma, None, TypeError, "parameters"),
         (stats.norm([0, 1]), None, ValueError, "scalar"),
         (stats.norm(0, -1), None, ValueError, "valid"),

@@ -28,6 +28,7 @@ NORMAL = stats.norm()
         (stats.expon(), math.sqrt, stats.weibull_min(2)),
         (stats.uniform(), lambda x: -np.log(x), stats.expon()),
         (stats.cauchy(), lambda x: 1 / x, stats.cauchy()),
+        (stats.cauchy(), lambda x: x * x / (1 + x * x), stats.arcsine()),
         (stats.uniform(0.2, 3 * np.pi), np.tan, stats.cauchy()),
         (stats.uniform(0, 40 * np.pi), np.sin, stats.arcsine(-1, 2)),
         (stats.uniform(-1.5, 7), lambda x: x % 1, stats.uniform()),
@@ -48,6 +49,10 @@ def test_tails_and_odd_queries():
         assert_allclose(getattr(law, method)(t[[0, 1, 3, 4]]), expected, rtol=1e-7)
     assert law.pdf(1e-30) == pytest.approx(stats.chi2(1).pdf(1e-30))
     assert (law.pdf(np.inf), law.cdf(np.inf)) == (0, 1)
+
+
+def test_the_ends_of_the_range_are_included():
+    assert_allclose(fnp.transformed_density(stats.uniform(), lambda x: 2 * x).pdf([0, 2]), 0.5)
 
 
 def test_kinks_jumps_and_atoms():
