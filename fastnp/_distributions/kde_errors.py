@@ -161,5 +161,7 @@ def _turning_rate(kernel: Kernel) -> float:
     """The angle through which L, as a unit vector, turns as t moves by a bandwidth."""
     u = _midpoints(kernel)
     coefficients, _ = _interior_correction(kernel)
-    here, there = (kernel(v) * (coefficients[0] + coefficients[2] * v**2) for v in (u, u + _TUBE_LAG))
+    here, there = (
+        kernel(v) * (coefficients[0] + coefficients[2] * v**2) for v in (u, u + _TUBE_LAG)
+    )
     return math.acos((here * there).sum() / (here * here).sum()) / _TUBE_LAG

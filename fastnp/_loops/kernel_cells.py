@@ -61,6 +61,7 @@ def find_slot(rows: Rows, edges: Floats, edge: float, number: np.uint64) -> np.u
 def hash_moments(
     x: Floats,
     values: Floats,
+    next_values: Floats,
     width: float,
     slots: int,
     vector: int,
@@ -70,26 +71,41 @@ def hash_moments(
 ) -> None:
     """For each block of the data, fill rows 1 to its count; the count is -1 if they run out.
 
-    `moments` is (block, row, vector, k). No `values` means ones.
+    `moments` is (block, row, vector, k). A pass fills `vector`, and the next if there is one. Empty
+    values mean ones.
     """
     blocks = edges.shape[0]
     for block in prange(blocks):
         start = x.size * np.int64(block) // blocks
         stop = x.size * (np.int64(block) + 1) // blocks
         counts[block] = _hash_block(
-            x[start:stop], values[start:stop], width, slots, vector, edges[block], moments[block]
+            x[start:stop],
+            values[start:stop],
+            next_values[start:stop],
+            width,
+            slots,
+            vector,
+            edges[block],
+            moments[block],
         )
 
 
 @helper()
 def _hash_block(
-    x: Floats, values: Floats, width: float, slots: int, vector: int, edges: Floats, moments: Floats
+    x: Floats,
+    values: Floats,
+    next_values: Floats,
+    width: float,
+    slots: int,
+    vector: int,
+    edges: Floats,
+    moments: Floats,
 ) -> int:
     rows, found = np.empty(slots, dtype=np.uint32), np.empty((3, BATCH))
     for slot in range(slots):
         rows[slot] = 0
     numbers, row_size, column = found[2].view(np.uint64), moments.shape[1] * LANES, vector * LANES
-    edges[0], count = np.nan, 0
+    edges[0], count, paired = np.nan, 0, vector + 1 < moments.shape[1]
     for start in range(np.int64(0), x.size, BATCH):
         find_cells(x, start, width, found)
         for i in range(min(BATCH, x.size - start)):
@@ -102,9 +118,14 @@ def _hash_block(
                         return -1
                     rows[place], edges[count] = count, edge
                     store(moments, count * row_size + column, spread(0.0))
+                    store(moments, count * row_size + column + LANES * paired, spread(0.0))
                 row = rows[place]
-            value = values[np.uint64(start + i)] if values.size else 1.0
-            add_to(moments, np.int64(row) * row_size + column, powers(value, found[1, i]))
+            point, target = np.uint64(start + i), np.int64(row) * row_size + column
+            terms = powers(found[1, i])
+            add_to(moments, target, terms * (values[point] if values.size else 1.0))
+            if paired:
+                value = next_values[point] if next_values.size else 1.0
+                add_to(moments, target + LANES, terms * value)
     return count
 
 
@@ -118,7 +139,7 @@ def sorted_moments(x: Floats, values: Floats, width: float, edges: Floats, momen
             cell += 1
             edges[cell] = edge
         for vector in range(vectors):
-            add_to(moments, (cell * vectors + vector) * LANES, powers(values[vector, i], offset))
+            add_to(moments, (cell * vectors + vector) * LANES, powers(offset) * values[vector, i])
     return cell + 1
 
 

@@ -159,7 +159,7 @@ def _run_moments(
                     value = values[vector, np.uint64(first + i)] if values.size else 1.0
                     if lowest:
                         value *= (offset**LANES) ** (lowest // LANES)
-                    added += powers(value, offset)
+                    added += powers(offset) * value
                     store(moments, row + (i + 1) * row_size + column, before + added)
                 store(moments, carry + column, before + added)
 

@@ -116,7 +116,7 @@ def _sum_block(
         for term in range(terms):
             for i in range(count):
                 polynomial = load(polynomials, (np.int64(places[i]) * terms + term) * LANES)
-                sums[term, np.uint64(first + i)] = total(polynomial * powers(1.0, -offsets[i]))
+                sums[term, np.uint64(first + i)] = total(polynomial * powers(-offsets[i]))
         for i in range(count if error.size else 0):
             error[np.uint64(first + i)] = known_errors[places[i]]
 

@@ -107,10 +107,11 @@ class Points:
         most = int(min((self.high - self.low) / width + 2, size // blocks + 1, _MOST_CELLS))
         edges, counts = np.empty((blocks, most + 1)), np.empty(blocks, dtype=np.int64)
         moments = np.empty((*edges.shape, len(self.vectors), LANES))
-        for place, vector in enumerate(self.vectors):
-            values = self.x[:0] if vector is None else vector
+        vectors = [self.x[:0] if vector is None else vector for vector in (*self.vectors, None)]
+        for first in range(0, len(self.vectors), 2):
             hash_moments(
-                *(self.x, values, width, table_slots(most), place, edges, moments, counts),
+                *(self.x, *vectors[first : first + 2], width, table_slots(most), first),
+                *(edges, moments, counts),
                 work=3 * size * (blocks > 1),
             )
             if -1 in counts.tolist():
