@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
         return max(1, math.ceil(count))
 
     def images(self, t: Floats, reflections: int) -> Iterator[tuple[int, bool, Floats]]:
-        """Mirror images of points inside, with the sign of their slope and whether each is above."""
+        """The sign of its slope, whether it is above, and each mirror image of points inside."""
         below, above = t, t
         finite = math.isfinite(self.low), math.isfinite(self.high)
         for turn in range(reflections if all(finite) else 1):
@@ -89,5 +89,6 @@ def read_bounds(bounds: Any) -> Bounds:
         if low < high:
             return Bounds(low, high)
     raise ValueError(
-        f"bounds must be a pair (low, high) with low < high, and None for an open side; got {bounds!r}"
+        "bounds must be a pair (low, high) with low < high, and None for an open side; "
+        f"got {bounds!r}"
     )

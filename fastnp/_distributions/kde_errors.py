@@ -78,12 +78,12 @@ class Uncertainty:
     def _deviation(self, square: Floats, linear: Floats, estimate: Floats) -> Floats:
         return np.sqrt(np.maximum(square - estimate * (2 * linear - estimate), 0.0) / self._size)
 
-    def _overlap(self, t: Floats) -> Floats | float:
+    def _overlap(self, t: Floats) -> Floats:
         """What the products of a kernel with its images add to the sum of their squares.
 
         It is exact at a bound and out of its reach, and between them if the density is level.
         """
-        density, factor = self._density, 1.0
+        density, factor = self._density, np.ones(t.size)
         for _, _, image in density.bounds.images(t, density.bounds.reflections(2 * density.reach)):
             with np.errstate(over="ignore", invalid="ignore"):
                 lag = np.abs(image - t) / density.bandwidth
@@ -99,8 +99,8 @@ class Uncertainty:
         if density.bounds == Bounds():
             return coefficients, roughness
         coefficients, roughness = np.repeat(coefficients, t.size, 1), np.full(t.size, roughness)
-        near = (t < low + density.reach) | (t > high - density.reach)
-        near = np.flatnonzero(near & ~density.bounds.excludes(t))
+        beside = (t < low + density.reach) | (t > high - density.reach)
+        near = np.flatnonzero(beside & ~density.bounds.excludes(t))
         ends = (t[near] - low) / density.bandwidth, (high - t[near]) / density.bandwidth
         longest = min(kernel.reach, (high - low) / density.bandwidth)
         moments, squares = (_window_moments(k, longest, *ends) for k in (kernel, kernel.squared()))

@@ -82,10 +82,11 @@ class LineDensity:
         """The log of the density, to 1e-7 however small that is."""
         places = [t, *(image for _, _, image in self.bounds.images(t, self._tail_reflections))]
         outside = self.bounds.excludes(t)
-        total, error = 0.0, 0.0
-        for place in places:
-            sums, bound = self.sums.with_error(place)
-            total, error = total + sums[0, 0], error + bound
+        ((total,),), error = self.sums.with_error(t)
+        for image in places[1:]:
+            sums, bound = self.sums.with_error(image)
+            total += sums[0, 0]
+            error += bound
         doubtful = np.flatnonzero((error > TRUSTED * total) & ~outside)
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(total)
@@ -144,9 +145,8 @@ class LineDensity:
             going = last_step > _QUANTILE_TOLERANCE * self.bandwidth
             if not going.any():
                 break
-            active, shares, low, high, t, last_step = (
-                array[going] for array in (active, shares, low, high, trial, last_step)
-            )
+            active, shares, t = active[going], shares[going], trial[going]
+            low, high, last_step = low[going], high[going], last_step[going]
         return answers
 
     def lattice(self) -> Floats:
@@ -169,7 +169,7 @@ class LineDensity:
         return self.bounds.fold(np.add.outer(shifts, self.points.sorted.x).ravel())
 
     def grid(self, size: int) -> tuple[Floats, Floats]:
-        """Points that show the density, evenly spaced unless those would miss it, and its values."""
+        """Points, evenly spaced unless those would miss the density, and its values there."""
         low, high = self.padded(self.reach if self.kernel.compact else 4 * self.bandwidth)
         points = np.arange(size) * ((high / 2 - low / 2) / (size - 1)) + low / 2
         points *= 2  # halves, because the range may overflow

@@ -121,7 +121,7 @@ def _hash_block(
                     store(moments, count * row_size + column + LANES * paired, spread(0.0))
                 row = rows[place]
             point, target = np.uint64(start + i), np.int64(row) * row_size + column
-            terms = powers(found[1, i])
+            terms = powers(1.0, found[1, i])
             add_to(moments, target, terms * (values[point] if values.size else 1.0))
             if paired:
                 value = next_values[point] if next_values.size else 1.0
@@ -139,7 +139,7 @@ def sorted_moments(x: Floats, values: Floats, width: float, edges: Floats, momen
             cell += 1
             edges[cell] = edge
         for vector in range(vectors):
-            add_to(moments, (cell * vectors + vector) * LANES, powers(offset) * values[vector, i])
+            add_to(moments, (cell * vectors + vector) * LANES, powers(values[vector, i], offset))
     return cell + 1
 
 

@@ -30,18 +30,18 @@ def compact_sums(
     span: float,
     rounding: float,
     t: Floats,
-    tasks: int,
+    shares: Ints,
     sums: Floats,
     error: Floats,
 ) -> None:
-    """For finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
+    """For each share of finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
     `values` is (vector, point), with no columns if all are 1. With points at s and the query at g
     radii from a centre, `transforms[piece, power, j, k]` is the coefficient of g^j·s^k. A centre
     serves for `span` radii, and sums are right to `rounding` times the mass that has entered.
     """
-    for task in prange(tasks):
-        start, stop = t.size * np.int64(task) // tasks, t.size * (np.int64(task) + 1) // tasks
+    for task in prange(shares.size - 1):
+        start, stop = shares[task], shares[task + 1]
         _sweep(x, values, radius, transforms, span, rounding, t[:stop], start, sums, error)
 
 
@@ -67,7 +67,7 @@ def _sweep(
     passed, ranks = np.zeros(breaks, dtype=np.int64), np.empty((breaks, _BATCH), dtype=np.int64)
     moments = np.empty((breaks, _POINTS + 2, vectors * padded))
     coming = np.empty(_POINTS)
-    stop, centre, tried = start, 0.0, np.int64(_BATCH)
+    stop, centre, tried = start, 0.0, int(np.int64(_BATCH))
     while start < t.size:
         if start == stop:
             stop = _skip(t, start + 1, t[start], span * radius)
@@ -159,7 +159,7 @@ def _run_moments(
                     value = values[vector, np.uint64(first + i)] if values.size else 1.0
                     if lowest:
                         value *= (offset**LANES) ** (lowest // LANES)
-                    added += powers(offset) * value
+                    added += powers(1.0, offset) * value
                     store(moments, row + (i + 1) * row_size + column, before + added)
                 store(moments, carry + column, before + added)
 

@@ -15,7 +15,7 @@ from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_cells import BATCH, find_cells, find_slot
 from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 DERIVATIVES = 2 * LANES
 _FACTORIALS = np.array([float(math.factorial(k)) for k in range(DERIVATIVES)])
@@ -50,15 +50,14 @@ def gaussian_sums(
     derivatives: Floats,
     errors: Floats,
     t: Floats,
-    blocks: int,
+    shares: Ints,
     slots: int,
     sums: Floats,
     error: Floats,
 ) -> None:
-    """Fill `sums` (term, query), and `error` unless it is empty. Blocks do not change a bit."""
-    for block in prange(blocks):
-        start = t.size * np.int64(block) // blocks
-        stop = t.size * (np.int64(block) + 1) // blocks
+    """Fill `sums` (term, query), and `error` unless it is empty, for each share of the queries."""
+    for block in prange(shares.size - 1):
+        start, stop = shares[block], shares[block + 1]
         _sum_block(edges, moments, width, derivatives, errors, t, start, stop, slots, sums, error)
 
 
@@ -116,7 +115,7 @@ def _sum_block(
         for term in range(terms):
             for i in range(count):
                 polynomial = load(polynomials, (np.int64(places[i]) * terms + term) * LANES)
-                sums[term, np.uint64(first + i)] = total(polynomial * powers(-offsets[i]))
+                sums[term, np.uint64(first + i)] = total(polynomial * powers(1.0, -offsets[i]))
         for i in range(count if error.size else 0):
             error[np.uint64(first + i)] = known_errors[places[i]]
 

@@ -71,7 +71,7 @@ def tree_sums(
     order, scale, height, polynomial = profile
     for task in prange((t.size + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
         series = np.empty(nodes.shape[2])
-        start = np.int64(task) * _QUERIES_A_TASK
+        start = int(np.int64(task)) * _QUERIES_A_TASK
         for i in range(start, min(start + _QUERIES_A_TASK, t.size)):
             log_scale[i], anchor[i] = _sum_one(
                 x,

@@ -120,11 +120,11 @@ def add_to(builder: Any, pointers: Any, lanes: Any) -> None:
 
 
 @_instruction(_lanes)
-def powers(builder: Any, ratio: Any) -> Any:
-    """`powers(ratio)`: a float to the power k in lane k."""
+def powers(builder: Any, first: Any, ratio: Any) -> Any:
+    """`powers(first, ratio)`: first·ratio^k in lane k, for two floats."""
     square = builder.fmul(ratio[0], ratio[0])
     fourth, ones = builder.fmul(square, square), _FOUR([1.0] * 4)
-    odd = _pick(builder, ones, ratio[0], [0, 5, 2, 7])
+    odd = builder.fmul(_pick(builder, ones, ratio[0], [0, 5, 2, 7]), first[0])
     low = builder.fmul(odd, _pick(builder, ones, square, [0, 1, 6, 7]))
     middle = builder.fmul(low, fourth)
     return [low, middle, builder.fmul(middle, fourth)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort_with
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 # A quick sum is redone if the bound on its error is more than this share of it.
 TRUSTED = 1e-7
@@ -120,13 +121,15 @@ class KernelSums:
         derivatives, errors = self._derivatives[power]
         spanned = (self.points.high - self.points.low) / width + errors.size + 6
         work = (5 * t.size + 1000 * min(t.size, spanned)) * len(sums)
+        # No bit of an answer depends on its block, so blocks can follow the machine.
         blocks = max(1, min(_CORES, int(work) // _WORK_A_TASK))
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
         slots = table_slots(cells + min(t.size, BATCH))
-        kernel_gaussian.gaussian_sums(
-            *(edges, moments, width, derivatives, errors, t, blocks, slots, sums, error),
-            work=work * (blocks > 1),
-        )
+        for shares, shared_work in _shares(t.size, blocks, work):
+            kernel_gaussian.gaussian_sums(
+                *(edges, moments, width, derivatives, errors, t, shares, slots, sums, error),
+                work=shared_work,
+            )
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
         finite = np.isfinite(t)
@@ -149,9 +152,17 @@ class KernelSums:
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
         # Every task starts by summing a whole window, so there are few.
         tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
-        kernel_compact.compact_sums(
-            x, values, self.radius, *transforms, t, tasks, sums, error, work=work * (tasks > 1)
-        )
+        for shares, shared_work in _shares(t.size, tasks, work):
+            kernel_compact.compact_sums(
+                x, values, self.radius, *transforms, t, shares, sums, error, work=shared_work
+            )
+
+
+def _shares(queries: int, parts: int, work: float) -> Iterator[tuple[Ints, float]]:
+    """For each batch of queries, the ends of its parts and the work that threads can share."""
+    for start, stop in batches(queries, work / max(queries, 1)):
+        ends = [start + (stop - start) * part // parts for part in range(parts + 1)]
+        yield np.array(ends, dtype=np.int64), work * (parts > 1)
 
 
 @functools.cache
@@ -161,7 +172,8 @@ def _profile(kernel: Kernel, derivative: int) -> Profile:
     if kernel.compact:
         distance = np.polynomial.Polynomial([1.0, -1.0])  # |z| in powers of 1 - |z|
         shape = (1 - distance**kernel.inner) ** kernel.outer
-        coefficients = height * (shape.integ() if derivative < 0 else shape.deriv(derivative)).coef
+        shape = shape.integ() if derivative < 0 else shape.deriv(derivative)
+        coefficients = height * shape.coef.astype(np.float64)
     coefficients.setflags(write=False)
     return Profile(derivative, kernel.scale, height, coefficients)
 

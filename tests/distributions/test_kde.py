@@ -209,9 +209,8 @@ def test_counts_equal_the_raw_data(rng):
 def test_queries_keep_their_shape_and_nan(kernel, options, rng):
     density = fnp.kde(rng.uniform(1, 8, 100), kernel=kernel, **options)
     t = [np.nan, -np.inf, np.inf]
-    for name, expected in {
-        "pdf": [0, 0], "logpdf": [-np.inf] * 2, "cdf": [0, 1], "sf": [1, 0], "standard_error": [0, 0],
-    }.items():  # fmt: skip
+    limits = {"pdf": [0, 0], "logpdf": [-np.inf] * 2, "cdf": [0, 1], "sf": [1, 0]}
+    for name, expected in (limits | {"standard_error": [0, 0]}).items():
         method = getattr(density, name)
         np.testing.assert_array_equal(method(t), [np.nan, *expected])
         assert isinstance(method(2), float)
