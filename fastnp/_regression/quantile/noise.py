@@ -45,9 +45,10 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     off_curve = sizes > rounding
     if not off_curve.any():
         return Noise(0.0, np.zeros_like(sizes), np.ones_like(sizes), math.inf)
-    typical = _quantile(problem, sizes, off_curve, 0.5)
-    off_curve = sizes > max(rounding, _ZERO_SHARE * typical)
     unit = _quantile(problem, sizes, off_curve, 0.5)
+    if (off_curve & (sizes <= _ZERO_SHARE * unit)).any():
+        off_curve = sizes > _ZERO_SHARE * unit
+        unit = _quantile(problem, sizes, off_curve, 0.5)
     with np.errstate(over="ignore"):
         residuals = np.clip(residuals * off_curve / unit, -1e100, 1e100)
     sizes = np.abs(residuals)

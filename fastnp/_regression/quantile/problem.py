@@ -11,10 +11,11 @@ import numpy as np
 import scipy
 
 from fastnp._core.design import Design
-from fastnp._core.errors import warn
+from fastnp._core.errors import ConvergenceError, warn
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution
+from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.model import Model, ProgramParts
@@ -50,12 +51,32 @@ class Problem(Frozen):
             level=parts.level,
             quantile_weights=level_weights,
             penalties=[
-                term._replace(strength=float(strength))
+                term._replace(strength=strength)
                 for term, strength in zip(parts.penalties, strengths, strict=True)
             ],
             shape=parts.shape,
             ordering=_ordering(self.model.basis) if noncrossing and levels.size > 1 else None,
         )
+
+    def trial_fits(
+        self,
+        levels: Floats,
+        trials: Floats,
+        kept: Floats | None = None,
+        start: Floats | None = None,
+    ) -> Solution:
+        """A separate fit at each level for each row of strengths, solved side by side.
+
+        `kept` multiplies the weights.
+        """
+        program = self.program(np.tile(levels, len(trials)), trials.repeat(levels.size, axis=0).T)
+        if kept is not None:
+            given = program.weights
+            program = program._replace(weights=kept if given is None else kept * given)
+        try:
+            return solve(program, start)
+        except ConvergenceError:  # a strength at the end of a grid needs no proof to be passed over
+            return solve(program, start, exact=False)
 
     def name_aliased(self, solution: Solution) -> tuple[str, ...]:
         """Warn of the coefficients that the data cannot tell from the others, and list them."""

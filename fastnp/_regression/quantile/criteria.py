@@ -1,0 +1,80 @@
+"""Scores for trial strengths: a row for each trial and a column for each level; lower is better.
+
+They are in the units of each level's `LocalLoss`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastnp._core.sample import Sample
+from fastnp._regression.quantile.folds import held_out_shares
+from fastnp._regression.quantile.roots import inverse_root
+from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._types import Floats
+
+Criterion = Callable[[Sequence[LocalLoss], Floats], Floats]
+
+
+def read_rule(name: str, sample: Sample) -> Criterion:
+    """The criterion that a rule names."""
+    if name == "reml":
+        raise ValueError(
+            "strength 'reml' needs a Gaussian likelihood, which quantile regression lacks; "
+            "use 'auto', 'cv', 'gcv' or 'sic'"
+        )
+    # Overfitting hides the dependence within clusters from the residuals, but not from folds.
+    if name == "cv" or (name == "auto" and "clusters" in sample.labels):
+        return functools.partial(_cross_validated, held_out_shares(sample))
+    return _schwarz if name == "sic" else _generalised
+
+
+def _cross_validated(folds: Floats, losses: Sequence[LocalLoss], trials: Floats) -> Floats:
+    """The check loss of each fold under the fits to the others, which start from the last ones."""
+    problem, levels = losses[0].problem, np.array([loss.level for loss in losses])
+    scores, start = np.zeros((len(trials), len(losses))), None
+    for shares in folds:
+        start = problem.trial_fits(levels, trials, 1 - shares, start).coef
+        coef = problem.parts.working(start).reshape(*scores.shape, -1)
+        held = np.flatnonzero(shares)
+        design, y = problem.design.take(held), np.asarray(problem.sample.y)[held]
+        weights = problem.weights[held] * shares[held]
+        for trial, j in np.ndindex(scores.shape):
+            residuals = (y - design.times(coef[trial, j])) / losses[j].noise.unit
+            scores[trial, j] += (weights * residuals * (levels[j] - (residuals < 0))).sum()
+    return scores
+
+
+def _generalised(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
+    """What leaving out each row would give, to second order and with no refit."""
+    loss, freedom, optimism = _fits_with_freedom(losses, trials)
+    return loss + optimism / np.maximum(1 - freedom / losses[0].problem.sample.effective_size, 1e-3)
+
+
+def _schwarz(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
+    """log(loss) + df log(n) / 2n, scaled to rise with the loss as the other criteria do."""
+    loss, freedom, _ = _fits_with_freedom(losses, trials)
+    size = losses[0].problem.sample.effective_size
+    usual = np.array([(each.slopes * each.noise.residuals).sum() for each in losses])
+    # A fit through every point has no loss, and would win whatever its freedom.
+    relative = np.where(freedom < size / 2, np.maximum(loss / usual, 1e-12), 1e12)
+    return usual * (np.log(relative) + freedom * math.log(size) / (2 * size))
+
+
+def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
+    """Each fit's loss, its degrees of freedom tr(A⁻¹H), and the optimism tr(A⁻¹J) of that loss."""
+    problem = losses[0].problem
+    solution = problem.trial_fits(np.array([loss.level for loss in losses]), trials)
+    coef, live = problem.parts.working(solution.coef), ~solution.aliased
+    found = np.empty((3, len(coef)))
+    for fit, loss in enumerate([*losses] * len(trials)):
+        stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit], temperature=0.0)
+        curvature, slope = loss.curvature_root[:, live], loss.slope_root[:, live]
+        bread = inverse_root(curvature, *(rows[:, live] for rows in stiff))
+        found[0, fit] = solution.loss[fit] / problem.weight_unit / loss.noise.unit
+        found[1:, fit] = np.square(curvature @ bread).sum(), np.square(slope @ bread).sum()
+    return found.reshape(3, len(trials), len(losses))
