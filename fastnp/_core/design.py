@@ -8,11 +8,12 @@ import scipy
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
 from fastnp._core.result import Frozen
-from fastnp._loops.gram import banded_gram, banded_times, dense_gram, dense_times
+from fastnp._loops.gram import banded_gram, banded_times, dense_gram, dense_times, sparse_gram
 from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
 _BLOCK_WORK = 50_000  # nanoseconds
+_CACHED_VALUES = 1 << 15
 _MOST_BLOCKS = 64
 _MOST_PARTIAL_SUMS = 1 << 22
 
@@ -42,8 +43,20 @@ class Design(Frozen):
     def gram(self, weights: Floats | None = None) -> Floats:
         """Φ'WΦ, dense."""
         _require_square(self.shape[1])
-        rows = self.sparse()
-        return (rows.T @ (rows if weights is None else rows * weights[:, None])).toarray()
+        matrix, (rows, size) = self.sparse(), self.shape
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        starts, columns = (np.asarray(part, np.int64) for part in (matrix.indptr, matrix.indices))
+        work = 5 + 0.5 * (matrix.nnz / max(rows, 1)) ** 2
+        sums = np.zeros((count_blocks(work * rows, size**2), size, size))
+        weights = ABSENT if weights is None else weights
+        for start, stop in batches(rows, work):
+            sparse_gram(
+                starts[start : stop + 1], columns, matrix.data, weights[start:stop], sums,
+                work=work * (stop - start),
+            )  # fmt: skip
+        return _mirrored(sums.sum(axis=0))
 
     def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Φ'WΦ and Φ'Wy."""
@@ -107,7 +120,12 @@ class DenseDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        return np.einsum("i,ij->j", vector, self.dense())
+        step = 1 + _CACHED_VALUES // self.shape[1]
+        total = np.zeros(self.shape[1])
+        for start in range(0, len(vector), step):
+            rows = slice(start, start + step)
+            total += np.einsum("i,ij->j", vector[rows], self.take(rows).dense())
+        return total
 
     def gram(self, weights: Floats | None = None) -> Floats:
         return self.moments(ABSENT, weights)[0]
@@ -166,15 +184,14 @@ class BandedDesign(Design):
         return len(self.values), self.size
 
     def times(self, coef: Floats) -> Floats:
-        wrapped = np.arange(self.size + self.values.shape[1] - 1) % self.size
-        curves = np.ascontiguousarray(coef.reshape(self.size, coef[0].size)[wrapped].T)
-        out = np.empty((len(self.values), len(curves)))
+        curves = np.ascontiguousarray(coef if coef.ndim == 2 else coef[:, None])
+        out = np.empty((len(self.values), curves.shape[1]))
         banded_times(self.values, self.first, curves, out, work=4 * out.size)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
         terms = self.values * vector[:, None]
-        return np.bincount(self._columns().ravel(), terms.ravel(), self.size)
+        return np.bincount(self.columns().ravel(), terms.ravel(), self.size)
 
     def _local_grams(self, weights: Floats | None = None) -> Floats:
         """Lower triangles of Σ w vv' over the rows v that start at each column."""
@@ -203,12 +220,13 @@ class BandedDesign(Design):
         rows, width = self.values.shape
         starts = np.arange(0, rows * width + 1, width)
         matrix = scipy.sparse.csr_array(
-            (self.values.flatten(), self._columns().ravel(), starts), shape=self.shape
+            (self.values.flatten(), self.columns().ravel(), starts), shape=self.shape
         )
         matrix.sum_duplicates()
         return matrix
 
-    def _columns(self) -> Ints:
+    def columns(self) -> Ints:
+        """The column of each of `values`."""
         columns = self.first[:, None] + np.arange(self.values.shape[1])
         wraps = self.first.max(initial=0) + self.values.shape[1] > self.size
         return columns % self.size if wraps else columns

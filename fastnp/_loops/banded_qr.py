@@ -33,8 +33,8 @@ def triangulate(
     A row holds `width` banded values from column `first` on, then the dense columns; `first` never
     falls, and banded columns from `size` on are ignored. A `penalised` row has the strength as its
     weight. `sums[group]` holds zeros, and receives the log determinant of D without its last
-    entry, and that entry. Unless it is empty, `factor` receives the rows of U at the first
-    strength, laid out as `rows` are, with D in place of their 1s.
+    entry, and that entry. Unless it is empty, `factor` receives the rows of R = √D U at the first
+    strength, laid out as `rows` are.
     """
     for group in prange(len(strengths)):
         _triangulate(rows, first, penalised, width, size, strengths[group], factor, sums[group])
@@ -91,35 +91,9 @@ def _triangulate(
             if closing or not 1 / _LARGE < row[slot + lane] < _LARGE:
                 sums[0, lane] += np.log(row[slot + lane])
                 row[slot + lane] = 1.0
+        if len(factor):
+            root, pivots[diagonal] = np.sqrt(pivots[diagonal]), 1.0
+            for entry in range(length):
+                factor[column, entry] = root * pivots[base + entry * LANES]
         for entry in range(length):
-            if len(factor):
-                factor[column, entry] = pivots[base + entry * LANES]
             store(pivots, base + entry * LANES, spread(0.0 if entry else _EMPTY))
-
-
-@loop(writes="windows")
-def window_roots(factor: Floats, windows: Floats) -> None:
-    """Upper triangular roots of the blocks along the diagonal of (U'DU)⁻¹, from the last one back.
-
-    `windows` holds zeros on entry. Roots keep twice the digits that the blocks themselves would.
-    """
-    last = windows.shape[1] - 1
-    work = np.zeros((last + 1, last + 1))
-    for column in range(len(factor) - 1, -1, -1):
-        # The window drops its last variable, so rotations can empty its last column.
-        for i in range(last - 1, -1, -1):
-            length = np.sqrt(work[i, i] ** 2 + work[i, last] ** 2)
-            if length > 0:
-                cosine, sine = work[i, i] / length, work[i, last] / length
-                for j in range(i + 1):
-                    near, far = work[j, i], work[j, last]
-                    work[j, i], work[j, last] = cosine * near + sine * far, cosine * far - sine * near
-        window = windows[column]
-        window[0, 0] = 1 / np.sqrt(factor[column, 0])
-        for i in range(last):
-            for j in range(i, last):
-                window[i + 1, j + 1] = work[i, j]
-                window[0, j + 1] -= factor[column, i + 1] * work[i, j]
-        for i in range(last + 1):
-            for j in range(i, last + 1):
-                work[i, j] = window[i, j]

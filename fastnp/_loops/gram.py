@@ -1,4 +1,4 @@
-"""Weighted cross-products of a design's columns and y, for dense and for banded rows."""
+"""Weighted cross-products of a design's columns and y, for dense, banded and sparse rows."""
 
 from __future__ import annotations
 
@@ -122,10 +122,31 @@ def _times_block(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: F
 
 @loop(writes="out")
 def banded_times(values: Floats, first: Ints, coef: Floats, out: Floats) -> None:
-    """`out[row, k] = values[row] @ coef[k, first[row]:][:width]`."""
+    """`out[row] = values[row] @ coef[first[row]:][:width]`, wrapping round the end of `coef`."""
     for row in prange(len(values)):
-        for k in range(len(coef)):
+        for k in range(coef.shape[1]):
             total = 0.0
             for j in range(values.shape[1]):
-                total += values[row, j] * coef[k, first[row] + j]
+                column = first[row] + j
+                total += values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]
             out[row, k] = total
+
+
+@loop(writes="sums")
+def sparse_gram(starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats) -> None:
+    """Add to each `sums[block]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
+    blocks, rows = len(sums), starts.size - 1
+    for block in prange(blocks):
+        start, stop = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
+        _sparse_block(starts[start : stop + 1], columns, entries, weights[start:stop], sums[block])
+
+
+@helper(reorder=True)
+def _sparse_block(starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats) -> None:
+    for row in range(starts.size - 1):
+        places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
+        weight = weights[row] if weights.size else 1.0
+        for i in range(places.size):
+            line, scaled = np.uint64(places[i]), weight * values[i]
+            for j in range(i + 1):
+                sums[line, np.uint64(places[j])] += scaled * values[j]

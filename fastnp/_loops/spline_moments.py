@@ -12,6 +12,7 @@ import numpy as np
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.lanes import LANES, add_to, powers
 from fastnp._loops.search import BATCH, Table, search_batch
+from fastnp._loops.spline_values import Steps
 from fastnp._types import Floats, Ints
 
 MOST_DEGREE = (LANES - 1) // 2
@@ -24,59 +25,70 @@ _SPENT = 1e-14
 
 @loop(writes="sums")
 def piece_moments(
-    edges: Floats, table: Table, degree: int, x: Floats, y: Floats, weights: Floats, sums: Floats
+    breaks: Floats,
+    steps: Steps,
+    table: Table,
+    x: Floats,
+    factor: float,
+    y: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
-    """Add to `sums[block]`. `table` indexes `edges[1:]`, and `weights` may be empty."""
+    """Add to `sums[block]`, for the points `x * factor`. `weights` may be empty."""
     blocks = len(sums)
     for block in prange(blocks):
         start, stop = x.size * np.int64(block) // blocks, x.size * (np.int64(block) + 1) // blocks
         _moments_block(
-            edges, table, degree, x[start:stop], y[start:stop], weights[start:stop], sums[block]
-        )
+            breaks, steps, table, x[start:stop], factor, y[start:stop], weights[start:stop],
+            sums[block],
+        )  # fmt: skip
 
 
 @helper()
 def _moments_block(
-    edges: Floats, table: Table, degree: int, x: Floats, y: Floats, weights: Floats, sums: Floats
+    breaks: Floats,
+    steps: Steps,
+    table: Table,
+    x: Floats,
+    factor: float,
+    y: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
-    pieces = np.empty(BATCH, dtype=np.int64)
-    scratch = np.empty((4, BATCH))
-    ratios, remaining, leading, masses = scratch[0], scratch[1], scratch[2], scratch[3]
+    pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
     for start in range(0, x.size, BATCH):
         points, targets = x[start : start + BATCH], y[start : start + BATCH]
         given = weights[start : start + BATCH]
-        search_batch(edges[1:], table, points, pieces)
         for i in range(points.size):
-            piece = pieces[i] = min(pieces[i], edges.size - 2)
-            ratios[i] = points[i] - edges[np.uint64(piece)]
-            remaining[i] = edges[np.uint64(piece + 1)] - points[i]
+            ratios[i] = points[i] * factor
+        search_batch(breaks[1:], table, ratios[: points.size], pieces)
         for i in range(points.size):
-            length = ratios[i] + remaining[i]
-            ahead = max(remaining[i], _LEAST_V * length)
-            ratios[i], remaining[i], leading[i] = ratios[i] / ahead, ahead / length, 1.0
-        for _ in range(degree):
-            for i in range(points.size):
-                leading[i] *= remaining[i]
+            piece = pieces[i] = min(pieces[i], breaks.size - 2)
+            leading[i] = breaks[np.uint64(piece + 1)] - ratios[i]
+            ratios[i] -= breaks[np.uint64(piece)]
         for i in range(points.size):
-            masses[i] = leading[i]
-        for i in range(given.size):
-            masses[i] *= given[i]
+            length = ratios[i] + leading[i]
+            ahead = leading[i] + _LEAST_V * length
+            remaining, power = ahead / length, 1.0
+            for _ in range(len(steps) - 1):
+                power *= remaining
+            ratios[i], leading[i] = ratios[i] / ahead, power
         for i in range(points.size):
-            terms = powers(masses[i], ratios[i])
+            terms = powers(leading[i] * given[i] if given.size else leading[i], ratios[i])
             add_to(sums, pieces[i] * SUMS, terms * leading[i])
             add_to(sums, pieces[i] * SUMS + LANES, terms * targets[i])
 
 
 @loop(writes="values first targets")
-def piece_rows(knots: Floats, sums: Floats, values: Floats, first: Ints, targets: Floats) -> int:
+def piece_rows(knots: Floats, steps: Steps, sums: Floats, values: Floats, first: Ints, targets: Floats) -> int:
     """Write rows and targets with the data's normal equations, and return how many there are."""
-    width = values.shape[1]
+    width = len(steps)
     shapes, gram, side = np.empty((width, width)), np.empty((width, width)), np.empty((2, width))
     moment, column = side[0], side[1]
     count = 0
     for piece in range(sums.size // SUMS):
         own = sums[piece * SUMS :]
-        _piece_polynomials(knots, piece, shapes, column)
+        _piece_polynomials(knots, width - 1, piece, shapes, column)
         for a in range(width):
             moment[a] = own[LANES + a]
             for b in range(width):
@@ -104,17 +116,16 @@ def piece_rows(knots: Floats, sums: Floats, values: Floats, first: Ints, targets
 
 
 @helper(inline=True)
-def _piece_polynomials(knots: Floats, piece: int, shapes: Floats, carried: Floats) -> None:
+def _piece_polynomials(knots: Floats, degree: int, piece: int, shapes: Floats, carried: Floats) -> None:
     """`shapes[j, a]` becomes the coefficient of u^a v^(d-a) in the piece's function j."""
-    degree = len(shapes) - 1
-    at = piece + degree
-    left, right = knots[at], knots[at + 1]
+    near = knots[piece:]
+    left, right = near[degree], near[degree + 1]
     shapes[0, 0] = 1.0
     for step in range(1, degree + 1):
         for a in range(step + 1):
             carried[a] = 0.0
         for j in range(step):
-            low, high = knots[at + j + 1 - step], knots[at + j + 1]
+            low, high = near[degree + j + 1 - step], near[degree + j + 1]
             inverse, below = 1 / (high - low), 0.0
             for a in range(step + 1):
                 here = shapes[j, a] * inverse if a < step else 0.0

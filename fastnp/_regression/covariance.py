@@ -72,7 +72,9 @@ def symmetric_root(matrix: Floats) -> Floats:
 
 def row_norms(rows: Floats) -> Floats:
     """The length of each row, for entries of any size."""
-    largest = np.abs(rows).max(axis=1, keepdims=True, initial=0.0)
-    with np.errstate(invalid="ignore"):
-        scaled = rows / np.where(largest > 0, largest, 1.0)
-    return largest[:, 0] * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    with np.errstate(over="ignore"):
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    extreme = (lengths < 1e-140) | (lengths == np.inf)
+    if extreme.any():
+        lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0.0)
+    return lengths

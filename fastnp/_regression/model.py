@@ -20,7 +20,7 @@ from fastnp._regression.bases.expansion import Basis, Expansion, Measure
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.spline import BSpline, SplineExpansion
 from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Ridge, Roughness, TotalVariation
-from fastnp._types import Floats, Matrix
+from fastnp._types import Floats, Ints, Matrix
 
 # The derivative that each shape holds, and its sign.
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
@@ -44,6 +44,15 @@ class Block(Frozen):
     bound: float | None
     penalty: Penalty
     term: int  # its place in an `Additive`
+
+    @property
+    def held(self) -> Ints:
+        """Coordinates of c on which the rows have full rank, when the others are zero."""
+        size, nullity = self.null.shape
+        if nullity == 0:
+            return np.arange(size)
+        directions = self.null / np.abs(self.null).max(axis=0)
+        return np.sort(scipy.linalg.qr(directions.T, mode="r", pivoting=True)[1][nullity:])
 
     def embedded(self, size: int) -> scipy.sparse.csr_array:
         """The rows, as they act on all `size` working coefficients."""

@@ -9,14 +9,14 @@ import numpy as np
 import scipy
 
 from fastnp._core.columns import Columns
-from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.sample import Sample
 from fastnp._regression.bases.expansion import Basis, Expansion
 from fastnp._regression.bases.linear import Linear
 from fastnp._types import Floats, Matrix
 
 # Where more than this share of a design is filled, dense products beat sparse ones.
-_DENSE_SHARE = 0.25
+_DENSE_SHARE = 0.4
 
 
 class Additive(Basis):
@@ -100,21 +100,33 @@ class SumExpansion(Expansion):
 
     @property
     def row_width(self) -> int:
-        return 4 * sum(part.curve.row_width for part in self.parts)
+        return 4 * self._stored
+
+    @property
+    def _stored(self) -> int:
+        return 1 + sum(part.curve.row_width for part in self.parts)
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
-        constant = np.full((len(points), 1), float(derivative == 0))
-        blocks = []
+        stored = self._stored
+        values, columns = np.empty((len(points), stored)), np.zeros((len(points), stored), np.int64)
+        values[:, 0], start = derivative == 0, 1
         for j, part in enumerate(self.parts):
             block = part.curve.design(points[:, [j]], derivative)
-            blocks.append((block, part.skip, float(derivative == 0 or j == column)))
-        if sum(part.curve.row_width for part in self.parts) > _DENSE_SHARE * self.size:
-            dense = [block.dense()[:, skip:] * alive for block, skip, alive in blocks]
-            return DenseDesign(np.hstack([constant, *dense]))
-        sparse = [block.sparse()[:, skip:] * alive for block, skip, alive in blocks]
-        return SparseDesign(
-            scipy.sparse.hstack([scipy.sparse.csr_array(constant), *sparse], format="csr")
+            own = block.values if isinstance(block, BandedDesign) else block.dense()
+            places = block.columns() if isinstance(block, BandedDesign) else np.arange(own.shape[1])
+            held = (places >= part.skip) & (derivative == 0 or j == column)
+            span = slice(start, start := start + own.shape[1])
+            np.multiply(own, held, out=values[:, span])
+            np.add(places, part.columns.start - part.skip, out=columns[:, span])
+        starts = np.arange(0, values.size + 1, stored)
+        matrix = scipy.sparse.csr_array(
+            (values.ravel(), columns.ravel(), starts), shape=(len(points), self.size)
         )
+        if stored > _DENSE_SHARE * self.size:
+            return DenseDesign(matrix.toarray())
+        matrix.eliminate_zeros()
+        matrix.sum_duplicates()
+        return SparseDesign(matrix)
 
     def raw(self, coef: Floats) -> Floats:
         pieces = [coef[:1].copy()]

@@ -162,5 +162,4 @@ def curve_range(sample: Sample, label: str) -> tuple[float, float]:
 
 def power(base: float, exponent: float) -> float:
     """A power that overflows to infinity in silence."""
-    with np.errstate(over="ignore", under="ignore"):
-        return float(np.float64(base) ** exponent)
+    return math.inf if exponent * math.log2(base) > 1023 else base**exponent

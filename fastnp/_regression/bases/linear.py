@@ -71,7 +71,7 @@ class LinearExpansion(Expansion):
 
     @property
     def row_width(self) -> int:
-        return 1  # the design is a view of x
+        return 2  # true of one column, and the design of more is a view of x
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         if derivative:

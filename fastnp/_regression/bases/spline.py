@@ -14,9 +14,9 @@ from fastnp._core.arrays import as_floats
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import read_count, read_positive, require_memory
 from fastnp._core.sample import Sample
-from fastnp._loops.search import Table, search, search_table
+from fastnp._loops.search import Table, search_table
 from fastnp._loops.sort import sort
-from fastnp._loops.spline_values import spline_values, values_at_nodes
+from fastnp._loops.spline_values import Steps, spline_values, values_at_nodes
 from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
 from fastnp._types import Data, Floats, Matrix
 
@@ -192,15 +192,15 @@ class SplineExpansion(Expansion):
         """The positions of the breakpoints."""
         return self.knots[self.degree : self.knots.size - self.degree]
 
-    @cached_property
-    def edges(self) -> Floats:
-        """The breakpoints, in the units of `phases`."""
-        return self.breaks / self.factor
+    @property
+    def steps(self) -> Steps:
+        """The degree, in the form that loops take."""
+        return (0,) * (self.degree + 1)
 
     @cached_property
     def table(self) -> Table:
         """An index of the right ends of the pieces."""
-        return search_table(self.edges[1:], 4 * self.size + 1024)
+        return search_table(self.breaks[1:], 4 * self.size + 256)
 
     def phases(self, x: Floats) -> Floats:
         """Values of x, as distances into the period if there is one."""
@@ -211,11 +211,11 @@ class SplineExpansion(Expansion):
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
         values = np.empty((len(points), self.degree + 1))
-        phases = self.phases(points[:, 0])
-        first = search(self.edges[1:], self.table, phases)
-        with np.errstate(over="ignore"):
-            positions = phases * self.factor
-        spline_values(self.knots, positions, derivative, values, first, work=8 * values.size)
+        first = np.empty(len(points), dtype=np.int64)
+        spline_values(
+            self.knots, self.steps, self.table, self.phases(points[:, 0]), self.factor, derivative,
+            values, first, work=4 * values.size,
+        )  # fmt: skip
         if derivative:
             values *= power(self.factor, derivative)
         return BandedDesign(values, first, self.size)
@@ -229,12 +229,11 @@ class SplineExpansion(Expansion):
                 f"penalty Roughness of order {order} needs a BSpline of degree {order} or more; "
                 "raise degree, or lower order"
             )
-        nodes, node_weights = gauss_rule(self.degree - order + 1)
-        pieces = self.breaks.size - 1
-        values = np.empty((pieces, nodes.size, self.degree + 1))
-        values_at_nodes(self.knots, nodes, node_weights, order, values)
-        first = np.arange(pieces).repeat(nodes.size)
-        rows = BandedDesign(values.reshape(first.size, -1), first, self.size)
+        rule = _gauss_rule(self.degree - order + 1)
+        first = np.empty((self.breaks.size - 1) * rule.shape[1], dtype=np.int64)
+        values = np.empty((first.size, self.degree + 1))
+        values_at_nodes(self.knots, self.steps, rule, order, values, first)
+        rows = BandedDesign(values, first, self.size)
         return Measure(rows, self._polynomials(order), power(self.factor, 2 * order - 1))
 
     def variation(self, order: int) -> Measure:
@@ -282,16 +281,16 @@ class SplineExpansion(Expansion):
     def _polynomials(self, order: int) -> Floats:
         """Coefficients of the powers below `order` that the basis holds, by Marsden's identity."""
         count = order if self.period is None else min(order, 1)
-        symmetric = np.zeros((count, self.size))
-        symmetric[:1] = 1.0
-        centred = self.knots - self.breaks[self.breaks.size // 2]
+        symmetric = np.zeros((self.size, count))
+        symmetric[:, :1] = 1.0
+        centred = self.knots[:, None] - self.breaks[self.breaks.size // 2]
         for shift in range(1, self.degree + 1):
-            symmetric[1:] += symmetric[:-1] * centred[shift : shift + self.size]
-        return symmetric.T
+            symmetric[:, 1:] += symmetric[:, :-1] * centred[shift : shift + self.size]
+        return symmetric
 
 
 @functools.cache
-def gauss_rule(count: int) -> tuple[Floats, Floats]:
+def _gauss_rule(count: int) -> Floats:
     """Gauss-Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
+    return np.array([nodes + 1, weights]) / 2

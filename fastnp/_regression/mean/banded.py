@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -16,7 +17,8 @@ import scipy
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._loops.banded_qr import triangulate, window_roots
+from fastnp._loops.banded_qr import triangulate
+from fastnp._loops.banded_solve import back_substitute, banded_loadings
 from fastnp._loops.lanes import LANES
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
@@ -25,67 +27,84 @@ from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
 from fastnp._types import Bools, Floats, Ints
 
-_ROW_WORK = 70  # nanoseconds
+_ROW_WORK = 100  # nanoseconds
 _SPENT = 1e-10  # a pivot below this share of its column leaves the coefficient undetermined
-_FEW_KNOTS = 500  # up to which a fine scan of strengths costs next to nothing
+_SPARE_ROWS = 100  # more rows than columns, past which it pays to rotate them together first
 _SLOPE_STEP = 2e-3  # in log strength; it balances truncation and rounding at about 1e-7
+# How far the scan of strengths runs past where the penalty and the data balance.
+_MARGIN = 1e5
+_NO_FACTOR = np.empty((0, 0))
+
+
+class Rows(NamedTuple):
+    """Banded values, then the null space's columns and y, in the order of `first`."""
+
+    table: Floats
+    first: Ints
+    penalised: Bools
 
 
 class BandedSystem:
     """See `System` and `Path`: with one penalty, this is both."""
 
+    step = 3.0
+
     def __init__(self, reduced: Reduced, basis: SplineExpansion, block: Block | None) -> None:
         data = reduced.design
         assert isinstance(data, BandedDesign)
-        self._data, self._block, self._width = data, block, basis.degree + 1
+        self._data, self._basis, self._rest = data, basis, reduced.rest
         self._null = np.empty((basis.size, 0)) if block is None else block.null
-        self.nullity = self._null.shape[1]
+        self.nullity, self._width = self._null.shape[1], basis.degree + 1
         self._size = basis.size - self.nullity
-        self._span_unit = float(basis.breaks[-1] - basis.breaks[0]) ** (2 * self.nullity - 1)
-        self._rest = reduced.rest
-        self.step = 1.0 if basis.size <= _FEW_KNOTS else 3.5
 
-        # Rotating each kind of row among itself first leaves one of each for every column.
-        dense = np.column_stack([data.times(self._null), reduced.y])
-        self._rows = np.zeros((2 * self._size + dense.shape[1], self._width + dense.shape[1]))
-        self._first = np.minimum(np.arange(len(self._rows)) >> 1, self._size)
-        self._penalised = np.zeros(len(self._rows), dtype=bool)
-        self._penalised[1 : 2 * self._size : 2] = True
-        fitted, self._pivots = self._compress(np.hstack([data.values, dense]), data.first)
-        self._rows[~self._penalised] = fitted
-        penalty = np.zeros((self._size, self._width))
+        table = np.concatenate([data.values, data.times(self._null), reduced.y[:, None]], axis=1)
+        self._rows = self._fitted = self._shortened(table, data.first, penalised=False)
+        self._penalty = BandedDesign(data.values[:0], data.first[:0], basis.size)
         if block is not None:
             assert isinstance(block.rows, BandedDesign)
-            values = np.zeros((block.rows.shape[0], self._width))
-            values[:, : block.rows.values.shape[1]] = block.rows.values
-            penalty = self._compress(values, block.rows.first)[0]
-            self._rows[1 : 2 * self._size : 2, : self._width] = penalty
-        self._penalty = BandedDesign(penalty, np.arange(self._size), basis.size)
+            self._penalty = block.rows
+            table = np.zeros((len(block.rows.first), table.shape[1]))
+            table[:, : block.rows.values.shape[1]] = block.rows.values
+            both = zip(self._fitted, self._shortened(table, block.rows.first, True), strict=True)
+            merged = Rows(*map(np.concatenate, both))
+            order = merged.first.argsort(kind="stable")
+            self._rows = Rows(*(part.take(order, axis=0) for part in merged))
 
     @cached_property
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
-        return bool((self._pivots[:-1] > _SPENT * _column_squares(self._data) + 1e-100).all())
+        factor = self._factor(self._fitted, 1.0)
+        corner = factor[self._size : -1, self._width :]
+        pivots = np.append(factor[: self._size, 0], corner.diagonal()) ** 2
+        squares = np.bincount(self._data.columns().ravel(), self._data.values.ravel() ** 2, pivots.size)
+        return bool((pivots > _SPENT * squares + 1e-100).all())
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        """From near interpolation to near the null space."""
-        assert self._block is not None
-        data, penalty = _column_squares(self._data), _column_squares(self._block.rows)
-        ratios = np.sort((data / penalty)[data > _SPENT * data.max()])
-        high = max(float(np.square(self._data.values.sum(axis=1)).sum()) * self._span_unit, ratios[-1])
-        return math.log(ratios[ratios.size // 20] * 1e-5), math.log(high * 1e5)
+        """From near interpolation, on all but the tightest pieces, to near the null space."""
+        data, penalty = (
+            np.bincount(rows.first, np.einsum("ij,ij->i", rows.values, rows.values), self._basis.size)
+            for rows in (self._data, self._penalty)
+        )
+        held = (data > _SPENT * data.max()) & (penalty > 0)
+        ratios = data[held] / penalty[held]
+        ratios.sort()
+        length = float(self._basis.breaks[-1] - self._basis.breaks[0])
+        high = max(float(data.sum()) * length ** (2 * self.nullity - 1), ratios[-1])
+        return math.log(ratios[ratios.size // 20] / _MARGIN), math.log(high * _MARGIN)
 
     def path(self, index: int, strengths: Sequence[float]) -> BandedSystem:
         return self
 
     def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
-        groups = -(-logs.size // LANES)
-        strengths = np.ones((groups, LANES))
-        strengths.reshape(-1)[: logs.size] = np.exp(logs)
-        sums = self._run(self._rows, self._first, self._penalised, strengths, keep=False)[1]
-        determinants, squares = (sums[:, part].ravel()[: logs.size] for part in (0, 1))
-        return determinants - self._size * logs, squares + self._rest
+        strengths = np.exp(logs).reshape(-1, LANES)
+        sums, work = np.zeros((len(strengths), 2, LANES)), _ROW_WORK * len(self._rows.first)
+        for start, stop in batches(len(strengths), work, least=2):
+            triangulate(
+                *self._rows, self._width, self._size, strengths[start:stop], _NO_FACTOR,
+                sums[start:stop], work=work * (stop - start - 1),
+            )  # fmt: skip
+        return sums[:, 0].ravel() - self._size * logs, sums[:, 1].ravel() + self._rest
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
         # In log strength, the determinant's slope is nullity - df, and the other's is λ c'Pc.
@@ -95,119 +114,96 @@ class BandedSystem:
         return df, np.maximum((before + after) / 2 - (after - before) / (2 * _SLOPE_STEP), 0)
 
     def penalty(self, log: float) -> float:
-        return self._solve(math.exp(log))[1]
+        return self._solve(math.exp(log))[1].penalty_at_the_fit
 
     def solve(self, strengths: Sequence[float]) -> Solution:
-        # Past this cap the fit is the null space's to the last digit, and products could overflow.
-        strength = min(strengths[0], math.exp(self.span[1] + 40)) if strengths else 0.0
-        coef, penalty, covariance = self._solve(strength)
-        if self._block is None:
+        if not strengths:
+            coef, covariance = self._solve(0.0)
             return Solution(coef, covariance, float(coef.size), 0.0, coef.size)
-        df = float(np.square(covariance.loadings(self._data)).sum())
-        return Solution(coef, covariance, df, strength * penalty, self.nullity)
+        # Past this cap the fit is the null space's to the last digit, and products could overflow.
+        strength = min(strengths[0], math.exp(self.span[1] + 40))
+        coef, covariance = self._solve(strength)
+        loadings = covariance.loadings(self._data)
+        df = float(np.einsum("ij,ij", loadings, loadings))
+        return Solution(coef, covariance, df, strength * covariance.penalty_at_the_fit, self.nullity)
 
-    def _solve(self, strength: float) -> tuple[Floats, float, BandedCovariance]:
-        strengths = np.full((1, LANES), strength)
-        factor = self._run(self._rows, self._first, self._penalised, strengths, keep=True)[0]
-        band = np.ascontiguousarray(factor[: self._size, : self._width])
-        solved = _substitute(band, factor[: self._size, self._width :], "T")
-        corner = factor[self._size : -1, self._width :]
-        inverse = np.linalg.inv(np.triu(corner[:, :-1], 1) + np.eye(self.nullity))
-        level, root = inverse @ corner[:, -1], inverse / np.sqrt(corner.diagonal())
-        departure = np.zeros(len(self._null))
-        departure[: self._size] = solved[:, -1] - solved[:, :-1] @ level
-        penalty = float(np.square(self._penalty.times(departure)).sum())
+    def _solve(self, strength: float) -> tuple[Floats, BandedCovariance]:
+        factor, size = self._factor(self._rows, strength), len(self._null)
+        departures, levels = np.zeros((size, self.nullity + 1)), np.zeros((self.nullity, self.nullity + 1))
+        windows = np.zeros((size, self._width, self._width))
+        back_substitute(factor, self._basis.steps, departures, levels, windows)
+        whole = departures + self._null @ levels
         covariance = BandedCovariance(
-            1.0, band, solved[:, :-1] @ root, self._null @ root, self._penalty, strength
-        )
-        return departure + self._null @ level, penalty, covariance
+            1.0, factor[: self._size, : self._width], windows, whole[:, :-1].copy(), departures,
+            self._penalty, strength,
+        )  # fmt: skip
+        return whole[:, -1], covariance
 
-    def _compress(self, rows: Floats, first: Ints) -> tuple[Floats, Floats]:
-        """One row for each column with the same cross-products as `rows`, and their pivots."""
-        plain = np.zeros(len(rows), dtype=bool)
-        factor = self._run(rows, first, plain, np.ones((1, LANES)), keep=True)[0]
-        places = np.arange(len(factor))
-        diagonal = places, np.where(places < self._size, 0, places - self._size + self._width)
-        pivots, factor[diagonal] = factor[diagonal], 1.0
-        return factor * np.sqrt(pivots)[:, None], pivots
+    def _shortened(self, table: Floats, first: Ints, penalised: bool) -> Rows:
+        """Rows with the cross-products of these: one for each column, if these are many more."""
+        if first.size > len(self._null) + _SPARE_ROWS:
+            table = self._factor(Rows(table, first, np.zeros(first.size, dtype=bool)), 1.0)
+            first = np.minimum(np.arange(len(table)), self._size)
+        return Rows(table, first, np.full(first.size, penalised))
 
-    def _run(
-        self, rows: Floats, first: Ints, penalised: Bools, strengths: Floats, keep: bool
-    ) -> tuple[Floats, Floats]:
-        """The factor if `keep`, and the sums of `triangulate`."""
-        factor = np.empty(((self._size + rows.shape[1] - self._width) * keep, rows.shape[1]))
-        sums = np.zeros((len(strengths), 2, LANES))
-        for start, stop in batches(len(strengths), _ROW_WORK * len(rows), least=2):
-            triangulate(
-                rows, first, penalised, self._width, self._size, strengths[start:stop], factor,
-                sums[start:stop], work=_ROW_WORK * len(rows) * (stop - start - 1),
-            )  # fmt: skip
-        return factor, sums
+    def _factor(self, rows: Rows, strength: float) -> Floats:
+        factor = np.empty((len(self._null) + 1, rows.table.shape[1]))
+        strengths, sums = np.full((1, LANES), strength), np.zeros((1, 2, LANES))
+        triangulate(*rows, self._width, self._size, strengths, factor, sums)
+        return factor
 
 
 class BandedCovariance(Covariance):
-    """The covariance of U⁻¹D^(-1/2) e + (along - against) e', for independent noise e and e'."""
+    """The covariance of R⁻¹e + border e', for a banded R and independent noise e and e'."""
 
-    band: Floats  # the rows of U, with D for their 1s
-    against: Floats  # how u makes up for the null space
-    along: Floats
+    band: Floats
+    windows: Floats  # roots of the blocks along the diagonal of (R'R)⁻¹
+    border: Floats
+    departures: Floats  # the part u of each column of `border`, and then of the fit
     penalty: Design  # rows that act on u
     strength: float
 
-    @cached_property
-    def _windows(self) -> Floats:
-        width = self.band.shape[1]
-        windows = np.zeros((len(self.along), width, width))
-        window_roots(self.band, windows)
-        return windows
-
-    @cached_property
-    def _border(self) -> Floats:
-        border = self.along.copy()
-        border[: len(self.band)] -= self.against
-        return border
+    @property
+    def penalty_at_the_fit(self) -> float:
+        """c'Pc, from u alone, as the rounding of the rest could swamp it."""
+        image = self.penalty.times(self.departures[:, -1])
+        return float(np.einsum("i,i", image, image))
 
     @cached_property
     def root(self) -> Floats:
-        require_memory(3 * len(self.along) ** 2, "the covariance", "use standard_error(t)")
-        return sum(self.coloured(np.eye(len(self.along))))
+        require_memory(3 * len(self.border) ** 2, "the covariance", "use standard_error(t)")
+        return self.coloured(np.eye(len(self.border)))[0]
 
     @property
     def width(self) -> int:
-        return self.band.shape[1] + self.along.shape[1]
+        return self.band.shape[1] + self.border.shape[1]
 
     def loadings(self, design: Design) -> Floats:
         if not isinstance(design, BandedDesign):
             return design.times(self.root)
-        windows = self._windows[design.first, : design.values.shape[1]]
-        local = np.einsum("ij,ijk->ik", design.values, windows)
-        return np.hstack([local, design.times(self._border)])
+        out, steps = np.empty((len(design.first), self.width)), (0,) * design.values.shape[1]
+        banded_loadings(
+            design.values, design.first, steps, self.windows, self.border, out, work=3 * out.size
+        )
+        return out
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        return sum(self.coloured(rng.standard_normal((size, len(self.along))).T))
+        return self.coloured(rng.standard_normal((size, len(self.border))).T)[0]
 
     def coloured(self, noise: Floats) -> tuple[Floats, Floats]:
-        """`root @ noise`, as the part u and the part in the null space."""
+        """`root @ noise`, and its part u."""
         size = len(self.band)
-        departure = np.zeros(noise.shape)
-        departure[:size] = _substitute(self.band, noise[:size] / np.sqrt(self.band[:, :1]), "T")
-        departure[:size] -= self.against @ noise[size:]
-        return departure, self.along @ noise[size:]
+        local = np.zeros(noise.shape)
+        local[:size] = self._substitute(noise[:size], "T")
+        return local + self.border @ noise[size:], local + self.departures[:, :-1] @ noise[size:]
 
     def whitened(self, columns: Floats) -> Floats:
         """`root.T @ columns`."""
-        local = _substitute(self.band, columns[: len(self.band)], "N") / np.sqrt(self.band[:, :1])
-        return np.vstack([local, self._border.T @ columns])
+        local = self._substitute(columns[: len(self.band)], "N")
+        return np.vstack([local, self.border.T @ columns])
 
-
-def _substitute(band: Floats, columns: Floats, transposed: str) -> Floats:
-    """U⁻¹ (for "T") or U'⁻¹ (for "N") times columns: the rows of U are LAPACK's band of U'."""
-    if columns.size == 0:
-        return columns
-    return scipy.linalg.lapack.dtbtrs(band.T, columns, uplo="L", trans=transposed, diag="U")[0]
-
-
-def _column_squares(design: Design) -> Floats:
-    assert isinstance(design, BandedDesign)
-    squares = BandedDesign(design.values**2, design.first, design.size)
-    return squares.transposed_times(np.ones(design.shape[0]))
+    def _substitute(self, columns: Floats, transposed: str) -> Floats:
+        """R⁻¹ (for "T") or R'⁻¹ (for "N") times columns: the rows of R are LAPACK's band of R'."""
+        if columns.size == 0:
+            return columns
+        return scipy.linalg.lapack.dtbtrs(self.band.T, columns, uplo="L", trans=transposed)[0]

@@ -57,7 +57,7 @@ def fit_constrained(
     ]
     for index in unknown * min(len(unknown), 2):
         score = _scorer(str(blocks[index].strength), problem, solver, clusters)
-        terms[index] = terms[index]._replace(strength=_search(solver, terms, index, score))
+        terms[index] = terms[index]._replace(strength=_search(solver, terms, index, blocks[index], score))
     coef, found = solver.solve(terms)
     terms = [term._replace(strength=each) for term, each in zip(terms, found, strict=True)]
     df = solver.degrees_of_freedom(terms, coef)
@@ -85,6 +85,16 @@ class _Solver:
 
     def solve(self, terms: Sequence[Term]) -> tuple[Floats, Floats]:
         return solve_least_squares(self._gram, self._moment, terms, self.shape)
+
+    def least_to_flatten(self, block: Block, coef: Floats) -> float:
+        """The strength at which the rows' multipliers can just balance the gradient at `coef`."""
+        held = block.held
+        gradient = 2 * (self._moment - self._gram @ coef)[block.columns][held]
+        rows = block.rows.sparse()[:, held]
+        count = rows.shape[0]
+        system = scipy.sparse.block_array([[scipy.sparse.eye_array(count), rows], [rows.T, None]])
+        solved = scipy.sparse.linalg.spsolve(system.tocsc(), np.append(np.zeros(count), gradient))
+        return float(np.abs(solved[:count]).max())
 
     def degrees_of_freedom(self, terms: Sequence[Term], coef: Floats) -> float:
         """The trace of the hat matrix on the face where the rows now at zero stay there."""
@@ -143,6 +153,7 @@ def _search(
     solver: _Solver,
     terms: Sequence[Term],
     index: int,
+    block: Block,
     score: Callable[[Sequence[Term], Floats], float],
 ) -> float:
     """The best strength on a path down from the least that sets all of a term's rows to zero."""
@@ -150,7 +161,8 @@ def _search(
     def with_term(**changes: float) -> list[Term]:
         return [*terms[:index], terms[index]._replace(**changes), *terms[index + 1 :]]
 
-    strength = float(solver.solve(with_term(bound=0.0))[1][index]) * math.sqrt(_STEP)
+    strength = solver.least_to_flatten(block, solver.solve(with_term(bound=0.0))[0])
+    strength *= math.sqrt(_STEP)
     best, spare = (math.inf, strength), _STEPS_PAST_LAST_ZERO
     for _ in range(_PATH_LENGTH):
         trial = with_term(strength=strength)

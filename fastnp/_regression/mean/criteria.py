@@ -9,13 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._loops.lanes import LANES
 from fastnp._regression.mean.reduction import Problem, Reduced, reduce
 from fastnp._regression.mean.system import Path, Solution
 from fastnp._types import Floats, Ints
 
 FOLDS = 5
-_NODES = 24  # two groups of lanes
-_FINE_POINTS = 513
+_NODES = LANES
+_FINE_POINTS = 257
 # A sum of squares below this share of the total is rounding error.
 _ROUNDING = 1e-15
 _BOUND_TOLERANCE = 1e-11

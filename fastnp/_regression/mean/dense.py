@@ -130,12 +130,8 @@ class SpectralPath:
 
 def _ridge_form(block: Block) -> tuple[Floats, Ints]:
     """A change of coordinates after which the penalty is the sum of squares of those returned."""
-    size, nullity = block.null.shape
-    pinned = np.empty(0, dtype=np.int64)
-    if nullity:
-        directions = block.null / np.abs(block.null).max(axis=0)
-        pinned = np.sort(scipy.linalg.qr(directions.T, mode="r", pivoting=True)[1][:nullity])
-    held = np.delete(np.arange(size), pinned)
+    size, held = len(block.null), block.held
+    pinned = np.delete(np.arange(size), held)
     rows = block.rows.dense()[:, held]
     if len(rows) != held.size or np.tril(rows, -1).any():
         rows = np.linalg.qr(rows, mode="r")

@@ -75,7 +75,7 @@ def pose(sample: Sample, model: Model) -> Problem:
     if model.free_level() is not None:
         some = np.sort(y[:: 1 + y.size // 31])
         shift = float(some[some.size // 2])
-    reach = max(float(y.max()) / 2 - shift / 2, shift / 2 - float(y.min()) / 2)
+    reach = max(sample.y_extremes[1] / 2 - shift / 2, shift / 2 - sample.y_extremes[0] / 2)
     scale = math.ldexp(1.0, max(math.frexp(reach)[1], -1020))
     working = y * (1 / scale)
     working -= shift / scale
@@ -105,19 +105,20 @@ def reduce(problem: Problem) -> Reduced:
 
 
 def _spline_rows(problem: Problem, basis: SplineExpansion) -> tuple[Design, Floats]:
-    pieces, width = basis.edges.size - 1, basis.degree + 1
+    pieces, width = basis.breaks.size - 1, basis.degree + 1
     weights = ABSENT if problem.weights is None else problem.weights
     sums = np.zeros((count_blocks(8 * problem.y.size, pieces * SUMS), pieces * SUMS))
     for start in range(0, problem.y.size, _SPLINE_ROWS):
         rows = slice(start, start + _SPLINE_ROWS)
         phases = basis.phases(problem.x[rows, 0])
         piece_moments(
-            basis.edges, basis.table, basis.degree, phases, problem.y[rows], weights[rows], sums,
-            work=8 * phases.size if len(sums) > 1 else 0,
+            basis.breaks, basis.steps, basis.table, phases, basis.factor, problem.y[rows],
+            weights[rows], sums, work=8 * phases.size if len(sums) > 1 else 0,
         )  # fmt: skip
     most = pieces * width
     values, first, y = np.empty((most, width)), np.empty(most, dtype=np.int64), np.empty(most)
-    count = piece_rows(basis.knots, sums[0] if len(sums) == 1 else sums.sum(axis=0), values, first, y)
+    total = sums[0] if len(sums) == 1 else sums.sum(axis=0)
+    count = piece_rows(basis.knots, basis.steps, total, values, first, y)
     return BandedDesign(values[:count], first[:count], basis.size), y[:count]
 
 

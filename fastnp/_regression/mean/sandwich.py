@@ -84,6 +84,6 @@ class BandedSandwich(Covariance):
         return self.filling.shape[0] + self.bread.penalty.shape[0]
 
     def loadings(self, design: Design) -> Floats:
-        departure, level = self.bread.coloured(self.bread.whitened(design.dense().T))
+        whole, departure = self.bread.coloured(self.bread.whitened(design.dense().T))
         bias = self.prior * math.sqrt(self.bread.strength) * self.bread.penalty.times(departure)
-        return np.vstack([self.filling.times(departure + level), bias]).T
+        return np.vstack([self.filling.times(whole), bias]).T

@@ -21,7 +21,10 @@ class Solution(NamedTuple):
 
 
 class Path(Protocol):
-    """The fits along one penalty's log strength, with every other strength fixed."""
+    """The fits along one penalty's log strength, with every other strength fixed.
+
+    `logs` come in multiples of a dozen.
+    """
 
     span: tuple[float, float]  # beyond this the fit hardly changes
     step: float  # of a scan that is affordable
