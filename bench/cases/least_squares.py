@@ -76,7 +76,10 @@ CASES = [
     splines(
         10**6,
         "10⁶",
-        [Peer("R mgcv::gam", GAM, SAME_CURVE, slow=True), Peer("pyGAM", pygam, SAME_CURVE, slow=True)],
+        [
+            Peer("R mgcv::gam", GAM, SAME_CURVE, slow=True),
+            Peer("pyGAM", pygam, SAME_CURVE, slow=True),
+        ],
     ),
     *(
         Case(

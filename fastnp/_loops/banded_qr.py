@@ -56,7 +56,11 @@ def _triangulate(
     # A ring of the banded pivots still open, and then the dense ones.
     pivots, row = np.zeros((_RING + length - width) * slot), np.empty(slot + LANES)
     for place in range(_RING + length - width):
-        store(pivots, (place * length + (0 if place < _RING else place - _RING + width)) * LANES, spread(_EMPTY))
+        store(
+            pivots,
+            (place * length + (0 if place < _RING else place - _RING + width)) * LANES,
+            spread(_EMPTY),
+        )
     store(row, slot, spread(1.0))  # the running product of the pivots
     index = 0
     for column in range(size + length - width):

@@ -128,12 +128,16 @@ def banded_times(values: Floats, first: Ints, coef: Floats, out: Floats) -> None
             total = 0.0
             for j in range(values.shape[1]):
                 column = first[row] + j
-                total += values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]
+                total += (
+                    values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]
+                )
             out[row, k] = total
 
 
 @loop(writes="sums")
-def sparse_gram(starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats) -> None:
+def sparse_gram(
+    starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats
+) -> None:
     """Add to each `sums[block]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
     blocks, rows = len(sums), starts.size - 1
     for block in prange(blocks):
@@ -142,7 +146,9 @@ def sparse_gram(starts: Ints, columns: Ints, entries: Floats, weights: Floats, s
 
 
 @helper(reorder=True)
-def _sparse_block(starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats) -> None:
+def _sparse_block(
+    starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats
+) -> None:
     for row in range(starts.size - 1):
         places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
         weight = weights[row] if weights.size else 1.0

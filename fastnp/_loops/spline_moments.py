@@ -80,7 +80,9 @@ def _moments_block(
 
 
 @loop(writes="values first targets")
-def piece_rows(knots: Floats, steps: Steps, sums: Floats, values: Floats, first: Ints, targets: Floats) -> int:
+def piece_rows(
+    knots: Floats, steps: Steps, sums: Floats, values: Floats, first: Ints, targets: Floats
+) -> int:
     """Write rows and targets with the data's normal equations, and return how many there are."""
     width = len(steps)
     shapes, gram, side = np.empty((width, width)), np.empty((width, width)), np.empty((2, width))
@@ -116,7 +118,9 @@ def piece_rows(knots: Floats, steps: Steps, sums: Floats, values: Floats, first:
 
 
 @helper(inline=True)
-def _piece_polynomials(knots: Floats, degree: int, piece: int, shapes: Floats, carried: Floats) -> None:
+def _piece_polynomials(
+    knots: Floats, degree: int, piece: int, shapes: Floats, carried: Floats
+) -> None:
     """`shapes[j, a]` becomes the coefficient of u^a v^(d-a) in the piece's function j."""
     near = knots[piece:]
     left, right = near[degree], near[degree + 1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ import scipy
 
 from fastnp._core.columns import Columns, Queries
 from fastnp._core.design import BandedDesign, Design
+from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.plotting import thinned
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CHUNK_VALUES = 1 << 19
+_MOST_NAMES = 10
 _MOST_SUMMARY_ROWS = 300
 
 
@@ -64,6 +66,7 @@ class BasisFit(Result):
     _covariances: Sequence[Covariance] | None  # one for each curve
     _residual_df: float  # of Student's t in intervals; infinite for the normal
     _observed: Observed
+    aliased: tuple[str, ...]
 
     @cached_property
     def coef(self) -> Floats:
@@ -144,12 +147,16 @@ class BasisFit(Result):
         curves = len(self._curve_labels())
         facts = {"response": self._observed.y_label, "rows": self._observed.n}
         facts |= {"basis": f"{self._basis.label}, {self.coef.shape[-1]} coefficients"}
+        if np.any(self.strength):
+            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
         facts |= self._facts()
+        notes = [f"Aliased with earlier columns: {_listed(self.aliased)}."] * bool(self.aliased)
+        notes += self._notes()
         if self.coef.shape[-1] > _MOST_SUMMARY_ROWS and not isinstance(
             self._basis, LinearExpansion
         ):
             note = "There are too many coefficients to list; see coef."
-            return Summary(self._title(), facts, [""], [], [*self._notes(), note])
+            return Summary(self._title(), facts, [""], [], [*notes, note])
         table = {"estimate": self.coef} | (self._inference() if self._covariances else {})
         names = [
             f"{label} {name}" if curves > 1 else name
@@ -157,7 +164,7 @@ class BasisFit(Result):
             for name in self.coef_names
         ]
         rows = zip(names, *(values.ravel().tolist() for values in table.values()), strict=True)
-        return Summary(self._title(), facts, ["", *table], list(rows), self._notes())
+        return Summary(self._title(), facts, ["", *table], list(rows), notes)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the fit and its 95% band over the data.
@@ -167,6 +174,10 @@ class BasisFit(Result):
         return plot_fit(self, ax)
 
     # What each fit says of itself.
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"strength": self.strength} if np.any(self.strength) else {}
+        return facts | ({"aliased": _listed(self.aliased)} if self.aliased else {})
 
     def _title(self) -> str:
         return type(self).__name__
@@ -296,6 +307,21 @@ class PosteriorFit(BasisFit):
         if self._residual_df < math.inf:
             noise /= np.sqrt(rng.chisquare(self._residual_df, size) / self._residual_df)
         return self._coef[:, None] + noise
+
+
+def name_aliased(basis: Expansion, ways: Iterable[Floats]) -> tuple[str, ...]:
+    """Name the last coefficient of each redundant working direction, and warn of them."""
+    places = [np.flatnonzero(basis.raw(way))[-1] for way in ways]
+    if not places:
+        return ()
+    names = tuple(np.array(basis.names)[places].tolist())
+    warn(f"aliased with earlier columns, so not estimated: {_listed(names)}; remove them")
+    return names
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _read_only(array: Floats) -> Floats:

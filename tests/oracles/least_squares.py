@@ -32,4 +32,8 @@ def cubic_splines(breaks):
 def penalised(design, y, penalty, weights=1.0):
     """Coefficients, (Φ'WΦ + penalty)⁻¹ and the diagonal of the hat matrix."""
     inverse = np.linalg.inv(design.T * weights @ design + penalty)
-    return inverse @ (design.T @ (weights * y)), inverse, weights * np.diag(design @ inverse @ design.T)
+    return (
+        inverse @ (design.T @ (weights * y)),
+        inverse,
+        weights * np.diag(design @ inverse @ design.T),
+    )

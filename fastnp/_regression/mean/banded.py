@@ -76,14 +76,18 @@ class BandedSystem:
         factor = self._factor(self._fitted, 1.0)
         corner = factor[self._size : -1, self._width :]
         pivots = np.append(factor[: self._size, 0], corner.diagonal()) ** 2
-        squares = np.bincount(self._data.columns().ravel(), self._data.values.ravel() ** 2, pivots.size)
+        squares = np.bincount(
+            self._data.columns().ravel(), self._data.values.ravel() ** 2, pivots.size
+        )
         return bool((pivots > _SPENT * squares + 1e-100).all())
 
     @cached_property
     def span(self) -> tuple[float, float]:
         """From near interpolation, on all but the tightest pieces, to near the null space."""
         data, penalty = (
-            np.bincount(rows.first, np.einsum("ij,ij->i", rows.values, rows.values), self._basis.size)
+            np.bincount(
+                rows.first, np.einsum("ij,ij->i", rows.values, rows.values), self._basis.size
+            )
             for rows in (self._data, self._penalty)
         )
         held = (data > _SPENT * data.max()) & (penalty > 0)
@@ -125,11 +129,16 @@ class BandedSystem:
         coef, covariance = self._solve(strength)
         loadings = covariance.loadings(self._data)
         df = float(np.einsum("ij,ij", loadings, loadings))
-        return Solution(coef, covariance, df, strength * covariance.penalty_at_the_fit, self.nullity)
+        return Solution(
+            coef, covariance, df, strength * covariance.penalty_at_the_fit, self.nullity
+        )
 
     def _solve(self, strength: float) -> tuple[Floats, BandedCovariance]:
         factor, size = self._factor(self._rows, strength), len(self._null)
-        departures, levels = np.zeros((size, self.nullity + 1)), np.zeros((self.nullity, self.nullity + 1))
+        departures, levels = (
+            np.zeros((size, self.nullity + 1)),
+            np.zeros((self.nullity, self.nullity + 1)),
+        )
         windows = np.zeros((size, self._width, self._width))
         back_substitute(factor, self._basis.steps, departures, levels, windows)
         whole = departures + self._null @ levels

@@ -42,9 +42,15 @@ def fit_constrained(
             for block in blocks
         ]
         solution, chosen = fit_smooth(problem, reduced, squared, clusters)
-        if shape is not None and all(b.squared for b in blocks) and (shape @ solution.coef >= 0).all():
+        if (
+            shape is not None
+            and all(b.squared for b in blocks)
+            and (shape @ solution.coef >= 0).all()
+        ):
             return solution, chosen
-        strengths = [c if b.squared else s for b, c, s in zip(blocks, chosen, strengths, strict=True)]
+        strengths = [
+            c if b.squared else s for b, c, s in zip(blocks, chosen, strengths, strict=True)
+        ]
     terms = [
         Term(block.embedded(problem.basis.size), block.squared, strength, block.bound)
         for block, strength in zip(blocks, strengths, strict=True)
@@ -57,7 +63,9 @@ def fit_constrained(
     ]
     for index in unknown * min(len(unknown), 2):
         score = _scorer(str(blocks[index].strength), problem, solver, clusters)
-        terms[index] = terms[index]._replace(strength=_search(solver, terms, index, blocks[index], score))
+        terms[index] = terms[index]._replace(
+            strength=_search(solver, terms, index, blocks[index], score)
+        )
     coef, found = solver.solve(terms)
     terms = [term._replace(strength=each) for term, each in zip(terms, found, strict=True)]
     df = solver.degrees_of_freedom(terms, coef)
@@ -110,7 +118,9 @@ class _Solver:
         face = scipy.linalg.null_space(rows, rcond=_ZERO) if rows.size else np.eye(coef.size)
         data = self.reduced.design.times(face)
         largest = 1e16 * np.square(data).sum()  # a strength past this only swamps the data
-        penalties = [math.sqrt(min(term.strength, largest)) * (term.rows @ face) for term in squared]
+        penalties = [
+            math.sqrt(min(term.strength, largest)) * (term.rows @ face) for term in squared
+        ]
         vectors = scipy.linalg.orth(np.vstack([data, *penalties])) if face.size else data
         return float(np.square(vectors[: len(data)]).sum())
 
@@ -126,7 +136,9 @@ def _scorer(
     if rule == "reml":
         raise ValueError("strength 'reml' needs a quadratic penalty; use 'gcv', 'cv' or 'sic'")
     # GCV overfits when the coefficients could nearly interpolate the data.
-    if rule == "cv" or (rule == "auto" and 2 * criteria.FOLDS <= problem.size < 2 * problem.basis.size):
+    if rule == "cv" or (
+        rule == "auto" and 2 * criteria.FOLDS <= problem.size < 2 * problem.basis.size
+    ):
         folds = [
             (_Solver(training, solver.shape), test)
             for training, test in criteria.split_into_folds(problem, clusters)

@@ -45,7 +45,9 @@ def leave_one_out(problem: Problem, solution: Solution) -> float:
         leverages = np.einsum("ij,ij->i", loadings, loadings)
         if problem.weights is not None and not problem.counted:
             leverages *= problem.weights[rows]
-        errors[rows] = (problem.y[rows] - design.times(solution.coef)) / np.maximum(1 - leverages, 1e-8)
+        errors[rows] = (problem.y[rows] - design.times(solution.coef)) / np.maximum(
+            1 - leverages, 1e-8
+        )
     return math.log(problem.sum_of_squares(errors) + 1e-300)
 
 

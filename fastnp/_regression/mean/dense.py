@@ -62,7 +62,10 @@ class DenseSystem:
         inverse = _inverse(triangle[:, :-1])
         scaled = inverse @ triangle[:, -1]
         root = self._change * shrinks @ inverse
-        df = self._nullity + np.square(stack[: self._y.size, :-1] @ inverse[:, self._nullity :]).sum()
+        df = (
+            self._nullity
+            + np.square(stack[: self._y.size, :-1] @ inverse[:, self._nullity :]).sum()
+        )
         penalty = float(np.square(scaled[self._nullity :]).sum())
         coef = self._change @ (shrinks * scaled)
         return Solution(

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.sample import Sample
 from fastnp._regression.covariance import Covariance
-from fastnp._regression.fit import BasisFit, Observed
+from fastnp._regression.fit import BasisFit, Observed, name_aliased
 from fastnp._regression.mean.constrained import fit_constrained
 from fastnp._regression.mean.reduction import Problem, Reduced, pose, reduce
 from fastnp._regression.mean.smooth import fit_smooth
@@ -22,7 +21,6 @@ from fastnp._types import Data
 
 # Below this share of the total, a sum of squares from the normal equations has lost digits.
 _CANCELLED = 1e-4
-_MOST_NAMES = 8
 
 
 class GaussianFit(BasisFit):
@@ -30,7 +28,6 @@ class GaussianFit(BasisFit):
 
     sigma: float
     df: float
-    aliased: tuple[str, ...]
 
     def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """An interval for a new observation at `t`, of weight 1 if weights are precisions."""
@@ -40,19 +37,10 @@ class GaussianFit(BasisFit):
 
     def _describe(self) -> dict[str, Any]:
         facts = {"basis": self._basis.label, "n": self._observed.n, "df": self.df}
-        facts |= {"sigma": self.sigma}
-        if np.any(self.strength):
-            facts["strength"] = self.strength
-        return facts | ({"aliased": _listed(self.aliased)} if self.aliased else {})
+        return facts | {"sigma": self.sigma} | super()._describe()
 
     def _facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"degrees of freedom": self.df, "sigma": self.sigma}
-        if np.any(self.strength):
-            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.atleast_1d(self.strength))
-        return facts
-
-    def _notes(self) -> list[str]:
-        return [f"Aliased with earlier columns: {_listed(self.aliased)}."] * bool(self.aliased)
+        return {"degrees of freedom": self.df, "sigma": self.sigma}
 
 
 class Estimate(NamedTuple):
@@ -85,13 +73,6 @@ class Estimate(NamedTuple):
         coef = self.solution.coef * problem.scale
         if problem.shift:
             coef = coef + problem.shift * np.asarray(basis.level)
-        names = basis.names if self.solution.aliased else []
-        aliased = tuple(names[np.flatnonzero(basis.raw(way))[-1]] for way in self.solution.aliased)
-        if aliased:
-            warn(
-                f"aliased with earlier columns, so not estimated: {_listed(aliased)}; "
-                "remove them, or add a penalty"
-            )
         strengths = [
             strength / _strength_unit(block, problem)
             for block, strength in zip(self.model.blocks, self.strengths, strict=True)
@@ -105,7 +86,7 @@ class Estimate(NamedTuple):
             "_observed": Observed.of(self.sample),
             "sigma": sigma * self.noise_unit,
             "df": self.solution.df,
-            "aliased": aliased,
+            "aliased": name_aliased(basis, self.solution.aliased),
         }
 
 
@@ -135,8 +116,3 @@ def _in_working_units(block: Block, problem: Problem) -> Block:
     if isinstance(block.strength, str):
         return block
     return dataclasses.replace(block, strength=block.strength * _strength_unit(block, problem))
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -128,7 +128,9 @@ def _covariance_kind(covariance: str, sample: Sample) -> str:
         return "clustered"
     if covariance != "auto":
         return covariance
-    return "sandwich" if sample.weights is not None and sample.weight_type == "sampling" else "model"
+    return (
+        "sandwich" if sample.weights is not None and sample.weight_type == "sampling" else "model"
+    )
 
 
 def _log_likelihood(found: Estimate) -> float:

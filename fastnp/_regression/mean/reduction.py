@@ -86,7 +86,16 @@ def pose(sample: Sample, model: Model) -> Problem:
     weight_scale = min(size / sample.total_weight, 1e300)
     penalised = any(block.strength != 0 for block in model.blocks)
     return Problem(
-        model.basis, sample.x, working, weights, shift, scale, weight_scale, size, counted, penalised
+        model.basis,
+        sample.x,
+        working,
+        weights,
+        shift,
+        scale,
+        weight_scale,
+        size,
+        counted,
+        penalised,
     )
 
 

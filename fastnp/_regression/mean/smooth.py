@@ -62,7 +62,11 @@ def _is_banded(block: Block, data: BandedDesign) -> bool:
 
 
 def _settle(
-    system: System, problem: Problem, reduced: Reduced, blocks: Sequence[Block], clusters: Ints | None
+    system: System,
+    problem: Problem,
+    reduced: Reduced,
+    blocks: Sequence[Block],
+    clusters: Ints | None,
 ) -> list[float]:
     """Choose each open strength in turn, with the others fixed, until none moves."""
     unknown = [index for index, block in enumerate(blocks) if isinstance(block.strength, str)]

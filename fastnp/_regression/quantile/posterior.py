@@ -25,7 +25,7 @@ from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
-from fastnp._regression.quantile.problem import Problem, aliased_message
+from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.sampler import WARM_UP, Mode, draw_posterior
 from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._regression.quantile.strength import choose_strengths
@@ -56,7 +56,6 @@ class BayesianQuantileRegression(PosteriorFit):
     scale: float
     draws: Floats
     calibrated: bool
-    aliased: tuple[str, ...]
     _working_draws: Floats  # (p, chain × draw)
     _effective_size: float
 
@@ -84,12 +83,10 @@ class BayesianQuantileRegression(PosteriorFit):
     def _describe(self) -> dict[str, Any]:
         facts = {"quantile": self.quantile, "basis": self._basis.label, "coef": self.coef}
         facts |= {"scale": self.scale}
-        return facts | ({"strength": self.strength} if np.any(self.strength) else {})
+        return facts | super()._describe()
 
     def _facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"quantile": self.quantile, "scale": self.scale}
-        if np.any(self.strength):
-            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
         return facts | {
             "draws": f"{self.draws.shape[0]} chain(s) of {self.draws.shape[1]}",
             "intervals": "calibrated" if self.calibrated else "raw",
@@ -102,7 +99,7 @@ class BayesianQuantileRegression(PosteriorFit):
         }
 
     def _notes(self) -> list[str]:
-        notes = [f"Note: {aliased_message(self.aliased)}."] if self.aliased else []
+        notes = []
         if self.r_hat.max() > _MOST_R_HAT:
             notes.append("Note: the chains do not yet agree; raise n_draws.")
         return notes + thin_tail_notes([self.quantile], self._effective_size)

@@ -11,13 +11,14 @@ import numpy as np
 import scipy
 
 from fastnp._core.design import Design
-from fastnp._core.errors import ConvergenceError, warn
+from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.series import SeriesExpansion
+from fastnp._regression.fit import name_aliased
 from fastnp._regression.model import Model, ProgramParts
 from fastnp._regression.quantile.roots import gram_root, inverse_root
 from fastnp._types import Floats
@@ -80,13 +81,8 @@ class Problem(Frozen):
 
     def name_aliased(self, solution: Solution) -> tuple[str, ...]:
         """Warn of the coefficients that the data cannot tell from the others, and list them."""
-        if not solution.aliased.any():
-            return ()
-        basis = self.model.basis
-        ways, labels = basis.raw(np.eye(basis.size)[:, solution.aliased]), basis.names
-        names = tuple(labels[np.flatnonzero(way)[-1]] for way in ways.T)
-        warn(aliased_message(names))
-        return names
+        size, places = solution.aliased.size, np.flatnonzero(solution.aliased)
+        return name_aliased(self.model.basis, (np.eye(1, size, place)[0] for place in places))
 
     @cached_property
     def design(self) -> Design:
@@ -148,12 +144,6 @@ class Problem(Frozen):
     def penalty_rows(self) -> list[Floats]:
         """The rows of each penalty, on all the working coefficients."""
         return [block.embedded(len(self.gram)).toarray() for block in self.model.blocks]
-
-
-def aliased_message(names: Sequence[str]) -> str:
-    """What warnings and summaries say of aliased columns."""
-    listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
-    return f"aliased with earlier columns, and so given coefficient 0: {listed}"
 
 
 def _ordering(basis: Expansion) -> Any:

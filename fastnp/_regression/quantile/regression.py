@@ -18,7 +18,7 @@ from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.fit import Observed, TestedFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
-from fastnp._regression.quantile.problem import Problem, aliased_message
+from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.resampling import bootstrap_roots
 from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._regression.quantile.strength import choose_strengths
@@ -46,7 +46,6 @@ class QuantileRegression(TestedFit):
     loss: float
     losses: Any
     duality_gap: float
-    aliased: tuple[str, ...]
     _noncrossing: bool
     _errors_from: str
     _effective_size: float
@@ -87,21 +86,18 @@ class QuantileRegression(TestedFit):
 
     def _describe(self) -> dict[str, Any]:
         facts = {"quantiles": self.quantiles, "basis": self._basis.label, "coef": self.coef}
-        return facts | ({"strength": self.strength} if np.any(self.strength) else {})
+        return facts | super()._describe()
 
     def _facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
             "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles))
         }
-        if np.any(self.strength):
-            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
         facts |= {"check loss": self.loss, "duality gap": self.duality_gap}
         return facts | {"standard errors": self._errors_from}
 
     def _notes(self) -> list[str]:
-        notes = [f"Note: {aliased_message(self.aliased)}."] if self.aliased else []
         levels = np.ravel(self.quantiles).tolist() if self._covariances else []
-        return notes + thin_tail_notes(levels, self._effective_size)
+        return thin_tail_notes(levels, self._effective_size)
 
 
 def quantile_regression(

@@ -30,7 +30,9 @@ def test_lasso_matches_scikit_learn_by_strength_and_by_bound(rng, shape):
         assert fit.strength == pytest.approx(strength, rel=1e-5)
 
 
-@pytest.mark.parametrize(("rule", "shape"), [(rule, (200, 20)) for rule in ("auto", "cv", "sic")] + [("auto", (50, 80))])
+@pytest.mark.parametrize(
+    ("rule", "shape"), [(rule, (200, 20)) for rule in ("auto", "cv", "sic")] + [("auto", (50, 80))]
+)
 def test_automatic_lasso_finds_the_signal(rng, rule, shape):
     x, y = sparse_truth(rng, *shape)
     fit = fnp.least_squares(x, y, penalty=fnp.Lasso(rule))
@@ -49,7 +51,11 @@ def test_automatic_total_variation_follows_units_order_and_counts(rng, rule):
     assert np.abs(counted.predict(INDEX) - np.sin(6 * X)).max() < 0.4
     rows = rng.permutation(np.arange(41).repeat(counts))
     moved = fit(1.7e9 + 1e3 * INDEX[rows], 1e-9 * WAVE[rows])
-    assert_allclose(1e9 * np.array(moved.confidence_band(1.7e9 + 1e3 * INDEX)), counted.confidence_band(INDEX), atol=1e-5)
+    assert_allclose(
+        1e9 * np.array(moved.confidence_band(1.7e9 + 1e3 * INDEX)),
+        counted.confidence_band(INDEX),
+        atol=1e-5,
+    )
 
 
 def test_huge_total_variation_gives_the_line_on_uneven_knots():
@@ -59,10 +65,16 @@ def test_huge_total_variation_gives_the_line_on_uneven_knots():
     assert fit.df == 2
 
 
-@pytest.mark.parametrize("penalty", [fnp.Lasso(0.5), fnp.Ridge(0.5), fnp.Lasso(), fnp.Ridge()], ids=repr)
-@pytest.mark.parametrize("basis", [fnp.BSpline(9), fnp.Fourier(8), fnp.Additive(fnp.BSpline(9))], ids=repr)
+@pytest.mark.parametrize(
+    "penalty", [fnp.Lasso(0.5), fnp.Ridge(0.5), fnp.Lasso(), fnp.Ridge()], ids=repr
+)
+@pytest.mark.parametrize(
+    "basis", [fnp.BSpline(9), fnp.Fourier(8), fnp.Additive(fnp.BSpline(9))], ids=repr
+)
 def test_coefficient_penalties_leave_the_level_free(basis, penalty):
-    fit, lifted = (fnp.least_squares(X, WAVE + level, basis=basis, penalty=penalty) for level in (0, 1000))
+    fit, lifted = (
+        fnp.least_squares(X, WAVE + level, basis=basis, penalty=penalty) for level in (0, 1000)
+    )
     assert_allclose(lifted.predict(X) - 1000, fit.predict(X), atol=1e-6)
     assert np.mean(WAVE - fit.predict(X)) == pytest.approx(0, abs=1e-8)
     assert_allclose(fit.design_matrix(X) @ fit.coef, fit.predict(X), atol=1e-12)
@@ -89,7 +101,9 @@ def test_increasing_steps_are_isotonic_regression():
     ids=repr,
 )
 def test_shapes_hold_everywhere(basis, penalty, shape, weight):
-    fit = fnp.least_squares(X, WAVE, basis=basis, penalty=penalty, shape=shape, weights=np.full(41, weight))
+    fit = fnp.least_squares(
+        X, WAVE, basis=basis, penalty=penalty, shape=shape, weights=np.full(41, weight)
+    )
     derivative, sign = SIGNS[shape]
     assert (sign * fit.predict(FINE, derivative=derivative)).min() > -1e-10
     assert np.var(WAVE - fit.predict(X)) <= np.var(WAVE) + 1e-9

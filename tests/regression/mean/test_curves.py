@@ -95,7 +95,9 @@ def test_banded_solver_equals_the_dense_formulas(rng, size, kind):
     assert fit.df == pytest.approx(leverages.sum(), rel=1e-9)
     assert_allclose(fit.coef_covariance, expected, atol=1e-10)
     assert_allclose(fit.coef_standard_error**2, np.diag(expected), rtol=1e-8)
-    assert_allclose(fit.standard_error(T) ** 2, np.diag(splines(T) @ expected @ splines(T).T), rtol=1e-8)
+    assert_allclose(
+        fit.standard_error(T) ** 2, np.diag(splines(T) @ expected @ splines(T).T), rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize("strength", [1e-7, 1e-3, 10.0])
@@ -128,10 +130,17 @@ def test_nearly_coincident_knots_act_as_ties(rng, jitter):
     assert jittered.df == pytest.approx(tied.df, rel=1e-2)
 
 
-@pytest.mark.parametrize("basis", [fnp.BSpline(knots=X**3), fnp.Legendre(12)], ids=["spline", "series"])
-@pytest.mark.parametrize("penalty", [fnp.Roughness(1e15), fnp.Roughness(1e300), fnp.Roughness(bound=0)], ids=repr)
+@pytest.mark.parametrize(
+    "basis", [fnp.BSpline(knots=X**3), fnp.Legendre(12)], ids=["spline", "series"]
+)
+@pytest.mark.parametrize(
+    "penalty", [fnp.Roughness(1e15), fnp.Roughness(1e300), fnp.Roughness(bound=0)], ids=repr
+)
 def test_huge_strength_gives_the_straight_line(basis, penalty):
-    fit, line = fnp.least_squares(X**3, WAVE, basis=basis, penalty=penalty), fnp.least_squares(X**3, WAVE)
+    fit, line = (
+        fnp.least_squares(X**3, WAVE, basis=basis, penalty=penalty),
+        fnp.least_squares(X**3, WAVE),
+    )
     assert_allclose(fit.confidence_band(T), line.confidence_band(T), rtol=1e-9)
     assert fit.df == pytest.approx(2)
 
@@ -144,7 +153,9 @@ def test_bound_and_strength_agree(basis, kind):
         t = np.linspace(X[0], X[0] + (getattr(basis, "period", None) or np.ptp(X)), 50_001)
         value = np.trapezoid(fit.predict(t, derivative=2) ** 2, t)
     else:
-        value = np.sum((fit.coef - fit.coef.mean() if type(basis) is fnp.BSpline else fit.coef[1:]) ** 2)
+        value = np.sum(
+            (fit.coef - fit.coef.mean() if type(basis) is fnp.BSpline else fit.coef[1:]) ** 2
+        )
     bounded = fnp.least_squares(X, 5 * WAVE, basis=basis, penalty=kind(bound=value))
     assert bounded.strength == pytest.approx(0.01, rel=1e-5)
     assert_allclose(bounded.predict(T), fit.predict(T), atol=1e-6)
@@ -164,9 +175,13 @@ def test_additive_terms_meet_their_own_bounds(rng):
     x = rng.random((300, 3))
     y = np.sin(6 * x[:, 0]) + x[:, 1] + np.cos(5 * x[:, 2]) + 0.1 * rng.normal(size=300)
     basis = fnp.Additive(fnp.BSpline(12), fnp.Linear(), fnp.Legendre(8))
-    fit = fnp.least_squares(x, y, basis=basis, penalty=[fnp.Roughness(bound=90), None, fnp.Roughness(bound=40)])
+    fit = fnp.least_squares(
+        x, y, basis=basis, penalty=[fnp.Roughness(bound=90), None, fnp.Roughness(bound=40)]
+    )
     t = np.linspace(x.min(axis=0), x.max(axis=0), 20_001)
-    assert_allclose(np.trapezoid(fit.predict(t, derivative=2) ** 2, t, axis=0), [90, 0, 40], rtol=1e-5)
+    assert_allclose(
+        np.trapezoid(fit.predict(t, derivative=2) ** 2, t, axis=0), [90, 0, 40], rtol=1e-5
+    )
     again = fnp.least_squares(
         x, y, basis=basis, penalty=[fnp.Roughness(s) if s else None for s in fit.strength]
     )
@@ -187,7 +202,9 @@ def test_automatic_strength_follows_units_and_weights(rng, basis, rule):
         band = moved.confidence_band(shift + stretch * t, simultaneous=True)
         assert_allclose(np.divide(band, scale), expected, atol=1e-6)
     assert_allclose(fit(INDEX, WAVE + 1.7e9).predict(t) - 1.7e9, plain.predict(t), atol=1e-5)
-    assert_allclose(fit(INDEX, WAVE, weights=np.full(41, 0.001)).predict(t), plain.predict(t), atol=1e-7)
+    assert_allclose(
+        fit(INDEX, WAVE, weights=np.full(41, 0.001)).predict(t), plain.predict(t), atol=1e-7
+    )
     counts = rng.integers(1, 4, 41)
     counted = fit(INDEX, WAVE, weights=counts, weight_type="frequency", covariance="sandwich")
     repeated = fit(INDEX.repeat(counts), WAVE.repeat(counts), covariance="sandwich")
@@ -198,7 +215,11 @@ def test_automatic_strength_follows_units_and_weights(rng, basis, rule):
 def test_cross_validation_keeps_clusters_whole(rng):
     x, y = (values.repeat(10) for values in wave(rng, 60))
     options = {"basis": fnp.BSpline(50), "penalty": fnp.Roughness("cv")}
-    assert fnp.least_squares(x, y, clusters=x, **options).df < 12 < fnp.least_squares(x, y, **options).df
+    assert (
+        fnp.least_squares(x, y, clusters=x, **options).df
+        < 12
+        < fnp.least_squares(x, y, **options).df
+    )
 
 
 def test_co2_matches_a_stored_design():
@@ -223,7 +244,9 @@ def test_the_fit_beats_the_line_and_leaves_no_trend(rows, basis, strength):
     fit = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(strength))
     residuals, slack = y - fit.predict(x), 1e-7 * np.abs(y).max() + 1e-300
     assert np.abs([residuals.sum(), residuals @ x]).max() <= slack
-    assert np.linalg.norm(residuals) <= np.linalg.norm(y - fnp.least_squares(x, y).predict(x)) + slack
+    assert (
+        np.linalg.norm(residuals) <= np.linalg.norm(y - fnp.least_squares(x, y).predict(x)) + slack
+    )
     assert 2 - 1e-6 <= fit.df <= np.unique(x).size + 1e-6
 
 
@@ -256,4 +279,6 @@ def test_a_spline_fit_stores_no_design(rng):
 def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     x, y = wave(rng, 50_000)
     same_bits_on_any_threads(lambda: fnp.least_squares(x, y, basis=fnp.BSpline(2000)).coef)
-    same_bits_on_any_threads(lambda: fnp.least_squares(np.c_[x, x * x], y, weights=x).coef_covariance)
+    same_bits_on_any_threads(
+        lambda: fnp.least_squares(np.c_[x, x * x], y, weights=x).coef_covariance
+    )

@@ -39,7 +39,9 @@ def test_real_data_matches_statsmodels(name):
     assert fit.coef_names == ["intercept", *loaded.exog.columns]
     expected = reference.get_prediction(design[:5])
     assert_allclose(np.transpose(fit.confidence_band(loaded.exog[:5])), expected.conf_int())
-    assert_allclose(np.transpose(fit.prediction_interval(loaded.exog[:5])), expected.conf_int(obs=True))
+    assert_allclose(
+        np.transpose(fit.prediction_interval(loaded.exog[:5])), expected.conf_int(obs=True)
+    )
 
 
 @pytest.mark.parametrize("n", [40, 700])
@@ -69,7 +71,9 @@ def test_sandwich_weights_and_clusters_match_statsmodels(rng, data):
     assert_matches(fnp.least_squares(x, y, clusters=groups.astype(str)), plain.fit(**clustered))
     sampled = fnp.least_squares(x, y, weights=weights)
     assert_allclose(sampled.coef_covariance, weighted.fit(**robust).cov_params())
-    assert_matches(fnp.least_squares(x, y, weights=weights, clusters=groups), weighted.fit(**clustered))
+    assert_matches(
+        fnp.least_squares(x, y, weights=weights, clusters=groups), weighted.fit(**clustered)
+    )
     precise = fnp.least_squares(x, y, weights=weights, weight_type="precision")
     assert_matches(precise, weighted.fit())
     assert precise.sigma**2 == pytest.approx(weighted.fit().scale)
@@ -108,7 +112,9 @@ def test_sparse_dummies_give_group_means(rng):
     groups, y = rng.integers(50, size=4000), rng.normal(size=4000)
     dummies = scipy.sparse.csr_array((np.ones(4000), (np.arange(4000), groups)))
     means = np.bincount(groups, y) / np.bincount(groups)
-    fit = fnp.least_squares(dummies, y, basis=fnp.Linear(intercept=False), clusters=np.arange(4000) // 9)
+    fit = fnp.least_squares(
+        dummies, y, basis=fnp.Linear(intercept=False), clusters=np.arange(4000) // 9
+    )
     assert_allclose(fit.coef, means)
     assert scipy.sparse.issparse(fit.design_matrix(dummies))
     with pytest.warns(RuntimeWarning, match="x49"):
@@ -135,7 +141,9 @@ def test_ridge_cv_is_leave_one_out(rng):
 def test_no_spare_rows_give_a_fit_with_unknown_errors():
     fit = fnp.least_squares([0, 1], [1, 3], covariance="sandwich")
     assert_allclose(fit.coef, [1, 2])
-    assert np.isnan([fit.sigma, *fit.confidence_band(0.5, simultaneous=True), *fit.coef_pvalue]).all()
+    assert np.isnan(
+        [fit.sigma, *fit.confidence_band(0.5, simultaneous=True), *fit.coef_pvalue]
+    ).all()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,13 @@ from tests.oracles.inputs import LINE, WAVE, X
 
 TWO = np.c_[X, X * 17 % 1]
 ADDITIVE = fnp.Additive(fnp.BSpline(8), fnp.Legendre(4))
-MODELS = [(X, fnp.Linear()), (X, fnp.BSpline()), (X, fnp.Fourier(9)), (TWO, ADDITIVE), (TWO, fnp.Linear())]
+MODELS = [
+    (X, fnp.Linear()),
+    (X, fnp.BSpline()),
+    (X, fnp.Fourier(9)),
+    (TWO, ADDITIVE),
+    (TWO, fnp.Linear()),
+]
 each_model = pytest.mark.parametrize(("x", "basis"), MODELS, ids=lambda item: type(item).__name__)
 
 
@@ -89,7 +95,10 @@ def test_results_behave_as_values(function, x, basis, ax):
         (lambda: fnp.bayesian_regression(X, LINE, sigma=0), "sigma must be positive"),
         (lambda: fnp.bayesian_regression([0, 1], [0, 1]), "give sigma"),
         (lambda: fnp.bayesian_regression(X, LINE).sample(10**14), "size needs"),
-        (lambda: fnp.bayesian_regression(X, LINE).probability(lambda c: c > 0), "one True or False"),
+        (
+            lambda: fnp.bayesian_regression(X, LINE).probability(lambda c: c > 0),
+            "one True or False",
+        ),
         (lambda: fnp.bayesian_regression(X, LINE).predict(0, derivative=-1), "derivative must"),
     ],
 )
