@@ -10,8 +10,8 @@ from fastnp._types import Floats, Ints
 # Running extremes kept side by side: enough to vectorise, few enough to stay in the L1 cache.
 _LANES = 1024
 _BLOCK_VALUES = 1 << 15
-# NumPy's two passes over one column need no compiling, and are as quick while it fits in the cache.
-_NUMPY_ROWS = 1 << 19
+# NumPy's passes need no compiling, and are about as quick while the table fits in the cache.
+_NUMPY_VALUES = 1 << 17
 
 
 def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, Floats]:
@@ -20,15 +20,16 @@ def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, 
     `table` is C-ordered and not empty. If `copy` is given, it receives the values.
     """
     rows, columns = table.shape
-    if columns == 1 and rows < _NUMPY_ROWS:
+    if table.size < _NUMPY_VALUES:
         if copy is not None:
             copy[...] = table
-        return np.minimum.reduce(table), np.maximum.reduce(table)
+        by_column = np.ascontiguousarray(table.T)
+        return np.minimum.reduce(by_column, axis=1), np.maximum.reduce(by_column, axis=1)
     blocks = min(rows, 1 + table.size // (_BLOCK_VALUES + 64 * columns))
     low, high = np.empty((blocks, columns)), np.empty((blocks, columns))
     flat_copy = np.empty(0) if copy is None else copy.ravel()
     _scan(table.ravel(), flat_copy, low, high, work=0.3 * table.size)
-    return (low[0], high[0]) if blocks == 1 else (low.min(axis=0), high.max(axis=0))
+    return low.min(axis=0), high.max(axis=0)
 
 
 @loop(writes="copy low high")

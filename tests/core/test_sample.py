@@ -76,9 +76,9 @@ def test_an_owned_sample_is_a_frozen_copy_and_the_input_stays_writable(shape):
         assert not sample.x.flags.writeable
 
 
-@given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=9)))
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=3)))
 def test_extremes_equal_numpys_with_nan_of_either_sign(table):
-    for signed in (table, -table):
+    for signed in (table, np.tile(table, (2**17, 1)), np.tile(-table, (2**17, 1))):
         low, high = column_extremes(signed)
         assert_array_equal(high, signed.max(axis=0))
         assert_array_equal(low[~np.isnan(high)], signed.min(axis=0)[~np.isnan(high)])

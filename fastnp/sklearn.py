@@ -1,0 +1,219 @@
+"""scikit-learn estimators over fastnp's functions.
+
+Each takes the options of the function that it wraps, and keeps that function's result as
+`result_`, for its bands, summary and plot. `basis=None` is `Linear()`. With `weight_type="auto"`,
+whole-number sample weights count repeated rows, as they do in scikit-learn, and any others are
+sampling weights.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
+from sklearn.metrics import d2_pinball_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import fastnp as fnp
+from fastnp._core.arrays import as_floats, is_frame
+from fastnp._types import Data, Floats, Seed
+
+__all__ = ["KernelDensity", "KernelRegressor", "LeastSquaresRegressor", "QuantileRegressor"]
+
+
+class _Estimator(BaseEstimator):
+    _sparse: str | bool = False
+    _least_rows = 2
+
+    def _fit(self, function: Any, X: Data, y: Data, sample_weight: Data, **more: Any) -> Self:
+        checks = {"accept_sparse": self._sparse, "ensure_min_samples": self._least_rows}
+        if self.__sklearn_tags__().target_tags.required:
+            data = list(validate_data(self, X, y, y_numeric=True, **checks))
+        else:
+            data = [validate_data(self, X, **checks)]
+        if is_frame(X):
+            data[0] = X  # so that its column names reach summaries and plots
+
+        options = self.get_params(deep=False)
+        if options.get("basis", ...) is None:
+            del options["basis"]
+        weights = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
+        if self.weight_type == "auto":
+            counts = weights is not None and (weights == np.rint(weights)).all()
+            options["weight_type"] = "frequency" if counts else "sampling"
+        self.result_ = function(*data, weights=weights, **options, **more)
+        return self
+
+    def _queries(self, X: Data) -> Data:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, accept_sparse=self._sparse)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = bool(self._sparse)
+        return tags
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    def predict(self, X: Data) -> Floats:
+        """The fitted curve at each row of `X`."""
+        queries = self._queries(X)
+        return self.result_.predict(queries)
+
+
+class KernelDensity(DensityMixin, _Estimator):
+    """`fastnp.kde` as an estimator.
+
+    Examples
+    --------
+    >>> KernelDensity(bandwidth=1.0).fit([[-1.0], [1.0]]).score_samples([[0.0]]).round(4)
+    array([-1.4189])
+    """
+
+    _least_rows = 1
+
+    def __init__(
+        self,
+        bandwidth: Any = "auto",
+        *,
+        kernel: str = "gaussian",
+        bounds: Any = None,
+        scale: str = "linear",
+        weight_type: str = "auto",
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.bounds = bounds
+        self.scale = scale
+        self.weight_type = weight_type
+
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
+        """Estimate the density of the rows of `X`."""
+        return self._fit(fnp.kde, X, y, sample_weight)
+
+    def score_samples(self, X: Data) -> Floats:
+        """The log-density at each row of `X`."""
+        queries = self._queries(X)
+        return self.result_.logpdf(queries)
+
+    def score(self, X: Data, y: None = None) -> float:
+        """The total log-likelihood of `X`."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
+        """Draw rows from the density."""
+        check_is_fitted(self)
+        return self.result_.sample(n_samples, rng=random_state).reshape(-1, self.n_features_in_)
+
+
+class KernelRegressor(_Regressor):
+    """`fastnp.kernel_regression` as an estimator.
+
+    Examples
+    --------
+    >>> KernelRegressor(bandwidth=1.0).fit([[-1.0], [1.0]], [2.0, 4.0]).predict([[0.0]])
+    array([3.])
+    """
+
+    def __init__(
+        self,
+        bandwidth: Any = "cv",
+        *,
+        degree: int = 0,
+        kernel: str = "gaussian",
+        weight_type: str = "auto",
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.kernel = kernel
+        self.weight_type = weight_type
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Smooth `y` against the rows of `X`."""
+        return self._fit(fnp.kernel_regression, X, y, sample_weight)
+
+
+class LeastSquaresRegressor(_Regressor):
+    """`fastnp.least_squares` as an estimator.
+
+    Examples
+    --------
+    >>> LeastSquaresRegressor().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).predict([[3.0]])
+    array([7.])
+    """
+
+    _sparse = "csr"
+
+    def __init__(
+        self,
+        basis: Any = None,
+        *,
+        penalty: Any = "auto",
+        shape: Any = None,
+        covariance: str = "auto",
+        weight_type: str = "auto",
+    ) -> None:
+        self.basis = basis
+        self.penalty = penalty
+        self.shape = shape
+        self.covariance = covariance
+        self.weight_type = weight_type
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, clusters: Data = None) -> Self:
+        """Fit the mean of `y`."""
+        return self._fit(fnp.least_squares, X, y, sample_weight, clusters=clusters)
+
+
+class QuantileRegressor(_Regressor):
+    """`fastnp.quantile_regression` as an estimator. A sequence of quantiles predicts a column each.
+
+    The covariance, which prediction does not need, is left out unless asked for.
+
+    Examples
+    --------
+    >>> model = QuantileRegressor(0.5).fit([[0], [1], [2], [3], [4]], [0, 1, 50, 3, 4])
+    >>> model.predict([[10]])
+    array([10.])
+    """
+
+    _sparse = "csr"
+
+    def __init__(
+        self,
+        quantiles: Any = 0.5,
+        *,
+        basis: Any = None,
+        penalty: Any = "auto",
+        shape: Any = None,
+        noncrossing: bool = True,
+        quantile_weights: Any = None,
+        covariance: str | None = None,
+        rng: Seed = None,
+        weight_type: str = "auto",
+    ) -> None:
+        self.quantiles = quantiles
+        self.basis = basis
+        self.penalty = penalty
+        self.shape = shape
+        self.noncrossing = noncrossing
+        self.quantile_weights = quantile_weights
+        self.covariance = covariance
+        self.rng = rng
+        self.weight_type = weight_type
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, clusters: Data = None) -> Self:
+        """Fit quantiles of `y`."""
+        return self._fit(fnp.quantile_regression, X, y, sample_weight, clusters=clusters)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of check loss explained, averaged over the quantiles.
+
+        R² would steer a search towards the mean, whatever the quantile.
+        """
+        curves = np.atleast_2d(self.predict(X).T)
+        scores = [
+            d2_pinball_score(y, curve, sample_weight=sample_weight, alpha=float(level))
+            for level, curve in zip(np.ravel(self.result_.quantiles), curves, strict=True)
+        ]
+        return float(np.mean(scores))
