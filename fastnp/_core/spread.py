@@ -7,7 +7,9 @@ their sum, everything here equals repeating the rows; with Kish's size, their sc
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ NORMAL_IQR = 1.3489795003921634
 
 # Above this many values, a subsample brackets each quantile and only the bracket is sorted.
 _SORTED_WHOLE = 50_000
+_MOST_BRACKETS = 6
 # The bracket's half-width, in standard errors of the subsample's ECDF. A miss only costs time.
 _MARGIN = 3.5
 
@@ -38,7 +41,7 @@ def quantiles(
     total = float(values.size if weights is None else weights.sum())
     window = 1.0 if size is None else total / size
     starts = [float(level) * (total - window) for level in levels]
-    if values.size > _SORTED_WHOLE * max(1, len(starts) / 2) and len(starts) < 10:
+    if values.size > _SORTED_WHOLE and len(starts) <= _MOST_BRACKETS:
         found = [_bracketed(values, weights, start, window, total) for start in starts]
         if None not in found:
             return np.array(found)
@@ -46,10 +49,10 @@ def quantiles(
     return np.array([_window_mean(ordered, ends, start, window) for start in starts])
 
 
-def _in_order(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+def _in_order(values: Floats, weights: Floats | None) -> tuple[Floats, Any]:
     """Sorted values, and the running total of their weights."""
     if weights is None:
-        return np.sort(values), np.arange(1.0, values.size + 1)
+        return np.sort(values), range(1, values.size + 1)
     order = np.argsort(values)
     return values[order], np.cumsum(weights[order])
 
@@ -59,11 +62,13 @@ def _bracketed(
 ) -> float | None:
     """One window's mean from the values near it, or None if the subsample misled."""
     stride = int(values.size ** (1 / 3)) | 1
-    ordered, ends = _in_order(values[::stride], None if weights is None else weights[::stride])
-    margin = _MARGIN / 2 * math.sqrt(np.square(np.diff(ends, prepend=0) / ends[-1]).sum())
+    some_weights = None if weights is None else weights[::stride]
+    ordered, ends = _in_order(values[::stride], some_weights)
+    share = 1 / ordered.size if some_weights is None else ((some_weights / ends[-1]) ** 2).sum()
+    margin = _MARGIN / 2 * math.sqrt(share)
     least, most = start / total - margin, (start + window) / total + margin
-    low = ordered[ends.searchsorted(least * ends[-1])] if least > 0 else -math.inf
-    high = ordered[ends.searchsorted(most * ends[-1])] if most < 1 else math.inf
+    low = ordered[bisect_left(ends, least * ends[-1])] if least > 0 else -math.inf
+    high = ordered[bisect_left(ends, most * ends[-1])] if most < 1 else math.inf
     below, rows = between(values, weights, float(low), float(high))
     ordered, ends = _in_order(values[rows], None if weights is None else weights[rows])
     if below <= start and start + window <= below + ends[-1]:
@@ -71,10 +76,10 @@ def _bracketed(
     return None
 
 
-def _window_mean(ordered: Floats, ends: Floats, start: float, window: float) -> float:
-    first = min(int(ends.searchsorted(start, "right")), ends.size - 1)
-    last = min(int(ends.searchsorted(start + window)), ends.size - 1)
-    passed, tops = ordered[first : max(first, last) + 1].tolist(), ends[first:last].tolist()
+def _window_mean(ordered: Floats, ends: Any, start: float, window: float) -> float:
+    first = min(bisect_right(ends, start), ordered.size - 1)
+    last = min(bisect_left(ends, start + window, first), ordered.size - 1)
+    passed, tops = ordered[first : last + 1].tolist(), ends[first:last]
     half_rise = sum(  # halves cannot overflow
         (passed[k + 1] / 2 - passed[k] / 2) * (1 - (top - start) / window)
         for k, top in enumerate(tops)

@@ -37,7 +37,7 @@ class Axis(NamedTuple):
 def read_requests(bins: Any, limits: Any, scale: Any, width: int) -> list[Request]:
     """Read the three options, each given once or once a column."""
     each_bins = _each(bins, "bins", width, _is_bins_per_column(bins, width))
-    each_limits = _each(limits, "range", width, _is_nested(limits))
+    each_limits = _each(limits, "range", width, is_nested(limits))
     each_scale = _each(scale, "scale", width, isinstance(scale, list | tuple))
     return list(map(_read_request, each_bins, each_limits, each_scale))
 
@@ -48,10 +48,9 @@ def _is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
-def _is_nested(value: Any) -> bool:
-    if not _is_sequence(value) or len(value) == 0:
-        return False
-    return _is_sequence(next(iter(value))) or _is_sequence(list(value)[-1])
+def is_nested(value: Any) -> bool:
+    """Whether `value` is a sequence that holds another."""
+    return _is_sequence(value) and any(map(_is_sequence, value))
 
 
 def _is_bins_per_column(bins: Any, width: int) -> bool:
@@ -85,7 +84,7 @@ def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
     else:
         bins = bins if type(bins) is int and bins > 0 else read_count(bins, "bins")
         require_memory(2 * bins, "bins", "ask for fewer bins")
-    return Request(bins, None if limits is None else _read_limits(limits, log), log)
+    return Request(bins, None if limits is None else read_limits(limits, log), log)
 
 
 def _read_edges(bins: Any) -> Floats:
@@ -98,7 +97,8 @@ def _read_edges(bins: Any) -> Floats:
     return edges
 
 
-def _read_limits(limits: Any, log: bool) -> tuple[float, float]:
+def read_limits(limits: Any, log: bool) -> tuple[float, float]:
+    """One column's `range`."""
     if not _is_sequence(limits) or len(limits) != 2:
         raise ValueError(f"range must be a pair (low, high), or one a column; got {limits!r}")
     low, high = limits
@@ -112,7 +112,10 @@ def _read_limits(limits: Any, log: bool) -> tuple[float, float]:
 
 def axis_of(edges: Floats) -> Axis:
     """The axis with these increasing edges."""
-    even = _even_edges(float(edges[0]), float(edges[-1]), edges.size - 1)
+    low, high, count = float(edges[0]), float(edges[-1]), edges.size - 1
+    if count > 1 and edges[1] != (high - low) / count + low:
+        return Axis(edges, False)
+    even = even_edges(low, high, count)
     return Axis(edges, even is not None and bool((even == edges).all()))
 
 
@@ -121,7 +124,7 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
     if low == high:
         low, high = (low / 2, high * 2) if log else (low - 0.5, high + 0.5)
         low, high, fixed = max(low, math.ulp(0)) if log else low, min(high, LARGEST), False
-    if not log and (edges := _even_edges(low, high, count)) is not None:
+    if not log and (edges := even_edges(low, high, count)) is not None:
         return Axis(edges, True)
     with np.errstate(over="ignore"):
         if log:
@@ -142,7 +145,7 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
     return equal_bins(low, high, count, log, fixed=False)
 
 
-def _even_edges(low: float, high: float, count: int) -> Floats | None:
+def even_edges(low: float, high: float, count: int) -> Floats | None:
     """The edges that `numpy.linspace` gives, if they suit counting by arithmetic."""
     step = (high - low) / count
     if not max(_LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import as_floats, as_real, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bins import Axis
+from fastnp._distributions.bins import Axis, even_edges, is_nested, read_limits
 from fastnp._loops.extremes import column_extremes
 from fastnp._loops.histogram import count_slots
 from fastnp._types import Data, Floats
@@ -41,6 +41,47 @@ def merged(*tallies: Tally) -> Tally:
     return Tally(slots, total, 1 / inverse if inverse else 0.0)
 
 
+def count_plain(
+    x: Data, bins: Any, limits: Any, weight_type: str, nan_policy: str
+) -> tuple[NDArray[Any], Floats] | None:
+    """The slots and edges of a short, clean vector in `bins` equal bins; None for anything else.
+
+    In such a call, the general route's bookkeeping takes several times as long as the counting.
+    """
+    if not (
+        type(x) is np.ndarray
+        and type(bins) is int
+        and x.ndim == 1
+        and 0 < x.size < _LARGE
+        and 0 < bins < _LARGE
+        and x.dtype.kind in "fiub"
+        and _are_valid(weight_type, nan_policy)
+        and (limits is None or not is_nested(limits))
+    ):
+        return None
+    values = np.ascontiguousarray(x, dtype=np.float64)
+    edges = even_edges(*(_extremes(values) if limits is None else read_limits(limits, False)), bins)
+    if edges is None:
+        return None
+    slots = count_slots(values[None], None, [edges], True, False)[0]
+    return None if slots[-2] else (slots, edges)
+
+
+def _are_valid(weight_type: str, nan_policy: str) -> bool:
+    return weight_type in ("sampling", "frequency") and nan_policy in ("raise", "omit")
+
+
+def _extremes(values: NDArray[Any]) -> tuple[float, float]:
+    """The least and greatest of contiguous values, passing over NaN unless all are."""
+    if values.size >= _LARGE and values.dtype == np.float64:
+        low, high = (end.item() for end in column_extremes(values[:, None]))
+    else:
+        low, high = values.item(values.argmin()), values.item(values.argmax())
+    if math.isnan(high):
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return float(low), float(high)
+
+
 class Rows:
     """Data in memory. `read_sample` sees it only if something is wrong, or a rule needs it."""
 
@@ -53,8 +94,7 @@ class Rows:
             table.ndim not in (1, 2)
             or table.size == 0
             or (self._weights is not None and self._weights.shape != table.shape[:1])
-            or weight_type not in ("sampling", "frequency")
-            or nan_policy not in ("raise", "omit")
+            or not _are_valid(weight_type, nan_policy)
         ):
             table, self._weights = self.sample.x, self.sample.weights
         table = table.reshape(len(table), -1)
@@ -79,12 +119,13 @@ class Rows:
 
     def extremes(self, column: int) -> tuple[float, float]:
         """The least and greatest value of a column, among the rows that count."""
-        if self._weights is None and (self.columns.width == 1 or self._nan_policy == "raise"):
-            values, high = self._by_column[column], math.nan
-            if values.size >= _LARGE and values.dtype == np.float64 and values.flags.c_contiguous:
-                low, high = (end.item() for end in column_extremes(values[:, None]))
-            if math.isnan(high):
-                low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        values, weights = self._by_column[column], self._weights
+        if (
+            values.flags.c_contiguous
+            and (self.columns.width == 1 or self._nan_policy == "raise")
+            and (weights is None or (_extremes(weights)[0] > 0 and self._nan_policy == "raise"))
+        ):
+            low, high = _extremes(values)
             if not math.isnan(high):
                 return low, high
         return float(self.sample.low[column]), float(self.sample.high[column])

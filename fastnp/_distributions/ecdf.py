@@ -146,7 +146,7 @@ class ECDF(Result):
 
     @cached_property
     def _above(self) -> Floats:
-        return _running_share(np.flip(self._weights))[::-1].copy()
+        return _running_share(np.asarray(self._weights)[::-1])[::-1].copy()
 
     def _share(self, t: Floats, above: bool) -> Floats:
         if self._weights is not None:

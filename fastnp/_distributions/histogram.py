@@ -18,12 +18,15 @@ from fastnp._core.result import Result
 from fastnp._distributions.bin_rules import chosen_axis
 from fastnp._distributions.bins import Axis, Request, axis_of, equal_bins, read_requests
 from fastnp._distributions.chunked import ChunkedRows, is_chunked
-from fastnp._distributions.counting import Rows, Tally, merged
+from fastnp._distributions.counting import Rows, Tally, count_plain, merged
+from fastnp._loops.broken_line import broken_line
 from fastnp._loops.search import step_function
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_ONE_COLUMN = Columns(1)
 
 
 def histogram(
@@ -71,6 +74,9 @@ def histogram(
     >>> counts, edges
     (array([1, 2, 4]), array([0.5, 1.5, 2.5, 3.5]))
     """
+    usual = weights is None and type(scale) is str and scale == "linear"
+    if usual and (plain := count_plain(x, bins, range, weight_type, nan_policy)):
+        return Histogram(plain[0], x.size, x.size, (bins,), plain[1], (False,), _ONE_COLUMN)
     rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)
     requests = read_requests(bins, range, scale, rows.columns.width)
     axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
@@ -103,7 +109,7 @@ def _usable(
     low, high = extremes
     if (0 if log else -math.inf) < low and high < math.inf:
         return extremes
-    where = "x" if columns == Columns(1) else f"column {columns.labels[column]!r} of x"
+    where = "x" if columns == _ONE_COLUMN else f"column {columns.labels[column]!r} of x"
     what = (
         "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
     )
@@ -160,32 +166,20 @@ class Histogram(Result):
         Rows outside the bins count as lying infinitely far out.
         """
         queries = self._columns.read(t)
-        edges, levels = self._edges / self._unit, self._levels("cdf")
-        inside = (queries.values / self._unit).clip(edges[0], edges[-1])
-        bins = np.nan_to_num(step_function(edges[:-1], None, inside) - 1).astype(np.intp)
-        with np.errstate(invalid="ignore"):  # in a bin that reaches infinity
-            part = np.fmin((inside - edges[bins]) / np.diff(edges)[bins], 1)
-        answers = np.minimum(levels[bins] + part * np.diff(levels)[bins], levels[1:][bins])
-        odd = np.flatnonzero(~np.isfinite(queries.values))
-        answers[odd] = np.heaviside(queries.values[odd], 0)
+        edges, levels = self._corners("cdf")
+        answers = broken_line(edges, levels, queries.values, levels[0], levels[-1])
+        ends = np.isinf(queries.values)
+        answers[ends] = queries.values[ends] > 0
         return queries.shaped(answers)
 
     def quantile(self, p: Data) -> Any:
         """The least t with `cdf(t) >= p`: infinite if it falls among the rows outside the bins."""
         queries = read_probabilities(p)
-        edges, levels, p = self._edges / self._unit, self._levels("quantile"), queries.values
-        first = min(int(levels.searchsorted(0, "right")), levels.size - 1) - 1
-        bins = (levels.searchsorted(p) - 1).clip(max(first, 0), levels.size - 2)
-        left, right = edges[bins], edges[bins + 1]
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            part = np.where(p == levels[bins], 0, (p - levels[bins]) / np.diff(levels)[bins])
-            answers = np.minimum(left + part * (right - left), right)
-        answers = np.select(
-            [p < levels[0], p > levels[-1], part == 1, (part == 0) | np.isinf(left)],
-            [-np.inf, np.inf, right, left],
-            answers,
-        )
-        return queries.shaped(np.where(np.isnan(p), np.nan, answers * self._unit))
+        edges, levels = self._corners("quantile")
+        first = max(int(levels.searchsorted(0, "right")) - 1, 0)  # past leading empty bins
+        # Turned half round, so that of the edges at one level the lowest is taken.
+        turned = -levels[first:][::-1], -edges[first:][::-1], -queries.values
+        return queries.shaped(0 - broken_line(*turned, -np.inf, np.inf))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density with 95% error bars; with several columns, that of the first two."""
@@ -243,12 +237,9 @@ class Histogram(Result):
 
     @property
     def _axes(self) -> tuple[Floats, ...]:
+        if len(self._shape) == 1:
+            return (self._edges,)
         return tuple(np.split(self._edges, np.cumsum(np.add(self._shape[:-1], 1), dtype=int)))
-
-    @property
-    def _unit(self) -> float:
-        """What edges are divided by so that no width overflows."""
-        return 2.0 if max(-self._edges[0], self._edges[-1]) > 1e300 else 1.0
 
     @property
     def _shares(self) -> Floats:
@@ -266,17 +257,23 @@ class Histogram(Result):
         heights.setflags(write=False)
         return heights
 
-    def _levels(self, method: str) -> Floats:
-        """The CDF at each edge."""
+    def _corners(self, method: str) -> tuple[Floats, Floats]:
+        """The finite edges, and the CDF at each."""
         if len(self._shape) > 1:
             raise ValueError(f"{method} needs a histogram of one column; pass that column as x")
-        running = self._slots.cumsum()
-        return running[:-2] / running[-1]
+        running, finite = self._slots.cumsum(), np.isfinite(self._edges)
+        if not finite.any():
+            raise ValueError(f"{method} needs a finite edge; pass other bins")
+        return self._edges[finite], running[:-2][finite] / running[-1]
+
+    @cached_property
+    def _keys(self) -> list[Floats]:
+        """The edges to search, with the last raised by one float because its bin is closed."""
+        return [np.append(axis[:-1], math.nextafter(axis[-1], math.inf)) for axis in self._axes]
 
     def _in_bins(self, heights: Floats, t: Data) -> Any:
         queries = self._columns.read(t)
-        with np.errstate(over="ignore"):  # the last bin is closed
-            keys = [np.append(axis[:-1], np.nextafter(axis[-1], np.inf)) for axis in self._axes]
+        keys = self._keys
         if len(keys) == 1:
             heights = np.concatenate([[0], heights, [0]])
             return queries.shaped(step_function(keys[0], heights, queries.values))

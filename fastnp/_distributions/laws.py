@@ -102,7 +102,7 @@ def vectorised(function: Callable[..., Any], name: str) -> Callable[[Floats], Fl
     def many(t: Floats) -> Floats:
         with np.errstate(all="ignore"):
             try:
-                values = function(t.copy()) if t.size > 1 else None
+                values: Any = function(t.copy()) if t.size > 1 else None
             except (TypeError, ValueError):
                 values = None
             if np.shape(values) != t.shape:
@@ -163,7 +163,7 @@ class _FromSciPy(Law):
         family = getattr(distribution, "dist", distribution)
         if any("discrete" in kind.__name__.lower() for kind in type(family).__mro__):
             raise TypeError(f"{name} is discrete and has no density; pass a continuous one")
-        if isinstance(distribution, type) or getattr(distribution, "numargs", 0):
+        if isinstance(distribution, type) or getattr(distribution, "numargs", 0) > 0:
             raise TypeError(f"{name} is a family of distributions; call it with its parameters")
         if getattr(family, "name", None) == "vonmises":
             raise ValueError(f"{name} repeats along the whole line; use vonmises_line")

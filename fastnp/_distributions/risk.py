@@ -1,4 +1,4 @@
-"""The risk of a density estimator, its expected integrated squared error: simulated, and in theory."""
+"""The expected integrated squared error of a density estimator: simulated, and in theory."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Pieces of the common grid, with two Gauss nodes each. It need only resolve the expected curves:
-# what it misses of each estimate's own wiggles averages out with the rest of the simulation's noise.
+# what it misses of each estimate's own wiggles averages out with the simulation's other noise.
 _GRID_PIECES = 1000
 _GAUSS_NODES = 0.5 + np.array([-0.5, 0.5]) / math.sqrt(3)
 # How often the step of a difference can be quartered before rounding swamps it.

@@ -89,7 +89,8 @@ class TransformedDensity(Result):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density over the middle 99% of the mass."""
         ax = labelled_axes(ax, "g(x)", "density")
-        edges = np.linspace(*self._law.middle(0.99), 401)
+        low, high = self._law.middle(0.99)
+        edges = np.linspace(low, high, 401)
         t = edges[:-1] / 2 + edges[1:] / 2
         draw_curve(ax, t, self.pdf(t), None, "transformed density")
         return ax

@@ -124,7 +124,7 @@ def search_batch(keys: Floats, table: Table, values: NDArray[Any], ranks: NDArra
     # Branch-free binary search. Keys past a value's cell exceed it, so overshooting is harmless.
     for level in range(levels - 1, -1, -1):
         for i in range(values.size):
-            trial = np.uint64(min(np.int64(ranks[i]) + (1 << level), keys.size) - 1)
+            trial = np.uint64(min(int(ranks[i]) + (1 << level), keys.size) - 1)
             ranks[i] += np.int64(keys[trial] <= np.float64(values[i])) << level
     for i in range(values.size):
         ranks[i] = min(ranks[i], keys.size)

@@ -42,7 +42,7 @@ def _block_moments(
 
 @helper(reorder=True)
 def _moments(
-    values: Floats, weights: Floats | None, start: int, scale: float, unit: float, sums: Floats
+    values: Floats, weights: Floats | None, start: np.int64, scale: float, unit: float, sums: Floats
 ) -> None:
     """Write a block's weight, its mean about the data's first value, and its sum of squares."""
     part, origin = values[start : start + _BLOCK], values[0] * scale
@@ -71,7 +71,7 @@ def _product(weight: float, unit: float) -> float:
 
 
 @helper(inline=True)
-def weight_of(weights: Floats | None, row: int) -> float:
+def weight_of(weights: Floats | None, row: int | np.int64) -> float:
     """A row's weight, which is 1 when there are none."""
     if weights is None:
         return 1
@@ -95,7 +95,7 @@ def _select(
 
 @helper(reorder=True)
 def _select_block(
-    values: Floats, weights: Floats | None, start: int, low: float, high: float, places: Ints
+    values: Floats, weights: Floats | None, start: np.int64, low: float, high: float, places: Ints
 ) -> tuple[float, int]:
     part = values[start : start + _BLOCK]
     below, found = 0.0, 0

@@ -188,6 +188,7 @@ def test_results_pickle_print_and_plot(rng, ax, width):
         ({"weights": [0, 0], "range": (0, 1)}, "all zero"),
         ({"weights": [1, 0.5], "weight_type": "frequency", "range": (0, 1)}, "whole numbers"),
         ({"weights": [1]}, "one for each row"),
+        ({"nan_policy": "drop"}, "nan_policy must be"),
         ({"bins": 0}, "bins"),
         ({"bins": 10**13}, "fewer bins"),
         ({"x": np.ones((2, 40))}, "fewer bins"),
@@ -200,4 +201,4 @@ def test_results_pickle_print_and_plot(rng, ax, width):
 )
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
-        fnp.histogram(**{"x": [1, 2], "bins": 3} | options)
+        fnp.histogram(**{"bins": 3} | options | {"x": np.array(options.get("x", [1, 2]))})
