@@ -102,7 +102,7 @@ class SpaceDensity:
         return sums[:, :, 0], levels
 
 
-def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats:
+def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats | None:
     """The images of a query, as `PointTree.sums` takes them."""
     rows = []
     for column, (ends, reach) in enumerate(zip(bounds, reaches, strict=True)):
@@ -113,4 +113,4 @@ def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats:
             for turn in range(turns * math.isfinite(wall)):
                 shift = side * (turn + turn % 2) * length if turn else 0.0
                 rows.append((column, wall, 1 if turn % 2 else -1, shift))
-    return np.array(rows, dtype=np.float64).reshape(-1, 4)
+    return np.array(rows, dtype=np.float64) if rows else None

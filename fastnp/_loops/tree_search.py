@@ -7,7 +7,7 @@ the data.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,125 +29,112 @@ class Boxes(NamedTuple):
 
 
 class Window(NamedTuple):
-    """A product kernel whose peak is 1: Gaussian if `inner` is 0, or (1 - |u|^inner)^outer."""
+    """The size of a product kernel whose peak is 1."""
 
     widths: Floats  # of each column: the Gaussian's standard deviation, or the support's radius
-    inner: int
-    outer: int
     margin: float  # Gaussian values under exp(-margin) of the reference's may be left out
 
 
-class Probe(NamedTuple):
-    """A query. In each column, log K(x) - log K(r) = (x - r)((x - r) curvature + slope)."""
+# A compact kernel is (1 - |u|^inner)^outer. `None` is the Gaussian; as an argument of its own,
+# it spares compiling the other kind's code.
+Powers = tuple[int, int] | None
 
-    query: Floats
-    reference: Floats
-    curvature: Floats
-    slope: Floats
-
-
-@helper()
-def new_probe(window: Window) -> Probe:
-    width = window.widths.size
-    probe = Probe(np.empty(width), np.empty(width), np.empty(width), np.empty(width))
-    for column in range(width):
-        probe.curvature[column] = -0.5 / (window.widths[column] * window.widths[column])
-    return probe
+# A probe is a table with these rows and a column for each of the data's. In each column,
+# log K(x) - log K(r) = (x - r)((x - r) curvature + slope), for the reference r.
+QUERY, REFERENCE, CURVATURE, _SLOPE, PROBE_ROWS = range(5)
 
 
 @helper()
-def aim(probe: Probe, query: Floats, boxes: Boxes, window: Window, leaves: Ints) -> float:
+def aim(
+    probe: Floats, query: Floats, boxes: Boxes, widths: Floats, powers: Powers, leaves: Ints
+) -> float:
     """Point `probe` at `query`, and return the reference's log kernel value.
 
     `leaves` is scratch space.
     """
+    points, low, high = boxes
     for column in range(query.size):
-        probe.query[column] = query[column]
+        probe[QUERY, column] = query[column]
+        probe[CURVATURE, column] = -0.5 / (widths[column] * widths[column])
         # No box is nearer than this corner of the root's, so the descent compares exactly.
-        corner = max(min(query[column], boxes.high[1, column]), boxes.low[1, column])
-        _refer_to(probe, column, corner)
-    if window.inner:
-        return 0.0
-    node, first_leaf = 1, boxes.low.shape[0] // 2
-    while node < first_leaf:
-        node = 2 * node + (_ceiling(probe, boxes, 2 * node + 1) > _ceiling(probe, boxes, 2 * node))
-    # An empty box has a ceiling of -inf or NaN, so the descent ends at a leaf that exists.
+        _refer_to(probe, column, max(min(query[column], high[1, column]), low[1, column]))
     level = 0.0
-    for column in range(query.size):
-        level += _refer_to(probe, column, boxes.points[node - first_leaf, column, 0])
-    level = _approach(probe, boxes.points, node - first_leaf, level)
-    if level < -_NEAR_ENOUGH:
-        for found in range(find_leaves(probe, boxes, window, 0.0, leaves)):
-            if _ceiling(probe, boxes, first_leaf + leaves[found]) > 0:
-                level = _approach(probe, boxes.points, leaves[found], level)
+    if powers is None:
+        node, first_leaf = np.int64(1), low.shape[0] // 2
+        # An empty box has a ceiling of -inf or NaN, so the descent ends at a leaf that exists.
+        while node < first_leaf:
+            node *= 2
+            node += _ceiling(probe, low, high, node + 1) > _ceiling(probe, low, high, node)
+        for column in range(query.size):
+            level += _refer_to(probe, column, points[node - first_leaf, column, 0])
+        level = _approach(probe, points[node - first_leaf], level)
+        if level < -_NEAR_ENOUGH:
+            for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)):
+                if _ceiling(probe, low, high, first_leaf + leaves[found]) > 0:
+                    level = _approach(probe, points[leaves[found]], level)
     return level
 
 
 @helper()
-def find_leaves(probe: Probe, boxes: Boxes, window: Window, floor: float, leaves: Ints) -> int:
+def find_leaves(
+    probe: Floats,
+    low: Floats,
+    high: Floats,
+    widths: Floats,
+    powers: Powers,
+    floor: float,
+    leaves: Ints,
+) -> int:
     """List and count the leaves in the support, or with a Gaussian log value above `floor`."""
-    node, first_leaf, count = 1, boxes.low.shape[0] // 2, 0
-    while True:
-        if window.inner:
-            reached = True
-            for column in range(probe.query.size):
-                t, radius = probe.query[column], window.widths[column]
-                reached &= max(boxes.low[node, column] - t, t - boxes.high[node, column]) <= radius
+    node, first_leaf, count = np.int64(1), low.shape[0] // 2, 0
+    while node:
+        reached = True
+        if powers is None:
+            reached = _ceiling(probe, low, high, node) >= floor
         else:
-            reached = _ceiling(probe, boxes, node) >= floor
+            for column in range(widths.size):
+                t = probe[QUERY, column]
+                reached &= max(low[node, column] - t, t - high[node, column]) <= widths[column]
         if reached and node < first_leaf:
             node *= 2
             continue
         if reached and node - first_leaf < leaves.size:
             leaves[count] = node - first_leaf
             count += 1
-        while node & 1:
+        while node & 1:  # up past every right child, then across
             node >>= 1
-        if node == 0:
-            return count
-        node += 1
+        node += node > 0
+    return count
 
 
 @helper(reorder=True, inline=True)
-def gaussian_logs(probe: Probe, points: Floats, leaf: int, factor: float, logs: Floats) -> None:
+def gaussian_logs(probe: Floats, points: Floats, leaf: int, factor: float, logs: Floats) -> None:
     """The log kernel values of a leaf's points, less the reference's, times `factor`."""
-    width = probe.query.size
-    if width % 2:
-        last = _parabola(probe, width - 1, factor)
+    for column in range(probe.shape[1]):
+        reference = probe[REFERENCE, column]
+        curvature, slope = factor * probe[CURVATURE, column], factor * probe[_SLOPE, column]
         for i in range(LEAF):
-            logs[i] = _height(points[leaf, width - 1, i], last)
-    for column in range(0, width - 1, 2):  # in pairs, which halves the loads and stores
-        first, second = _parabola(probe, column, factor), _parabola(probe, column + 1, factor)
-        if column or width % 2:
-            for i in range(LEAF):
-                logs[i] += _height(points[leaf, column, i], first) + _height(
-                    points[leaf, column + 1, i], second
-                )
-        else:
-            for i in range(LEAF):
-                logs[i] = _height(points[leaf, 0, i], first) + _height(points[leaf, 1, i], second)
+            offset = difference(points[leaf, column, i], reference)
+            logs[i] = (logs[i] if column else 0.0) + offset * (offset * curvature + slope)
 
 
 @helper(inline=True)
-def compact_values(probe: Probe, points: Floats, leaf: int, window: Window, values: Floats) -> None:
+def compact_values(
+    probe: Floats, points: Floats, leaf: int, widths: Floats, powers: Powers, values: Floats
+) -> None:
     """The kernel values of a leaf's points."""
     for i in range(LEAF):
         values[i] = 1.0
-    for column in range(probe.query.size):
-        t, radius = probe.query[column], window.widths[column]
-        if window.inner == 2 and window.outer == 1:  # the usual one, with its branches folded
-            for i in range(LEAF):
-                values[i] *= compact(points[leaf, column, i] - t, radius, 2, 1)
-        else:
-            for i in range(LEAF):
-                values[i] *= compact(
-                    points[leaf, column, i] - t, radius, window.inner, window.outer
-                )
+    for column in range(widths.size):
+        t, radius = probe[QUERY, column], widths[column]
+        for i in range(LEAF):
+            values[i] *= compact(points[leaf, column, i] - t, radius, powers)
 
 
 @helper(inline=True)
-def compact(offset: float, radius: float, inner: int, outer: int) -> float:
-    """(1 - |offset / radius|^inner)^outer inside the support, with no branch."""
+def compact(offset: float, radius: float, powers: Any) -> float:
+    """The compact kernel at `offset`, with no branch."""
+    inner, outer = powers
     u = abs(offset) * (1 / radius)
     base = 1 - u * (u if inner > 1 else 1.0) * (u if inner > 2 else 1.0)
     value = (base if outer > 0 else 1.0) * (base if outer > 1 else 1.0)
@@ -161,47 +148,40 @@ def difference(left: float, right: float) -> float:
 
 
 @helper(inline=True)
-def _ceiling(probe: Probe, boxes: Boxes, node: int) -> float:
+def _ceiling(probe: Floats, low: Floats, high: Floats, node: int) -> float:
     """The greatest Gaussian log value in a node's box, less the reference's."""
     total = 0.0
-    for column in range(probe.query.size):
-        closest = max(min(probe.query[column], boxes.high[node, column]), boxes.low[node, column])
-        total += _height(closest, _parabola(probe, column, 1.0))
+    for column in range(probe.shape[1]):
+        closest = max(min(probe[QUERY, column], high[node, column]), low[node, column])
+        total += _log_ratio(probe, column, closest)
     return total
 
 
-@helper(inline=True)
-def _parabola(probe: Probe, column: int, factor: float) -> tuple[float, float, float]:
-    return probe.reference[column], factor * probe.curvature[column], factor * probe.slope[column]
-
-
-@helper(reorder=True, inline=True)
-def _height(x: float, parabola: tuple[float, float, float]) -> float:
-    """One column's log kernel value at x, less the reference's."""
-    reference, curvature, slope = parabola
-    offset = difference(x, reference)
-    return offset * (offset * curvature + slope)
-
-
 @helper()
-def _approach(probe: Probe, points: Floats, leaf: int, level: float) -> float:
+def _approach(probe: Floats, points: Floats, level: float) -> float:
     """Move the reference to any nearer point of a leaf."""
-    for i in range(LEAF):
+    for i in range(points.shape[1]):
         if level >= -_NEAR_ENOUGH:
             break
         gain = 0.0
-        for column in range(probe.query.size):
-            gain += _height(points[leaf, column, i], _parabola(probe, column, 1.0))
+        for column in range(points.shape[0]):
+            gain += _log_ratio(probe, column, points[column, i])
         if gain > 0:
             level = 0.0
-            for column in range(probe.query.size):
-                level += _refer_to(probe, column, points[leaf, column, i])
+            for column in range(points.shape[0]):
+                level += _refer_to(probe, column, points[column, i])
     return level
 
 
 @helper(inline=True)
-def _refer_to(probe: Probe, column: int, x: float) -> float:
+def _log_ratio(probe: Floats, column: int, x: float) -> float:
+    offset = x - probe[REFERENCE, column]
+    return offset * (offset * probe[CURVATURE, column] + probe[_SLOPE, column])
+
+
+@helper(inline=True)
+def _refer_to(probe: Floats, column: int, x: float) -> float:
     """Move one column of the reference, and return that column's log kernel value."""
-    offset = x - probe.query[column]
-    probe.reference[column], probe.slope[column] = x, 2 * offset * probe.curvature[column]
-    return offset * offset * probe.curvature[column]
+    offset, curvature = x - probe[QUERY, column], probe[CURVATURE, column]
+    probe[REFERENCE, column], probe[_SLOPE, column] = x, 2 * offset * curvature
+    return offset * offset * curvature

@@ -17,14 +17,16 @@ from fastnp._loops.build import helper, loop
 from fastnp._loops.exponential import exponential
 from fastnp._loops.tree_search import (
     LEAF,
+    PROBE_ROWS,
+    QUERY,
+    REFERENCE,
     Boxes,
-    Probe,
+    Powers,
     Window,
     aim,
     compact_values,
     find_leaves,
     gaussian_logs,
-    new_probe,
 )
 from fastnp._types import Floats, Ints
 
@@ -49,6 +51,7 @@ class Rows(NamedTuple):
 def smoother_rows(
     boxes: Boxes,
     window: Window,
+    powers: Powers,
     log_weights: Floats,
     exponents: Ints,
     wanted: int,
@@ -62,8 +65,8 @@ def smoother_rows(
     if the data cannot determine that. Each query ignores the point at its entry of `skipped`.
     """
     size, terms = log_weights.size, exponents.shape[0]
-    probe = new_probe(window)
-    leaves = np.empty(boxes.points.shape[0], dtype=np.int64)
+    (points, low, high), (widths, margin) = boxes, window
+    probe, leaves = np.empty((PROBE_ROWS, widths.size)), np.empty(len(points), dtype=np.int64)
     logs, scratch = np.empty(size), np.empty(LEAF)
     basis, weighted = np.empty((terms, size)), np.empty((terms, size))
     target, pivots = np.empty(terms), np.empty(terms, dtype=np.int64)
@@ -73,19 +76,19 @@ def smoother_rows(
         if start + size > rows.places.size:
             return query
         places, entries = rows.places[start:], rows.entries[start:]
-        level = aim(probe, queries[query], boxes, window, leaves)
-        floor = -1.25 * window.margin
+        level = aim(probe, queries[query], boxes, widths, powers, leaves)
+        floor = -1.25 * margin
         while True:
-            near = leaves[: find_leaves(probe, boxes, window, floor, leaves)]
-            count = _gather(probe, boxes.points, near, window, floor, scratch, places, logs, size)
+            near = leaves[: find_leaves(probe, low, high, widths, powers, floor, leaves)]
+            count = _gather(probe, points, near, widths, powers, floor, scratch, places, logs)
             for i in range(count):
                 logs[i] += log_weights[places[i]] if places[i] != skipped[query] else -np.inf
-            _fill(probe, boxes.points, window, places[:count], exponents, wanted, basis, target)
+            _fill(probe, points, widths, places[:count], exponents, wanted, basis, target)
             faintest = _eliminate(logs[:count], basis, target, pivots)
-            # `window.margin` allows for the range of the weights, whose greatest is 1.
-            if window.inner or count == size or floor <= faintest - window.margin:
+            # The margin allows for the range of the weights, whose greatest is 1.
+            if powers is not None or count == size or floor <= faintest - margin:
                 break
-            floor = max(4 * floor, faintest - window.margin)
+            floor = max(4 * floor, faintest - margin)
         if pivots[wanted] < 0:
             count = 0
         inverse = _solve(logs[:count], basis, pivots, weighted, system, target, entries)
@@ -95,36 +98,36 @@ def smoother_rows(
 
 @helper()
 def _gather(
-    probe: Probe,
+    probe: Floats,
     points: Floats,
     leaves: Ints,
-    window: Window,
+    widths: Floats,
+    powers: Powers,
     floor: float,
     scratch: Floats,
     places: Ints,
     logs: Floats,
-    size: int,
 ) -> int:
     """List the points that count, with their log kernel values."""
     count = 0
     for leaf in leaves:
-        if window.inner:
-            compact_values(probe, points, leaf, window, scratch)
-        else:
+        if powers is None:
             gaussian_logs(probe, points, leaf, 1.0, scratch)
-        for i in range(min(LEAF, size - leaf * LEAF)):
-            if scratch[i] > (0.0 if window.inner else floor):
+        else:
+            compact_values(probe, points, leaf, widths, powers, scratch)
+        for i in range(min(LEAF, logs.size - leaf * LEAF)):
+            if scratch[i] > (floor if powers is None else 0.0):
                 places[count] = leaf * LEAF + i
-                logs[count] = math.log(scratch[i]) if window.inner else scratch[i]
+                logs[count] = scratch[i] if powers is None else math.log(scratch[i])
                 count += 1
     return count
 
 
 @helper()
 def _fill(
-    probe: Probe,
+    probe: Floats,
     points: Floats,
-    window: Window,
+    widths: Floats,
     places: Ints,
     exponents: Ints,
     wanted: int,
@@ -136,8 +139,8 @@ def _fill(
         target[term] = 1.0
         for i in range(places.size):
             basis[term, i] = 1.0
-        for column in range(probe.query.size):
-            origin, rate = probe.reference[column], 1 / window.widths[column]
+        for column in range(widths.size):
+            origin, rate = probe[REFERENCE, column], 1 / widths[column]
             power, order = exponents[term, column], exponents[wanted, column]
             for _ in range(power):
                 for i in range(places.size):
@@ -146,7 +149,7 @@ def _fill(
             for step in range(order):
                 target[term] *= (power - step) / (step + 1) * rate
             for _ in range(power - order):
-                target[term] *= (probe.query[column] - origin) * rate
+                target[term] *= (probe[QUERY, column] - origin) * rate
 
 
 @helper()

@@ -21,13 +21,20 @@ _LEAST_GAIN = 1e-9
 
 
 def search_bandwidths(
-    score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats
+    score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats, coarse: bool = False
 ) -> Floats:
-    """Minimise `score` between the limits: along multiples of `start`, then column by column."""
+    """Minimise `score` between the limits: along multiples of `start`, then column by column.
+
+    `coarse` doubles the steps of the scan of a single column, for a score with wide dips.
+    """
     if (low == high).all():
         return low
     if start.size == 1:
-        return np.array([_search_line(lambda h: score(np.array([h])), start[0], low[0], high[0])])
+        power = 2 if coarse else 1
+        roots = (float(limit[0] ** (1 / power)) for limit in (start, low, high))
+        return np.array(
+            [_search_line(lambda root: score(np.array([root**power])), *roots) ** power]
+        )
     least, most = np.log(low) - np.log(start), np.log(high) - np.log(start)
 
     @functools.cache
@@ -68,8 +75,8 @@ def _search_line(score: Callable[[float], float], start: float, low: float, high
     """The narrowest bandwidths are slow to score and seldom win, so they are tried last."""
     middle = math.sqrt(low) * math.sqrt(start)
     best = search_bandwidth(score, middle, high)
-    if best < 2 * middle:
-        return min(best, search_bandwidth(score, low, min(2 * middle, high)), key=score)
+    if best < 1.5 * middle:
+        return min(best, search_bandwidth(score, low, min(1.5 * middle, high)), key=score)
     return best
 
 

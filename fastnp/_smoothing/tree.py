@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.progress import batches
-from fastnp._loops.tree_search import LEAF, Boxes, Window
+from fastnp._loops.tree_search import LEAF, Boxes, Powers, Window
 from fastnp._loops.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import middle_of
@@ -27,7 +27,6 @@ _NORMAL_ZERO = 1e-200
 # More points than this overflow the cache, unless neighbouring queries are taken together.
 _CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
-_NO_MIRRORS = np.empty((0, 4))
 
 
 class Monomials(NamedTuple):
@@ -73,7 +72,7 @@ class PointTree:
     def window(self, kernel: Kernel, bandwidths: Floats, degree: int = 0) -> Window:
         """The kernel in the tree's units, reaching far enough for polynomials of `degree`."""
         widths = kernel.scale * bandwidths / self.units
-        return Window(widths, kernel.inner, kernel.outer, self._margin + 2 * degree)
+        return Window(widths, self._margin + 2 * degree)
 
     def locate(self, t: Floats) -> Floats:
         """Finite queries in the tree's units."""
@@ -89,32 +88,41 @@ class PointTree:
         *,
         monomials: Monomials | None = None,
         later_monomials: int = 1,
-        mirrors: Floats = _NO_MIRRORS,
+        mirrors: Floats | None = None,
         squared: bool = False,
     ) -> tuple[Floats, Floats]:
         """Sums of v·u^a·K(u) as (query, vector, monomial), with u = (x - t) / bandwidths.
 
         Here K(0) is 1, and K is divided by the exponential of the second result, which has a
-        value for each query. The options are as in `Terms`, with `mirrors` in the units of x.
+        value for each query. The options are as in `tree_sums`, with `mirrors` in the units of x.
         """
         recipe = np.zeros((1, 2), dtype=np.int64) if monomials is None else monomials.recipe
         degree = 0 if monomials is None else int(monomials.exponents[-1].sum())
         window, queries = self.window(kernel, bandwidths, degree), self.locate(t)
         is_large = min(self.order.size, 10 * len(t)) > _CACHED_POINTS
         order = _leaf_order(queries.T) if is_large else slice(None)
-        queries, mirrors = queries[order], mirrors.copy()
-        mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
-        terms = Terms(values, recipe, later_monomials, mirrors, squared)
+        queries = queries[order]
+        if mirrors is not None:
+            mirrors = mirrors.copy()
+            mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
+        terms = Terms(values, recipe, later_monomials, squared)
         sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
-        work = self.order.size * pair_work(t.shape[1], len(values) * len(recipe) + 5 * len(mirrors))
+        passes = len(values) * len(recipe) + (0 if mirrors is None else 5 * len(mirrors))
+        work = self.order.size * pair_work(t.shape[1], passes)
+        fixed = self.boxes, window, powers_of(kernel), terms, mirrors
         for start, stop in batches(len(t), work, least=2):
             parts = (array[start:stop] for array in (queries, sums, levels))
-            tree_sums(self.boxes, window, terms, *parts, work=work * (stop - start))
+            tree_sums(*fixed, *parts, work=work * (stop - start))
         if is_large:
             sums[order], levels[order] = sums.copy(), levels.copy()
         if monomials is not None:
             sums *= np.prod((self.units / bandwidths) ** monomials.exponents, axis=1)
         return sums, levels
+
+
+def powers_of(kernel: Kernel) -> Powers:
+    """The kernel's shape, as the loops take it."""
+    return (kernel.inner, kernel.outer) if kernel.compact else None
 
 
 def pair_work(width: int, sums: int) -> float:

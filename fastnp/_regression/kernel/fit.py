@@ -14,6 +14,7 @@ from fastnp._core.columns import Columns, Queries
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
+from fastnp._core.plotting import thinned
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
 from fastnp._regression.kernel.bands import band_degree, band_multiples
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 # Beyond this, y is rescaled first, so that its differences and sums cannot overflow.
 _LARGEST_Y = 1e100
+# A level of fewer than this many typical deviations of y is not worth a pass to remove.
+_HARMLESS_LEVEL = 10.0
 _QUERIES_FOR_SIZE = 8
 
 
@@ -284,10 +287,16 @@ def kernel_regression(
     shape = read_kernel(kernel)
     degree = read_count(degree, "degree", least=0, most=2)
     sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, precision=True
+        x,
+        y,
+        weights=weights,
+        weight_type=weight_type,
+        nan_policy=nan_policy,
+        precision=True,
+        own=True,
     )
     chosen = read_bandwidth(bandwidth, sample.columns.width, shape, ("cv", "plugin", *RULES))
-    own_x, (centred, level, unit) = sample.x.copy(), _centred(sample)
+    rows, (centred, level, unit) = sample.x, _centred(sample)
     own_weights = copy = None
     if sample.weights is not None:
         # Weights average 1, but those too light to square are raised until they can be.
@@ -295,16 +304,16 @@ def kernel_regression(
         copy = 1 / sample.total_weight * sample.n if weight_type == "frequency" else None
 
     def observations(metric: Metric) -> Observations:
-        z = metric.coordinates(own_x)
-        extremes = (sample.low, sample.high) if z is own_x else (z.min(axis=0), z.max(axis=0))
+        z = metric.coordinates(rows)
+        extremes = (sample.low, sample.high) if z is rows else (z.min(axis=0), z.max(axis=0))
         return Observations(z, centred, own_weights, copy, extremes, metric.widths)
 
     if isinstance(chosen, str) and chosen in ("cv", "plugin", "auto"):
-        data = observations(Metric.of(np.ones(sample.columns.width), own_x))
+        data = observations(Metric.of(np.ones(sample.columns.width), rows))
         chosen = select_bandwidths(data, shape, degree, chosen, weight_type)
     elif isinstance(chosen, str):
         chosen = column_bandwidths(sample, chosen)
-    metric = Metric.of(chosen, own_x)
+    metric = Metric.of(chosen, rows)
     return KernelRegression(
         bandwidth=chosen.item() if chosen.shape == (1,) else chosen,
         degree=degree,
@@ -313,7 +322,7 @@ def kernel_regression(
         _metric=metric,
         _level=level,
         _unit=unit,
-        _x=own_x,
+        _x=rows,
         _kept=sample.kept,
         _columns=sample.columns,
         _y_label=sample.y_label,
@@ -324,9 +333,11 @@ def _centred(sample: Sample) -> tuple[Floats, float, float]:
     """y as (centred + level) × unit, since sums of y lose the digits that its level takes."""
     assert sample.y is not None
     y, unit = sample.y, 1.0
-    largest = max(-float(y.min()), float(y.max()))
+    largest = max(map(abs, sample.y_extremes))
     if not 1 / _LARGEST_Y < largest < _LARGEST_Y:
         unit = math.ldexp(1.0, math.frexp(largest)[1] - 1)
         y = y / unit
     level = float(middle_of(y))
+    if abs(level) < _HARMLESS_LEVEL * middle_of(np.abs(thinned(y) - level)):
+        return y, 0.0, unit
     return y - level, level, unit

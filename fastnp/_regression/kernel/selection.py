@@ -24,7 +24,10 @@ _TRIMMED = 0.02
 _WIDEST = 3.0
 # A bandwidth of this share of the spacing of x nearly interpolates.
 _NARROWEST = 0.3
-_RISK_POINTS = 400
+# With more distinct rows than this, the dips of cross-validation are wide.
+_SMOOTH_SCORE_ROWS = 5000
+# The risk is averaged over this many points, and in one dimension summed over this many rows.
+_RISK_POINTS, _RISK_ROWS = 400, 30_000
 _PILOT_DEGREE, _PILOT_TERMS = 40, 150
 # Between Akaike's 2, which adds noise that looks like curvature, and Schwarz's, which misses peaks.
 _PILOT_PENALTY = 3.0
@@ -46,7 +49,8 @@ def select_bandwidths(
             # The best bandwidth falls as this power of the number of rows.
             shrinkage = share ** (1 / (data.width + 4 * (degree // 2 + 1)))
         score = _prediction_error(data, kernel, degree)
-    return np.maximum(shrinkage * search_bandwidths(score, start, low, high), low)
+    coarse = rule == "plugin" or data.groups.totals.size > _SMOOTH_SCORE_ROWS
+    return np.maximum(shrinkage * search_bandwidths(score, start, low, high, coarse), low)
 
 
 def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
@@ -100,6 +104,13 @@ def _plug_in_risk(data: Observations, kernel: Kernel, degree: int, weight_type: 
     ideal = data.replace(data.x, pilot, data.weights)
     groups = ideal.groups
     variances = groups.variances(1 / groups.weights if weight_type == "precision" else 1.0)
+    if data.width == 1 and groups.totals.size > _RISK_ROWS:
+        # The pilot is smooth, so a row can stand for its neighbours, with their mean's variance.
+        chosen, repeats = evenly_drawn(groups.totals, _RISK_ROWS)
+        weights = repeats * groups.totals.sum() / _RISK_ROWS
+        variances = (variances * groups.totals)[chosen] / weights
+        ideal = ideal.replace(groups.means.x[chosen], groups.means.y[chosen], weights)
+        groups = ideal.groups
     chosen, repeats = evenly_drawn(groups.totals, _RISK_POINTS)
     t, truth = groups.means.x[chosen], groups.means.y[chosen]
 
@@ -124,8 +135,10 @@ def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
     if weight_type != "precision":
         size = weights.sum() ** 2 / (groups.weights * groups.single).sum()
     distinct = groups.means.x
-    centre, extent = np.median(distinct, axis=0), _limits(groups.means)[1] / _WIDEST
-    angles = np.arctan2(data.x / 2 - centre / 2, extent / 2)
+    lower, centre, upper = np.quantile(distinct / 2, [0.25, 0.5, 0.75], axis=0)
+    angles = np.arctan2(
+        data.x / 2 - centre, np.where(upper > lower, upper - lower, data.scales) * 2
+    )
     z = 2 * (angles - angles.min(axis=0)) / np.maximum(np.ptp(angles, axis=0), 1e-300) - 1
     most = tuple(_PILOT_DEGREE * (data.ranges > 0))
     count = max(1, min(_PILOT_TERMS, len(distinct), int(size / 2)))

@@ -19,6 +19,8 @@ from fastnp._regression.kernel.moments import Source, sandwich, solve, sources
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.terms import polynomial
 from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.points import Points
+from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
 # Bounds on the error that moments may leave: for predictions, and for what needs fewer digits.
@@ -115,21 +117,13 @@ class Smoother:
         unit = np.prod((self.bandwidths / tree.units) ** exponents[wanted])
         room = size + min(_ENTRIES_A_BATCH // len(exponents) ** 2, size * len(t))
         places, entries = np.empty(room, dtype=np.int64), np.empty(room)
+        fixed = tree.boxes, window, powers_of(self.kernel), log_weights, exponents, wanted
         start = 0
         while start < len(t):
             part = slice(start, start + room // (20 * len(exponents)) + 1)
             count = len(queries[part])
             rows = Rows(np.zeros(count + 1, dtype=np.int64), places, entries, np.empty(count))
-            done = smoother_rows(
-                tree.boxes,
-                window,
-                log_weights,
-                exponents,
-                wanted,
-                queries[part],
-                skipped[part],
-                rows,
-            )
+            done = smoother_rows(*fixed, queries[part], skipped[part], rows)
             used = rows.ends[done]
             parts = (unit * entries[:used], tree.order[places[:used]], rows.ends[: done + 1])
             matrix = scipy.sparse.csr_array(parts, shape=(done, size))
@@ -140,8 +134,8 @@ class Smoother:
     def _sources(self) -> list[Source]:
         return self._make_sources(self.data.responses)
 
-    def _make_sources(self, summands: object, **options: bool) -> list[Source]:
-        return sources(self.data, summands, self.kernel, self.bandwidths, self.terms, **options)  # type: ignore[arg-type]
+    def _make_sources(self, summands: Points | Floats, **options: bool) -> list[Source]:
+        return sources(self.data, summands, self.kernel, self.bandwidths, self.terms, **options)
 
     def _from_moments(
         self,
@@ -156,7 +150,7 @@ class Smoother:
         answers = np.full((2 + vectors, len(t)), np.nan)
         rest = np.flatnonzero(np.isfinite(t).all(axis=1))
         # Batches this short also keep the stacked matrices in the cache.
-        work = 3000 + 5 * len(self.terms.exponents) ** 3
+        work = 1500 + 5 * len(self.terms.exponents) ** 3
         for way, source in enumerate(ways):
             settled = np.empty(rest.size, dtype=bool)
             for start, stop in batches(rest.size, work):
