@@ -13,7 +13,8 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.lanes import LANES, load, powers, spread, store, total
+from fastnp._loops.kernel_series import powers_from
+from fastnp._loops.lanes import LANES, load, spread, store, total
 from fastnp._types import Floats, Ints
 
 # The most queries in a round, and the most points that pass a break in it: about an L1 cache.
@@ -157,9 +158,7 @@ def _run_moments(
                 for i in range(count):
                     offset = (x[np.uint64(first + i)] - centre) * per_radius
                     value = values[vector, np.uint64(first + i)] if values.size else 1.0
-                    if lowest:
-                        value *= (offset**LANES) ** (lowest // LANES)
-                    added += powers(1.0, offset) * value
+                    added += powers_from(lowest, value, offset)
                     store(moments, row + (i + 1) * row_size + column, before + added)
                 store(moments, carry + column, before + added)
 

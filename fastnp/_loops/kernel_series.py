@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from fastnp._loops.build import helper
+from fastnp._loops.lanes import LANES, Lanes, powers
 from fastnp._types import Floats
 
 
@@ -63,3 +64,12 @@ def add_moved(moments: Floats, shift: float, stretch: float, spare: Floats, sums
         sums[k] += spare[0]
         for j in range(sums.size - 1 - k):
             spare[j] = spare[j + 1] + shift * spare[j]
+
+
+@helper(inline=True)
+def powers_from(lowest: int, value: float, offset: float) -> Lanes:
+    """value·offset^(lowest + k) in lane k, where `lowest` is a multiple of the number of lanes."""
+    if lowest:
+        step = offset**LANES
+        value *= step if lowest == LANES else step ** (lowest // LANES)
+    return powers(1.0, offset) * value

@@ -12,10 +12,11 @@ import math
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, times_line
+from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, powers_from, times_line
+from fastnp._loops.lanes import LANES, spread, store
 from fastnp._types import Floats
 
-LEAF = 16
+LEAF = 32
 # With this many terms, the Gaussian's series on a node of radius r at z is right to 1e-10 if
 # r·(|z| + 3) is at most _SERIES_LIMIT.
 GAUSSIAN_TERMS = 16
@@ -34,17 +35,21 @@ def _node(start: int, size: int) -> int:
 @loop(writes="nodes")
 def fill_level(x: Floats, values: Floats, size: int, nodes: Floats) -> None:
     """Fill the zeroed nodes of `size` points, once those of half that size are filled."""
-    spare = np.empty(nodes.shape[2])
+    terms = nodes.shape[2]
+    spare = np.empty(terms + LANES)
     for start in range(0, x.size - size + 1, size):
         radius = (x[start + size - 1] - x[start]) / 2
         for vector in range(values.shape[0]):
             moments = nodes[_node(start, size), vector]
             if size == LEAF:
-                for i in range(start, start + size):
-                    term, offset = values[vector, i], (x[i] - x[start]) / radius - 1
-                    for k in range(moments.size):
-                        moments[k] += term
-                        term *= offset
+                for lowest in range(0, terms, LANES):
+                    part = spread(0.0)
+                    for i in range(np.uint64(start), np.uint64(start + size)):
+                        offset = (x[i] - x[start]) / radius - 1
+                        part += powers_from(lowest, values[vector, i], offset)
+                    store(spare, lowest, part)
+                for k in range(terms):
+                    moments[k] = spare[k]
                 continue
             for first in range(start, start + size, size // 2):
                 stretch = (x[first + size // 2 - 1] - x[first]) / 2 / radius
