@@ -46,16 +46,16 @@ def _sum_share(
     tiles: Tiles, resamples: Ints, start: int, stop: int, terms: Floats, sums: Floats
 ) -> None:
     left, members = _scratch(tiles, stop - start)
-    table, found = np.zeros((members.size + 1) * MOST_LANES), np.empty(MOST_LANES)
+    table, found = np.zeros(members.size * MOST_LANES), np.zeros(MOST_LANES)
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
             key, unit, slots, ahead, least = _open_tile(tiles, tile, left, members)
             for lane in range(lanes if least >= 0 else 0):
                 first, stride = table_place(slots, lanes, lane)
-                for slot in range(slots):
+                table[first] = 0.0
+                for slot in range(1, slots + 1):
                     table[np.uint64(first + slot * stride)] = terms[term + lane, members[slot]]
-                table[first + slots * stride] = 0.0
             for place in range(start, stop):
                 stream = word(key, resamples[place])
                 draws = _take_draws(stream, slots, ahead, left, place - start)
@@ -77,7 +77,7 @@ def tile_weights(tiles: Tiles, resamples: Ints, shares: Ints, weights: Ints) -> 
 def _weigh_share(tiles: Tiles, resamples: Ints, start: int, stop: int, weights: Ints) -> None:
     left, members = _scratch(tiles, stop - start)
     picks = np.empty(PICKS_A_STEP, dtype=np.uint16)
-    tally = np.zeros(members.size + 1, dtype=np.uint32)
+    tally = np.zeros(members.size, dtype=np.uint32)
     for tile in range(tiles.slots.size):
         key, unit, slots, ahead, least = _open_tile(tiles, tile, left, members)
         for place in range(start, stop):
@@ -92,7 +92,7 @@ def _weigh_share(tiles: Tiles, resamples: Ints, start: int, stop: int, weights: 
                 step += 1
                 for draw in range(PICKS_A_STEP):
                     tally[picks[draw]] += 1
-            for slot in range(slots):
+            for slot in range(1, slots + 1):
                 weights[place, members[slot]] += tally[slot]
             for slot in range(slots + 1):
                 tally[slot] = 0
@@ -124,8 +124,8 @@ def _list_share(tiles: Tiles, resamples: Ints, start: int, stop: int, units: Int
                 draws = pick(stream, step, slots, least, draws, picks)
                 step += 1
                 for draw in range(count):  # the next pick overwrites a rejected one
-                    units[place, np.uint64(done)] = unit + picks[draw]
-                    done += picks[draw] < slots
+                    units[place, np.uint64(done)] = unit - 1 + picks[draw]
+                    done += picks[draw] > 0
 
 
 @helper()
@@ -133,7 +133,7 @@ def _scratch(tiles: Tiles, resamples: int) -> tuple[Ints, Any]:
     widest = 0
     for slots in tiles.slots:
         widest = max(widest, min(slots, MOST_SLOTS))
-    return np.empty(resamples, dtype=np.int64), np.empty(widest, dtype=np.uint64)
+    return np.empty(resamples, dtype=np.int64), np.empty(widest + 1, dtype=np.uint64)
 
 
 @helper()
@@ -155,8 +155,8 @@ def _open_tile(
         least = (1 << 16) % slots
         for unit in range(first, last):
             for _ in range(tiles.copies[unit] if tiles.copies.size else 1):
-                members[slot] = unit
                 slot += 1
+                members[slot] = unit
     return word(tiles.key, tile), first, slots, ahead, least
 
 
@@ -165,6 +165,6 @@ def _take_draws(stream: np.uint64, slots: int, ahead: int, left: Ints, place: in
     """This tile's part of the draws left in its stratum."""
     draws = left[place]
     if slots < ahead:  # picks take the draw numbers from 0 up
-        draws = binomial(stream, -2, draws, slots / ahead)
+        draws = binomial(stream, np.int64(-2), draws, slots / ahead)
         left[place] -= draws
     return draws

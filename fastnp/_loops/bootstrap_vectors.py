@@ -5,7 +5,7 @@ across a short row. The order of the additions is fixed, so every processor give
 
 A pick is Lemire's: 16 random bits times the number of slots, whose high half is the slot. It is
 rejected if the low half is under `least`, which is 2¹⁶ mod `slots`, and that makes it exactly
-uniform. A rejected or unwanted pick is written as `slots`, so that there is no branch.
+uniform. Slots count from 1, and a rejected or unwanted pick is 0, so that there is no branch.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ def sum_picks(
 ) -> Any:
     """Set `out[:lanes]` to the sum of the `wanted` rows of `table` that `pick` would choose.
 
-    `table` is laid out by `table_place`, with zeros in slot `slots`.
+    `table` is laid out by `table_place`, with zeros in slot 0.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -94,23 +94,22 @@ class _Picker:
         self.counters = cgutils.alloca_once_value(builder, first)
         self.wanted = cgutils.alloca_once_value(builder, wanted)
 
-    def step(self, target: Any) -> None:
+    def step(self, target: Any, *, all_wanted: bool = False) -> None:
         builder = self.builder
         counters, wanted = builder.load(self.counters), builder.load(self.wanted)
         pieces = builder.bitcast(emit_mix(builder, counters), _PICKS)
-        products = builder.mul(builder.zext(pieces, _PRODUCTS), builder.zext(self.slots, _PRODUCTS))
         kept = builder.icmp_unsigned(">=", builder.mul(pieces, self.slots), self.least)
-        fair = cgutils.alloca_once_value(builder, kept)
-        with builder.if_then(
-            builder.icmp_signed("<", wanted, _INTEGER(PICKS_A_STEP)), likely=False
-        ):
-            numbers = _PICKS(list(range(PICKS_A_STEP)))
-            is_wanted = builder.icmp_signed("<", numbers, self._spread(wanted, _PICKS))
-            builder.store(builder.and_(kept, is_wanted), fair)
-        kept = builder.load(fair)
+        if not all_wanted:
+            most = _INTEGER(PICKS_A_STEP)
+            count = builder.select(builder.icmp_signed("<", wanted, most), wanted, most)
+            numbers, count = _PICKS(list(range(PICKS_A_STEP))), self._spread(count, _PICKS)
+            kept = builder.and_(kept, builder.icmp_signed("<", numbers, count))
+        # A multiplier that varies also keeps LLVM from widening it outside the loop.
+        multipliers = builder.select(kept, self.slots, _PICKS(None))
+        products = builder.mul(builder.zext(pieces, _PRODUCTS), builder.zext(multipliers, _PRODUCTS))
         picked = builder.trunc(builder.lshr(products, _PRODUCTS(16)), _PICKS)
         address = builder.bitcast(target, _PICKS.as_pointer())
-        builder.store(builder.select(kept, picked, self.slots), address, align=2)
+        builder.store(builder.add(picked, builder.zext(kept, _PICKS)), address, align=2)
         taken = builder.ctpop(builder.bitcast(kept, ir.IntType(PICKS_A_STEP)))
         builder.store(builder.sub(wanted, builder.zext(taken, _INTEGER)), self.wanted)
         builder.store(builder.add(counters, _WORDS(_OFFSETS[-1])), self.counters)
@@ -150,11 +149,17 @@ def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]], out:
     def exceeds(counter: Any, value: Any) -> Any:
         return builder.icmp_signed(">", builder.load(counter), value)
 
-    with _repeat_while(builder, lambda: exceeds(picker.wanted, _INTEGER(0))):
-        picker.step(next_in_ring(made))
+    with _repeat_while(builder, lambda: exceeds(picker.wanted, _INTEGER(PICKS_A_STEP))):
+        picker.step(next_in_ring(made), all_wanted=True)
         with builder.if_then(exceeds(made, _INTEGER(_LAG))):
             add_rows()
-    with _repeat_while(builder, lambda: exceeds(made, builder.load(summed))):
+
+    def wants_more() -> Any:
+        return exceeds(picker.wanted, _INTEGER(0))
+
+    with _repeat_while(builder, lambda: builder.or_(wants_more(), exceeds(made, builder.load(summed)))):
+        with builder.if_then(wants_more()):
+            picker.step(next_in_ring(made))
         add_rows()
     for vector, running in zip(vectors, totals, strict=True):
         sums = functools.reduce(builder.fadd, map(builder.load, running))
