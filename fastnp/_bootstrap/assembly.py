@@ -144,8 +144,11 @@ def _bind(recipe: Recipe, side: Side, *, resampled: bool) -> Statistic:
         return TrimmedMeans(part, levels)
     is_plain = isinstance(part.scheme, Independent) and part.scheme.strata.size == 2
     is_one_column = part.starts is None and part.arrays[0].size == len(part.arrays[0])
-    kind = DirectQuantiles if is_plain and is_one_column and not resampled else Quantiles
-    return kind(part, levels)
+    if resampled or not (is_plain and is_one_column):
+        return Quantiles(part, levels)
+    if not part.scheme.copies.size:  # sorting is much quicker than finding the order
+        part = Part((np.sort(part.arrays[0], axis=0),), part.scheme)
+    return DirectQuantiles(part, levels)
 
 
 def _as_pair(part: Part, name: str) -> Part:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,7 @@ from fastnp._loops.bootstrap_functions import as_callback, call_on_resamples
 from fastnp._types import Floats, Ints
 
 
+@dataclass(eq=False)
 class Function(Statistic):
     """`function` of all the arrays of `parts`. Every call gets copies, which it may change."""
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastnp._bootstrap.schemes import Scheme, Stationary, starts_of
+from fastnp._loops.bootstrap_jackknife import influence_moments
 from fastnp._types import Floats, Ints
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Folds(NamedTuple):
     scheme: Scheme
     strata: Ints  # stratum h has the folds from `strata[h]` to `strata[h + 1]`
     of_unit: Ints | None = None  # -1 for a unit in no fold; `None` if each unit is its own
-    stands_for: Floats | float = 1.0  # how many like it, for each fold of a sample of strata
+    stands_for: Floats | None = None  # how many like it each stratum represents, if not 1
 
     @property
     def size(self) -> int:
@@ -34,37 +35,30 @@ class Folds(NamedTuple):
         return np.arange(self.size) if self.of_unit is None else self.of_unit
 
 
-def acceleration(statistic: Statistic, most_folds: int) -> Floats:
+def acceleration(statistic: Statistic, most_folds: int) -> list[float]:
     """Σu³ / (6 (Σu²)^1.5), for the jackknife's influence values u over all strata and samples.
 
     A statistic with no linear-time jackknife is given about `most_folds` folds for each sample.
     """
-    influences, repeats = [], []
-    for scheme in statistic.schemes:
+    schemes = statistic.schemes
+    moments = np.empty((len(schemes), statistic.estimate.size, 3))
+    for place, scheme in enumerate(schemes):
         folds = _folds(scheme, scheme.size if statistic.deletes_quickly else most_folds)
-        deleted = statistic.deleted(folds)
-        with np.errstate(all="ignore"):
-            influence, copies = _influence(deleted.T - statistic.estimate[:, None], folds)
-        influences.append(influence)
-        repeats.append(copies * folds.stands_for)
-    influence, repeat = np.concatenate(influences, axis=1), np.concatenate(repeats)
-    largest = np.abs(influence).max(axis=1)
-    varies = largest > statistic.rounding / 2
-    with np.errstate(all="ignore"):
-        influence /= largest[:, None]  # so that no unit of measure overflows a cube
-        squares = repeat * influence * influence
-        skewness = (squares * influence).sum(axis=1) / squares.sum(axis=1) ** 1.5
-    return np.where(varies & np.isfinite(skewness), skewness / 6, 0.0)
+        deleted = np.ascontiguousarray(statistic.deleted(folds).T)
+        factors = np.ones(folds.strata.size - 1) if folds.stands_for is None else folds.stands_for
+        influence_moments(
+            deleted, statistic.estimate, folds.strata, scheme.copies, factors, moments[place]
+        )
+    return list(map(_pool, moments.swapaxes(0, 1).tolist(), statistic.rounding.tolist()))
 
 
-def _influence(changes: Floats, folds: Folds) -> tuple[Floats, Floats]:
-    """Centre the changes within strata. A fold whose deletion is undefined counts as no change."""
-    changes[~np.isfinite(changes)] = 0.0
-    copies = folds.scheme.copies.astype(float) if folds.scheme.copies.size else np.ones(folds.size)
-    firsts, sizes = folds.strata[:-1], folds.strata[1:] - folds.strata[:-1]
-    totals = np.add.reduceat(copies, firsts)
-    means = np.add.reduceat(changes * copies, firsts, axis=1) / totals
-    return (means.repeat(sizes, axis=1) - changes) * (1 - 1 / totals).repeat(sizes), copies
+def _pool(samples: list[list[float]], rounding: float) -> float:
+    largest = max(samples)[0]
+    if not largest > rounding / 2:
+        return 0.0
+    squares = sum(part * (unit / largest) ** 2 for unit, part, _ in samples)
+    cubes = sum(part * (unit / largest) ** 3 for unit, _, part in samples)
+    return cubes / (6 * squares**1.5)
 
 
 def _folds(scheme: Scheme, most: int) -> Folds:
@@ -88,5 +82,5 @@ def _folds(scheme: Scheme, most: int) -> Folds:
         scheme,
         starts_of(counts[is_kept]),
         np.where(is_kept[stratum], of_unit, -1),
-        np.repeat(np.where(is_small, float(step), 1.0), counts * is_kept),
+        np.where(is_small[is_kept], float(step), 1.0),
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -100,6 +101,7 @@ FORMULAS = {
 }
 
 
+@dataclass(eq=False)
 class Moments(Statistic):
     """One of `FORMULAS`, for each column of a part's one or two arrays."""
 
@@ -113,7 +115,7 @@ class Moments(Statistic):
 
     @property
     def work(self) -> float:
-        return (self.part.scheme.work + 10) * (1 + len(self._terms) / 4)
+        return self.part.scheme.work * (1 + len(self._terms) / 4)
 
     @property
     def footprint(self) -> int:
@@ -159,8 +161,9 @@ class Moments(Statistic):
         for name in names[self.part.starts is None :]:
             slope = self._formula.change(sums, {key: float(key == name) for key in names}, value)
             influence += slope[..., None] * terms[name][:, None]
-        exponent = self._exponent(self._scaled)[..., None]
-        return self._finish(sums, self._scaled).T, times_power_of_two(influence, exponent)
+        exponent = np.reshape(self._exponent(self._scaled), (-1, 1, 1))
+        influence = np.ldexp(influence, exponent) if exponent.any() else influence
+        return self._finish(sums, self._scaled).T, influence
 
     @property
     def _formula(self) -> Formula:
@@ -169,7 +172,8 @@ class Moments(Statistic):
     def _columns(self) -> list[Floats]:
         """Each array as `(columns, rows)`."""
         columns = [array.reshape(len(array), -1).T for array in self.part.arrays]
-        return [np.ascontiguousarray(each) for each in np.broadcast_arrays(*columns)]
+        alike = np.broadcast_arrays(*columns) if len(columns) > 1 else columns
+        return [np.ascontiguousarray(each) for each in alike]
 
     @cached_property
     def _scaled(self) -> list[Scaled]:
@@ -238,10 +242,9 @@ class Moments(Statistic):
         for columns in self._columns():
             centres = columns[:, weights.argmax(axis=1), None]
             data.append(scaled(np.where(weights > 0, columns[:, None], centres), centres))
-        sums = {term: (weights * each).sum(axis=-1) for term, each in self._products(data).items()}
-        n = weights.sum(axis=1)
-        by_resample = [each._replace(exponent=each.exponent[..., 0]) for each in data]
-        return self._finish(sums | {"n": n, "df": n - self.ddof}, by_resample)
+        products = self._products(data) | {"n": 1}
+        sums = {term: (weights * each).sum(axis=-1, keepdims=True) for term, each in products.items()}
+        return self._finish(sums | {"df": sums["n"] - self.ddof}, data)[..., 0]
 
     def _finish(self, sums: Sums, data: list[Scaled]) -> Floats:
         value = self._formula.value(sums)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fastnp._bootstrap.inputs import Rows
 from fastnp._bootstrap.schemes import MANY_COPIES, Independent, Scheme, Stationary, starts_of
 from fastnp._core.options import require_memory
-from fastnp._core.result import Frozen
 from fastnp._loops.bootstrap_functions import cluster_rows
 from fastnp._loops.bootstrap_repeats import count_matches
 from fastnp._types import Bools, Floats, Ints
@@ -20,7 +19,8 @@ from fastnp._types import Bools, Floats, Ints
 _PROBE_STEP = 31
 
 
-class Part(Frozen):
+@dataclass(eq=False)
+class Part:
     """Arrays whose rows are resampled together. Parts with one scheme draw the same units."""
 
     arrays: tuple[Floats, ...]
@@ -120,7 +120,7 @@ def _is_nested(inner: Ints, outer: Ints) -> bool:
 
 
 def _sort_into_units(rows: Rows, needs: Needs, generator: np.random.Generator) -> Part:
-    key = generator.integers(2**64, dtype=np.uint64)
+    key = np.uint64(generator.random() * 2**53)
     if rows.block_length is not None:
         return Part(_arrays(rows), Stationary.of(key, len(rows.table), rows.block_length))
     if not needs.every_row and rows.counts is None and "clusters" not in rows.labels:

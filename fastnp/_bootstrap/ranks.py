@@ -7,6 +7,7 @@ resample finds those its own way, without sorting again.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ from fastnp._loops.bootstrap_ranks import (
     uniform_order_statistics,
     values_at_ranks,
 )
-from fastnp._loops.sort import sort_with
 from fastnp._types import Floats, Ints
 
 _GAMMA_WORK = 15.0
@@ -36,7 +36,9 @@ class _Column:
 
     def __init__(self, values: Floats, part: Part) -> None:
         self.given = np.ascontiguousarray(values)
-        self.values, order = sort_with(self.given, np.arange(values.size))
+        is_sorted = (values[1:] >= values[:-1]).all()
+        order = np.arange(values.size) if is_sorted else np.argsort(self.given)
+        self.values = self.given[order]
         self.units = (
             order if part.starts is None else part.by_row(np.arange(part.scheme.size))[order]
         )
@@ -134,6 +136,7 @@ class _Deleted:
         return shifted
 
 
+@dataclass(eq=False)
 class _OfRanks(Statistic):
     """A statistic at each of `levels`, for each column of a part's one array."""
 

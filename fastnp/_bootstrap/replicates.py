@@ -37,6 +37,11 @@ class Distribution:
         deviation = math.sqrt(squares / (self.size - 1)) if self.size > 1 else math.nan
         return (first - origin / unit + shift) * unit, deviation * unit
 
+    def middle_spread(self) -> float:
+        """Roughly half the distance between the quartiles."""
+        pilot, quarter = self.pilot, self.pilot.size // 4
+        return float(pilot[-1 - quarter]) / 2 - float(pilot[quarter]) / 2 if pilot.size else 0.0
+
     def counts(self, low: float, high: float) -> tuple[int, int]:
         """How many values lie under `low`, and how many at or under `high`."""
         under = through = 0

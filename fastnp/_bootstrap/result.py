@@ -62,6 +62,7 @@ class Bootstrap(Result):
     @classmethod
     def _of(cls, job: Job, results: list[Floats], title: str, labels: tuple[str, ...]) -> Bootstrap:
         statistic, (replicates, *pivots) = job.statistic, results
+        replicates.setflags(write=False)
         defined, undefined = _count_defined(replicates)
         if not np.isfinite(statistic.estimate).all():
             warn(f"the {title} of data is itself undefined or too large, so its interval is NaN")
@@ -187,7 +188,7 @@ class Bootstrap(Result):
     @cached_property
     def _acceleration(self) -> list[float]:
         folds = min(max((len(self.replicates) + 1) // 10, _LEAST_FOLDS), _MOST_FOLDS)
-        return acceleration(self._statistic, folds).tolist()
+        return acceleration(self._statistic, folds)
 
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
         """The method for each value of the statistic that is defined."""
@@ -212,9 +213,7 @@ class Bootstrap(Result):
             return Normal(estimate - bias, error)
         if method == "studentized" and self._errors is not None:
             return Pivotal(column, estimate, float(self._errors[place]), 0.0)
-        pilot = column.pilot
-        quartiles = pilot[[pilot.size // 4, -1 - pilot.size // 4]] * _TIED if pilot.size else (0, 0)
-        rounding = max(rounding, float(quartiles[1] - quartiles[0]))
+        rounding = max(rounding, _TIED * column.middle_spread())
         return BiasCorrected.of(column, estimate, rounding, self._acceleration[place])
 
     def _pivot_columns(self) -> Iterator[Distribution]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastnp._types import Floats
 
-# Within this power of two of 1, even fourth powers are safe, so scaling would only cost time.
-_SAFE_EXPONENT = 100
+# Between these, even fourth powers are safe, so scaling would only cost time.
+_LEAST_SAFE, _GREATEST_SAFE = 1e-30, 1e30
 
 
 class Scaled(NamedTuple):
@@ -17,20 +17,22 @@ class Scaled(NamedTuple):
 
     values: Floats
     centre: Any
-    exponent: Any
+    exponent: Any  # an array, or plain 0
 
 
 def scaled(data: Floats, centre: Any) -> Scaled:
     """Scale along the last axis, exactly, and subtract `centre`."""
-    exponent = np.frexp(np.abs(data).max(axis=-1, keepdims=True))[1]
-    exponent *= np.abs(exponent) > _SAFE_EXPONENT
-    centre = times_power_of_two(centre, -exponent)
-    return Scaled(times_power_of_two(data, -exponent) - centre, centre, exponent)
+    largest = np.abs(data).max(axis=-1, keepdims=True)
+    if all(_LEAST_SAFE < size < _GREATEST_SAFE for size in largest.flat):
+        return Scaled(data - centre, centre, 0)
+    exponent = np.frexp(largest)[1]
+    centre = np.ldexp(centre, -exponent)
+    return Scaled(np.ldexp(data, -exponent) - centre, centre, exponent)
 
 
 def times_power_of_two(values: Any, exponent: Any) -> Any:
-    """`values * 2**exponent`, at no cost if the exponent is zero."""
-    return np.ldexp(values, exponent) if np.count_nonzero(exponent) else values
+    """`values * 2**exponent`, for an exponent that comes from `scaled`."""
+    return values if isinstance(exponent, int) else np.ldexp(values, exponent)
 
 
 def between(low: Any, high: Any, fraction: Any) -> Any:

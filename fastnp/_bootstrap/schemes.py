@@ -7,12 +7,11 @@ number of times each unit is drawn, or as a list of units.
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastnp._core.result import Frozen
 from fastnp._loops.bootstrap_blocks import Blocks, block_rows, block_sums, running_sums
 from fastnp._loops.bootstrap_tiles import MOST_SLOTS, Tiles, tile_sums, tile_units, tile_weights
 from fastnp._loops.bootstrap_variance import stratified_variances
@@ -25,12 +24,15 @@ _TILE_SLOTS = 4096
 MANY_COPIES = 128
 # Nanoseconds for a pick, for a tile's binomial and for a block.
 _PICK_WORK, _TILE_WORK, _BLOCK_WORK = 0.6, 100.0, 6.0
+# Starting a resample takes as long as this many picks.
+_IDLE_PICKS = 40
 # Enough cells that a block's length seldom needs a logarithm.
 _LENGTH_CELLS = 1024
 _NO_COPIES = np.empty(0, dtype=np.int64)
 
 
-class Independent(Frozen):
+@dataclass(eq=False)
+class Independent:
     """Each stratum draws as many units as it has, independently."""
 
     key: np.uint64
@@ -62,16 +64,16 @@ class Independent(Frozen):
         """The number of units."""
         return int(self.strata[-1])
 
-    @cached_property
+    @property
     def draws(self) -> int:
         """The number of units in a resample."""
         return int(self.slots.sum()) if self.copies.size else self.size
 
-    @cached_property
+    @property
     def work(self) -> float:
         """Rough nanoseconds to draw one resample."""
         picks = self.slots[np.diff(self.edges) > 1].sum() if self.copies.size else self.size
-        return _PICK_WORK * float(picks) + _TILE_WORK * (self.slots.size - 0.8)
+        return _PICK_WORK * (float(picks) + _IDLE_PICKS) + _TILE_WORK * (self.slots.size - 1)
 
     def prepare(self, terms: Floats) -> Floats:
         """`terms[k, unit]` in the form that `sums` takes."""
@@ -109,7 +111,8 @@ class Independent(Frozen):
         return Tiles(self.key, self.edges, self.slots, self.ahead, self.copies)
 
 
-class Stationary(Frozen):
+@dataclass(eq=False)
+class Stationary:
     """Politis and Romano's scheme: blocks of consecutive rows, of geometric length."""
 
     key: np.uint64

@@ -10,13 +10,13 @@ import numpy as np
 
 from fastnp._bootstrap.jackknife import Folds
 from fastnp._bootstrap.schemes import Drawn, Scheme
-from fastnp._core.result import Frozen
 from fastnp._types import Floats, Ints
 
 _FEW_ROUNDINGS = 4 * np.finfo(np.float64).eps
 
 
-class Resampled(Frozen):
+@dataclasses.dataclass(eq=False)
+class Resampled:
     """A flat vector of numbers that is computed from the data, and again from each resample."""
 
     @property
@@ -61,7 +61,7 @@ class Statistic(Resampled):
         """Whether deleting every unit in turn takes linear time in all."""
         return True
 
-    @property
+    @cached_property
     def rounding(self) -> Floats:
         """Values closer than this differ only by rounding."""
         return _FEW_ROUNDINGS * np.abs(self.estimate)
@@ -75,6 +75,7 @@ class Statistic(Resampled):
         raise NotImplementedError
 
 
+@dataclasses.dataclass(eq=False)
 class Contrast(Statistic):
     """The difference or the ratio of two statistics, independent or drawn by one scheme."""
 
@@ -106,7 +107,7 @@ class Contrast(Statistic):
     def deletes_quickly(self) -> bool:
         return self.first.deletes_quickly
 
-    @property
+    @cached_property
     @np.errstate(all="ignore")
     def rounding(self) -> Floats:
         by_first, by_second = self.slopes(self.first.estimate, self.second.estimate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastnp._bootstrap.statistic import Contrast, Resampled, Statistic
 from fastnp._types import Floats, Ints
 
 
+@dataclass(eq=False)
 class DeltaMethod(Resampled):
     """From the influence of each unit on a named statistic that has one scheme."""
 
@@ -45,6 +47,7 @@ class DeltaMethod(Resampled):
         return np.ldexp(0.5, np.frexp(np.abs(influence).max(axis=(1, 2)))[1])
 
 
+@dataclass(eq=False)
 class Combined(Resampled):
     """For the contrast of two independent statistics, from the standard error of each."""
 

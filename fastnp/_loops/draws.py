@@ -83,7 +83,7 @@ def index(stream: np.uint64, draw: int, size: int) -> int:
         fraction = product & np.uint64(0xFFFFFFFF)
         if fraction >= bound or fraction >= np.uint64(1 << 32) % bound:
             return np.int64(product >> np.uint64(32))  # type: ignore[return-value]
-        bits = word(bits, 0)
+        bits = _mix(bits + STEP)
 
 
 @helper(inline=True)
@@ -102,37 +102,38 @@ def _ziggurat_point(bits: np.uint64) -> tuple[np.uint64, float]:
 
 @helper()
 def _normal_at_edge(bits: np.uint64) -> float:
+    first = np.int64(1)  # Numba compiles a callee again for each literal that it is given
     while True:
         layer, x = _ziggurat_point(bits)
         above = layer + np.uint64(1)
         if abs(x) < _WIDTHS[above]:
             return x
         while layer == 0:
-            excess = -math.log(uniform(bits, 1)) / _TAIL
-            if excess * excess < -2 * math.log(uniform(bits, 2)):
+            excess = -math.log(uniform(bits, first)) / _TAIL
+            if excess * excess < -2 * math.log(uniform(bits, first + 1)):
                 return math.copysign(_TAIL + excess, x)
-            bits = word(bits, 0)
-        height = _HEIGHTS[layer] + uniform(bits, 1) * (_HEIGHTS[above] - _HEIGHTS[layer])
+            bits = _mix(bits + STEP)
+        height = _HEIGHTS[layer] + uniform(bits, first) * (_HEIGHTS[above] - _HEIGHTS[layer])
         if height < math.exp(-x * x / 2):
             return x
-        bits = word(bits, 0)
+        bits = _mix(bits + STEP)
 
 
 @helper()
 def gamma(stream: np.uint64, draw: int, shape: float) -> float:
     """Gamma with a positive `shape` and scale 1, by Marsaglia and Tsang's method."""
     retries = word(stream, draw)
-    boost = 1.0 if shape >= 1 else uniform(retries, 0) ** (1 / shape)
+    boost = 1.0 if shape >= 1 else uniform(retries, np.int64(0)) ** (1 / shape)
     centre = (shape if shape >= 1 else shape + 1) - 1 / 3
     spread = 1 / math.sqrt(9 * centre)
-    attempt = 1
+    attempt = np.int64(1)
     while True:
         z, u = normal(retries, attempt), uniform(retries, attempt + 1)
         root = 1 + spread * z
         cube = root * root * root
         # The first test is a cheap lower bound on the second. Negated so that NaN ends the loop.
         if not root <= 0 and (
-            u < 1 - 0.0331 * z**4
+            u < 1 - 0.0331 * (z * z) * (z * z)
             or not math.log(u) >= z * z / 2 + centre * (1 - cube + math.log(cube))
         ):
             return centre * cube * boost
@@ -142,7 +143,7 @@ def gamma(stream: np.uint64, draw: int, shape: float) -> float:
 @helper()
 def binomial(stream: np.uint64, draw: int, trials: int, chance: float) -> int:
     """The number of `trials` uniforms that fall under `chance`, at a cost of O(log log trials)."""
-    retries, attempt = word(stream, draw), 0
+    retries, attempt = word(stream, draw), np.int64(0)
     found, sign = 0, 1
     while True:
         if chance > 0.5:  # count the failures instead
