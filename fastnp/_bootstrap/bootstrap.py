@@ -111,16 +111,20 @@ def bootstrap(
             results = job.run(0, total, advance)
         else:
             results = run_on(executor, job, total, advance)
-    return Bootstrap._of(job, results, *_names(recipe, samples[0], job.statistic))
+    return Bootstrap._of(job, results, *_names(recipe, samples, job.statistic))
 
 
-def _names(recipe: Recipe, rows: Rows, statistic: Statistic) -> tuple[str, tuple[str, ...]]:
+def _names(
+    recipe: Recipe, samples: list[Rows], statistic: Statistic
+) -> tuple[str, tuple[str, ...]]:
     """What to call the statistic, and each of its values if that is known."""
+    rows = samples[0]
     title, columns = recipe.name, rows.arguments[0].names or ()
-    if isinstance(statistic, Contrast):
-        title = f"{'ratio of' if statistic.is_ratio else 'difference in'} {title}"
-    elif len(columns) == len(rows.arguments) == 1:
+    if len(columns) == len(rows.arguments) == 1 and len(samples) == 1:
         title = f"{title} of {columns[0]}"
+    if isinstance(statistic, Contrast):
+        first, second = rows.group_names or ("first", "second")
+        title = f"{title}, {first} {'over' if statistic.is_ratio else 'minus'} {second}"
     if recipe.function is not None:
         return title, ()
     labels = columns

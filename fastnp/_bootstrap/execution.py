@@ -48,7 +48,8 @@ class Job(NamedTuple):
     def run(self, start: int, stop: int, advance: Callable[[int], None]) -> list[Floats]:
         """Compute these replicates here."""
         results = self.allocate(stop - start)
-        pace = _Pace(self, _BATCH_VALUES // max(each.footprint for each in self.computed))
+        footprint = max(each.footprint for each in self.computed)
+        pace = _Pace(self, _BATCH_VALUES // footprint, step=MOST_THREADS)
         done = 0
         while done < stop - start:
             began, count = time.perf_counter(), min(pace.size, stop - start - done)
@@ -69,17 +70,17 @@ class Job(NamedTuple):
 
 
 class _Pace:
-    """The size of the next batch, from the time that the last one took."""
+    """The size of the next batch, a multiple of `step`, from the time that the last one took."""
 
-    def __init__(self, job: Job, most: int) -> None:
-        self._most = max(most, MOST_THREADS)
+    def __init__(self, job: Job, most: int, step: int = 1) -> None:
+        self._most, self._step = most, step
         self._set(_BATCH_SECONDS * 1e9 / sum(each.work for each in job.computed))
 
     def record(self, count: int, seconds: float) -> None:
         self._set(min(_FASTEST_GROWTH * self.size, _BATCH_SECONDS * count / max(seconds, 1e-9)))
 
     def _set(self, size: float) -> None:
-        self.size = MOST_THREADS * max(1, int(min(size, self._most)) // MOST_THREADS)
+        self.size = self._step * max(1, int(min(size, self._most)) // self._step)
 
 
 class _Reply(NamedTuple):
@@ -122,10 +123,12 @@ def run_on(
     def submit(start: int, stop: int, lacking: Hashable = None) -> None:
         nonlocal attempts
         attempts += 1
-        sent = None if lacking is None else job
-        with warnings.catch_warnings():  # Dask's advice on data that is sent with every task
-            warnings.filterwarnings("ignore", "Sending large graph")
-            future = executor.submit(_run_batch, token, start, stop, sent, attempts)
+        if lacking is None:
+            future = executor.submit(_run_batch, token, start, stop, None, attempts)
+        else:
+            with warnings.catch_warnings():  # Dask's advice, meant for data sent with every task
+                warnings.filterwarnings("ignore", "Sending large graph")
+                future = executor.submit(_run_batch, token, start, stop, job, attempts)
         running[future] = (start, stop, lacking)
 
     try:

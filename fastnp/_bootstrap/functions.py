@@ -40,7 +40,7 @@ class Function(Statistic):
             for part in parts
             for array in part.arrays
         )
-        arrays = tuple(array.astype(dtype) for array, dtype in zip(floats, dtypes, strict=True))
+        arrays: tuple[NDArray[Any], ...] = tuple(map(np.array, floats, dtypes))
         if as_callback(function, arrays) is None and as_callback(function, floats) is not None:
             arrays = tuple(array.copy() for array in floats)  # it was compiled for floats alone
         dtypes = tuple(array.dtype.type for array in arrays)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastnp._core.arrays import as_real, column_names
 from fastnp._core.options import read_number
-from fastnp._core.sample import read_sample
+from fastnp._core.sample import Sample, read_sample
 from fastnp._types import Data, Floats, Ints
 
 _EXACT_INTEGERS = 2**53
@@ -32,6 +32,7 @@ class Rows(NamedTuple):
     labels: Mapping[str, Ints]  # any of "strata", "clusters" and "groups"
     counts: Ints | None
     block_length: float | None
+    group_names: tuple[str, ...]
 
     def take(self, rows: NDArray[Any]) -> Rows:
         """The rows with these numbers."""
@@ -117,15 +118,24 @@ def _read_rows(arrays: dict[str, Data], design: dict[str, Any], nan_policy: str)
         dtype = _dtype(array, sample.low[span], sample.high[span])
         arguments.append(Argument(start if array.ndim == 1 else span, dtype, labels))
         start += width
-    if "groups" in sample.labels and (found := sample.labels["groups"].max() + 1) != 2:
-        raise ValueError(f"groups must hold exactly two labels, to compare; got {found}")
     return Rows(
         sample.x,
         tuple(arguments),
         sample.labels,
         _read_counts(sample.weights),
         _read_block_length(design.get("block_length"), sample.n),
+        _name_groups(design["groups"], sample) if "groups" in sample.labels else (),
     )
+
+
+def _name_groups(groups: Data, sample: Sample) -> tuple[str, ...]:
+    codes = sample.labels["groups"]
+    if codes.max() != 1:
+        raise ValueError(f"groups must hold exactly two labels, to compare; got {codes.max() + 1}")
+    rows = np.array([codes.argmin(), codes.argmax()])
+    labels = groups if isinstance(groups, list | tuple) else np.asarray(groups).reshape(-1)
+    given_rows = rows if sample.kept is None else np.flatnonzero(sample.kept)[rows]
+    return tuple(str(labels[row]) for row in given_rows)
 
 
 def _read_array(data: Data, name: str) -> NDArray[Any]:

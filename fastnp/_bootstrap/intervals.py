@@ -11,6 +11,10 @@ from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 from fastnp._bootstrap.replicates import Distribution
+from fastnp._core.errors import warn
+
+# With fewer replicates than this, all may lie on one side of the estimate by chance.
+_TELLING_SIZE = 50
 
 
 class Method(Protocol):
@@ -46,6 +50,11 @@ class BiasCorrected(NamedTuple):
     ) -> BiasCorrected:
         """Replicates within `rounding` of the estimate count as half below it."""
         under, through = replicates.counts(estimate - rounding, estimate + rounding)
+        if (through == 0 or under == replicates.size) and replicates.size >= _TELLING_SIZE:
+            warn(
+                "every replicate lies on one side of the estimate, so the BCa interval means "
+                "little; the bootstrap may not suit this statistic"
+            )
         below = min(max((under + through) / 2, 0.5), replicates.size - 0.5)
         return cls(replicates, _probit(below / replicates.size), acceleration)
 

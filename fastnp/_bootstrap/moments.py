@@ -151,10 +151,9 @@ class Moments(Statistic):
     @np.errstate(all="ignore")
     def influence(self, drawn: Drawn) -> tuple[Floats, Floats]:
         scheme, names = self.part.scheme, ("n", *self._formula.terms)
-        is_data = drawn.resamples is None
-        sums = self._named(
-            self._totals if is_data else scheme.sums(drawn.resamples, self._prepared)
-        )
+        resamples = drawn.resamples
+        totals = self._totals if resamples is None else scheme.sums(resamples, self._prepared)
+        sums = self._named(totals)
         value, terms = self._formula.value(sums), self._named(self._terms)
         influence = np.zeros((*value.shape, scheme.size))
         # Where every unit is one row, "n" adds the same to all, which changes no variance.
@@ -243,7 +242,9 @@ class Moments(Statistic):
             centres = columns[:, weights.argmax(axis=1), None]
             data.append(scaled(np.where(weights > 0, columns[:, None], centres), centres))
         products = self._products(data) | {"n": 1}
-        sums = {term: (weights * each).sum(axis=-1, keepdims=True) for term, each in products.items()}
+        sums = {
+            term: (weights * each).sum(axis=-1, keepdims=True) for term, each in products.items()
+        }
         return self._finish(sums | {"df": sums["n"] - self.ddof}, data)[..., 0]
 
     def _finish(self, sums: Sums, data: list[Scaled]) -> Floats:

@@ -62,10 +62,9 @@ class Bootstrap(Result):
     @classmethod
     def _of(cls, job: Job, results: list[Floats], title: str, labels: tuple[str, ...]) -> Bootstrap:
         statistic, (replicates, *pivots) = job.statistic, results
-        replicates.setflags(write=False)
         defined, undefined = _count_defined(replicates)
         if not np.isfinite(statistic.estimate).all():
-            warn(f"the {title} of data is itself undefined or too large, so its interval is NaN")
+            warn("the statistic of data is itself undefined or too large, so its interval is NaN")
         elif undefined:
             warn(
                 f"{undefined:,} of {len(replicates):,} replicates are undefined (NaN or infinite); "
@@ -128,10 +127,10 @@ class Bootstrap(Result):
                 f"null must be a finite number, or an array of shape {self._statistic.shape}; "
                 f"got {null!r}"
             )
-        nulls = np.broadcast_to(nulls, self._statistic.shape).ravel().tolist()
+        values = np.broadcast_to(nulls, self._statistic.shape).ravel().tolist()
         pvalues = np.full(self._defined.size, np.nan)
         for place, each in self._methods(method):
-            low, high = each.levels(nulls[place])
+            low, high = each.levels(values[place])
             sides = {"greater": high, "less": 1 - low, "two-sided": 2 * min(high, 1 - low)}
             pvalues[place] = sides[alternative]
         least = 0 if method == "normal" else 1 / (self._defined + 1)

@@ -16,7 +16,7 @@ from fastnp._loops.bootstrap_blocks import Blocks, block_rows, block_sums, runni
 from fastnp._loops.bootstrap_tiles import MOST_SLOTS, Tiles, tile_sums, tile_units, tile_weights
 from fastnp._loops.bootstrap_variance import stratified_variances
 from fastnp._loops.build import MOST_THREADS
-from fastnp._types import Floats, Ints
+from fastnp._types import Bools, Floats, Ints
 
 # A tile of this many floats fills the L1 cache, and as a power of two it rejects no pick.
 _TILE_SLOTS = 4096
@@ -210,7 +210,7 @@ def undrawn(scheme: Scheme) -> Drawn:
     return Drawn(None, weights[None])
 
 
-def starts_of(sizes: Ints) -> Ints:
+def starts_of(sizes: Ints | Bools) -> Ints:
     """Where each of consecutive runs of these sizes starts, and where the last one ends."""
     starts = np.zeros(sizes.size + 1, dtype=np.int64)
     np.cumsum(sizes, out=starts[1:])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def _list_share(
 
 
 @helper(inline=True)
-def _draw_runs(blocks: Blocks, resample: int, runs: Ints) -> int:
+def _draw_runs(blocks: Blocks, resample: int, runs: Any) -> int:
     """Write the first row and the end of each block, as two runs if it wraps, and count them."""
     stream, size = word(blocks.key, resample), blocks.size
     left, draw, count = size, 0, 0

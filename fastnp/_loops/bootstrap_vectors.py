@@ -106,7 +106,9 @@ class _Picker:
             kept = builder.and_(kept, builder.icmp_signed("<", numbers, count))
         # A multiplier that varies also keeps LLVM from widening it outside the loop.
         multipliers = builder.select(kept, self.slots, _PICKS(None))
-        products = builder.mul(builder.zext(pieces, _PRODUCTS), builder.zext(multipliers, _PRODUCTS))
+        products = builder.mul(
+            builder.zext(pieces, _PRODUCTS), builder.zext(multipliers, _PRODUCTS)
+        )
         picked = builder.trunc(builder.lshr(products, _PRODUCTS(16)), _PICKS)
         address = builder.bitcast(target, _PICKS.as_pointer())
         builder.store(builder.add(picked, builder.zext(kept, _PICKS)), address, align=2)
@@ -157,7 +159,9 @@ def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]], out:
     def wants_more() -> Any:
         return exceeds(picker.wanted, _INTEGER(0))
 
-    with _repeat_while(builder, lambda: builder.or_(wants_more(), exceeds(made, builder.load(summed)))):
+    with _repeat_while(
+        builder, lambda: builder.or_(wants_more(), exceeds(made, builder.load(summed)))
+    ):
         with builder.if_then(wants_more()):
             picker.step(next_in_ring(made))
         add_rows()

@@ -8,13 +8,16 @@ Words are SplitMix64's; a method that rejects takes its retries from a stream of
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba.extending import intrinsic
 
 from fastnp._loops.build import helper
 from fastnp._types import Floats
+
+# Numba compiles a callee again for each literal that it is given; `np.int64` hides a literal.
+Draw: TypeAlias = int | np.int64
 
 # Every constant is uint64, because Numba silently turns uint64 with int64 into another type.
 STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -57,13 +60,13 @@ def _mix(typing: Any, bits: Any) -> Any:
 
 
 @helper(inline=True)
-def word(stream: np.uint64, draw: int) -> np.uint64:
+def word(stream: np.uint64, draw: Draw) -> np.uint64:
     """64 random bits. Vectorises over `draw`."""
     return _mix(np.uint64(stream) + (np.uint64(draw) + np.uint64(1)) * STEP)
 
 
 @helper(inline=True)
-def uniform(stream: np.uint64, draw: int) -> float:
+def uniform(stream: np.uint64, draw: Draw) -> float:
     """Uniform strictly between 0 and 1. Vectorises over `draw`."""
     return _unit(word(stream, draw))
 
@@ -75,7 +78,7 @@ def _unit(bits: np.uint64) -> float:
 
 
 @helper()
-def index(stream: np.uint64, draw: int, size: int) -> int:
+def index(stream: np.uint64, draw: Draw, size: int) -> int:
     """Exactly uniform on `range(size)`, for a size under 2³², by Lemire's method."""
     bits, bound = word(stream, draw), np.uint64(size)
     while True:
@@ -87,7 +90,7 @@ def index(stream: np.uint64, draw: int, size: int) -> int:
 
 
 @helper(inline=True)
-def normal(stream: np.uint64, draw: int) -> float:
+def normal(stream: np.uint64, draw: Draw) -> float:
     """Standard normal, by the ziggurat method."""
     bits = word(stream, draw)
     layer, x = _ziggurat_point(bits)
@@ -102,7 +105,7 @@ def _ziggurat_point(bits: np.uint64) -> tuple[np.uint64, float]:
 
 @helper()
 def _normal_at_edge(bits: np.uint64) -> float:
-    first = np.int64(1)  # Numba compiles a callee again for each literal that it is given
+    first = np.int64(1)
     while True:
         layer, x = _ziggurat_point(bits)
         above = layer + np.uint64(1)
@@ -120,7 +123,7 @@ def _normal_at_edge(bits: np.uint64) -> float:
 
 
 @helper()
-def gamma(stream: np.uint64, draw: int, shape: float) -> float:
+def gamma(stream: np.uint64, draw: Draw, shape: float) -> float:
     """Gamma with a positive `shape` and scale 1, by Marsaglia and Tsang's method."""
     retries = word(stream, draw)
     boost = 1.0 if shape >= 1 else uniform(retries, np.int64(0)) ** (1 / shape)
@@ -141,7 +144,7 @@ def gamma(stream: np.uint64, draw: int, shape: float) -> float:
 
 
 @helper()
-def binomial(stream: np.uint64, draw: int, trials: int, chance: float) -> int:
+def binomial(stream: np.uint64, draw: Draw, trials: int, chance: float) -> int:
     """The number of `trials` uniforms that fall under `chance`, at a cost of O(log log trials)."""
     retries, attempt = word(stream, draw), np.int64(0)
     found, sign = 0, 1

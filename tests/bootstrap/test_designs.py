@@ -102,6 +102,7 @@ def test_a_cluster_in_both_groups_keeps_them_together(rng):
     result = fnp.bootstrap(x, groups=["before", "after"] * 200, clusters=person, rng=0)
     change = x[1::2] - x[::2]  # "after" sorts first
     assert result.estimate == pytest.approx(change.mean())
+    assert "after minus before" in repr(result)
     assert result.standard_error == pytest.approx(change.std() / 200**0.5, rel=0.03)
 
 

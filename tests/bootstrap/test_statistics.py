@@ -30,7 +30,7 @@ DESIGNS = {
 
 def skewed_pair(rng, n=N):
     x = rng.lognormal(size=n)
-    return x, x + rng.lognormal(size=n)
+    return x, x + 0.2 * rng.lognormal(size=n)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
