@@ -24,10 +24,12 @@ __all__ = ["KernelDensity", "KernelRegressor", "LeastSquaresRegressor", "Quantil
 
 class _Estimator(BaseEstimator):
     _sparse: str | bool = False
-    _least_rows = 2
 
     def _fit(self, function: Any, X: Data, y: Data, sample_weight: Data, **more: Any) -> Self:
-        checks = {"accept_sparse": self._sparse, "ensure_min_samples": self._least_rows}
+        options = self.get_params(deep=False)
+        # One row is enough only when the smoothing is given.
+        least_rows = 2 if isinstance(options.get("bandwidth", "auto"), str) else 1
+        checks = {"accept_sparse": self._sparse, "ensure_min_samples": least_rows}
         if self.__sklearn_tags__().target_tags.required:
             data = list(validate_data(self, X, y, y_numeric=True, **checks))
         else:
@@ -35,7 +37,6 @@ class _Estimator(BaseEstimator):
         if is_frame(X):
             data[0] = X  # so that its column names reach summaries and plots
 
-        options = self.get_params(deep=False)
         if options.get("basis", ...) is None:
             del options["basis"]
         weights = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
@@ -70,8 +71,6 @@ class KernelDensity(DensityMixin, _Estimator):
     >>> KernelDensity(bandwidth=1.0).fit([[-1.0], [1.0]]).score_samples([[0.0]]).round(4)
     array([-1.4189])
     """
-
-    _least_rows = 1
 
     def __init__(
         self,

@@ -9,8 +9,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastnp as fnp
 from fastnp.sklearn import KernelDensity, KernelRegressor, LeastSquaresRegressor, QuantileRegressor
 
-EXPECTED_FAILURES = {}
-
 
 @pytest.fixture
 def wave(rng):
@@ -21,7 +19,6 @@ def wave(rng):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @parametrize_with_checks(
     [KernelDensity(), KernelRegressor(), LeastSquaresRegressor(), QuantileRegressor()],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES.get(type(estimator), {}),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -64,12 +64,12 @@ def _options(reorder: bool) -> dict[str, Any]:
 
 
 def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
-    """Compile a function that loops call.
+    """Compile a function that loops call. To compile sooner, it has no entry from Python.
 
     `reorder` lets sums vectorise and fuse; leave it off for edge comparisons and compensated
     sums. `inline` forces the body into its caller, which a vectorised caller needs.
     """
-    return numba.njit(forceinline=inline, **_options(reorder))
+    return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
 
 
 def loop(*, writes: str = "", reorder: bool = False) -> Callable[[Callable[..., Any]], Loop]:

@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -23,7 +24,7 @@ def draw_each_kind(key, count, shape, size):
 
 def test_words_are_the_reference_values_of_splitmix64():
     expected = [6457827717110365317, 3203168211198807973, 9817491932198370423]
-    assert [word(KEY, i) for i in range(3)] == expected
+    assert numba.njit(lambda key: [word(key, i) for i in range(3)])(KEY) == expected
 
 
 @pytest.mark.parametrize("shape", [0.2, 1.0, 3.5, 1e6])

@@ -23,6 +23,7 @@ def test_special_values():
 
 
 def test_the_rough_power_of_two():
+    power = numba.njit(lambda x: rough_power_of_two(x))
     for x in np.linspace(-1021, 1023, 9973):
-        assert abs(rough_power_of_two(x) / 2**x - 1) < 2e-12
-    assert rough_power_of_two(-np.inf) == 0
+        assert abs(power(x) / 2**x - 1) < 2e-12
+    assert power(-np.inf) == 0

@@ -26,8 +26,8 @@ POOL = """
         jobs = [index for index, call in enumerate(CALLS) if not call.through]
         expected = list(map(work, jobs))
         kind = sys.argv[1]
-        pool = ThreadPoolExecutor(6) if kind == "threads" else multiprocessing.get_context(kind).Pool(2)
-        with pool:
+        make = ThreadPoolExecutor if kind == "threads" else multiprocessing.get_context(kind).Pool
+        with make(6 if kind == "threads" else 2) as pool:
             np.testing.assert_equal(list(pool.map(work, jobs * 3)), expected * 3)
         import numba
         print(numba.threading_layer())
