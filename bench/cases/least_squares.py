@@ -35,6 +35,13 @@ def smoothing_spline(rule):
     return run
 
 
+def scikit_lasso(x, y):
+    from sklearn.linear_model import Lasso
+
+    fit = Lasso(0.5, precompute=True, tol=1e-10).fit(x, y)
+    return np.r_[fit.intercept_, fit.coef_]
+
+
 def pygam(x, y):
     from pygam import LinearGAM, s
 
@@ -69,7 +76,11 @@ def splines(size, title, peers):
 
 
 GAM = mgcv("gam", "method = 'GCV.Cp'")
-SMOOTH_SPLINE = f"predict(smooth.spline(x, y, all.knots = TRUE, keep.data = FALSE, control.spar = list(high = 2.5)), {R_QUERIES})$y"
+# R's own upper limit on the strength is too low for so many knots.
+SMOOTH_SPLINE = (
+    "predict(smooth.spline(x, y, all.knots = TRUE, keep.data = FALSE,"
+    f" control.spar = list(high = 2.5)), {R_QUERIES})$y"
+)
 
 CASES = [
     splines(10**4, "10⁴", [Peer("R mgcv::gam", GAM, SAME_CURVE), Peer("pyGAM", pygam, SAME_CURVE)]),
@@ -105,5 +116,14 @@ CASES = [
         lambda x, y: fnp.least_squares(x, y).coef,
         [Peer("NumPy lstsq", lambda x, y: np.linalg.lstsq(np.c_[np.ones(len(x)), x], y)[0])],
         target=5,
+    ),
+    Case(
+        "lasso_fit",
+        "Lasso with standard errors, 10⁵ × 10",
+        table,
+        10**5,
+        2000,
+        lambda x, y: fnp.least_squares(x, y, penalty=fnp.Lasso(float(len(y)))).coef,
+        [Peer("scikit-learn", scikit_lasso)],
     ),
 ]

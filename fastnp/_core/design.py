@@ -14,6 +14,7 @@ from fastnp._types import Bools, Floats, Ints
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
 _BLOCK_WORK = 50_000  # nanoseconds
 _CACHED_VALUES = 1 << 15
+_SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
 _MOST_BLOCKS = 64
 _MOST_PARTIAL_SUMS = 1 << 22
 
@@ -108,6 +109,8 @@ class DenseDesign(Design):
         return len(self.values), self.values.shape[1] + self.intercept
 
     def times(self, coef: Floats) -> Floats:
+        if len(self.values) * coef.size < _SMALL_PRODUCT:
+            return self.dense() @ coef
         curves = np.zeros((coef[0].size, self.values.shape[1] + 1))
         curves[:, 1 - self.intercept :] = coef.T
         out = np.empty((len(self.values), len(curves)))
@@ -155,7 +158,8 @@ class DenseDesign(Design):
         if self.centre is None and self.factor is None and not self.intercept:
             return self.values
         centre, factor = self._standard()
-        out = np.ones(self.shape)
+        out = np.empty(self.shape)
+        out[:, :1] = 1.0
         columns = out[:, int(self.intercept) :]
         np.subtract(self.values, centre, out=columns)
         columns *= factor
@@ -186,7 +190,8 @@ class BandedDesign(Design):
     def times(self, coef: Floats) -> Floats:
         curves = np.ascontiguousarray(coef if coef.ndim == 2 else coef[:, None])
         out = np.empty((len(self.values), curves.shape[1]))
-        banded_times(self.values, self.first, curves, out, work=4 * out.size)
+        steps = (0,) * self.values.shape[1]
+        banded_times(self.values, self.first, steps, curves, out, work=4 * out.size)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:

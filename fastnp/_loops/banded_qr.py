@@ -1,7 +1,8 @@
 """Least squares on banded rows with a few dense columns, for a dozen strengths at once.
 
 Rows are rotated into U'DU, with U unit upper triangular, by Gentleman's rotations, which need no
-square root. Unlike the normal equations, this survives knots that nearly coincide.
+square root. Unlike the normal equations, this survives knots that nearly coincide. Weights and
+pivots are kept as their inverses, so that no rotation has to wait for the last one's division.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from fastnp._loops.lanes import LANES, load, spread, store
 from fastnp._types import Bools, Floats, Ints
 
 _RING = 8  # a power of two, and at least any width
-_EMPTY = 1e-150  # a pivot that no row has reached: as good as 0, and safe to divide by
+_EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
@@ -67,7 +68,7 @@ def _triangulate(
         while index < len(rows) and (first[index] == column or column == size):
             for entry in range(length):
                 store(row, entry * LANES, spread(rows[index, entry]))
-            weight = load(strengths, 0) if penalised[index] else spread(1.0)
+            variance = 1.0 / load(strengths, 0) if penalised[index] else spread(1.0)
             for step in range(length):
                 if size - column <= step < width:
                     continue
@@ -75,11 +76,11 @@ def _triangulate(
                 base = ((column + step) % _RING if banded else _RING + step - width) * slot
                 diagonal = base if banded else base + step * LANES
                 lead, before = load(row, step * LANES), load(pivots, diagonal)
-                after = before + weight * lead * lead
-                inverse = 1.0 / after
-                keep, take = before * inverse, weight * lead * inverse
-                store(pivots, diagonal, after)
-                weight = weight * keep
+                gain = lead * before
+                widened = variance + lead * gain
+                inverse = 1.0 / widened
+                keep, take, variance = variance * inverse, gain * inverse, widened
+                store(pivots, diagonal, before * keep)
                 for entry in range(step + 1, length):
                     place = base + (entry - step if entry < width else entry) * LANES
                     value, held = load(row, entry * LANES), load(pivots, place)
@@ -90,13 +91,13 @@ def _triangulate(
         diagonal = base if column < size else base + (width + column - size) * LANES
         closing = column == size + length - width - 1
         for lane in range(LANES):
-            sums[1, lane] = pivots[diagonal + lane]
+            sums[1, lane] = 1 / pivots[diagonal + lane]
             row[slot + lane] *= 1.0 if closing else sums[1, lane]
             if closing or not 1 / _LARGE < row[slot + lane] < _LARGE:
                 sums[0, lane] += np.log(row[slot + lane])
                 row[slot + lane] = 1.0
         if len(factor):
-            root, pivots[diagonal] = np.sqrt(pivots[diagonal]), 1.0
+            root, pivots[diagonal] = np.sqrt(sums[1, 0]), 1.0
             for entry in range(length):
                 factor[column, entry] = root * pivots[base + entry * LANES]
         for entry in range(length):

@@ -121,12 +121,17 @@ def _times_block(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: F
 
 
 @loop(writes="out")
-def banded_times(values: Floats, first: Ints, coef: Floats, out: Floats) -> None:
-    """`out[row] = values[row] @ coef[first[row]:][:width]`, wrapping round the end of `coef`."""
+def banded_times(
+    values: Floats, first: Ints, steps: tuple[int, ...], coef: Floats, out: Floats
+) -> None:
+    """`out[row] = values[row] @ coef[first[row]:][:width]`, wrapping round the end of `coef`.
+
+    The width is the length of `steps`, which the compiler knows.
+    """
     for row in prange(len(values)):
         for k in range(coef.shape[1]):
             total = 0.0
-            for j in range(values.shape[1]):
+            for j in range(len(steps)):
                 column = first[row] + j
                 total += (
                     values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]

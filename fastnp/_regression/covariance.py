@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +32,9 @@ class Covariance(Frozen):
 
     def times(self, factor: float) -> Covariance:
         """The covariance of `factor` times the coefficients."""
-        return dataclasses.replace(self, unit=self.unit * factor)
+        scaled = object.__new__(type(self))  # the arrays are frozen already
+        vars(scaled).update(vars(self), unit=self.unit * factor)
+        return scaled
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Columns drawn from N(0, FF')."""

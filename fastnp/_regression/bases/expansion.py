@@ -20,7 +20,7 @@ from fastnp._core.sample import Sample
 from fastnp._regression.specification import Specification
 from fastnp._types import Floats, Matrix
 
-_CHUNK_VALUES = 1 << 20  # of a design, stored at one time
+_CHUNK_VALUES = 1 << 19  # of a design, stored at one time
 _NEWTON_STEPS = 4
 
 

@@ -27,9 +27,9 @@ from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
 from fastnp._types import Bools, Floats, Ints
 
-_ROW_WORK = 100  # nanoseconds
+_ROW_WORK = 70  # nanoseconds
 _SPENT = 1e-10  # a pivot below this share of its column leaves the coefficient undetermined
-_SPARE_ROWS = 100  # more rows than columns, past which it pays to rotate them together first
+_SPARE_ROWS = 250  # more rows than columns, past which it pays to rotate them together first
 _SLOPE_STEP = 2e-3  # in log strength; it balances truncation and rounding at about 1e-7
 # How far the scan of strengths runs past where the penalty and the data balance.
 _MARGIN = 1e5

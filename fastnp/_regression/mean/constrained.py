@@ -13,6 +13,7 @@ from fastnp._core.design import DenseDesign
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
 from fastnp._regression.mean import criteria
+from fastnp._regression.mean.lasso import solve_lasso
 from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.smooth import build_system, fit_smooth
 from fastnp._regression.mean.system import Solution
@@ -90,8 +91,14 @@ class _Solver:
         design = reduced.design
         rows = design.dense() if isinstance(design, DenseDesign) else design.sparse()
         self._gram, self._moment = rows.T @ rows, reduced.y @ rows
+        self._last = np.zeros(self._moment.size)
 
     def solve(self, terms: Sequence[Term]) -> tuple[Floats, Floats]:
+        if self.shape is None and isinstance(self._gram, np.ndarray):
+            coef = solve_lasso(self._gram, self._moment, self.reduced.total, terms, self._last)
+            if coef is not None:
+                self._last = coef
+                return coef, np.array([t.strength if t.bound is None else math.inf for t in terms])
         return solve_least_squares(self._gram, self._moment, terms, self.shape)
 
     def least_to_flatten(self, block: Block, coef: Floats) -> float:
@@ -108,12 +115,13 @@ class _Solver:
         """The trace of the hat matrix on the face where the rows now at zero stay there."""
         edges = [term.rows for term in terms if not term.squared and term.strength > 0]
         edges += [] if self.shape is None else [self.shape]
-        tight = [scipy.sparse.csr_array(rows[_at_zero(rows, coef)]) for rows in edges]
+        tight = [_at_zero(rows, coef) for rows in edges]
         squared = [term for term in terms if term.squared and term.strength > 0]
         if coef.size > _MOST_DENSE_COEFFICIENTS or (self.shape is None and not squared):
-            free = coef.size - sum(rows.shape[0] for rows in tight)
+            free = coef.size - sum(map(np.count_nonzero, tight))
             return float(np.clip(free, 1, self.reduced.y.size))
-        rows = np.vstack([np.zeros((0, coef.size)), *(rows.toarray() for rows in tight)])
+        chosen = (scipy.sparse.csr_array(e)[t].toarray() for e, t in zip(edges, tight, strict=True))
+        rows = np.vstack([np.zeros((0, coef.size)), *chosen])
         rows = np.linalg.qr(rows / np.linalg.norm(rows, axis=1, keepdims=True), mode="r")
         face = scipy.linalg.null_space(rows, rcond=_ZERO) if rows.size else np.eye(coef.size)
         data = self.reduced.design.times(face)
@@ -126,7 +134,9 @@ class _Solver:
 
 
 def _at_zero(rows: Matrix, coef: Floats) -> Bools:
-    return np.abs(rows @ coef) <= _ZERO * abs(rows).sum(axis=1) * max(np.abs(coef).max(), 1e-3)
+    return np.abs(rows @ coef) <= _ZERO * (abs(rows) @ np.ones(coef.size)) * max(
+        np.abs(coef).max(), 1e-3
+    )
 
 
 def _scorer(

@@ -35,7 +35,7 @@ class DenseSystem:
         require_memory(8 * basis.size**2, "basis", "use fewer functions, or a Roughness penalty")
         table = np.column_stack([reduced.design.dense(), reduced.y])
         if len(table) > table.shape[1]:
-            table = np.linalg.qr(table, mode="r")
+            table = _triangle(table)
         rows, self._y, self._rest = table[:, :-1], table[:, -1], reduced.rest
 
         change, owners = np.eye(basis.size), np.full(basis.size, -1)
@@ -58,7 +58,7 @@ class DenseSystem:
     def solve(self, strengths: Sequence[float]) -> Solution:
         chosen = np.ones(self._owners.size, dtype=bool)
         stack, shrinks = self._stack(chosen, strengths, self._y[:, None])
-        triangle = np.linalg.qr(stack, mode="r")[: shrinks.size]
+        triangle = _triangle(stack)[: shrinks.size]
         inverse = _inverse(triangle[:, :-1])
         scaled = inverse @ triangle[:, -1]
         root = self._change * shrinks @ inverse
@@ -137,11 +137,19 @@ def _ridge_form(block: Block) -> tuple[Floats, Ints]:
     pinned = np.delete(np.arange(size), held)
     rows = block.rows.dense()[:, held]
     if len(rows) != held.size or np.tril(rows, -1).any():
-        rows = np.linalg.qr(rows, mode="r")
+        rows = _triangle(rows)
     change = np.zeros((size, size))
     change[:, pinned] = block.null
     change[np.ix_(held, held)] = _inverse(rows)
     return change, held
+
+
+def _triangle(matrix: Floats) -> Floats:
+    """R of the QR factorisation, at a fraction of the overhead of `np.linalg.qr`."""
+    if matrix.size == 0:
+        return matrix[:0]
+    packed = scipy.linalg.lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]]
+    return packed * (np.arange(len(packed))[:, None] <= np.arange(matrix.shape[1]))
 
 
 def _inverse(triangle: Floats) -> Floats:
@@ -152,7 +160,7 @@ def _aliased(columns: Floats, tolerances: Floats) -> Bools:
     """Which columns lie in the span of those before them."""
     rows, count = columns.shape
     aliased = np.zeros(count, dtype=bool)
-    if rows >= count and (np.abs(np.diag(np.linalg.qr(columns, mode="r"))) > tolerances).all():
+    if rows >= count and (np.abs(_triangle(columns).diagonal()) > tolerances).all():
         return aliased
     directions, rank = np.empty((count, rows)), 0
     for index, column in enumerate(columns.T):

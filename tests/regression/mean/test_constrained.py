@@ -58,6 +58,15 @@ def test_automatic_total_variation_follows_units_order_and_counts(rng, rule):
     )
 
 
+def test_lasso_reaches_the_optimum_on_nearly_equal_columns(rng):
+    x, y = sparse_truth(rng, 200, 6)
+    x = np.c_[x, x[:, :3] + 1e-7 * rng.normal(size=(200, 3)), x[:, 0]]
+    fit = fnp.least_squares(x, y, penalty=fnp.Lasso(50))
+    slopes, live = 2 * (y - fit.predict(x)) @ x, np.abs(fit.coef[1:]) > 1e-3
+    assert np.abs(slopes).max() < 50 + 1e-3
+    assert_allclose(slopes[live], 50 * np.sign(fit.coef[1:][live]), atol=1e-3)
+
+
 def test_huge_total_variation_gives_the_line_on_uneven_knots():
     fit = fnp.least_squares(X**3, LINE, basis=fnp.BSpline(12), penalty=fnp.TotalVariation(1e12))
     line = fnp.least_squares(X**3, LINE)
