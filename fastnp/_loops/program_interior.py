@@ -10,272 +10,228 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.program_normal import LONGEST_PANEL, Envelope, Panels
-from fastnp._loops.program_normal import add_gram, add_rows, factorise, multiply, substitute
+from fastnp._loops.build import helper, loop
+from fastnp._loops.program_normal import Table, add_gram, add_rows, factorise, multiply, substitute
+from fastnp._loops.program_rows import Columns
 from fastnp._types import Floats, Ints
 
-# The lines of `state`, which has an entry for each row. The caller fills the first four.
-RESIDUAL, SOFTNESS, OVER, UNDER, VALUE, BELOW, ABOVE, _ROOT, _PULL, _FORCE, _FIT = range(11)
-_CHANGE, _TO_BELOW, _TO_ABOVE, _PER_OVER, _PER_UNDER, STATE_LINES = range(11, 17)
-# The columns of `control`, which has a line for each part.
-REACH, STATUS, _MU, _LAST_MU, _LEAST_SOFTNESS, _BALANCE, CONTROLS = range(7)
+# The state of each tile of rows lies in one line of an array, at these offsets. Since they are
+# constants, the compiler sees that no two overlap, and vectorises a loop that touches them all.
+TILE = 64
+(
+    _RESIDUAL, _SOFTNESS, _LUCK, _VALUE, _OVER, _UNDER, _BELOW, _ABOVE, _PER_OVER, _PER_UNDER,
+    _STIFFNESS, _PULL, _CHANGE, _TO_BELOW, _TO_ABOVE, TILE_STATE,
+) = range(0, 16 * TILE, TILE)  # fmt: skip
+# The columns of `control`, which has a line for each part. The caller fills the first five.
+FIRST_MU, LAST_MU, REACH, LONGEST, SOFTNESS, STATUS, _PRIMAL, _DUAL, _BALANCE, CONTROLS = range(10)
 RUNNING, OPTIMAL, FAILED = range(3)
 
 # A row acts no more stiffly than one whose multiplier has this much room. A stiffer row would
 # drown the others in the normal equations; what it is left short of, later steps make up.
-_MOST_ROOM = 1e5
+MOST_ROOM = 1e5
 _TO_BOUNDARY = 0.999
-# The share of the first imbalance that must be gone at the end.
-_BALANCED = 0.9999
-# Bounds are clipped to where their products and quotients cannot overflow.
-_NARROWEST, _WIDEST = 1e-60, 1e60
-# Keeps the stiffest row within reach, in double precision, of a squared term of order one.
-_SOFTNESS_FLOOR = 1e-11
-# The share of the rows that start well inside their bounds.
-_START_SHARE = 0.4
-_EXPONENTS = 2048
+# The cube of this is the most that a step aims to leave of μ.
+_PLAIN_STEP = 0.9
+# A first step shorter than this shows that the path was joined too near its end.
+_SHORT_STEP, _RESTART, _HIGHEST_RESTART = 0.25, 16.0, 1e3
+# The share of the first imbalance that must be gone at the end, and at a hasty end.
+_BALANCED, _NEARLY_BALANCED = 0.9999, 0.95
 
 
-@loop(writes="state control")
-def prepare(state: Floats, control: Floats, columns: int, accuracy: float, least_mu: float) -> None:
-    """Choose the ends of one part's path, and put its rows on the path.
-
-    The lines OVER and UNDER of `state` hold the lower and the upper bounds on entry.
-    """
-    residual, softness = _line(state, RESIDUAL), _line(state, SOFTNESS)
-    lower, upper = _line(state, OVER), _line(state, UNDER)
-    typical = 1.0  # the most that a multiplier is expected to need
-    for row in range(residual.size):
-        lower[row] = min(max(lower[row], -_WIDEST), -_NARROWEST)
-        upper[row] = max(min(upper[row], _WIDEST), _NARROWEST)
-        typical += min(-lower[row], upper[row], 1.0) * 8 / columns
-
-    counts = np.zeros(_EXPONENTS, dtype=np.int64)  # of the rows' costs, by powers of two
-    soft = False
-    for row in range(residual.size):
-        width = upper[row] - lower[row]
-        if (upper[row] if residual[row] > 0 else -lower[row]) > _MOST_ROOM * typical:
-            least_mu = max(least_mu, abs(residual[row]) * (softness[row] < 1 / _MOST_ROOM))
-        cost = abs(residual[row]) * (width if width < _MOST_ROOM * typical else 1.0)
-        counts[_bits(cost) >> 52 & (_EXPONENTS - 1)] += 1
-        soft |= softness[row] > 0
-    mu = max(_ranked(counts, _START_SHARE * residual.size), least_mu, 1e-30)
-    nearest = min(_ranked(counts, min(3 * columns, _START_SHARE * residual.size)), mu)
-    control[_MU], control[_LAST_MU] = mu, accuracy * max(nearest, 1e-8 * mu)
-    control[_LEAST_SOFTNESS] = _SOFTNESS_FLOOR * min(mu, 1.0) * soft
-    _centre(state, mu, typical * _MOST_ROOM**0.5)
-
-
-@helper()
-def _ranked(counts: Ints, rank: float) -> float:
-    exponent = 0
-    while rank > counts[exponent] and exponent < _EXPONENTS - 2:
-        rank -= counts[exponent]
-        exponent += 1
-    return np.int64(exponent << 52).view(np.float64)
-
-
-@loop(writes="state matrix direction step control")
+@loop(writes="state vectors matrix tile sums direction step control answers")
 def advance(
     parts: Ints,
-    panels: Panels,
-    envelope: Envelope,
+    table: Table,
+    columns: Columns,
+    entries: Floats,
+    firsts: Ints,
+    offsets: Ints,
+    given: Floats,
     linear: Floats,
     state: Floats,
+    vectors: Floats,
     matrix: Floats,
+    tile: Floats,
+    sums: Floats,
     direction: Floats,
     step: Floats,
     control: Floats,
+    answers: Floats,
     iterations: int,
 ) -> None:
-    """Take up to `iterations` steps in each part.
+    """Take up to `iterations` steps in each part, and give its multipliers and residuals.
 
-    A line of `parts` holds the start and stop of its panels, of its rows and of its columns.
+    A line of `parts` holds the starts and stops of its panels, rows and columns, and its first
+    tile. `given` holds each row's gain, softness, bounds and luck: the sign of its gain if a change
+    of that sign would make the answer useless as an optimum, and so allow a hasty end; else 0.
     """
-    for part in prange(len(parts)):
-        _advance_part(
-            parts[part], panels, envelope, linear, state, matrix, direction, step, control[part],
-            iterations,
-        )  # fmt: skip
-
-
-@helper()
-def _advance_part(
-    part: Ints,
-    panels: Panels,
-    envelope: Envelope,
-    linear: Floats,
-    all_state: Floats,
-    matrix: Floats,
-    direction: Floats,
-    step: Floats,
-    control: Floats,
-    iterations: int,
-) -> None:
-    table = panels[0][part[0] : part[1]]
-    own = (table, panels[1], panels[2])
-    state = all_state[STATE_LINES * part[2] : STATE_LINES * part[3]]
-    rows, start, stop = part[3] - part[2], part[4], part[5]
-    firsts, offsets = envelope
-    side = 0
-    for panel in range(len(table)):
-        if table[panel, 1] > 1:
-            side = max(side, table[panel, 3] + 2)
-    tile, sums = np.zeros((side, LONGEST_PANEL)), np.zeros((side, side))
-
-    for _ in range(iterations):
-        if control[STATUS] != RUNNING:
-            return
-        mu = control[_MU]
-        _linearise(state, max(mu / _MOST_ROOM**2, control[_LEAST_SOFTNESS]))
+    roots, forces, fits = vectors[0], vectors[1], vectors[2]
+    for part in range(len(parts)):
+        first, last, start, stop = parts[part, 0], parts[part, 1], parts[part, 2], parts[part, 3]
+        left, right, own = parts[part, 4], parts[part, 5], control[part]
+        tiles = state[parts[part, 6] :]
         # A barrier that fades with μ keeps undetermined coefficients within reach of the start.
-        spring = 1 / control[REACH] ** 2
-        for column in range(start, stop):
-            for cell in range(offsets[column] + firsts[column], offsets[column] + column):
+        spring = 1 / (own[REACH] * own[REACH])
+        for _ in range(iterations * (own[STATUS] == RUNNING)):
+            fresh = own[_BALANCE] == 0
+            if fresh:
+                _centre(given, start, stop, own[FIRST_MU], tiles)
+            mu, flips, unlucky, undecided = _move(tiles, start, stop, own, fits, roots, forces)
+            longest = 0.0
+            for column in range(left, right):
+                step[column] += own[_PRIMAL] * direction[column]
+                longest = max(longest, abs(step[column]))
+            few = right - left
+            hasty = (
+                (own[_BALANCE] > _NEARLY_BALANCED) & (min(own[_PRIMAL], own[_DUAL]) > 0.5)
+                & (flips <= few) & (unlucky > 4 * flips + 8) & (undecided < 2.5 * few)
+            )  # fmt: skip
+            if hasty | ((mu <= own[LAST_MU]) & (own[_BALANCE] > _BALANCED)):
+                # If the barrier alone holds the step back, the programme is unbounded.
+                own[STATUS] = OPTIMAL if own[LAST_MU] * spring * longest < 0.1 else FAILED
+                break
+
+            add_gram(table, first, last, columns, entries, roots, offsets, matrix, tile, sums)
+            factorise(firsts, offsets, left, right, mu * spring, matrix)
+            target = primal = dual = after = 0.0
+            # Predict, correct, and, if the correction would raise μ, make a plain step instead.
+            for turn in range(3):
+                if turn > 0:
+                    target = mu * min(after / mu, _PLAIN_STEP) ** 3.0
+                    trust = min(1.0, 3 * min(primal, dual)) * (turn == 1)
+                    _correct(tiles, start, stop, target, trust, forces)
+                for column in range(left, right):
+                    direction[column] = linear[column] - target * spring * step[column]
+                add_rows(table, first, last, columns, entries, forces, direction)
+                substitute(firsts, offsets, left, right, matrix, direction)
+                multiply(table, first, last, columns, entries, direction, fits)
+                primal, dual, after = _follow(tiles, start, stop, fits, mu, own[SOFTNESS] > 0)
+                if (turn > 0) & (after < 2 * mu):
+                    break
+            for cell in range(offsets[left] + left, offsets[right - 1] + right):
                 matrix[cell] = 0.0
-            matrix[offsets[column] + column] = mu * spring
-        add_gram(own, state[_ROOT * rows :], offsets, matrix, tile, sums)
-        factorise(envelope, start, stop, matrix)
 
-        target = primal = dual = after = 0.0
-        for correcting in range(2):
-            for column in range(start, stop):
-                direction[column] = linear[column] - target * spring * step[column]
-            add_rows(own, state[_FORCE * rows :], direction)
-            substitute(envelope, start, stop, matrix, direction)
-            multiply(own, direction, state[_FIT * rows :])
-            primal, dual, after = _follow(state, control[_LEAST_SOFTNESS] > 0)
-            if not correcting:
-                target = mu * min(1.0, after / mu) ** 3
-                _correct(state, target, min(primal, dual))
-
-        if not 0 < after < np.inf:
-            control[STATUS] = FAILED
-            return
-        for line, source, length in (
-            (VALUE, _CHANGE, dual), (OVER, _CHANGE, dual), (UNDER, _CHANGE, -dual),
-            (BELOW, _TO_BELOW, primal), (ABOVE, _TO_ABOVE, primal), (RESIDUAL, _FIT, -primal),
-        ):  # fmt: skip
-            _move(state, line, source, length)
-        control[_MU] = after
-        longest = 0.0
-        for column in range(start, stop):
-            step[column] += primal * direction[column]
-            longest = max(longest, abs(step[column]))
-        control[_BALANCE] += dual * (1 - control[_BALANCE])
-        if after <= control[_LAST_MU] and control[_BALANCE] >= _BALANCED:
-            # If the barrier alone holds the step back, the programme is unbounded.
-            control[STATUS] = OPTIMAL if mu * spring * longest < 0.1 else FAILED
-
-
-@helper(inline=True)
-def _line(state: Floats, line: int) -> Floats:
-    rows = state.size // STATE_LINES
-    return state[line * rows : (line + 1) * rows]
+            if not ((after < np.inf) & (longest < own[LONGEST])):  # NaN too
+                own[STATUS] = FAILED
+                break
+            if fresh & (min(primal, dual) < _SHORT_STEP) & (mu < _HIGHEST_RESTART * own[REACH]):
+                own[FIRST_MU] *= _RESTART
+            else:
+                own[_PRIMAL], own[_DUAL] = primal, dual
+                own[_BALANCE] += max(dual, 1e-9) * (1 - own[_BALANCE])
+        for row in range(stop - start):
+            answers[0, start + row] = tiles[row // TILE, _VALUE + row % TILE]
+            answers[1, start + row] = tiles[row // TILE, _RESIDUAL + row % TILE]
 
 
 @helper()
-def _centre(state: Floats, mu: float, typical: float) -> None:
-    """Put each row on the central path at its present residual, as if its bounds were typical."""
-    residual, value = _line(state, RESIDUAL), _line(state, VALUE)
-    over, under = _line(state, OVER), _line(state, UNDER)
-    below, above = _line(state, BELOW), _line(state, ABOVE)
-    for row in range(residual.size):
-        lower, upper = over[row], under[row]
-        near_lower, near_upper = max(lower, -typical), min(upper, typical)
+def _centre(given: Floats, start: int, stop: int, mu: float, tiles: Floats) -> None:
+    """Put each row on the central path at its gain, as if it had no more than the most room."""
+    for row in range(stop - start):
+        own, at = tiles[row // TILE], row % TILE
+        gain, lower, upper = given[0, start + row], given[2, start + row], given[3, start + row]
+        near_lower, near_upper = max(lower, -MOST_ROOM), min(upper, MOST_ROOM)
         width = near_upper - near_lower
-        pull = abs(residual[row]) * width / (2 * mu)
+        pull = abs(gain) * width / (2 * mu)
         inset = width / (1 + pull + np.sqrt(1 + pull * pull))
-        from_lower = inset if residual[row] < 0 else width - inset
-        from_upper = width - inset if residual[row] < 0 else inset
-        value[row] = near_lower + inset if residual[row] < 0 else near_upper - inset
-        over[row], under[row] = near_lower - lower + from_lower, upper - near_upper + from_upper
-        below[row], above[row] = mu / over[row], mu / under[row]
-
-
-@helper()
-def _linearise(state: Floats, least_softness: float) -> None:
-    """Each row's stiffness, and its pull towards μ = 0."""
-    over, under = _line(state, OVER), _line(state, UNDER)
-    per_over, per_under = _line(state, _PER_OVER), _line(state, _PER_UNDER)
-    below, above, root = _line(state, BELOW), _line(state, ABOVE), _line(state, _ROOT)
-    residual, softness, value = _line(state, RESIDUAL), _line(state, SOFTNESS), _line(state, VALUE)
-    pull, force = _line(state, _PULL), _line(state, _FORCE)
-    to_below, to_above = _line(state, _TO_BELOW), _line(state, _TO_ABOVE)
-    # Several short loops, because the compiler vectorises none that touches many arrays.
-    for row in range(root.size):
-        per_over[row], per_under[row] = 1 / over[row], 1 / under[row]
-    for row in range(root.size):
-        compliance = below[row] * per_over[row] + above[row] * per_under[row]
-        root[row] = 1 / np.sqrt(compliance + softness[row] + least_softness)
-    for row in range(root.size):
-        pull[row] = residual[row] - softness[row] * value[row]
-    for row in range(root.size):
-        force[row] = value[row] + root[row] * root[row] * pull[row]
-    for row in range(root.size):
-        to_below[row] = to_above[row] = 0.0
-
-
-@helper()
-def _correct(state: Floats, target: float, trust: float) -> None:
-    """Aim at μ = `target` instead, allowing for the products of the predicted changes."""
-    per_over, per_under = _line(state, _PER_OVER), _line(state, _PER_UNDER)
-    to_below, to_above = _line(state, _TO_BELOW), _line(state, _TO_ABOVE)
-    root, value, change = _line(state, _ROOT), _line(state, VALUE), _line(state, _CHANGE)
-    pull, force = _line(state, _PULL), _line(state, _FORCE)
-    for row in range(root.size):
-        to_below[row] = (target - trust * change[row] * to_below[row]) * per_over[row]
-    for row in range(root.size):
-        to_above[row] = (target + trust * change[row] * to_above[row]) * per_under[row]
-    for row in range(root.size):
-        pull[row] += to_below[row] - to_above[row]
-    for row in range(root.size):
-        force[row] = value[row] + root[row] * root[row] * pull[row]
+        if gain < 0:
+            value, over, under = near_lower + inset, inset, width - inset
+        else:
+            value, over, under = near_upper - inset, width - inset, inset
+        over, under = over + (near_lower - lower), under + (upper - near_upper)
+        own[_RESIDUAL + at], own[_VALUE + at] = gain, value
+        own[_SOFTNESS + at], own[_LUCK + at] = given[1, start + row], given[4, start + row]
+        own[_OVER + at], own[_UNDER + at] = over, under
+        own[_BELOW + at], own[_ABOVE + at] = mu / over, mu / under
 
 
 @helper(reorder=True)
-def _follow(state: Floats, together: bool) -> tuple[float, float, float]:
-    """The rows' changes along the direction, how far each side can go, and the μ reached."""
-    over, under = _line(state, OVER), _line(state, UNDER)
-    per_over, per_under = _line(state, _PER_OVER), _line(state, _PER_UNDER)
-    below, above = _line(state, BELOW), _line(state, ABOVE)
-    to_below, to_above = _line(state, _TO_BELOW), _line(state, _TO_ABOVE)
-    root, pull, fit = _line(state, _ROOT), _line(state, _PULL), _line(state, _FIT)
-    change = _line(state, _CHANGE)
-    for row in range(root.size):
-        change[row] = root[row] * root[row] * (pull[row] - fit[row])
-    for row in range(root.size):
-        to_below[row] -= below[row] * (1 + change[row] * per_over[row])
-    for row in range(root.size):
-        to_above[row] -= above[row] * (1 - change[row] * per_under[row])
+def _move(
+    tiles: Floats,
+    start: int,
+    stop: int,
+    control: Floats,
+    fits: Floats,
+    roots: Floats,
+    forces: Floats,
+) -> tuple[float, float, float, float]:
+    """Take the last step found, and find each row's stiffness there and its pull towards μ = 0.
+
+    Returns μ, and counts of the rows that changed sides, are unlucky, and, in shares, are off their bounds.
+    """
+    primal, dual, floor = control[_PRIMAL], control[_DUAL], control[SOFTNESS]
+    total = flips = unlucky = undecided = 0.0
+    for first in range(start, stop, TILE):
+        own = tiles[(first - start) // TILE]
+        for at in range(min(TILE, stop - first)):
+            row, change = np.uint64(first + at), dual * own[_CHANGE + at]
+            value, before = own[_VALUE + at] + change, own[_RESIDUAL + at]
+            over, under = own[_OVER + at] + change, own[_UNDER + at] - change
+            below = own[_BELOW + at] + primal * own[_TO_BELOW + at]
+            above = own[_ABOVE + at] + primal * own[_TO_ABOVE + at]
+            residual, softness = before - primal * fits[row], own[_SOFTNESS + at]
+            per_over, per_under, product = 1 / over, 1 / under, over * below + under * above
+            compliance = below * per_over + above * per_under + product * (0.5 / MOST_ROOM**2)
+            root = 1 / np.sqrt(compliance + softness + floor)
+            pull = residual - softness * value
+            own[_VALUE + at], own[_OVER + at], own[_UNDER + at] = value, over, under
+            own[_RESIDUAL + at], own[_BELOW + at], own[_ABOVE + at] = residual, below, above
+            own[_PER_OVER + at], own[_PER_UNDER + at] = per_over, per_under
+            own[_STIFFNESS + at], own[_PULL + at] = root * root, pull
+            own[_TO_BELOW + at] = own[_TO_ABOVE + at] = 0.0
+            roots[row], forces[row] = root, value + root * root * pull
+            total += product
+            flips += before * residual < 0
+            unlucky += own[_LUCK + at] * residual < 0
+            undecided += (below if below < above else above) / (below + above)
+    return total / (2 * (stop - start)), flips, unlucky, undecided
+
+
+@helper()
+def _correct(tiles: Floats, start: int, stop: int, mu: float, trust: float, forces: Floats) -> None:
+    """Aim at `mu` instead of 0, allowing for the products of the predicted changes."""
+    for first in range(start, stop, TILE):
+        own = tiles[(first - start) // TILE]
+        for at in range(min(TILE, stop - first)):
+            change = trust * own[_CHANGE + at]
+            to_below = (mu - change * own[_TO_BELOW + at]) * own[_PER_OVER + at]
+            to_above = (mu + change * own[_TO_ABOVE + at]) * own[_PER_UNDER + at]
+            pull = own[_PULL + at] + (to_below - to_above)
+            own[_TO_BELOW + at], own[_TO_ABOVE + at] = to_below, to_above
+            forces[np.uint64(first + at)] = own[_VALUE + at] + own[_STIFFNESS + at] * pull
+
+
+@helper(reorder=True)
+def _follow(
+    tiles: Floats, start: int, stop: int, fits: Floats, mu: float, together: bool
+) -> tuple[float, float, float]:
+    """Find the rows' changes. Returns how far residuals and multipliers can go, and μ there."""
     # Positive floats order as their bits do, and only a maximum of integers vectorises.
     primal_bits = dual_bits = _bits(_TO_BOUNDARY)
-    for row in range(root.size):
-        primal_bits = max(
-            primal_bits, _bits(-to_below[row] / below[row]), _bits(-to_above[row] / above[row])
-        )
-        dual_bits = max(
-            dual_bits, _bits(-change[row] * per_over[row]), _bits(change[row] * per_under[row])
-        )
+    by_primal = by_dual = by_both = 0.0
+    for first in range(start, stop, TILE):
+        own = tiles[(first - start) // TILE]
+        for at in range(min(TILE, stop - first)):
+            below, above = own[_BELOW + at], own[_ABOVE + at]
+            pull = own[_PULL + at] + (own[_TO_BELOW + at] - own[_TO_ABOVE + at])
+            change = own[_STIFFNESS + at] * (pull - fits[np.uint64(first + at)])
+            falls, rises = -change * own[_PER_OVER + at], change * own[_PER_UNDER + at]
+            to_below = own[_TO_BELOW + at] - below * (1 - falls)
+            to_above = own[_TO_ABOVE + at] - above * (1 - rises)
+            own[_CHANGE + at], own[_TO_BELOW + at], own[_TO_ABOVE + at] = change, to_below, to_above
+            primal_bits = max(max(primal_bits, _bits(-to_below / below)), _bits(-to_above / above))
+            dual_bits = max(max(dual_bits, _bits(falls)), _bits(rises))
+            by_primal += own[_OVER + at] * to_below + own[_UNDER + at] * to_above
+            by_dual += change * (below - above)
+            by_both += change * (to_below - to_above)
+    if together:
+        primal_bits = dual_bits = max(primal_bits, dual_bits)
     primal = _TO_BOUNDARY / np.int64(primal_bits).view(np.float64)
     dual = _TO_BOUNDARY / np.int64(dual_bits).view(np.float64)
-    if together:
-        primal = dual = min(primal, dual)
-    total = 0.0
-    for row in range(root.size):
-        total += (over[row] + dual * change[row]) * (below[row] + primal * to_below[row])
-        total += (under[row] - dual * change[row]) * (above[row] + primal * to_above[row])
-    return primal, dual, total / (2 * root.size)
+    fall = primal * by_primal + dual * by_dual + primal * dual * by_both
+    return primal, dual, abs(mu + fall / (2 * (stop - start)))
 
 
 @helper(inline=True)
 def _bits(number: float) -> int:
     return np.float64(number).view(np.int64)
-
-
-@helper()
-def _move(state: Floats, line: int, source: int, length: float) -> None:
-    moved, change = _line(state, line), _line(state, source)
-    for row in range(moved.size):
-        moved[row] += length * change[row]

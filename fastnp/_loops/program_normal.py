@@ -11,16 +11,17 @@ from __future__ import annotations
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop
 from fastnp._loops.gram import add_products
 from fastnp._loops.program_rows import Columns, Compressed
 from fastnp._types import Floats, Ints
 
-# A table with a line for each panel (first row, rows, first column's place, columns, first entry's
-# place), the columns, and the entries.
-Panels: TypeAlias = tuple[Ints, Columns, Floats]
-Envelope: TypeAlias = tuple[Ints, Ints]  # firsts, offsets
+# A line for each panel: its first row and how many, its columns' place and how many, and its
+# entries' place.
+Table: TypeAlias = NDArray[np.uint64]
+ROW, COUNT, _PATTERN, LENGTH, _ENTRY, TABLE_COLUMNS = range(6)
 
 # The longest panel stays in cache; below the shortest, rows are quicker one at a time.
 LONGEST_PANEL = 128
@@ -30,150 +31,150 @@ _LEAST_PIVOT = 1e-14
 
 
 @loop(writes="table packed firsts")
-def pack(rows: Compressed, order: Ints, table: Ints, packed: Floats, firsts: Ints) -> int:
+def pack(rows: Compressed, order: Ints, table: Table, packed: Floats, firsts: Ints) -> int:
     """Lay the rows out as panels, in the given order, widen `firsts`, and count the panels."""
     starts, columns, entries = rows
     panels = row = filled = 0
     while row < order.size:
-        own = columns[starts[order[row]] : starts[order[row] + 1]]
-        count = 1
-        while count < LONGEST_PANEL and row + count < order.size:
-            other = columns[starts[order[row + count]] : starts[order[row + count] + 1]]
-            differences = other.size - own.size if own.size else 1
-            if differences == 0:
-                for place in range(own.size):
-                    differences += own[place] != other[place]
-            if differences != 0:
-                break
+        pattern = starts[order[row]]
+        length, count, same = starts[order[row] + 1] - pattern, 0, True
+        while same:
             count += 1
-        if count < _SHORTEST_PANEL:
-            count = 1
+            other = order[min(row + count, order.size - 1)]
+            same = (count < min(LONGEST_PANEL, order.size - row)) & (length > 0)
+            same &= starts[other + 1] - starts[other] == length
+            for place in range(length * same):
+                same &= (
+                    columns[np.uint64(pattern + place)] == columns[np.uint64(starts[other] + place)]
+                )
+        count = count if count >= _SHORTEST_PANEL else 1
         least = firsts.size
-        for column in own:
-            least = min(least, np.int64(column))
-        for place in range(own.size):
-            firsts[own[place]] = min(firsts[own[place]], least)
+        for place in range(pattern, pattern + length):
+            least = min(least, np.int64(columns[place]))
+        for place in range(pattern, pattern + length):
+            firsts[columns[place]] = min(firsts[columns[place]], least)
         for member in range(count):
-            source = entries[starts[order[row + member]] :]
-            for place in range(own.size):
-                packed[np.uint64(filled + place * count + member)] = source[place]
-        line = table[panels]
-        line[0], line[1], line[2] = row, count, starts[order[row]]
-        line[3], line[4] = own.size, filled
-        panels, row, filled = panels + 1, row + count, filled + count * own.size
+            source = starts[order[row + member]]
+            for place in range(length):
+                packed[np.uint64(filled + place * count + member)] = entries[
+                    np.uint64(source + place)
+                ]
+        table[panels, ROW], table[panels, COUNT], table[panels, _PATTERN] = row, count, pattern
+        table[panels, LENGTH], table[panels, _ENTRY] = length, filled
+        panels, row, filled = panels + 1, row + count, filled + count * length
     return panels
 
 
-@helper(inline=True)
-def _panel(table: Ints, panel: int) -> tuple[np.uint64, ...]:
-    return (
-        np.uint64(table[panel, 0] - table[0, 0]),
-        np.uint64(table[panel, 1]),
-        np.uint64(table[panel, 2]),
-        np.uint64(table[panel, 3]),
-        np.uint64(table[panel, 4]),
-    )
-
-
 @helper(reorder=True)
-def multiply(panels: Panels, vector: Floats, products: Floats) -> None:
-    """`products = rows @ vector`."""
-    table, columns, entries = panels
-    for panel in range(len(table)):
-        row, count, pattern, length, start = _panel(table, panel)
-        if count == 1:
-            total = 0.0
-            for place in range(length):
-                total += entries[start + place] * vector[columns[pattern + place]]
-            products[row] = total
-            continue
+def multiply(
+    table: Table,
+    first: int,
+    last: int,
+    columns: Columns,
+    entries: Floats,
+    vector: Floats,
+    out: Floats,
+) -> None:
+    """`out = rows @ vector`, on the rows of panels `first:last`."""
+    for panel in range(first, last):
+        row, count, line = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
         for member in range(count):
-            products[row + member] = 0.0
-        for place in range(length):
-            factor, line = vector[columns[pattern + place]], start + place * count
+            out[row + member] = 0.0
+        for place in range(table[panel, LENGTH]):
+            factor = vector[columns[table[panel, _PATTERN] + place]]
             for member in range(count):
-                products[row + member] += factor * entries[line + member]
+                out[row + member] += factor * entries[line + member]
+            line += count
 
 
 @helper(reorder=True)
-def add_rows(panels: Panels, factors: Floats, totals: Floats) -> None:
-    """`totals += factors @ rows`."""
-    table, columns, entries = panels
-    for panel in range(len(table)):
-        row, count, pattern, length, start = _panel(table, panel)
-        if count == 1:
-            for place in range(length):
-                totals[columns[pattern + place]] += factors[row] * entries[start + place]
-            continue
-        for place in range(length):
-            total, line = 0.0, start + place * count
+def add_rows(
+    table: Table,
+    first: int,
+    last: int,
+    columns: Columns,
+    entries: Floats,
+    factors: Floats,
+    out: Floats,
+) -> None:
+    """`out += factors @ rows`."""
+    for panel in range(first, last):
+        row, count, line = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
+        for place in range(table[panel, LENGTH]):
+            total = 0.0
             for member in range(count):
                 total += factors[row + member] * entries[line + member]
-            totals[columns[pattern + place]] += total
+            out[columns[table[panel, _PATTERN] + place]] += total
+            line += count
 
 
 @helper()
 def add_gram(
-    panels: Panels, roots: Floats, offsets: Ints, matrix: Floats, tile: Floats, sums: Floats
+    table: Table,
+    first: int,
+    last: int,
+    columns: Columns,
+    entries: Floats,
+    roots: Floats,
+    offsets: Ints,
+    matrix: Floats,
+    tile: Floats,
+    sums: Floats,
 ) -> None:
-    """`matrix += rows.T @ diag(roots**2) @ rows`. `tile` and `sums` are room to work in."""
-    table, columns, entries = panels
-    for panel in range(len(table)):
-        row, count, pattern, length, start = _panel(table, panel)
-        side = (np.int64(length) + 2) // 3 * 3
-        if count > 1:
+    """`matrix += rows.T @ diag(roots**2) @ rows`. `tile` and `sums` are work space."""
+    for panel in range(first, last):
+        row, count, start = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
+        pattern, length = table[panel, _PATTERN], table[panel, LENGTH]
+        long = count > np.uint64(1)
+        if long:
             for place in range(length):
                 line = start + place * count
                 for member in range(count):
                     tile[place, member] = roots[row + member] * entries[line + member]
                 for other in range(length):
                     sums[place, other] = 0.0
-            add_products(tile, tile, np.int64(count), sums[:side])
+            add_products(tile, tile, np.int64(count), sums[: (np.int64(length) + 2) // 3 * 3])
         for place in range(length):
             column = columns[pattern + place]
             weighted = roots[row] * roots[row] * entries[start + place]
             for other in range(place + np.uint64(1)):
                 partner = columns[pattern + other]
                 cell = np.uint64(offsets[max(column, partner)] + min(column, partner))
-                matrix[cell] += (
-                    sums[place, other] if count > 1 else weighted * entries[start + other]
+                matrix[cell] += sums[place, other] if long else weighted * entries[start + other]
+
+
+@helper(reorder=True)
+def factorise(
+    firsts: Ints, offsets: Ints, left: int, right: int, ridge: float, matrix: Floats
+) -> None:
+    """Replace rows `left:right`, plus a ridge, by their Cholesky factor with its diagonal inverted."""
+    for row in range(left, right):
+        own = offsets[row]
+        for column in range(firsts[row], row + 1):
+            other, known = offsets[column], 0.0
+            for shared in range(max(firsts[row], firsts[column]), column):
+                known += matrix[np.uint64(own + shared)] * matrix[np.uint64(other + shared)]
+            entry = matrix[own + column]
+            if column < row:
+                matrix[own + column] = (entry - known) * matrix[other + column]
+            else:
+                matrix[own + row] = 1 / np.sqrt(
+                    max(abs(entry - known), _LEAST_PIVOT * entry) + ridge
                 )
 
 
-@helper(reorder=True, inline=True)
-def _dot(left: Floats, left_start: int, right: Floats, right_start: int, count: int) -> float:
-    total = 0.0
-    for place in range(np.uint64(count)):
-        total += left[np.uint64(left_start) + place] * right[np.uint64(right_start) + place]
-    return total
-
-
-@helper(reorder=True)
-def factorise(envelope: Envelope, start: int, stop: int, matrix: Floats) -> None:
-    """Replace rows `start:stop` by their Cholesky factor, with its diagonal inverted."""
-    firsts, offsets = envelope
-    for row in range(start, stop):
+@helper()
+def substitute(
+    firsts: Ints, offsets: Ints, left: int, right: int, factor: Floats, vector: Floats
+) -> None:
+    """Solve the factorised equations for `vector[left:right]`, in place."""
+    for row in range(left, right):
+        own, rest = offsets[row], vector[row]
+        for column in range(firsts[row], row):
+            rest -= factor[own + column] * vector[column]
+        vector[row] = rest * factor[own + row]
+    for row in range(right - 1, left - 1, -1):
         own = offsets[row]
-        for column in range(firsts[row], row + 1):
-            shared, other = max(firsts[row], firsts[column]), offsets[column]
-            entry = matrix[own + column]
-            rest = entry - _dot(matrix, own + shared, matrix, other + shared, column - shared)
-            if column < row:
-                matrix[own + column] = rest * matrix[other + column]
-            else:
-                matrix[own + row] = 1 / np.sqrt(max(abs(rest), _LEAST_PIVOT * entry))
-
-
-@helper(reorder=True)
-def substitute(envelope: Envelope, start: int, stop: int, factor: Floats, vector: Floats) -> None:
-    """Solve the factorised equations for `vector[start:stop]`, in place."""
-    firsts, offsets = envelope
-    for row in range(start, stop):
-        first, own = firsts[row], offsets[row]
-        known = _dot(factor, own + first, vector, first, row - first)
-        vector[row] = (vector[row] - known) * factor[own + row]
-    for row in range(stop - 1, start - 1, -1):
-        first, own = np.uint64(firsts[row]), np.uint64(offsets[row] + firsts[row])
-        value = vector[row] = vector[row] * factor[offsets[row] + row]
-        for place in range(np.uint64(row) - first):
-            vector[first + place] -= value * factor[own + place]
+        value = vector[row] = vector[row] * factor[own + row]
+        for column in range(firsts[row], row):
+            vector[column] -= value * factor[own + column]

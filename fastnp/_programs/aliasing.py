@@ -44,9 +44,11 @@ def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Flo
         return Columns(_sparse_aliased(design.sparse(), anchors))
     rows = probe_rows(count, width)
     fixed = np.empty((0, width)) if anchors is None else anchors.toarray()
-    gram = DenseDesign(_probe(design, rows, fixed)).gram() if dense else design.take(rows).gram()
-    if not dense:
-        gram += DenseDesign(fixed).gram() if len(fixed) else 0
+    if dense:
+        probe = _probe(design, rows, fixed)
+        gram = probe.T @ probe
+    else:
+        gram = design.take(rows).gram() + fixed.T @ fixed
     least = _FOR_SAMPLING if dense and width <= _WIDE and rows.size < count else _FOR_PRECISION
     if _conditioned(gram, least):
         return Columns(np.zeros(width, dtype=bool))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastnp._programs import highs
 from fastnp._programs.interior import interior_point
-from fastnp._programs.rows import ROUNDING, Point, Rows
+from fastnp._programs.rows import ROUNDING, Point, Rows, reach_of
 from fastnp._types import Bools, Floats, Ints
 
 # The relative gap allowed to each of the few sources of one; 1e-9 is promised for their sum.
@@ -17,7 +17,6 @@ TOLERANCE = 1e-10
 _ROWS_EACH = 2
 _UNDECIDED = 3e-3
 _ATTEMPTS = 8
-_TIGHTEST = 1e-12
 
 
 class Proof(NamedTuple):
@@ -34,23 +33,26 @@ def pooled(by_curve: Floats, parts: Ints) -> Floats:
     return by_curve if parts[0, 1] - parts[0, 0] == 1 else np.full(by_curve.size, by_curve.sum())
 
 
-def reach_of(coef: Floats) -> Floats:
-    """The size of a long step in each curve, in units where y varies by about 1."""
-    return np.maximum(np.abs(coef).max(axis=1), 1)
+def softness_floor(rows: Rows) -> float:
+    """The least softness that keeps the slightest squared term within reach of the stiffest row."""
+    return min(max(1e-13 * rows.softness.max(), 1e-12), 1e-8) if rows.softness.any() else 0.0
 
 
 def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> Proof:
     """Follow the interior point to the end. The rows act on a step from `coef`."""
     step = np.zeros_like(coef)
-    for least_mu in (1e-3, 1.0, 1e-6):
-        point, _ = interior_point(
+    # Softer rows keep the multipliers in balance, and stiffer rows tell close residuals apart.
+    for factor in (1, 1e3, 1e-2, 1e5):
+        point, reached = interior_point(
             rows.around(step), linear, parts, reach_of(coef + step),
-            accuracy=_TIGHTEST, least_mu=least_mu,
+            accuracy=1e-14 if factor == 1 else 1e-17, least_mu=1e-3,
+            softness=factor * softness_floor(rows),
         )  # fmt: skip
-        step = step + point.step
-        proof = _prove(rows, linear, parts, coef, step, point.values.clip(rows.lower, rows.upper))
+        values = point.values.clip(rows.lower, rows.upper)
+        proof = _prove(rows, linear, parts, coef, step + point.step, values)
         if proof.holds.all():
             break
+        step = proof.point.step if reached.all() else step
     return proof
 
 
@@ -75,7 +77,7 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
             step, values = step + vertex.coef, held.copy()
             values[chosen] = vertex.values.clip(rows.lower[chosen], rows.upper[chosen])
         proof = _prove(rows, linear, parts, coef, step, values)
-        if proof.holds.all() and (vertex is not None or free.all()):
+        if proof.holds.all() and vertex is not None or (vertex is None and free.all()):
             break
         free |= (proof.point.residuals < 0) != (near.residuals < 0)
         count *= 2 if vertex is not None and attempt < _ATTEMPTS // 2 else 4
@@ -87,7 +89,7 @@ def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Verte
     curves = len(target)
     total = pooled(np.bincount(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
     count = pooled(np.bincount(rows.curve, minlength=curves), parts)
-    unit = np.maximum(total / np.maximum(count, 1), _TIGHTEST)
+    unit = np.maximum(total / np.maximum(count, 1), 1e-12)
     vertex = highs.solve(
         highs.LinearProgram(
             gain=rows.gain.clip(-1e9 * unit[rows.curve], 1e9 * unit[rows.curve]) / unit[rows.curve],

@@ -70,6 +70,6 @@ def _inward(matrix: Matrix, units: Floats) -> Floats:
     size = size._replace(lower=-size.upper, softness=size.softness + 1e6)
     point, _ = interior_point(
         stack([rising, size]), np.zeros((1, units.size)), np.array([[0, 1]]), np.ones(1) * 1e3,
-        accuracy=1e-3,
+        accuracy=1e-3, least_mu=1e-6, softness=1e-6,
     )  # fmt: skip
     return point.step[0] * units

@@ -41,7 +41,7 @@ class Vertex(NamedTuple):
 
 
 def solve(program: LinearProgram) -> Vertex | None:
-    """Solve to a vertex, or return `None` if no `a` is feasible or the gain is unbounded.
+    """Solve to a vertex, or return `None` if there is none or HiGHS cannot find it.
 
     HiGHS's word is no proof: callers certify the answer on the whole data.
     """
@@ -73,12 +73,13 @@ def solve(program: LinearProgram) -> Vertex | None:
     else:
         _run_interruptibly(highs)
 
-    status, statuses = highs.getModelStatus(), highspy.HighsModelStatus
-    if status in (statuses.kInfeasible, statuses.kUnbounded, statuses.kUnboundedOrInfeasible):
+    # "Unknown" is an optimum that misses the tolerances once HiGHS has undone its own scaling.
+    statuses, solution = highspy.HighsModelStatus, highs.getSolution()
+    if (
+        highs.getModelStatus() not in (statuses.kOptimal, statuses.kUnknown)
+        or not solution.dual_valid
+    ):
         return None
-    if status != statuses.kOptimal:
-        raise ConvergenceError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'")
-    solution = highs.getSolution()
     return Vertex(np.array(solution.col_value), -np.array(solution.row_dual))
 
 

@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
 from fastnp._loops import program_interior as compiled
-from fastnp._loops.program_normal import Envelope, Panels, pack
+from fastnp._loops import program_normal as normal
+from fastnp._loops.program_rows import Columns
 from fastnp._programs.rows import Point, Rows
 from fastnp._types import Bools, Floats, Ints
 
-# Gains are clipped to this many long steps, so that their squares cannot overflow.
-_FARTHEST = 1e15
+# Bounds, and gains in long steps, are clipped to where their products cannot overflow.
+_NARROWEST, _WIDEST, _FARTHEST = 1e-60, 1e60, 1e15
+# The path is joined at this share of the median row's cost, or higher if steps there are short.
+_FIRST_MU = 0.1
+# A step of this many long steps shows that a sample's programme is unbounded.
+_RUNAWAY = 1e3
 # Multiplications in a factorisation, past which a better order of the columns is looked for.
 _WORTH_REORDERING = 1e7
-# Starting threads repays only a long solve, and needs a second build of the loop.
-_PARALLEL_WORK = 3e6
+
+
+class _Layout(NamedTuple):
+    """Rows in panels, and the envelope of their normal equations."""
+
+    table: normal.Table
+    columns: Columns
+    entries: Floats
+    firsts: Ints
+    offsets: Ints
+    position: Ints  # of each column
+    cost: float  # of a factorisation
 
 
 def interior_point(
@@ -28,52 +45,80 @@ def interior_point(
     *,
     accuracy: float,
     least_mu: float = 0.0,
-    iterations: int = 300,
+    softness: float = 0.0,
+    lucky: Bools | None = None,
 ) -> tuple[Point, Bools]:
     """Follow the central path from a step of zero, and tell which parts reached an optimum.
 
     The curves `parts[k, 0]:parts[k, 1]` form a programme of their own, and every row lies in one.
     `reach` is the size of a long step for each curve. The path starts at `least_mu` or above, and
-    ends at `accuracy` times the cost of the rows that are nearest at the start.
+    ends at `accuracy` times the cost of the rows that are nearest at the start. No row is stiffer
+    than one over `softness`, which squared terms need lest they be lost to rounding.
+
+    If the rows are a sample, `lucky` marks those among the first that were drawn by luck. Once many
+    of them have changed sides, the answer can only be a better guess, and the path ends early.
     """
     width = linear.shape[1]
     order = _by_first_column(rows, width, linear.size)
-    panels, envelope, position = _lay_out(rows, order, linear.size, parts * width)
+    layout = _lay_out(rows, order, linear.size, parts * width)
     row_ends = np.searchsorted(rows.curve[order], parts)
-    spans = np.column_stack([np.searchsorted(panels[0][:, 0], row_ends), row_ends, parts * width])
+    tiles = np.cumsum((row_ends[:, 1] - row_ends[:, 0]) // compiled.TILE + 1)
+    panel_ends = np.searchsorted(layout.table[:, normal.ROW].view(np.int64), row_ends)
+    spans = np.column_stack([panel_ends, row_ends, parts * width, np.append(0, tiles[:-1])])
 
-    farthest = _FARTHEST * reach.max()
-    gain = np.minimum(np.maximum(rows.gain, -farthest), farthest)
-    given = np.array([gain, rows.softness, rows.lower, rows.upper])
-    state = np.empty(compiled.STATE_LINES * rows.size)
+    given, farthest = np.zeros((5, rows.size)), _FARTHEST * reach.max()
+    np.minimum(np.maximum(rows.gain, -farthest), farthest, out=given[0])
+    given[1] = rows.softness
+    np.minimum(np.maximum(rows.lower, -_WIDEST), -_NARROWEST, out=given[2])
+    np.maximum(np.minimum(rows.upper, _WIDEST), _NARROWEST, out=given[3])
+    if lucky is not None:
+        given[4, : lucky.size] = np.sign(rows.gain[: lucky.size]) * lucky
+    clipped, given = rows.gain - given[0], given.take(order, axis=1)
+
     control = np.zeros((len(parts), compiled.CONTROLS))
-    blocks = []
-    for (_, _, start, stop, first, last), own in zip(spans.tolist(), control, strict=True):
-        block = state[compiled.STATE_LINES * start : compiled.STATE_LINES * stop]
-        block = block.reshape(compiled.STATE_LINES, stop - start)
-        given.take(order[start:stop], axis=1, out=block[: len(given)], mode="clip")
-        own[compiled.REACH] = reach[first // width : last // width].max()
-        compiled.prepare(block.ravel(), own, last - first, accuracy, least_mu)
-        blocks.append(block)
+    first_mu, nearest = _path_ends(given, spans[:, 2:6], least_mu)
+    control[:, compiled.FIRST_MU], control[:, compiled.LAST_MU] = first_mu, accuracy * nearest
+    control[:, compiled.REACH] = longest = reach[parts[:, 0]] if len(parts) > 1 else reach.max()
+    control[:, compiled.LONGEST] = np.inf if lucky is None else _RUNAWAY * longest
+    control[:, compiled.SOFTNESS] = softness
 
-    lengths = np.arange(1.0, linear.size + 1) - envelope[0]
-    require_memory(lengths.sum(), "the design", "use fewer columns or fewer quantiles")
-    matrix, (direction, step, moved) = np.empty(int(lengths.sum())), np.zeros((3, linear.size))
-    moved[position] = linear.ravel()
-    work = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + np.square(lengths).sum() / 4
-    for start, stop in batches(iterations, work):
-        compiled.advance(
-            spans, panels, envelope, moved, state, matrix, direction, step, control, stop - start,
-            work=10 * work if len(parts) > 1 and 10 * work > _PARALLEL_WORK else 0,
-        )  # fmt: skip
+    cells = int(layout.offsets[-1]) + linear.size
+    require_memory(cells, "the design", "use fewer columns or fewer quantiles")
+    long = layout.table[:, normal.COUNT] > 1
+    side = int(layout.table[:, normal.LENGTH].max(where=long, initial=0)) + 2
+    direction, step, moved = np.zeros((3, linear.size))
+    moved[layout.position] = linear.ravel()
+    answers = np.empty((2, rows.size))
+    arguments = (
+        spans, *layout[:5], given, moved, np.zeros((tiles[-1], compiled.TILE_STATE)),
+        np.zeros((3, rows.size)), np.zeros(cells), np.zeros((side, normal.LONGEST_PANEL)),
+        np.zeros((side, side)), direction, step, control, answers,
+    )  # fmt: skip
+    work = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + layout.cost / 4
+    for start, stop in batches(300 if lucky is None else 60, work):
+        compiled.advance(*arguments, stop - start)
         if control[:, compiled.STATUS].all():
             break
 
     values, residuals = np.empty((2, rows.size))
-    values[order] = np.concatenate([block[compiled.VALUE] for block in blocks])
-    residuals[order] = np.concatenate([block[compiled.RESIDUAL] for block in blocks])
-    point = Point(step[position].reshape(linear.shape), values, residuals + (rows.gain - gain))
+    values[order], residuals[order] = answers
+    point = Point(step[layout.position].reshape(linear.shape), values, residuals + clipped)
     return point, control[:, compiled.STATUS] == compiled.OPTIMAL
+
+
+def _path_ends(given: Floats, spans: Ints, least_mu: float) -> tuple[Floats, Floats]:
+    """For each part, the μ to start at, and the cost of its nearest few rows."""
+    gain, _, lower, upper, _ = given
+    width = upper - lower
+    costs = np.abs(gain) * np.where(width < compiled.MOST_ROOM, width, 1)
+    middle, nearest = np.zeros((2, len(spans)))
+    for part, (start, stop, left, right) in enumerate(spans.tolist()):
+        if stop > start:
+            half = (stop - start) // 2
+            own, few = np.partition(costs[start:stop], half), min(3 * (right - left), half)
+            middle[part], nearest[part] = own[half], np.partition(own[: half + 1], few)[few]
+    first = np.maximum(_FIRST_MU * middle, max(least_mu, 1e-20))
+    return first, np.maximum(nearest, 1e-8 * first)
 
 
 def _by_first_column(rows: Rows, width: int, size: int) -> Ints:
@@ -83,26 +128,25 @@ def _by_first_column(rows: Rows, width: int, size: int) -> Ints:
     return np.argsort(key.astype(np.min_scalar_type(size)), kind="stable")
 
 
-def _lay_out(rows: Rows, order: Ints, size: int, parts: Ints) -> tuple[Panels, Envelope, Ints]:
+def _lay_out(rows: Rows, order: Ints, size: int, parts: Ints) -> _Layout:
     """Pack the rows, with each column at the position that makes the factorisation cheapest."""
 
-    def attempt(position: Ints, columns: np.ndarray) -> tuple[float, Panels, Envelope, Ints]:
-        table, packed = np.empty((rows.size, 5), dtype=np.int64), np.empty(rows.entries.size)
-        firsts = np.arange(size)
-        count = pack((rows.starts, columns, rows.entries), order, table, packed, firsts)
+    def attempt(position: Ints, columns: Columns) -> _Layout:
+        table = np.empty((rows.size, normal.TABLE_COLUMNS), dtype=np.uint64)
+        packed, firsts = np.empty(rows.entries.size), np.arange(size)
+        count = normal.pack((rows.starts, columns, rows.entries), order, table, packed, firsts)
         lengths = np.arange(1, size + 1) - firsts
-        offsets = np.cumsum(lengths) - lengths - firsts
-        cost = np.square(lengths, dtype=float).sum()
-        return cost, (table[:count], columns, packed), (firsts, offsets), position
+        offsets, cost = lengths.cumsum() - lengths - firsts, np.square(lengths, dtype=float).sum()
+        return _Layout(table[:count], columns, packed, firsts, offsets, position, cost)
 
     best = attempt(np.arange(size), rows.columns)
-    if best[0] > _WORTH_REORDERING + rows.entries.size**2 / rows.size:
+    if best.cost > _WORTH_REORDERING + rows.entries.size**2 / rows.size:
         part = np.searchsorted(parts.ravel(), np.arange(size), "right")
         for rank in _column_ranks(rows, size):
             position = np.argsort(np.lexsort((rank, part)))
             candidate = attempt(position, position.astype(np.uint32)[rows.columns])
-            best = min(best, candidate, key=lambda layout: layout[0])
-    return best[1:]
+            best = min(best, candidate, key=lambda layout: layout.cost)
+    return best
 
 
 def _column_ranks(rows: Rows, size: int) -> tuple[Ints, Ints]:

@@ -10,10 +10,16 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._programs.certificate import TOLERANCE, Proof, pooled, reach_of
-from fastnp._programs.certificate import settle_linear, settle_quadratic
+from fastnp._programs.certificate import (
+    TOLERANCE,
+    Proof,
+    pooled,
+    settle_linear,
+    settle_quadratic,
+    softness_floor,
+)
 from fastnp._programs.interior import interior_point
-from fastnp._programs.rows import Optimum, Point, Rows, stack
+from fastnp._programs.rows import Optimum, Point, Rows, reach_of, stack
 from fastnp._programs.screening import Data, Screen
 from fastnp._types import Bools, Floats, Ints
 
@@ -21,7 +27,6 @@ from fastnp._types import Bools, Floats, Ints
 _ROUGH, _TIGHT = 1e-3, 1e-9
 # Where it starts, at the least, if the optimum may be far off.
 _COLD_MU = 1e-3
-_SAMPLE_ITERATIONS = 60
 _PATIENT_ROUNDS = 7
 _WHOLE_ROUNDS = 5
 
@@ -44,7 +49,8 @@ def minimise(
     loss, objective, gap = np.zeros((3, len(coef)))
     rounds = whole_rounds = 0
     while pending.any():
-        rounds, whole_rounds = rounds + 1, whole_rounds + screen.whole
+        whole = screen.whole
+        rounds, whole_rounds = rounds + 1, whole_rounds + whole
         if whole_rounds > _WHOLE_ROUNDS:
             raise ConvergenceError(
                 "the optimum could not be certified; x, y, weights or the penalty span too many "
@@ -54,7 +60,7 @@ def minimise(
         curves, parts = np.flatnonzero(ready), _parts(pending, joint)
         if curves.size:
             values[own] = proof.point.values[proof.point.values.size - own.size :]
-            found, excess = screen.check(coef, curves)
+            found, excess = screen.check(coef, curves, whole)
             costs = values * (others.around(coef).gain - others.softness * values / 2)
             total = pooled(found + np.bincount(others.curve, costs, len(coef)), parts)
             excess = pooled(excess, parts)
@@ -67,7 +73,7 @@ def minimise(
             screen.lessen_jitter(failed, (proof.gap + excess)[failed])
             pending &= ~done
         if rounds >= _PATIENT_ROUNDS:
-            screen.widen()
+            screen.widen(pending)
     total = objective.max() if joint else objective.sum()
     return Optimum(coef, values, loss, float(total), float(gap.max()) if exact else np.nan)
 
@@ -80,7 +86,7 @@ def _start_on_pilot(
     screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints, warm: bool
 ) -> None:
     """Unless `warm`, move `coef` to the optimum of a pilot. Tell the screen what is seen there."""
-    pilot = screen.pilot(coef, small=warm)
+    pilot = screen.pilot(coef, warm)
     residuals = pilot.gain
     if not warm and pilot.size:
         share = pilot.size / (len(coef) * data.y.size)
@@ -88,12 +94,12 @@ def _start_on_pilot(
             lower=others.lower * share, upper=others.upper * share, softness=others.softness / share
         )
         point, _ = interior_point(
-            stack([pilot, weaker]), np.zeros_like(coef), parts, reach_of(coef),
-            accuracy=_TIGHT, least_mu=_COLD_MU, iterations=_SAMPLE_ITERATIONS,
+            stack([pilot, weaker]), np.zeros_like(coef), parts, reach_of(coef), accuracy=_TIGHT,
+            least_mu=_COLD_MU, softness=softness_floor(others), lucky=np.ones(pilot.size, dtype=bool),
         )  # fmt: skip
         coef += point.step
         residuals = point.residuals[: pilot.size]
-    screen.calibrate(pilot, residuals)
+    screen.calibrate(pilot, residuals, coef.shape[1])
 
 
 def _round(
@@ -103,28 +109,29 @@ def _round(
     whole, quadratic = screen.whole, others.softness.any()
     sample = screen.draw(coef, np.flatnonzero(pending))
     own = np.flatnonzero(pending[others.curve])
-    fixed = others.take(own).around(coef) if own.size else others.take(own)
+    fixed = (others if own.size == others.size else others.take(own)).around(coef)
     model, parts = stack([sample.model, fixed]), _parts(pending, joint)
     point = Point(np.zeros_like(coef), np.zeros(model.size), model.gain)
     moved = ready = pending & whole
     if model.size and not (whole and quadratic and exact):
+        lucky = None if whole else sample.stands_for > 1
         point, reached = interior_point(
-            model, sample.linear, parts, reach_of(coef),
-            accuracy=_TIGHT if whole and exact else _ROUGH,
-            least_mu=_COLD_MU if whole or screen.cautious else 0.0,
-            iterations=5 * _SAMPLE_ITERATIONS if whole else _SAMPLE_ITERATIONS,
+            model, sample.linear, parts, reach_of(coef), accuracy=_TIGHT if whole and exact else _ROUGH,
+            least_mu=_COLD_MU * whole, softness=softness_floor(others), lucky=lucky,
         )  # fmt: skip
+    if model.size and not whole:
         moved = pending.copy()
-        moved[pending] = reached | whole
-        crossed = ((point.residuals < 0) != (model.gain < 0))[: sample.rows.size] & sample.doubtful
-        crossings = np.bincount(sample.rows.curve[crossed], minlength=len(coef))
-        ready = moved & (pooled(crossings, parts) == 0)
+        moved[pending] = reached
+        unlucky = screen.follow(moved, sample, point.residuals[: sample.rows.size])
+        ready = moved & (pooled(unlucky, parts) == 0)
     if (moved != pending).any():
-        screen.widen()
+        screen.widen(pending & ~moved)
 
     step = np.where(moved[:, None], point.step, 0.0)
     chosen = np.flatnonzero(ready[model.curve])
-    point = Point(step * ready[:, None], point.values[chosen], point.residuals[chosen])
+    point = Point(
+        np.where(ready[:, None], step, 0.0), point.values[chosen], point.residuals[chosen]
+    )
     proof = Proof(point, np.zeros(len(coef)), np.zeros(len(coef)), ready)
     if ready.any() and exact:
         rows, parts = stack([sample.rows, fixed]), _parts(ready, joint)
@@ -135,5 +142,7 @@ def _round(
         else:
             proof = settle_linear(rows, linear, parts, coef, point)
         step[ready] = proof.point.step[ready]
+        if not proof.holds.all():
+            screen.widen(~proof.holds)
     coef += step
     return proof, ready, own[ready[fixed.curve]]

@@ -133,3 +133,8 @@ class Optimum(NamedTuple):
     loss: Floats
     objective: float
     gap: float
+
+
+def reach_of(coef: Floats) -> Floats:
+    """The size of a long step in each curve, in units where y varies by about 1."""
+    return np.maximum(np.abs(coef).max(axis=1), 1)

@@ -8,25 +8,31 @@ one's slope at the present curve, and about its curvature at every distance from
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastnp._core.design import DenseDesign, Design, count_blocks
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._loops.program_sweep import BELOW, DRAWN, GOLDEN, Curves, gather, sweep
-from fastnp._programs.rows import ROUNDING, Rows, compress
+from fastnp._loops import program_sweep as compiled
+from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of
 from fastnp._types import Bools, Floats, Ints
 
-# Rows that are certain to be drawn, for each coefficient. A round divides the error by about the
-# square root of twice this.
-_CERTAIN_EACH = 12
+# The size of a sample: this many rows for each coefficient, or this many times √n.
+_ROWS_EACH, _ROWS_ROOT = 70, 7
 # The share of a sample that is drawn without regard to residuals, to see beyond gaps in y.
-_FAR_SHARE = 0.15
-# The rounds of sampling cost about as much as solving this many samples' worth of rows at once.
-_ROUNDS = 3.5
+_FAR_SHARE = 0.1
+# A quantile with less than this share beyond it turns on those rows, however far off they are, so
+# they get a share of the sample to themselves.
+_THIN_TAIL, _TAIL_SHARE = 0.03, 0.3
+# Chances taper off past this many times the rows that the next step is expected to cross.
+_COVER = 10
+# Sampling costs about as much as solving this many samples at once, and as a pass that
+# takes this many nanoseconds would if its rows were solved too.
+_ROUNDS, _OVERHEAD = 2.2, 20_000
 # y is jittered by this much while rows are chosen, so that tied rows take sides as others do.
 _JITTER = 1e-7
 _REDRAWS = 6
@@ -47,7 +53,11 @@ class Sample(NamedTuple):
     rows: Rows
     model: Rows  # jittered, and standing in for the rows not drawn
     linear: Floats  # those rows' sum
-    doubtful: Bools  # whether a row might not have been drawn
+    stands_for: Floats  # how many rows each does; 1 if it was certain to be drawn
+
+
+# Rows, their jitter, their chances, and how many of them each column accounts for.
+_Gathered: TypeAlias = tuple[Rows, Floats, Floats, Floats]
 
 
 def spread_rows(rows: int, count: int) -> Ints:
@@ -55,7 +65,7 @@ def spread_rows(rows: int, count: int) -> Ints:
     if count >= rows:
         return np.arange(rows)
     index = np.arange(count)
-    return ((index + index * GOLDEN % 1) * (rows / count)).astype(np.int64)
+    return ((index + index * compiled.GOLDEN % 1) * (rows / count)).astype(np.int64)
 
 
 class Screen:
@@ -63,167 +73,203 @@ class Screen:
 
     def __init__(self, data: Data, width: int) -> None:
         self._data = data
-        rows, columns = data.design.shape
-        curves = len(data.sides)
-        require_memory(curves * rows / 8, "quantiles", "fit fewer quantiles at a time")
+        self._rows, self._columns = rows, columns = data.design.shape
+        count = len(data.sides)
+        require_memory(count * rows / 8, "quantiles", "fit fewer quantiles at a time")
         if isinstance(design := data.design, DenseDesign):
-            self._dense, self._sparse = (design.values, design.centre, design.factor), None
-            self._work = 3 + 0.4 * columns
+            self._dense = design.values, np.array([design.centre, design.factor])
+            self._sparse, self._work = None, 3 + 0.5 * columns
         else:
             self._dense, self._sparse = None, compress(design.sparse())
             self._work = 3 + 1.5 * self._sparse[2].size / rows
-        self._marks = np.empty((curves, rows), dtype=np.uint8)
-        self._near, self._far = np.zeros((curves, width)), np.zeros(columns)
-        self._settings = np.column_stack([data.sides, np.full((curves, 2), _JITTER)])
-        self._certain = max(_CERTAIN_EACH * columns, math.sqrt(rows))
-        self._size = self._certain * (1 + math.log(max(rows / self._certain, 1)))
+        self._marks = np.empty((count, rows), dtype=np.uint8)
+        self._curves = np.zeros((count, compiled.CURVE_LINES, columns + compiled.SETTINGS_LENGTH))
+        self._settings = self._curves[:, compiled.SETTINGS].T
+        self._settings[[compiled.LOWER, compiled.UPPER]] = data.sides.T
+        self._settings[compiled.JITTER], self._settings[compiled.TAPER] = _JITTER, 1
+        self._size = max(_ROWS_EACH * columns, _ROWS_ROOT * math.sqrt(rows))
+        # The `near` that would make one row certain, and the rows that the next step may cross.
+        self._near, self._crossings = np.zeros((count, columns)), np.zeros(count)
+        self._certain = np.ones(count)
+        self._tails = np.abs(data.sides[:, ::-1]) / np.diff(data.sides)  # τ below, 1 - τ above
+        self._thin = self._tails < _THIN_TAIL
         self._caution = 1.0
         self._draws = 0
 
     @property
     def whole(self) -> bool:
         """Whether samples hold every row."""
-        return _ROUNDS * self._size >= self._data.y.size
+        return _ROUNDS * self._size + _OVERHEAD / (self._work * len(self._curves)) >= self._rows
 
-    @property
-    def cautious(self) -> bool:
-        """Whether samples have failed before."""
-        return self._caution > 1
-
-    def widen(self) -> None:
-        """Draw more rows, and let each stand in for more, which shortens steps."""
+    def widen(self, curves: Bools) -> None:
+        """Draw more rows, from further off for `curves`, and overstate them to shorten steps."""
         self._size *= 2
-        self._near *= 2
-        self._far *= 2
+        self._curves[:, compiled.FAR] *= 2
+        self._crossings[curves] = 8 * (self._crossings[curves] + self._size)
         self._caution = 1.3
 
     def lessen_jitter(self, curves: Ints, excess: Floats) -> None:
         """Jitter less, for the curves whose `excess` in the duality gap it could have caused."""
-        jitter = self._settings[curves, 2]
-        guilty = excess <= jitter * self._data.y.size
-        self._settings[curves, 2] = np.where(guilty, jitter / 1e3, jitter)
+        jitter = self._settings[compiled.JITTER]
+        jitter[curves[excess <= jitter[curves] * self._rows]] /= 1e3
 
-    def pilot(self, coef: Floats, small: bool) -> Rows:
+    def pilot(self, coef: Floats, warm: bool) -> Rows:
         """Evenly spread rows for every curve, jittered, as a programme of their own."""
-        size = 200 + 6 * self._far.size if small else int(self._size)
-        rows = spread_rows(self._data.y.size, size)
-        curves = np.arange(len(coef))
-        found, jitter, *_ = self._gather(coef, curves, [self._weighty(j, rows) for j in curves])
+        size = 100 + 6 * self._columns if warm else int(self._size)
+        # A warm start is taken to be as far off as the fit to a resample is.
+        errors = self._columns / (self._rows if warm else size)
+        self._crossings[:] = 0.5 * self._rows * math.sqrt(errors)
+        found, jitter, *_ = self._gather_every(
+            coef, np.arange(len(coef)), spread_rows(self._rows, size)
+        )
         return found._replace(gain=found.gain + jitter)
 
-    def calibrate(self, pilot: Rows, residuals: Floats) -> None:
+    def calibrate(self, pilot: Rows, residuals: Floats, width: int) -> None:
         """Set the first chances from the pilot's rows and its residuals at the present curves."""
-        rows, columns = self._data.design.shape
-        sizes = np.bincount(pilot.curve, minlength=len(self._near))
-        weights = (
-            (pilot.upper - pilot.lower) / pilot.scale / np.diff(self._data.sides)[pilot.curve, 0]
+        columns, count = self._columns, len(self._curves)
+        weights = pilot.upper / pilot.scale / self._data.sides[pilot.curve, 1]
+        squares = pilot._replace(entries=pilot.entries**2).imbalance(
+            weights, np.zeros((count, width))
         )
-        squares = pilot._replace(entries=pilot.entries**2).imbalance(weights, 0 * self._near)
         # A column that the pilot missed is taken to have one entry.
-        squares = np.maximum(squares[:, :columns].sum(axis=0) * rows / max(pilot.size, 1), 1)
-        self._far[:] = _FAR_SHARE * self._size / (columns * squares)
-        for curve, own in enumerate(np.split(np.abs(residuals), np.cumsum(sizes)[:-1])):
-            rank = min(2 * columns + 16, own.size - 1)
-            spread = np.partition(own, rank)[rank] * own.size / (columns + 16) if own.size else 1
-            self._near[curve, :columns] = self._certain * max(spread, 1e-12) / (columns * squares)
-            # Where y is nearly all signal, the jitter must stay well under the noise.
-            noise = np.minimum(own, 1).sum() / max(own.size, 1)
-            if _JITTER < noise < 0.01:
-                self._settings[curve, 2] = max(1e-5 * noise, 1e-12)
+        squares = np.maximum(squares[:, :columns].sum(axis=0) * self._rows / max(pilot.size, 1), 1)
+        self._curves[:, compiled.FAR, :columns] = _FAR_SHARE * self._size / (columns * squares)
+        ends = np.bincount(pilot.curve, minlength=count).cumsum().tolist()
+        distances, spreads = np.abs(residuals), np.ones(count)
+        for curve, (start, stop) in enumerate(itertools.pairwise([0, *ends])):
+            if stop > start:
+                own, rank = distances[start:stop], min(2 * columns + 16, stop - start - 1)
+                spreads[curve] = np.partition(own, rank)[rank] * own.size / (1.5 * columns + 16)
+        self._watch_tails(pilot.curve, residuals, self._rows * count / max(pilot.size, 1) * weights)
+        self._near[:] = np.maximum(spreads, 1e-12)[:, None] / (columns * squares)
+        # Where y is nearly all signal, the jitter must stay well under the noise.
+        noise = (
+            np.bincount(pilot.curve, np.minimum(distances, 1), count) * count / max(pilot.size, 1)
+        )
+        slight = (noise > _JITTER) & (noise < 0.01)
+        self._settings[compiled.JITTER, slight] = np.maximum(1e-5 * noise[slight], 1e-12)
 
     def draw(self, coef: Floats, curves: Ints) -> Sample:
         """A sample for each of `curves`, which increase."""
         linear = np.zeros_like(coef)
         if self.whole:
-            every = np.arange(self._data.y.size)
-            self._marks[curves] = DRAWN
-            rows, jitter, *_ = self._gather(coef, curves, [self._weighty(j, every) for j in curves])
+            rows, jitter, *_ = self._gather_every(coef, curves, np.arange(self._rows))
             model = rows._replace(gain=rows.gain + jitter)
-            return Sample(rows, model, linear, np.zeros(rows.size, dtype=bool))
+            return Sample(rows, model, linear, np.ones(rows.size))
 
+        planned = self._plan()
         drawn, again = {}, curves
         for redraw in range(_REDRAWS):
             self._draws += 1
-            linear[again] = self._sweep(coef, again, self._draws * math.sqrt(2) % 1)[again]
-            drawn |= {j: np.flatnonzero(self._marks[j] >= DRAWN) for j in again.tolist()}
-            ratios = np.array([drawn[j].size for j in again.tolist()]) / self._size
-            again = again[(ratios > 3) | ((ratios < 0.3) & (redraw < 2))]
+            self._curves[:, compiled.NEAR, : self._columns] = self._near * self._certain[:, None]
+            sums = self._sweep(coef, again, self._draws * math.sqrt(2) % 1)
+            linear[again, : self._columns] = sums[again, : self._columns]
+            drawn |= {j: np.flatnonzero(self._marks[j] >= compiled.DRAWN) for j in again.tolist()}
+            sizes = np.array([drawn[j].size for j in again.tolist()]) - _FAR_SHARE * self._size
+            few = (sizes < 0.15 * planned[again]) & (redraw == 0)
+            again = again[(sizes > 3 * self._size) | few]
             if again.size == 0 or redraw == _REDRAWS - 1:
                 break
             # Ties make the density of residuals jump, and then counts answer slowly to chances.
-            steps = np.ones(len(coef))
-            steps[again] = [1 + drawn[j].size // int(self._size) for j in again.tolist()]
-            some = [drawn[j][:: int(steps[j])] for j in again.tolist()]
-            self._adapt(again, self._gather(coef, again, some)[3] * steps[:, None], power=2)
+            steps = np.ones((len(coef), 1), dtype=np.int64)
+            steps[again, 0] = [1 + drawn[j].size // int(self._size) for j in again.tolist()]
+            some = [drawn[j][:: steps[j, 0]] for j in again.tolist()]
+            self._adapt(again, self._gather(coef, again, some)[3] * steps, planned, power=2)
 
         chosen = [drawn[j] for j in curves.tolist()]
         rows, jitter, chances, counts = self._gather(coef, curves, chosen)
-        self._adapt(curves, counts, power=1)
-        below = self._marks[rows.curve, np.concatenate(chosen)] & BELOW > 0
-        doubtful = chances < 1
-        odds = 1 / np.where(doubtful, np.maximum(chances, 1e-12), 1) - 1
-        extra = self._caution * odds * (rows.upper - rows.lower)
-        gain = rows.gain + jitter
+        self._adapt(curves, counts, planned, power=1)
+        below = self._marks[rows.curve, np.concatenate(chosen)] & compiled.BELOW > 0
+        stands_for = 1 + self._caution * (1 / np.fmax(np.fmin(chances, 1), 1e-12) - 1)
+        extra = (stands_for - 1) * (rows.upper - rows.lower)
         model = rows._replace(
-            gain=np.where(below, np.minimum(gain, -1e-300), np.maximum(gain, 0)),
-            lower=np.where(below, rows.lower, rows.lower - extra),
-            upper=np.where(below, rows.upper + extra, rows.upper),
+            gain=(np.abs(rows.gain + jitter) + 1e-300) * (1 - 2.0 * below),  # on the marked side
+            lower=rows.lower - extra * ~below,
+            upper=rows.upper + extra * below,
         )
-        return Sample(rows, model, linear, doubtful)
+        return Sample(rows, model, linear, stands_for)
 
-    def check(self, coef: Floats, curves: Ints) -> tuple[Floats, Floats]:
-        """The loss on the whole data, and the duality gap of the rows last left undrawn."""
-        self._settings[:, 3] = ROUNDING * np.maximum(np.abs(coef).max(axis=1), 1)
+    def follow(self, curves: Bools, sample: Sample, residuals: Floats) -> Floats:
+        """Learn from a step of `curves` to these residuals; count the lucky rows that it crossed."""
+        rows, count = sample.rows, curves.size
+        crossed = np.flatnonzero((residuals < 0) != (sample.model.gain < 0))
+        owners, stands_for = rows.curve[crossed], sample.stands_for[crossed]
+        shrinkage = np.minimum(np.sqrt(self._columns / self._certain), 0.5)
+        self._crossings[curves] = (np.bincount(owners, stands_for, count) * shrinkage)[curves]
+        if self._thin.any():
+            weights = sample.stands_for * rows.upper / rows.scale / self._data.sides[rows.curve, 1]
+            moved = np.where(curves[rows.curve], residuals, sample.model.gain)
+            self._watch_tails(rows.curve, moved, weights)
+        return np.bincount(owners, stands_for > 1, count)
+
+    def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
+        """The loss on all the data, and the duality gap of rows left undrawn, unless `whole`."""
+        if whole:
+            rows = self._gather_every(coef, curves, np.arange(self._rows))[0]
+            costs = np.maximum(rows.lower * rows.gain, rows.upper * rows.gain)
+            return np.bincount(rows.curve, costs, len(coef)), np.zeros(len(coef))
+        self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
         sums = self._sweep(coef, curves, -1.0)
         return sums[:, 0], sums[:, 1]
 
-    def _adapt(self, curves: Ints, counts: Floats, power: int) -> None:
-        """Move each column's chances towards an equal share of the sample."""
-        share = (1 - _FAR_SHARE) * self._size / self._far.size
-        self._near[curves] *= np.minimum(share / (counts[curves] + 1), 5) ** power
+    def _watch_tails(self, owners: Ints, residuals: Floats, weights: Floats) -> None:
+        """Set the rates for thin tails, from rows that stand for these weights."""
+        for side, rate in enumerate((compiled.RATE_BELOW, compiled.RATE_ABOVE)):
+            if self._thin[:, side].any():
+                beyond = np.bincount(owners, weights * ((residuals >= 0) == side), len(self._thin))
+                beyond = np.maximum(beyond, self._tails[:, side] * self._rows) + 1
+                self._settings[rate] = self._thin[:, side] * _TAIL_SHARE * self._size / beyond
 
-    def _curves(self, coef: Floats) -> Curves:
-        return coef, self._near, self._far, self._settings
+    def _plan(self) -> Floats:
+        """Choose how many rows are certain to be drawn, and return how many to expect in all."""
+        covered = np.minimum(_COVER * (self._crossings + self._columns), self._rows)
+        certain = np.minimum(covered, self._size / 2)
+        for _ in range(2):
+            certain = np.minimum(covered, self._size / (2 + np.log(covered / certain)))
+        self._certain, self._settings[compiled.TAPER] = certain, certain / covered
+        return certain * (2 + np.log(covered / certain))
+
+    def _adapt(self, curves: Ints, counts: Floats, planned: Floats, power: int) -> None:
+        """Move each column's chances towards an equal share of the sample."""
+        ratios = planned[curves, None] / self._columns / (counts[curves, : self._columns] + 1)
+        self._near[curves] *= np.minimum(ratios, 8) ** power
 
     def _sweep(self, coef: Floats, curves: Ints, phase: float) -> Floats:
-        data, shape = self._data, (len(coef), max(coef.shape[1], 2))
-        work = self._work * data.y.size
-        sums = np.zeros((count_blocks(work * len(coef) / 4, shape[0] * shape[1]), *shape))
+        self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
+        work, shape = self._work * self._rows, (len(coef), self._columns + 3)
+        sums = np.zeros((count_blocks(work * len(coef) / 4, math.prod(shape)), *shape))
         for start, stop in batches(curves.size, work):
-            sweep(
-                self._dense, self._sparse, data.y, data.weights, self._curves(coef),
-                curves[start:stop], phase, self._marks, sums, work=work * (stop - start),
+            compiled.sweep(
+                self._dense, self._sparse, self._data.y, self._data.weights, self._curves,
+                self._columns, curves[start:stop], phase, self._marks, sums,
+                work=work * len(coef),  # of all curves, so that one fit needs one build
             )  # fmt: skip
-        return sums.sum(axis=0)[:, : 2 if phase < 0 else coef.shape[1]]
+        return sums.sum(axis=0)
 
-    def _weighty(self, curve: int, rows: Ints) -> Ints:
+    def _gather_every(self, coef: Floats, curves: Ints, rows: Ints) -> _Gathered:
         weights = self._data.weights
-        return rows[weights[min(curve, len(weights) - 1), rows] > 0] if len(weights) else rows
+        if len(weights) > 1:
+            return self._gather(coef, curves, [rows[weights[j, rows] > 0] for j in curves])
+        rows = rows[weights[0, rows] > 0] if len(weights) else rows
+        return self._gather(coef, curves, [rows] * curves.size)
 
-    def _gather(
-        self, coef: Floats, curves: Ints, chosen: list[Ints]
-    ) -> tuple[Rows, Floats, Floats, Floats]:
-        """The chosen rows of each curve, their jitter and chances, and each column's count."""
-        data = self._data
-        rows, owners = np.concatenate(chosen), np.repeat(curves, [own.size for own in chosen])
+    def _gather(self, coef: Floats, curves: Ints, chosen: list[Ints]) -> _Gathered:
+        self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
+        sizes = [own.size for own in chosen]
+        require_memory(sum(sizes) * (20 + 5 * self._work), "quantiles", "fit fewer at a time")
+        rows, owners = np.concatenate(chosen), curves.repeat(sizes)
         if self._sparse is None:
-            starts = np.arange(rows.size + 1) * self._far.size
+            starts = np.arange(rows.size + 1) * self._columns
         else:
             starts = np.zeros(rows.size + 1, dtype=np.int64)
             np.cumsum(self._sparse[0][rows + 1] - self._sparse[0][rows], out=starts[1:])
-        require_memory(3 * starts[-1] + 40 * rows.size, "quantiles", "fit fewer at a time")
         columns, entries = np.empty(starts[-1], dtype=np.uint32), np.empty(starts[-1])
-        found, counts = np.empty((4, rows.size)), np.zeros_like(coef)
-        gather(
-            self._dense, self._sparse, data.y, self._curves(coef), owners, rows,
-            columns, entries, found, counts,
+        found, counts = np.empty((6, rows.size)), np.zeros_like(coef)
+        compiled.gather(
+            self._dense, self._sparse, self._data.y, self._data.weights, self._curves, owners, rows,
+            starts, columns, entries, found, counts,
         )  # fmt: skip
-        gain, jitter, chances, scale = found
-        weights = scale
-        if len(data.weights):
-            own = data.weights[owners if len(data.weights) > 1 else 0, rows]
-            weights, chances = own * scale, own * chances
-        lower, upper = (weights * side[owners] for side in data.sides.T)
+        gain, jitter, chances, lower, upper, scale = found
         softness = np.zeros(rows.size)
         table = Rows(starts, columns, entries, gain, lower, upper, softness, scale, owners)
         return table, jitter, chances, counts
