@@ -101,8 +101,8 @@ def kde(
 def _logarithms(sample: Sample) -> Sample:
     if (sample.low <= 0).any():
         raise ValueError("x must be positive for scale='log'; shift it, or use scale='linear'")
-    logs = {name: np.log(getattr(sample, name)) for name in ("x", "low", "high")}
-    return dataclasses.replace(sample, **logs)
+    logs = np.log(sample.x)
+    return dataclasses.replace(sample, x=logs, low=logs.min(axis=0), high=logs.max(axis=0))
 
 
 class KDE(Result):

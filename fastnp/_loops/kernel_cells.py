@@ -1,7 +1,8 @@
 """Moments of data about the centres of the cells that it occupies, without sorting it.
 
 Cells are a power of two wide and start at multiples of that, so placing a value rounds nothing,
-whatever the data's origin. A hash table holds them, so empty cells cost nothing.
+whatever the data's origin. Where they are spread out, a hash table holds them, so that empty ones
+cost nothing.
 """
 
 from __future__ import annotations
@@ -58,11 +59,11 @@ def find_slot(rows: Rows, edges: Floats, edge: float, number: np.uint64) -> np.u
 
 
 @loop(writes="edges moments counts")
-def hash_moments(
+def block_moments(
     x: Floats,
-    values: Floats,
-    next_values: Floats,
+    values: tuple[Floats, Floats],
     width: float,
+    low: float,
     slots: int,
     vector: int,
     edges: Floats,
@@ -72,17 +73,17 @@ def hash_moments(
     """For each block of the data, fill rows 1 to its count; the count is -1 if they run out.
 
     `moments` is (block, row, vector, k). A pass fills `vector`, and the next if there is one. Empty
-    values mean ones.
+    values mean ones. With no `slots`, every cell from that of `low` has a row, occupied or not.
     """
-    blocks = edges.shape[0]
+    blocks, (first, second) = edges.shape[0], values
     for block in prange(blocks):
         start = x.size * np.int64(block) // blocks
         stop = x.size * (np.int64(block) + 1) // blocks
-        counts[block] = _hash_block(
+        counts[block] = _fill_block(
             x[start:stop],
-            values[start:stop],
-            next_values[start:stop],
+            (first[start:stop], second[start:stop]),
             width,
+            low,
             slots,
             vector,
             edges[block],
@@ -91,11 +92,11 @@ def hash_moments(
 
 
 @helper()
-def _hash_block(
+def _fill_block(
     x: Floats,
-    values: Floats,
-    next_values: Floats,
+    values: tuple[Floats, Floats],
     width: float,
+    low: float,
     slots: int,
     vector: int,
     edges: Floats,
@@ -105,10 +106,19 @@ def _hash_block(
     for slot in range(slots):
         rows[slot] = 0
     numbers, row_size, column = found[2].view(np.uint64), moments.shape[1] * LANES, vector * LANES
-    edges[0], count, paired = np.nan, 0, vector + 1 < moments.shape[1]
+    (first, second), paired = values, vector + 1 < moments.shape[1]
+    lowest, _, lowest_number = find_cell(low, width, 1 / width)
+    edges[0], count, cleared = np.nan, 0, 0
+    while not slots and count + 1 < edges.size:
+        edges[count + 1] = lowest + count * width
+        count += 1
     for start in range(np.int64(0), x.size, BATCH):
         find_cells(x, start, width, found)
-        for i in range(min(BATCH, x.size - start)):
+        size = min(BATCH, x.size - start)
+        # Each cell's number becomes its row.
+        for i in range(0 if slots else size):
+            numbers[i] += np.uint64(1) - lowest_number
+        for i in range(size if slots else 0):
             edge, row = found[0, i], rows[numbers[i] & np.uint64(slots - 1)]
             if edges[row] != edge:
                 place = find_slot(rows, edges, edge, numbers[i])
@@ -117,15 +127,18 @@ def _hash_block(
                     if count == edges.size:
                         return -1
                     rows[place], edges[count] = count, edge
-                    store(moments, count * row_size + column, spread(0.0))
-                    store(moments, count * row_size + column + LANES * paired, spread(0.0))
                 row = rows[place]
-            point, target = np.uint64(start + i), np.int64(row) * row_size + column
+            numbers[i] = row
+        while cleared < count:
+            cleared += 1
+            store(moments, cleared * row_size + column, spread(0.0))
+            store(moments, cleared * row_size + column + LANES * paired, spread(0.0))
+        for i in range(size):
+            point, target = np.uint64(start + i), np.int64(numbers[i]) * row_size + column
             terms = powers(1.0, found[1, i])
-            add_to(moments, target, terms * (values[point] if values.size else 1.0))
+            add_to(moments, target, terms * (first[point] if first.size else 1.0))
             if paired:
-                value = next_values[point] if next_values.size else 1.0
-                add_to(moments, target + LANES, terms * value)
+                add_to(moments, target + LANES, terms * (second[point] if second.size else 1.0))
     return count
 
 

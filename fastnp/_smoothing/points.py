@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._loops.kernel_cells import hash_moments, merge_cells, sorted_moments
+from fastnp._loops.kernel_cells import block_moments, merge_cells, sorted_moments
 from fastnp._loops.kernel_tree import LEAF, fill_level
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort, sort_with
@@ -69,7 +69,8 @@ class Points:
     def __init__(
         self, x: Floats, vectors: tuple[Floats | None, ...], low: float, high: float
     ) -> None:
-        self.x, self.vectors, self.low, self.high = x, vectors, float(low), float(high)
+        self.x, self.vectors = np.ascontiguousarray(x), vectors
+        self.low, self.high = float(low), float(high)
         self._trees: dict[int, Tree] = {}
 
     @classmethod
@@ -88,7 +89,7 @@ class Points:
     @cached_property
     def sorted(self) -> Sorted:
         """The data in order."""
-        x, vectors = _in_order(np.ascontiguousarray(self.x), self.vectors)
+        x, vectors = _in_order(self.x, self.vectors)
         rises = x[1:] != x[:-1]
         if not rises.all():
             starts = np.concatenate(([0], np.flatnonzero(rises) + 1))
@@ -104,21 +105,30 @@ class Points:
         size = self.x.size
         blocks = min(1 + size // _POINTS_A_BLOCK, _MOST_BLOCKS)
         blocks += blocks % 2 * (blocks > 1)  # so that two threads share them evenly
-        most = int(min((self.high - self.low) / width + 2, size // blocks + 1, _MOST_CELLS))
+        spanned = (self.high - self.low) / width + 3
+        most = int(min(spanned, size // blocks + 1, _MOST_CELLS))
+        # Rows can be counted off directly if few are empty, and floats still count them exactly.
+        direct = spanned <= min(size // blocks / 16, most + 1) and abs(self.low) < 2**50 * width
+        slots = 0 if direct else table_slots(most)
         edges, counts = np.empty((blocks, most + 1)), np.empty(blocks, dtype=np.int64)
-        moments = np.empty((*edges.shape, len(self.vectors), LANES))
-        vectors = [self.x[:0] if vector is None else vector for vector in (*self.vectors, None)]
+        moments = _aligned_empty((*edges.shape, len(self.vectors), LANES))
+        vectors = [
+            self.x[:0] if vector is None else np.ascontiguousarray(vector)
+            for vector in (*self.vectors, None)
+        ]
         for first in range(0, len(self.vectors), 2):
-            hash_moments(
-                *(self.x, *vectors[first : first + 2], width, table_slots(most), first),
+            block_moments(
+                *(self.x, tuple(vectors[first : first + 2]), width, self.low, slots, first),
                 *(edges, moments, counts),
                 work=3 * size * (blocks > 1),
             )
             if -1 in counts.tolist():
                 return self._sorted_cells(width)
+        unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
         firsts = range(1, edges.size, most + 1)
         used = np.concatenate(list(map(np.arange, firsts, counts + firsts)))
-        unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
+        if direct:
+            used = used[unmerged.moments[used, 0, 0] > 0]
         return unmerged.widened(width, used[unmerged.edges[used].argsort()])
 
     def _sorted_cells(self, width: float) -> Cells:
@@ -148,6 +158,13 @@ def _in_order(x: Floats, vectors: tuple[Floats | None, ...]) -> tuple[Floats, li
         return x, [None if vector is None else carried for vector in vectors]
     x, order = sort_with(x, np.arange(x.size))
     return x, [None if vector is None else vector[order] for vector in vectors]
+
+
+def _aligned_empty(shape: tuple[int, ...]) -> Floats:
+    """An array that starts on a cache line, so that no vector register straddles two."""
+    spare = np.empty(math.prod(shape) + 8)
+    start = -spare.__array_interface__["data"][0] % 64 // 8
+    return spare[start : start + spare.size - 8].reshape(shape)
 
 
 def table_slots(cells: float) -> int:
