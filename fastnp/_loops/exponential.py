@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import extending, types
 
 from fastnp._loops.build import helper
 
@@ -23,25 +25,36 @@ LOG2_E = 1 / math.log(2)
 # Adding this to a whole number leaves it in the float's lowest bits.
 _TO_EXPONENT = 1.5 * 2.0**52
 UNDERFLOW = -708.0
+_FUSE = ("contract",)
 
 
-@helper(reorder=True, inline=True)
+@extending.intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left·right + addend in one instruction, without letting the compiler reorder anything."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fadd(builder.fmul(*values[:2], flags=_FUSE), values[2], flags=_FUSE)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@helper(inline=True)
 def exponential(x: float) -> float:
     """exp(x) for x <= 709, to a relative error of 1e-15 * (1 + |x|); 0 below `UNDERFLOW`."""
     return 0.0 if x < UNDERFLOW else _power_of_two(x * LOG2_E, _POWER_OF_TWO)
 
 
-@helper(reorder=True, inline=True)
+@helper(inline=True)
 def rough_power_of_two(x: float) -> float:
     """2**x for x <= 1023, to a relative error of 2e-12; 0 below -1021. It is a fifth quicker."""
     return 0.0 if x < UNDERFLOW * LOG2_E else _power_of_two(x, _ROUGH_POWER_OF_TWO)
 
 
-@helper(reorder=True, inline=True)
+@helper(inline=True)
 def _power_of_two(x: float, coefficients: tuple[float, ...]) -> float:
     whole = np.rint(x)
     power = coefficients[0]
     for index in range(1, len(coefficients)):
-        power = power * (x - whole) + coefficients[index]
+        power = multiply_add(power, x - whole, coefficients[index])
     shift = np.float64(whole + _TO_EXPONENT).view(np.int64) << 52
     return np.int64(np.float64(power).view(np.int64) + shift).view(np.float64)

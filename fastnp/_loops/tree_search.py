@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._loops.build import helper
+from fastnp._loops.exponential import multiply_add
+from fastnp._loops.lanes import LANES
 from fastnp._types import Floats, Ints
 
 # Points in a leaf: enough to repay the visit, few enough that boxes follow a kernel's outline.
-LEAF = 128
+LEAF = 10 * LANES
 # A reference whose kernel value is at least exp(-this) of the peak is as good as the nearest.
 _NEAR_ENOUGH = 0.5
 
@@ -107,15 +109,16 @@ def find_leaves(
     return count
 
 
-@helper(reorder=True, inline=True)
+@helper(inline=True)
 def gaussian_logs(probe: Floats, points: Floats, leaf: int, factor: float, logs: Floats) -> None:
     """The log kernel values of a leaf's points, less the reference's, times `factor`."""
     for column in range(probe.shape[1]):
         reference = probe[REFERENCE, column]
         curvature, slope = factor * probe[CURVATURE, column], factor * probe[_SLOPE, column]
         for i in range(LEAF):
-            offset = difference(points[leaf, column, i], reference)
-            logs[i] = (logs[i] if column else 0.0) + offset * (offset * curvature + slope)
+            offset = points[leaf, column, i] - reference
+            rate = multiply_add(offset, curvature, slope)
+            logs[i] = multiply_add(offset, rate, logs[i] if column else 0.0)
 
 
 @helper(inline=True)
@@ -139,12 +142,6 @@ def compact(offset: float, radius: float, powers: Any) -> float:
     base = 1 - u * (u if inner > 1 else 1.0) * (u if inner > 2 else 1.0)
     value = (base if outer > 0 else 1.0) * (base if outer > 1 else 1.0)
     return value * (base if outer > 2 else 1.0) if abs(offset) <= radius else 0.0
-
-
-@helper(inline=True)
-def difference(left: float, right: float) -> float:
-    """A subtraction that a caller's reordering cannot merge with other terms."""
-    return left - right
 
 
 @helper(inline=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.exponential import LOG2_E, exponential, rough_power_of_two
+from fastnp._loops.lanes import LANES, load, spread, total
 from fastnp._loops.tree_search import (
     CURVATURE,
     LEAF,
@@ -19,7 +20,6 @@ from fastnp._loops.tree_search import (
     aim,
     compact,
     compact_values,
-    difference,
     find_leaves,
     gaussian_logs,
 )
@@ -59,7 +59,7 @@ def tree_sums(
         _sum_block(boxes, window, powers, terms, mirrors, queries, np.int64(block), sums, levels)
 
 
-@helper(reorder=True)
+@helper()
 def _sum_block(
     boxes: Boxes,
     window: Window,
@@ -100,14 +100,15 @@ def _sum_block(
                 parent, column = recipe[monomial, 0], recipe[monomial, 1]
                 t = probe[QUERY, column]
                 for i in range(LEAF):
-                    offset = difference(points[leaf, column, i], t)
+                    offset = points[leaf, column, i] - t
                     products[monomial, i] = products[np.uint64(parent), i] * offset
             for channel in range(len(values)):
                 for monomial in range(later_monomials if channel else len(recipe)):
-                    total = 0.0
-                    for i in range(LEAF):
-                        total += products[monomial, i] * values[channel, leaf, i]
-                    sums[query, channel, monomial] += total
+                    # In lanes, since a sum that the compiler reorders can differ between builds.
+                    lanes, first = spread(0.0), (channel * len(points) + leaf) * LEAF
+                    for i in range(0, LEAF, LANES):
+                        lanes += load(products, monomial * LEAF + i) * load(values, first + i)
+                    sums[query, channel, monomial] += total(lanes)
 
 
 @helper()

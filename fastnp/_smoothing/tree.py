@@ -105,7 +105,7 @@ class PointTree:
         if mirrors is not None:
             mirrors = mirrors.copy()
             mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
-        terms = Terms(values, recipe, later_monomials, squared)
+        terms = Terms(np.ascontiguousarray(values), recipe, later_monomials, squared)
         sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
         passes = len(values) * len(recipe) + (0 if mirrors is None else 5 * len(mirrors))
         work = self.order.size * pair_work(t.shape[1], passes)

@@ -100,8 +100,8 @@ class Observations:
             return (HIGHEST_DEGREE,)
         ordered = np.sort(self.x, axis=0)
         steps = np.minimum((ordered[1:] != ordered[:-1]).sum(axis=0), HIGHEST_DEGREE)
-        design = np.column_stack([np.ones(len(self.x)), self.x - middle_of(self.x)])
-        design[:, 1:] /= self.scales
+        scaled = self.tree.locate(self.x)
+        design = np.column_stack([np.ones(len(scaled)), scaled - middle_of(scaled)])
         design /= np.abs(design).max(axis=1, keepdims=True)  # so that no outlier hides the rest
         triangle = np.abs(np.linalg.qr(design, mode="r"))
         new = triangle.diagonal()[1:] > _COLLINEAR * triangle.max(axis=0)[1 : len(triangle)]
