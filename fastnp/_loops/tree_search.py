@@ -72,7 +72,7 @@ def aim(
         level = _approach(probe, points[node - first_leaf], level)
         if level < -_NEAR_ENOUGH:
             for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)):
-                if _ceiling(probe, low, high, first_leaf + leaves[found]) > 0:
+                if not _ceiling(probe, low, high, first_leaf + leaves[found]) <= 0:
                     level = _approach(probe, points[leaves[found]], level)
     return level
 
@@ -92,7 +92,7 @@ def find_leaves(
     while node:
         reached = True
         if powers is None:
-            reached = _ceiling(probe, low, high, node) >= floor
+            reached = not _ceiling(probe, low, high, node) < floor  # NaN, from overflow, may be
         else:
             for column in range(widths.size):
                 t = probe[QUERY, column]
@@ -160,10 +160,13 @@ def _approach(probe: Floats, points: Floats, level: float) -> float:
     for i in range(points.shape[1]):
         if level >= -_NEAR_ENOUGH:
             break
-        gain = 0.0
+        gain = own = 0.0
         for column in range(points.shape[0]):
             gain += _log_ratio(probe, column, points[column, i])
-        if gain > 0:
+            offset = points[column, i] - probe[QUERY, column]
+            own += offset * offset * probe[CURVATURE, column]
+        # The gain tells near-equals apart, but overflows if the reference is very far away.
+        if gain > 0 or own > level / 2:
             level = 0.0
             for column in range(points.shape[0]):
                 level += _refer_to(probe, column, points[column, i])

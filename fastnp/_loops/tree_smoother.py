@@ -177,11 +177,16 @@ def _eliminate(logs: Floats, basis: Floats, target: Floats, pivots: Ints) -> flo
         for later in range(term + 1, target.size):
             others = basis[later]
             multiple = others[pivot]
-            target[later] -= multiple * target[term]
+            target[later] = _less(target[later], multiple * target[term])
             for i in range(logs.size):
-                rest = others[i] - multiple * values[i]
-                others[i] = rest if abs(rest) > _ALIASED * abs(others[i]) else 0.0
+                others[i] = _less(others[i], multiple * values[i])
     return faintest
+
+
+@helper(inline=True)
+def _less(value: float, part: float) -> float:
+    """The difference, or exactly 0 if it is only rounding."""
+    return value - part if abs(value - part) > _ALIASED * abs(value) else 0.0
 
 
 @helper(reorder=True)
@@ -211,8 +216,8 @@ def _solve(
             system[term, term], target[term] = 1.0, 0.0
     inverse = 0.0
     for term in range(terms):  # Gauss-Jordan; a scaled positive definite matrix needs no pivots
-        if count > 0 and pivots[term] >= 0:
-            inverse += target[term] ** 2 / system[term, term] * math.exp(-logs[pivots[term]])
+        if count > 0 and pivots[term] >= 0 and target[term] != 0:  # or 0 meets infinity
+            inverse += (target[term] * math.exp(-logs[pivots[term]] / 2)) ** 2 / system[term, term]
         for other in range(terms):
             multiple = system[other, term] / system[term, term] if other != term else 0.0
             target[other] -= multiple * target[term]

@@ -27,6 +27,8 @@ from fastnp._types import Floats, Ints
 
 # Runs of queries are dealt to blocks in turn: neighbours share the cache, and threads the load.
 _BLOCKS, _RUNS_A_BLOCK = 64, 8
+# Below this log kernel value, rounding can put a point far above the nearest, or overflow.
+_LOST_LEVEL = -1e15
 
 
 class Terms(NamedTuple):
@@ -86,6 +88,8 @@ def _sum_block(
             leaf = leaves[found]
             if powers is None:
                 gaussian_logs(probe, points, leaf, LOG2_E, kernel)
+                for i in range(LEAF if level < _LOST_LEVEL else 0):
+                    kernel[i] = min(kernel[i], 0.0) if kernel[i] == kernel[i] else -np.inf
                 for i in range(LEAF):
                     kernel[i] = rough_power_of_two(kernel[i])
             else:

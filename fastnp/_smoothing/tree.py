@@ -58,7 +58,7 @@ class PointTree:
         self.order = _leaf_order(columns)
         padded = np.pad(self.order, (0, -len(x) % LEAF), mode="edge")
         self.boxes = _boxes(columns.take(padded, axis=1).reshape(len(columns), -1, LEAF))
-        lightest = 1.0 if weights is None else float(weights.min())
+        lightest = 1.0 if weights is None else max(float(weights.min()), np.finfo(float).tiny)
         total = len(x) if weights is None else float(weights.sum())
         self._margin = _NEGLECTED + math.log(total) - math.log(lightest)
 

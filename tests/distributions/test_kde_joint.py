@@ -59,6 +59,12 @@ def test_one_point_and_a_constant_column():
         kde(x)
 
 
+def test_distances_whose_squares_overflow(rng):
+    x = 1e200 * rng.normal(size=(500, 2))
+    assert_allclose(kde(x, 1.0).pdf(x), 1 / (2 * np.pi * 500))
+    assert not kde(x, 1.0).pdf(x / 2).any()
+
+
 @pytest.mark.parametrize("bandwidth", [0.3, MATRIX])
 def test_missing_and_infinite_queries(rng, bandwidth):
     density = kde(rng.normal(size=(300, 2)), bandwidth)

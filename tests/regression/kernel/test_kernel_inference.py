@@ -38,10 +38,11 @@ def test_df_and_standard_errors_from_their_definitions(rng, kernel, degree, widt
 @pytest.mark.parametrize("degree", [0, 1])
 def test_an_isolated_point_is_left_out_exactly(rng, degree, width):
     x, y = noisy(rng, 40, width)
-    x[0] = 9
+    x[0] = 19
     expected = y[0] - oracle.precise_gaussian_fit(x[1:], y[1:], x[0], 0.2, degree, 300)
     fit = kernel_regression(x, y, 0.2, degree=degree)
     assert fit.standard_error(x[:1]) == pytest.approx(abs(expected), rel=1e-6)
+    assert fit.df == pytest.approx(1 + kernel_regression(x[1:], y[1:], 0.2, degree=degree).df)
 
 
 @pytest.mark.parametrize("width", [1, 2])
