@@ -112,6 +112,7 @@ def _edges(
             spread = upper - lower
             bulk = max(low, lower - _FENCE * spread), min(high, upper + _FENCE * spread)
     step, origin = _lattice(sample) if lattice else (0.0, 0.0)
+    step = step if step > _NEGLIGIBLE * (high - low) else 0.0
     most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
     frame = _Frame(low, high, bulk, step, origin, most)
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ONE_COLUMN = Columns(1)
+# The lowest bar that shows in a plot, as a share of the tallest.
+_VISIBLE = 0.002
 
 
 def histogram(
@@ -195,6 +197,12 @@ class Histogram(Result):
                 density + margin, edges[0], baseline=np.maximum(density - margin, 0),
                 fill=True, color=colour, alpha=0.2, linewidth=0,
             )  # fmt: skip
+            # Widening bins around outliers would squeeze the bulk into a line.
+            seen = np.flatnonzero(density > _VISIBLE * density.max(initial=0))
+            if seen.size and not self._logs[0]:
+                low, high = edges[0][seen[0]], edges[0][seen[-1] + 1]
+                if np.diff(edges[0] / 2).max() > high / 2 - low / 2:
+                    ax.set_xlim(low, high)
         else:
             shares = self._shares.sum(axis=tuple(range(2, len(self._shape))))
             mesh = ax.pcolormesh(*edges, self._per_volume(shares)[drawn].T)

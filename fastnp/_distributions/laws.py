@@ -20,6 +20,8 @@ _BLIND_PIECES = 1500
 # A density that grows by this much, twice running, on coming 16 times closer to a point has a pole.
 _POLE_GROWTH = 1.02
 _LOG_UNDERFLOW = -750.0
+# Integration follows tails and poles many decades past a density's own scale, and needs the room.
+_WIDEST = 1e250
 
 
 class Law:
@@ -73,6 +75,14 @@ def read_law(density: Any, name: str, bounds: tuple[float, float] | None = None)
     """A density of one variable; with `bounds`, it may be a plain function."""
     if isinstance(getattr(density, "_law", None), Law):
         return density._law
+    law = _as_law(density, name, bounds)
+    breaks = law.breaks
+    if breaks.size < 2 or np.abs(breaks).max() > _WIDEST or np.ptp(breaks) < 1 / _WIDEST:
+        raise ValueError(f"{name} is too wide or too narrow to integrate in floats; rescale it")
+    return law
+
+
+def _as_law(density: Any, name: str, bounds: tuple[float, float] | None) -> Law:
     if getattr(getattr(density, "_columns", None), "width", 1) > 1:
         raise ValueError(f"{name} has several columns; pass a density of one variable")
     if isinstance(density, Histogram):
@@ -181,7 +191,7 @@ class _FromSciPy(Law):
             return np.unique(np.concatenate([part.breaks for part in self._parts]))
         inverses = ("ppf", "isf") if self._frozen else ("icdf", "iccdf")
         points = np.concatenate([self.support, *(self._call(name, _TAILS) for name in inverses)])
-        return np.unique(points[np.abs(points) < 1e250])
+        return np.unique(points[np.abs(points) < _WIDEST])
 
     @cached_property
     def suspects(self) -> Floats:  # type: ignore[override]

@@ -49,7 +49,6 @@ def integrate(
     )
     span = max(float(edges[-1] - edges[0]), 2**20 * math.ulp(edges[0]), np.ptp(breaks))
     outward = span * _SHELL_RATIO ** np.arange(-5, _FAR_SHELLS)
-    outward = outward[outward < 1e306]
     ladders = [edges[0] - outward] * math.isinf(low) + [edges[-1] + outward] * math.isinf(high)
     gaps = []
     for pole, side in set(poles):

@@ -49,7 +49,7 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     buckets = min(n // _BUCKET_VALUES, _MOST_BUCKETS)
     subsample = np.sort(values[:: n // (buckets * _SAMPLES_PER_BUCKET) | 1])
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
-    homes = np.empty(n, dtype=np.uint16)
+    homes = np.empty(n, dtype=np.uint32)
     counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
     _classify(values, splitters, search_table(splitters, 16 * buckets), homes, counts, work=3 * n)
     ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
@@ -64,7 +64,7 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
 
 @loop(writes="homes counts")
 def _classify(
-    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint16], counts: Ints
+    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint32], counts: Ints
 ) -> None:
     for block in prange(_BLOCKS):
         start, stop = _span(values.size, np.int64(block))
@@ -78,7 +78,7 @@ def _span(size: int, block: np.int64) -> tuple[np.int64, np.int64]:
 
 @helper()
 def _classify_block(
-    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint16], counts: Ints
+    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint32], counts: Ints
 ) -> None:
     for start in range(0, values.size, BATCH):
         found = homes[start : start + BATCH]
@@ -91,7 +91,7 @@ def _classify_block(
 def _deal_and_sort(
     bits: Ints,
     carried: Ints,
-    homes: NDArray[np.uint16],
+    homes: NDArray[np.uint32],
     places: Ints,
     bounds: Ints,
     ordered: Ints,
@@ -109,7 +109,7 @@ def _deal_and_sort(
 
 @helper()
 def _deal(
-    keys: Ints, carried: Ints, homes: NDArray[np.uint16], places: Ints, dealt: Ints, moved: Ints
+    keys: Ints, carried: Ints, homes: NDArray[np.uint32], places: Ints, dealt: Ints, moved: Ints
 ) -> None:
     """Send each key to the next free place of its home. `carried` may be empty."""
     for i in range(keys.size):
@@ -126,15 +126,16 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
     for i in range(size):
         keys[i] = ordered_bits(keys[i])
     dealt, moved = np.empty(size, np.int64), np.empty(carried.size, np.int64)
-    homes = np.empty(size, np.uint16)
+    homes = np.empty(size, np.uint32)
     ends = np.empty(min(4 * size, _MOST_CELLS) + 1, np.int64)
     # Runs still too long for insertion. They never overlap, which bounds their number.
-    runs = np.empty((size // _SHORT_RUN + 1, 2), np.int64)
-    runs[0, 0], runs[0, 1] = 0, size
+    most = size // _SHORT_RUN + 1
+    run_starts, run_stops = np.empty(most, np.int64), np.empty(most, np.int64)
+    run_starts[0], run_stops[0] = 0, size
     waiting = int(size > _SHORT_RUN)
     while waiting:
         waiting -= 1
-        start, stop = runs[waiting, 0], runs[waiting, 1]
+        start, stop = run_starts[waiting], run_stops[waiting]
         run, rider = keys[start:stop], carried[start:stop]
         cells, longest = _count_cells(run, homes, ends)
         if cells == 1:
@@ -147,7 +148,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
         first = 0
         for cell in range(cells if longest > _SHORT_RUN else 0):
             if ends[cell] - first > _SHORT_RUN:
-                runs[waiting, 0], runs[waiting, 1] = start + first, start + ends[cell]
+                run_starts[waiting], run_stops[waiting] = start + first, start + ends[cell]
                 waiting += 1
             first = ends[cell]
     _insertion_sort(keys, carried)
@@ -156,7 +157,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
 
 
 @helper()
-def _count_cells(keys: Ints, homes: NDArray[np.uint16], starts: Ints) -> tuple[int, int]:
+def _count_cells(keys: Ints, homes: NDArray[np.uint32], starts: Ints) -> tuple[int, int]:
     """Give each key a cell by its leading bits; return how many cells, and the fullest's size."""
     least = greatest = keys[0]
     for i in range(keys.size):

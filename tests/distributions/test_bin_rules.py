@@ -90,6 +90,14 @@ def test_rules_use_weights(rng, rule):
     assert_array_equal(small.edges, large.edges)
 
 
+def test_a_plot_shows_the_bulk(ax):
+    assert np.ptp(fnp.histogram(np.append(Z, 1e9)).plot(ax).get_xlim()) < 12
+
+
+def test_a_range_far_wider_than_the_data():
+    assert fnp.histogram([0, 1e-310], "scott", range=(0, 1)).counts.sum() == 2
+
+
 def test_several_columns_get_wider_bins(rng):
     x = rng.normal(size=(10_000, 2))
     width = np.diff(fnp.histogram(x, "scott").edges[0])[0]

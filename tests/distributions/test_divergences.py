@@ -160,6 +160,7 @@ def test_plain_step_function():
         ([0.5, 0.5], (0, 1), TypeError, "p must be"),
         (stats.poisson(3), None, TypeError, "discrete"),
         (stats.vonmises(1), None, ValueError, "vonmises_line"),
+        (stats.norm(0, 1e300), None, ValueError, "rescale"),
         (stats.gamma, None, TypeError, "parameters"),
         (stats.norm([0, 1]), None, ValueError, "scalar"),
         (stats.norm(0, -1), None, ValueError, "valid"),
