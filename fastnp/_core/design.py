@@ -13,7 +13,6 @@ from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
 _BLOCK_WORK = 50_000  # nanoseconds
-_CACHED_VALUES = 1 << 15
 _SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
 _MOST_BLOCKS = 64
 _MOST_PARTIAL_SUMS = 1 << 22
@@ -123,12 +122,7 @@ class DenseDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        step = 1 + _CACHED_VALUES // self.shape[1]
-        total = np.zeros(self.shape[1])
-        for start in range(0, len(vector), step):
-            rows = slice(start, start + step)
-            total += np.einsum("i,ij->j", vector[rows], self.take(rows).dense())
-        return total
+        return self.moments(vector)[1]
 
     def gram(self, weights: Floats | None = None) -> Floats:
         return self.moments(ABSENT, weights)[0]

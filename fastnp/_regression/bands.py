@@ -47,7 +47,7 @@ def _arc_length(basis: Expansion, covariance: Covariance, grid: Floats) -> float
     """The length of the path that the standardised estimate traces on the unit sphere."""
     length = 0.0
     grid = np.append(grid[: -1 : 1 + grid.size * covariance.width // _MOST_ARC_VALUES], grid[-1])
-    step = max(1, _CHUNK_VALUES // covariance.width)
+    step = max(1, _CHUNK_VALUES // (covariance.width + 1))
     for start in range(0, grid.size - 1, step):
         edges = grid[start : start + step + 1]
         middles, widths = (edges[:-1] / 2 + edges[1:] / 2)[:, None], np.diff(edges)[:, None]

@@ -252,7 +252,7 @@ class BasisFit(Result):
 
     def _around(self, queries: Queries, margin: Floats) -> Interval:
         centre = self._ordered(self._values(queries.points))
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             return Interval(queries.shaped(centre - margin), queries.shaped(centre + margin))
 
 

@@ -27,6 +27,7 @@ SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concav
 # Caps on a spline's default pieces: alone under least squares and a quadratic penalty, where
 # pieces are nearly free, and anywhere else.
 _MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
+_EXTREME = 1e250
 
 
 class Block(Frozen):
@@ -122,10 +123,10 @@ class Model(Frozen):
         found = np.zeros((self.terms or 1, *np.shape(strengths)[1:]))
         for block, strength in zip(self.blocks, strengths, strict=True):
             given = vars(block.penalty)["strength"]
-            with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-                found[block.term] = (
-                    np.divide(strength, block.unit) if isinstance(given, str) else given
-                )
+            if isinstance(given, str):
+                with np.errstate(all="ignore"):
+                    given = np.divide(strength, block.unit)
+            found[block.term] = given
         if self.terms is None:
             return found[0] if found.ndim > 1 else float(found[0])
         return found
@@ -143,6 +144,7 @@ def build_model(
             f"basis must be Linear(), BSpline(), Fourier(size), Legendre(size) or Additive(...); "
             f"got {basis!r}"
         )
+    _check_magnitudes(sample)
     if isinstance(basis, Additive):
         return _additive_model(sample, basis, penalty, shape, quantile)
     chosen = _read_penalty(penalty, basis, quantile)
@@ -160,6 +162,23 @@ def build_model(
         blocks = _blocks(chosen, measure, slice(0, curve.size), 0)
     whole = Part(curve, "", 0, slice(0, curve.size))
     return Model(curve, blocks, _shape_rows([whole], [shape], curve.size), None)
+
+
+def _check_magnitudes(sample: Sample) -> None:
+    """Refuse data whose coefficients or intervals might not fit in a float."""
+    height = max(map(abs, sample.y_extremes))
+    if height and not 1 / _EXTREME < height < _EXTREME:
+        raise ValueError(f"y is of size {height:.0e}, too extreme for floating point; rescale it")
+    for low, high in zip(sample.low.tolist(), sample.high.tolist(), strict=True):
+        span = high - low or abs(high) or 1.0
+        # Coefficients are of size y/span or, on an orthonormal basis, y√span.
+        if not (
+            1 / _EXTREME < span < _EXTREME and height * max(1 / span, span**0.5) < 1e30 * _EXTREME
+        ):
+            raise ValueError(
+                f"x has a column that spans {span:.0e}, too extreme for floating point beside y; "
+                "rescale it"
+            )
 
 
 def _additive_model(

@@ -213,6 +213,7 @@ def test_sparse_columns_stay_sparse(rng):
         (lambda: model(fnp.BSpline(knots=[6, 7])), "include both ends"),
         (lambda: model(fnp.Linear(), fnp.Quadratic(np.eye(3))), "matrix has 3 rows"),
         (lambda: model(fnp.Linear(), fnp.Quadratic([[0, 1], [1, 0]])), "semidefinite"),
+        (lambda: model(fnp.Linear(), x=X * 1e-300), "too extreme"),
         (lambda: model("spline"), "basis must be"),
         (lambda: model(fnp.Linear(), 0.1), "penalty must be"),
         (lambda: fnp.BSpline(3), "size must be"),

@@ -155,8 +155,6 @@ def curve_range(sample: Sample, label: str) -> tuple[float, float]:
     name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
     if low == high:
         raise ValueError(f"{name} is constant, and basis {label} needs two values; use Linear()")
-    if not 1e-300 < high - low < math.inf:
-        raise ValueError(f"{name} spans a range too extreme for floating point; rescale it")
     return low, high
 
 

@@ -45,8 +45,8 @@ class Linear(Basis):
         else:
             centre = np.clip(0.0, low, high)  # moves only the columns that store every row
         # Powers of two scale exactly.
-        exponent = np.frexp(np.maximum(high / 2 - centre / 2, centre / 2 - low / 2))[1]
-        factor = np.ldexp(0.5, -np.maximum(exponent, -1020))
+        exponent = np.frexp(np.maximum(high - centre, centre - low))[1]
+        factor = np.ldexp(1.0, -exponent)
         return LinearExpansion(
             "Linear", low, high, low.size + self.intercept, bool(self.intercept), centre, factor,
             sample.columns.labels,

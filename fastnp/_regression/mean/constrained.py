@@ -205,6 +205,7 @@ def _gaussian_stand_in(block: Block, strength: float, coef: Floats, variance: fl
     """
     if block.squared:
         return dataclasses.replace(block, strength=strength)
+    strength = min(max(strength, 1e-50), 1e50)  # nothing changes beyond these, but squares overflow
     sizes = np.abs(block.rows.times(coef[block.columns]))
     sizes = np.maximum(sizes, max(4 * variance / strength, 1e-6 * sizes.max(), 1e-100))
     rows = block.rows.scaled(np.sqrt(sizes.max() / sizes))

@@ -44,7 +44,10 @@ class DenseSystem:
             owners[block.columns.start + held] = index
         free = np.flatnonzero(owners < 0)
         # What rounding leaves of a combination of columns that is truly zero.
-        tolerances = np.linalg.norm(rows, axis=0) @ np.abs(change[:, free]) * _ALIASED
+        errors = np.linalg.norm(rows, axis=0) * _ALIASED
+        if not isinstance(basis, LinearExpansion):
+            errors[:] = errors.max()  # the functions are of one size, wherever the data lies
+        tolerances = errors @ np.abs(change[:, free])
         if isinstance(basis, LinearExpansion) and basis.intercept:
             stored = np.append(0.0, np.spacing(np.abs(basis.centre)) * basis.factor)
             tolerances += stored @ np.abs(change[:, free]) * np.linalg.norm(rows[:, 0])

@@ -75,10 +75,10 @@ def pose(sample: Sample, model: Model) -> Problem:
     if model.free_level() is not None:
         some = np.sort(y[:: 1 + y.size // 31])
         shift = float(some[some.size // 2])
-    reach = max(sample.y_extremes[1] / 2 - shift / 2, shift / 2 - sample.y_extremes[0] / 2)
-    scale = math.ldexp(1.0, max(math.frexp(reach)[1], -1020))
-    working = y * (1 / scale)
-    working -= shift / scale
+    reach = max(sample.y_extremes[1] - shift, shift - sample.y_extremes[0])
+    scale = math.ldexp(1.0, math.frexp(reach)[1])
+    working = y - shift
+    working *= 1 / scale
     weights, size = sample.weights, sample.effective_size
     counted = sample.weight_type == "frequency"
     if weights is not None and not counted:

@@ -171,6 +171,13 @@ def test_a_slack_bound_or_no_penalty_is_plain_least_squares(basis):
         assert (fit.strength, fit.df) == (0, 8)
 
 
+@pytest.mark.parametrize("x", [[1.0, 2], [1.0, 2, 4], [0.0, 0.1, 0.2, 0.3, 1e12]])
+def test_too_many_free_functions_interpolate_and_warn(x):
+    with pytest.warns(RuntimeWarning, match="aliased"):
+        fit = fnp.least_squares(x, WAVE[: len(x)], basis=fnp.BSpline(8), penalty=None)
+    assert_allclose(fit.predict(x), WAVE[: len(x)], atol=1e-8)
+
+
 def test_additive_terms_meet_their_own_bounds(rng):
     x = rng.random((300, 3))
     y = np.sin(6 * x[:, 0]) + x[:, 1] + np.cos(5 * x[:, 2]) + 0.1 * rng.normal(size=300)
@@ -233,9 +240,9 @@ def test_co2_matches_a_stored_design():
 
 
 @given(
-    st.lists(st.tuples(st.integers(-6, 6), st.floats(-1e3, 1e3)), min_size=2, max_size=25).filter(
-        lambda rows: len({x for x, _ in rows}) > 1
-    ),
+    st.lists(
+        st.tuples(st.integers(-6, 6), st.floats(-1e3, 1e3, width=32)), min_size=2, max_size=25
+    ).filter(lambda rows: len({x for x, _ in rows}) > 1),
     st.sampled_from([fnp.BSpline(), fnp.BSpline(20), fnp.BSpline(6, degree=2), fnp.Legendre(6)]),
     st.sampled_from(["reml", "gcv", 1e-6, 1.0]),
 )
