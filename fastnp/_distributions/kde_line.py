@@ -74,8 +74,8 @@ class LineDensity:
     def pdf(self, t: Floats) -> Floats:
         """The density."""
         values = self.reflected(self.sums, t)
-        values /= self.points.mass
-        values /= self.bandwidth
+        values *= 1 / self.points.mass
+        values *= 1 / self.bandwidth  # on its own, since the product of the two may overflow
         return values
 
     def logpdf(self, t: Floats) -> Floats:

@@ -195,6 +195,6 @@ def _transforms(kernel: Kernel, derivative: int, power: int) -> tuple[Floats, fl
                     weight = (-1) ** j * math.comb(degree, j)
                     transforms[piece, a, j, degree - j] = weight * coefficient
     # High powers magnify the rounding of points that have left the window, so keep those near.
-    span = 1.0 if size <= LANES else 0.5
+    span = 0.5 if size > LANES else 1.0 if power else 1.5
     magnified = np.polynomial.Polynomial(np.abs(pieces[0].coef))(1 + span)
     return transforms, span, _ROUNDING * float(magnified)

@@ -282,3 +282,12 @@ def test_any_finite_data_gives_a_distribution_or_a_clear_error(x, bandwidth, ker
     assert np.isfinite(density.confidence_band(x, simultaneous=True)).all()
     lower, upper = density.quantile([0.1, 0.9])
     assert lower <= upper
+
+
+def test_rounding_does_not_pile_up_over_a_million_near_ties(rng):
+    x = 0.3 + 1e-10 * rng.standard_normal(1_000_000)
+    density = fnp.kde(x, 1.0, kernel="tricube", weights=np.full(x.size, 0.1))
+    for first in (-4.9, -2.0, 0.5):
+        t = first + np.linspace(0, 40, 81)
+        expected = oracle.kernel("tricube", t - x.mean())
+        np.testing.assert_allclose(density.pdf(t), expected, rtol=0, atol=1e-11)
