@@ -73,8 +73,8 @@ def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     found = np.empty((3, len(coef)))
     for fit, loss in enumerate([*losses] * len(trials)):
         stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit], temperature=0.0)
-        curvature, slope = loss.curvature_root[:, live], loss.slope_root[:, live]
-        bread = inverse_root(curvature, *(rows[:, live] for rows in stiff))
+        bread = inverse_root(loss.curvature[live][:, live], *(rows[:, live] for rows in stiff))
         found[0, fit] = solution.loss[fit] / problem.weight_unit / loss.noise.unit
-        found[1:, fit] = np.square(curvature @ bread).sum(), np.square(slope @ bread).sum()
+        found[1, fit] = np.square(loss.curvature_root[:, live] @ bread).sum()
+        found[2, fit] = np.square(loss.slope_root[:, live] @ bread).sum()
     return found.reshape(3, len(trials), len(losses))

@@ -30,6 +30,7 @@ _THIN_TAIL = 4.9  # observations
 class Noise(NamedTuple):
     """What the residuals about one curve show. `unit` is 0 if they all are."""
 
+    coef: Floats  # the curve's working coefficients
     unit: float  # the typical size of a residual
     residuals: Floats  # in that unit, and exactly 0 on the curve
     density: Floats  # for each row, in that unit; its weighted sums are what is accurate
@@ -44,7 +45,7 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     rounding = 32 * np.spacing(np.abs(coef).max())
     off_curve = sizes > rounding
     if not off_curve.any():
-        return Noise(0.0, np.zeros_like(sizes), np.ones_like(sizes), math.inf)
+        return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes), math.inf)
     unit = _quantile(problem, sizes, off_curve, 0.5)
     if (off_curve & (sizes <= _ZERO_SHARE * unit)).any():
         off_curve = sizes > _ZERO_SHARE * unit
@@ -70,7 +71,7 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     pooled = float((weights * counted * kernel).sum() / (weights * counted).sum())
     window_rows = 0.75 * share * size  # (Σ kernel)² / Σ kernel² for the triangle
     own = counted / (1 + _BORROWED_ROWS * size / window_rows * problem.leverage)
-    return Noise(unit, residuals, (pooled + own * (kernel - pooled)) / spread, window_rows)
+    return Noise(coef, unit, residuals, (pooled + own * (kernel - pooled)) / spread, window_rows)
 
 
 def _hall_sheather(level: float, size: float) -> float:

@@ -20,7 +20,7 @@ from fastnp._core.sample import read_sample
 from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
-from fastnp._regression.covariance import Covariance, MatrixCovariance
+from fastnp._regression.covariance import Covariance, MatrixCovariance, RootCovariance
 from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
@@ -165,7 +165,7 @@ def bayesian_quantile_regression(
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
     require_memory(values, "n_draws × n_chains", "draw fewer")
 
-    problem, levels = Problem(sample, model, model.program_parts(sample.x)), np.array([level])
+    problem, levels = Problem.of(sample, model), np.array([level])
     solution = solve(problem.program(levels, choose_strengths(problem, levels)))
     coef, strengths = problem.parts.working(solution.coef[0]), solution.strengths[:, 0]
     noise = read_noise(problem, level, coef)
@@ -186,8 +186,11 @@ def bayesian_quantile_regression(
         )
     mean, working = coef + unit * steps.mean(axis=0), (coef + unit * steps).T
     covariance: Covariance
-    if calibrate and noise.unit:
-        covariance = loss.covariance(mean, strengths, live)
+    if calibrate and noise.unit and own_scale:
+        # Outliers swell the scale. Once the posterior is too wide, its mean drifts from the mode.
+        drift = max(0.0, 1 - loss.temperature / own_scale) * steps.mean(axis=0)
+        root = loss.covariance(mean, strengths, live).root
+        covariance = RootCovariance(unit, np.column_stack([root, drift]))
     else:
         covariance = MatrixCovariance(unit, np.atleast_2d(np.cov(steps.T)))
     return BayesianQuantileRegression(

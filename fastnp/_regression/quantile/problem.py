@@ -20,10 +20,11 @@ from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.fit import name_aliased
 from fastnp._regression.model import Model, ProgramParts
-from fastnp._regression.quantile.roots import gram_root, inverse_root
+from fastnp._regression.quantile.roots import inverse_root
 from fastnp._types import Floats
 
 _CHUNK_VALUES = 1 << 18
+_LARGEST_SUM = 1e307
 
 
 class Problem(Frozen):
@@ -33,6 +34,13 @@ class Problem(Frozen):
     model: Model
     parts: ProgramParts
 
+    @classmethod
+    def of(cls, sample: Sample, model: Model) -> Problem:
+        """Pose `model` on `sample`."""
+        if max(map(abs, sample.y_extremes)) > _LARGEST_SUM / sample.n:
+            raise ValueError("y is too large for its losses to be added up; rescale it")
+        return cls(sample, model, model.program_parts(sample.x))
+
     def program(
         self,
         levels: Floats,
@@ -41,7 +49,7 @@ class Problem(Frozen):
         noncrossing: bool = False,
         level_weights: Floats | None = None,
     ) -> QuantileProgram:
-        """The programme for increasing `levels`, with one strength for each penalty."""
+        """The programme for `levels`, with a strength for each penalty, or one for each curve."""
         parts = self.parts
         return QuantileProgram(
             parts.design,
@@ -123,7 +131,7 @@ class Problem(Frozen):
     @cached_property
     def whitener(self) -> Floats:
         """B with BB' = (Φ'WΦ)⁻¹."""
-        return inverse_root(gram_root(self.gram))
+        return inverse_root(self.gram)
 
     @cached_property
     def leverage(self) -> Floats:

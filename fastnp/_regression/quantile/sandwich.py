@@ -35,9 +35,14 @@ class LocalLoss(Frozen):
     noise: Noise
 
     @cached_property
+    def curvature(self) -> Floats:
+        """H = Σ w f φφ', for f the density of y at the curve."""
+        return self.problem.design.gram(self.problem.weights * self.noise.density)
+
+    @cached_property
     def curvature_root(self) -> Floats:
-        """R with R'R = H = Σ w f φφ', for f the density of y at the curve."""
-        return gram_root(self.problem.design.gram(self.problem.weights * self.noise.density))
+        """R with R'R = H."""
+        return gram_root(self.curvature)
 
     @cached_property
     def slope_root(self) -> Floats:
@@ -96,7 +101,7 @@ class LocalLoss(Frozen):
 
     def most(self, rows: Floats, ratio: float) -> Floats:
         """The weight at which each row has `ratio` times the curvature of the data."""
-        data = np.square(self.curvature_root).sum(axis=0).max() or 1.0
+        data = self.curvature.max() or 1.0
         return ratio * data / np.maximum(np.square(rows).sum(axis=1), 1e-200)
 
     def covariance(
@@ -110,9 +115,10 @@ class LocalLoss(Frozen):
             # An exact fit, which says nothing if any y would have had one.
             known = self.problem.sample.effective_size > self.problem.rank
             return RootCovariance(1.0, np.full((coef.size, 1), 0.0 if known else np.nan))
-        stiff = [rows[:, live] for rows in self.penalty_roots(coef, strengths, self.temperature)]
+        roots = self.penalty_roots(coef, strengths, self.temperature) if strengths.any() else []
+        stiff = [rows[:, live] for rows in roots]
         bread = np.zeros((live.size, np.count_nonzero(live)))
-        bread[live] = inverse_root(self.curvature_root[:, live], *stiff)
+        bread[live] = inverse_root(self.curvature[live][:, live], *stiff)
         if resampled is None:
             widening = 1 + _WIDENING / self.noise.window_rows
             variance = widening * bread @ (self.slope_root @ bread).T

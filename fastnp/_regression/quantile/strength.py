@@ -5,6 +5,7 @@ A rule scores a whole grid of strengths at once, and all the curves share the ch
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ _MOST_STEPS = 20
 _MOST_SWEEPS = 3
 # A sweep that changes the size of the residuals by more than this had the wrong noise.
 _SETTLED = 1.5
+# Only an outlier's side moves a fit. Past this many spreads, its loss would round the others away.
+_FURTHEST = 1e8
 _PLENTY = 100  # observations for each coefficient
 _NORMAL_PEAK = 0.269  # in the unit of half the interquartile range
 
@@ -68,14 +71,20 @@ def choose_strengths(problem: Problem, levels: Floats) -> Floats:
 
 
 def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
-    """The losses if y were all noise, and normal."""
+    """The losses if y were all noise, and normal. Wild values of y are drawn in."""
     sample, y = problem.sample, np.asarray(problem.sample.y)
-    low, middle, high = quantiles(y, (0.25, 0.5, 0.75), sample.weights, sample.effective_size)
+    quartiles = quantiles(y, (0.25, 0.5, 0.75), sample.weights, sample.effective_size)
+    low, middle, high = quartiles.tolist()
     unit = float(high / 2 - low / 2 or np.abs(y - middle).max())
+    ends = middle - _FURTHEST * unit, middle + _FURTHEST * unit
+    if sample.y_extremes[0] < ends[0] or sample.y_extremes[1] > ends[1]:
+        y = y.clip(*ends)
+        problem = dataclasses.replace(problem, sample=dataclasses.replace(sample, y=y))
     residuals = (y - middle) / (unit or 1.0)
+    flat = np.zeros(problem.model.basis.size)
     heights = np.exp(-(scipy.special.ndtri(levels) ** 2) / 2) * _NORMAL_PEAK
     return [
-        LocalLoss(problem, level, Noise(unit, residuals, np.full(y.size, height), math.inf))
+        LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height), math.inf))
         for level, height in zip(levels.tolist(), heights, strict=True)
     ]
 
@@ -94,15 +103,18 @@ def _refitted(losses: Sequence[LocalLoss], strengths: Floats) -> list[LocalLoss]
 def _grid(losses: Sequence[LocalLoss], index: int) -> Floats:
     """Falling strengths, from leaving only the null space to barely moving the fit."""
     loss = losses[len(losses) // 2]
-    problem, root = loss.problem, loss.curvature_root
+    problem = loss.problem
     # The share of each joint eigenvector's curvature that comes from the penalty, once the two
     # are about equal overall. Shares of 0 and 1 stay the same at every strength.
-    balance = (np.square(root).sum() or 1.0) / np.square(problem.penalty_rows[index]).sum()
+    balance = (np.trace(loss.curvature) or 1.0) / np.square(problem.penalty_rows[index]).sum()
     rows = problem.penalty_rows[index] * math.sqrt(balance)
-    shares = np.linalg.svd(rows @ inverse_root(root, rows), compute_uv=False) ** 2
+    shares = np.linalg.svd(rows @ inverse_root(loss.curvature, rows), compute_uv=False) ** 2
     shares = shares[(shares > 1e-12) & (shares < 1 - 1e-6)]
     halving = (1 - shares) / shares if shares.size else np.ones(1)
-    high, low = halving.max() * _MARGIN, halving.min() / _MARGIN
+    # A signal far above the noise is bent by less: by a prior that is narrower than it is.
+    signal = float(np.square(rows @ loss.noise.coef / (loss.noise.unit or 1)).mean())
+    high, low = halving.max(), 1 / max(1 / halving.min(), signal / loss.temperature)
+    high, low = high * _MARGIN, low / _MARGIN
     steps = min(_MOST_STEPS, math.log(high / low, _STEP))
     curvatures = balance * high * (low / high) ** (np.arange(round(steps) + 1) / steps)
     if not problem.model.blocks[index].squared:

@@ -60,6 +60,11 @@ def test_units(x_unit, y_unit):
     assert_allclose(fit.coef_standard_error / units, plain.coef_standard_error, rtol=1e-7)
 
 
+def test_y_too_large_to_add_up_is_refused():
+    with pytest.raises(ValueError, match="y is too large"):
+        fnp.quantile_regression(X, 1e307 * LINE)
+
+
 def test_timestamps():
     plain, fit = (fnp.quantile_regression(x, LINE, 0.9) for x in (X, 1.7e9 + INDEX))
     assert fit.coef[1] == pytest.approx(2.110773 / 41, rel=1e-6)

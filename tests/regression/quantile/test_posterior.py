@@ -115,6 +115,15 @@ def test_draws_follow_units():
     assert 1e9 * fit.scale == pytest.approx(plain.scale, rel=0.02)
 
 
+def test_intervals_allow_for_the_pull_of_an_outlier(rng):
+    x, y = rng.normal(size=(2, 300))
+    y[0] = 1e5
+    fit = fnp.bayesian_quantile_regression(x, y, 0.9, rng=0)
+    low, high = fit.coef_interval()
+    assert fit.coef[0] > 3
+    assert low[0] < 1.2816 < high[0]
+
+
 def test_degenerate_data():
     exact = fnp.bayesian_quantile_regression(X, 3 * X, rng=0)
     assert_allclose(exact.draws, np.broadcast_to([0, 3], exact.draws.shape), atol=1e-12)

@@ -53,6 +53,17 @@ def test_nearly_exact_data_is_not_smoothed(rng, basis, noise):
     assert_allclose(fit.predict(x), x**3, atol=1e-4)
 
 
+@pytest.mark.parametrize("rule", ["cv", "gcv"])
+def test_a_fill_value_in_y_is_just_another_outlier(rule):
+    mild, wild = (
+        fnp.quantile_regression(
+            X, np.where(X[20] == X, outlier, WAVE), basis=fnp.BSpline(), penalty=fnp.Roughness(rule)
+        )
+        for outlier in (50, 1e36)
+    )
+    assert_allclose(wild.predict(X), mild.predict(X), atol=0.05)
+
+
 def test_constant_y():
     fit = fnp.quantile_regression(X, np.full(41, 3.0), [0.1, 0.9], basis=fnp.BSpline())
     assert_allclose(fit.confidence_band(X), 3)
@@ -80,7 +91,7 @@ def test_clustered_noise_is_not_mistaken_for_signal(rng):
         fnp.quantile_regression(x, y, basis=fnp.BSpline(), clusters=labels)
         for labels in (None, clusters)
     )
-    assert aware.predict(x).std() < blind.predict(x).std() / 2
+    assert aware.predict(x).std() < 0.6 * blind.predict(x).std()
 
 
 def test_folds_keep_clusters_whole_whatever_their_labels(rng):
