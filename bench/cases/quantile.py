@@ -171,11 +171,11 @@ CASES = [
         "quantile_penalised", "One penalised quantile curve, given strength, n = 10⁴", curve_data(1),
         10**4, 2000, penalised_curve,
         [
-            # The same penalty on another basis, with a knot at every x.
+            # The same penalty on another basis, with a knot at every x; lambda is twice the strength.
             Peer(
                 "R rqss",
                 "suppressMessages(library(quantreg))\n"
-                "sum(abs(resid(suppressWarnings(rqss(y ~ qss(x, lambda = 1)))))) / 2",
+                "sum(abs(y - fitted(suppressWarnings(rqss(y ~ qss(x, lambda = 1)))))) / 2",
                 within(0.01),
             )
         ],

@@ -106,7 +106,7 @@ def advance(
                 substitute(firsts, offsets, left, right, matrix, direction)
                 multiply(table, first, last, columns, entries, direction, fits)
                 primal, dual, after = _follow(tiles, start, stop, fits, mu, own[SOFTNESS] > 0)
-                if (turn > 0) & (after < 2 * mu):
+                if (turn > 0) & (after < (1 if own[_BALANCE] > _BALANCED else 2) * mu):
                     break
             for cell in range(offsets[left] + left, offsets[right - 1] + right):
                 matrix[cell] = 0.0

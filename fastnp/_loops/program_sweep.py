@@ -252,6 +252,10 @@ def gather(
     `found` gets their residual, jitter, chance, bounds, and the factor that they were divided by.
     `counts[curve]` gets how many of them each entry of `near` accounts for.
     """
+    if dense is not None:
+        x, frame = dense
+    if sparse is not None:
+        all_starts, all_columns, all_entries = sparse
     for index in range(rows.size):
         curve, row = np.uint64(owners[index]), rows[index]
         start, stop = np.uint64(starts[index]), np.uint64(starts[index + 1])
@@ -259,24 +263,23 @@ def gather(
         for place in range(start, stop):
             column, entry = place - start, 1.0
             if dense is not None:
-                own = np.int64(place) + dense[0].shape[1] - np.int64(stop)
+                own = np.int64(place) + x.shape[1] - np.int64(stop)
                 if own >= 0:
-                    entry = (dense[0][row, own] - dense[1][0, own]) * dense[1][1, own]
+                    entry = (x[row, own] - frame[0, own]) * frame[1, own]
             if sparse is not None:
-                source = np.uint64(sparse[0][row]) + column
-                column, entry = np.uint64(sparse[1][source]), sparse[2][source]
+                source = np.uint64(all_starts[row]) + column
+                column, entry = np.uint64(all_columns[source]), all_entries[source]
             columns[place], entries[place] = column, entry
             fit += curves[curve, COEF, column] * entry
             nearness += curves[curve, NEAR, column] * entry * entry
             leverage += curves[curve, FAR, column] * entry * entry
             largest = max(largest, abs(entry))
 
-        settings = curves[curve, SETTINGS]
         weight = weights[min(owners[index], len(weights) - 1), row] if len(weights) else 1.0
-        residual, jitter = y[row] - fit, settings[JITTER] * _noise(np.float64(row))
+        residual, jitter = y[row] - fit, curves[curve, SETTINGS, JITTER] * _noise(np.float64(row))
         near = min(weight * nearness / (abs(residual + jitter) + 1e-300), 1e9)
-        near *= min(1.0, near / settings[TAPER])
-        leverage += settings[RATE_BELOW if residual + jitter < 0 else RATE_ABOVE]
+        near *= min(1.0, near / curves[curve, SETTINGS, TAPER])
+        leverage += curves[curve, SETTINGS, RATE_BELOW if residual + jitter < 0 else RATE_ABOVE]
         chance, scale = near + weight * leverage, max(largest / _LARGEST_ENTRY, 1.0)
         share = near / chance / nearness if 0 < chance * nearness < 1e300 else 0.0
         shrink, shift = 1 / scale, curve * np.uint64(counts.shape[1])
@@ -289,5 +292,5 @@ def gather(
             jitter * shrink,
             chance,
         )
-        found[3, index] = weight * scale * settings[LOWER]
-        found[4, index], found[5, index] = weight * scale * settings[UPPER], scale
+        found[3, index] = weight * scale * curves[curve, SETTINGS, LOWER]
+        found[4, index], found[5, index] = weight * scale * curves[curve, SETTINGS, UPPER], scale

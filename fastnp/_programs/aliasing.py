@@ -46,7 +46,8 @@ def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Flo
     fixed = np.empty((0, width)) if anchors is None else anchors.toarray()
     if dense:
         probe = _probe(design, rows, fixed)
-        gram = probe.T @ probe
+        # Waking the threads of BLAS costs more than a small product does.
+        gram = np.einsum("ij,ik->jk", probe, probe, optimize=width > _WIDE // 4)
     else:
         gram = design.take(rows).gram() + fixed.T @ fixed
     least = _FOR_SAMPLING if dense and width <= _WIDE and rows.size < count else _FOR_PRECISION

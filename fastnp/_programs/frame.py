@@ -18,7 +18,7 @@ from fastnp._types import Bools, Floats, Matrix
 # Rows that robust centres and scales are read from.
 _FEW = 63
 # The largest working y, which leaves room to add up.
-_LARGEST = 1e280
+_LARGEST = 1e290
 
 
 class Frame(NamedTuple):
@@ -81,8 +81,9 @@ class Frame(NamedTuple):
 def build_frame(program: QuantileProgram, weight: float) -> Frame:
     """The frame of a programme whose mean weight is `weight`."""
     shift, stretch = (float(part[0]) for part in _centres_and_factors(program.y[:, None], True))
-    largest = max(-program.y.min(), program.y.max())
-    unit = max(1 / stretch, math.ldexp(1, math.frexp(largest / _LARGEST)[1]) * (largest > 1))
+    unit = 1 / stretch
+    if max(-program.y.min(), program.y.max()) > _LARGEST * unit:
+        raise ValueError("y spans too many orders of magnitude; clip its extreme values")
     design, centre, factor = _standard_design(program)
     anchors = _anchors(program, centre, factor, unit, weight)
     aliased, whitener = examine(design, anchors, centre * factor)
@@ -90,7 +91,8 @@ def build_frame(program: QuantileProgram, weight: float) -> Frame:
     level = np.eye(1, factor.size)[0] if program.intercept else program.level
     if level is not None and aliased.any():
         level = None if design.times(level * aliased / factor).any() else level * ~aliased
-    shift = 0.0 if level is None else shift
+    if level is None:
+        shift, unit = 0.0, max(unit, math.ldexp(0.5, math.frexp(shift)[1]) * (shift != 0))
     y = program.y * (1 / unit)
     y -= shift / unit
     if whitener is not None:

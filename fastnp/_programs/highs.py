@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +53,7 @@ def solve(program: LinearProgram) -> Vertex | None:
     options = {
         "output_flag": False,
         "presolve": "off",
+        "small_matrix_value": 1e-12,  # smaller entries are dropped
         "solver": "simplex" if columns <= _SIMPLEX_COLUMNS else "ipm",
         "primal_feasibility_tolerance": _TOLERANCE,
         "dual_feasibility_tolerance": _TOLERANCE,
@@ -102,7 +103,10 @@ def _run_interruptibly(highs: Any) -> None:
     highs.HandleUserInterrupt = True
     with ThreadPoolExecutor(1) as worker:
         try:
-            worker.submit(highs.run).result()
+            running = worker.submit(highs.run)
+            while not wait([running], 0.1).done:  # an endless wait can be deaf too
+                pass
+            running.result()
         except BaseException:
             highs.cancelSolve()
             raise

@@ -25,7 +25,8 @@ class QuantileProgram(NamedTuple):
     """Minimise Σ_j quantile_weights[j] (Σ_i weights[i] ρ_j(y[i] - design[i] @ c_j) + penalties).
 
     `design` is a C-ordered array or a CSR array, finite. `intercept` puts a column of ones before
-    it without storing one. `weights` are zero or more, and `quantiles` increase strictly.
+    it without storing one. `weights` are zero or more. With an `ordering`, `quantiles` increase
+    strictly; without, they may come in any order and repeat.
 
     Each curve has `shape @ c_j >= 0`. Neighbouring curves have `rows @ (c_(j+1) - c_j) >= 0`,
     where `ordering` gives the rows: a matrix, `"design"` for the data's own, or a function from

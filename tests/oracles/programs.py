@@ -88,7 +88,7 @@ def lower_bound(program, coef):
         np.concatenate(costs), sparse.block_array(grid, format="csr"), np.concatenate(limits),
         bounds=(None, None), options=tight,
     )  # fmt: skip
-    return answer.fun if answer.success else np.nan
+    return max(answer.fun, 0.0) if answer.success else 0.0
 
 
 def splines(x, size):

@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from fastnp._programs.program import QuantileProgram, Term
+from fastnp._programs.quantile import solve, solve_reweighted
+from fastnp._programs.screening import Screen
+from tests.oracles import programs
+from tests.oracles.inputs import INDEX, LINE, X
+
+MEDIAN = np.array([0.5])
+
+
+def line(x, y, quantile=0.9, **more):
+    return QuantileProgram(x.reshape(len(y), -1), y, np.array([quantile]), intercept=True, **more)
+
+
+def slack(program, objective):
+    weight = 1 if program.weights is None else program.weights.mean()
+    return 1e-8 * objective + 1e-10 * weight * (np.abs(program.y) + 1).sum()
+
+
+def check_feasible(program, solution):
+    coef = solution.coef
+    assert 0 <= solution.gap <= 1e-9
+    assert not coef[:, solution.aliased].any()
+    losses = programs.losses(program, coef)
+    np.testing.assert_allclose(solution.loss, losses, rtol=0, atol=slack(program, losses.max()))
+    for term in program.penalties:
+        if term.bound is not None:
+            assert programs.penalty(term, coef).max() <= term.bound * (1 + 1e-9) + 1e-11
+    if program.shape is not None:
+        assert (program.shape @ coef.T).min() >= 0
+    if (rows := programs.ordering_rows(program)) is not None:
+        assert (rows @ np.diff(coef, axis=0).T).min() >= -1e-10 * isinstance(program.ordering, str)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_awkward_programmes_match_the_whole_programme(seed):
+    program = programs.random_program(seed, sizes=(1, 2, 7, 40, 150))
+    solution = solve(program)
+    check_feasible(program, solution)
+    objective = programs.objective(program, solution.coef)
+    # The oracle's tangents hold only to its tolerance, which a strength magnifies.
+    tangents = 1e-9 * sum(term.strength for term in program.penalties if term.squared)
+    bound = programs.lower_bound(program, solution.coef)
+    assert objective - bound <= slack(program, objective) + tangents
+
+
+@pytest.mark.parametrize("seed", range(200, 240))
+def test_sampling_finds_the_optimum_of_all_rows(seed, monkeypatch):
+    program = programs.random_program(seed, sizes=(8000,))
+    solution = solve(program)
+    check_feasible(program, solution)
+    monkeypatch.setattr(Screen, "whole", True)
+    whole = programs.objective(program, solve(program).coef)
+    found = programs.objective(program, solution.coef)
+    assert found == pytest.approx(whole, abs=slack(program, whole))
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"), [(None, (1.898412, 2.110773)), (INDEX, (1.903801, 2.104635))]
+)
+def test_values_from_r(weights, expected):
+    # rq(y ~ x, tau = 0.9, method = "br", weights = weights)
+    np.testing.assert_allclose(solve(line(X, LINE, weights=weights)).coef[0], expected, atol=1e-6)
+
+
+@given(st.integers(-140, 140), st.integers(-140, 140), st.integers(-140, 140), st.booleans())
+def test_any_units(x_power, y_power, weight_power, compressed):
+    x, y, weight = 10.0**x_power, 10.0**y_power, 10.0**weight_power
+    program = line(X * x, LINE * y, weights=np.full(41, weight))
+    solution = solve(
+        program._replace(design=sparse.csr_array(program.design)) if compressed else program
+    )
+    np.testing.assert_allclose(solution.coef[0] / [y, y / x], (1.898412, 2.110773), atol=1e-6)
+    assert solution.loss[0] / y / weight == pytest.approx(4.516443)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_timestamps(container):
+    program = line(INDEX, LINE + 1.7e9)._replace(design=container(1.7e9 + INDEX[:, None]))
+    assert solve(program).coef[0, 1] == pytest.approx(2.110773 / 41, rel=1e-5)
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("size", [1e12, 1e250])
+def test_the_size_of_outliers_changes_nothing(rng, n, size):
+    x, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+    near, far = (solve(line(x, np.where(y > 1.5, out, y), 0.4)).coef for out in (100, size))
+    np.testing.assert_allclose(far, near, atol=1e-10)
+
+
+def test_an_extreme_quantile_gives_the_envelope():
+    np.testing.assert_allclose(solve(line(X, LINE, 1e-12)).coef, solve(line(X, LINE, 1e-3)).coef)
+
+
+def test_a_rare_dummy_is_kept_and_a_repeated_column_is_not(rng):
+    x, y = rng.normal(size=(30_000, 4)), rng.normal(size=30_000)
+    x[:, 1], x[:, 3] = np.arange(30_000) == 12_345, 2 * x[:, 0] + 1
+    solution = solve(line(x, y))
+    assert solution.aliased.tolist() == [False, False, False, False, True]
+    assert solution.coef[0] @ np.append(1, x[12_345]) == pytest.approx(y[12_345])
+
+
+def test_a_wide_one_hot_design_gives_each_group_its_median(rng):
+    y = rng.normal(size=(1500, 5))
+    design = sparse.kron(sparse.eye_array(1500), np.ones((5, 1)), format="csr")
+    solution = solve(QuantileProgram(design, y.ravel(), MEDIAN, intercept=True))
+    assert np.flatnonzero(solution.aliased).tolist() == [1500]
+    np.testing.assert_allclose(solution.coef[0, 0] + solution.coef[0, 1:], np.median(y, axis=1))
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("strength", [1e15, 1e300])
+def test_a_huge_strength_leaves_the_null_space(squared, strength):
+    term = Term(programs.differences(9, 1), squared, strength)
+    program = QuantileProgram(
+        programs.splines(X, 9), LINE, MEDIAN, level=np.ones(9), penalties=[term]
+    )
+    np.testing.assert_allclose(solve(program).coef, np.median(LINE), rtol=1e-9)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_a_bound_gives_the_strength_with_the_same_optimum(rng, squared):
+    x = rng.normal(size=(300, 4))
+    term = Term(np.eye(5)[1:], squared, bound=1.0)
+    program = line(x, x @ [2, 1, 0, 0] + rng.normal(size=300), penalties=[term])
+    bounded = solve(program)
+    assert programs.penalty(term, bounded.coef) == pytest.approx(1)
+    assert squared or not bounded.coef[0, 3:].any()
+    priced = program._replace(penalties=[Term(term.rows, squared, bounded.strengths[0, 0])])
+    best = programs.objective(priced, solve(priced).coef)
+    assert programs.objective(priced, bounded.coef) == pytest.approx(best, rel=1e-9)
+
+
+def test_a_function_supplies_the_points_where_curves_cross():
+    grid = np.vander(np.linspace(-1, 2, 301), 3, increasing=True)
+
+    def lowest(coef):
+        margins = grid @ np.diff(coef, axis=0).T
+        return grid[margins.argmin(axis=0)[margins.min(axis=0) < 0]]
+
+    program = QuantileProgram(np.c_[X, X**2], LINE, np.array([0.3, 0.4, 0.5]), intercept=True)
+    free, lazy, whole = (solve(program._replace(ordering=rows)) for rows in (None, lowest, grid))
+    assert lazy.loss.sum() == pytest.approx(whole.loss.sum(), rel=1e-9)
+    assert lazy.loss.sum() > free.loss.sum() + 1e-3
+
+
+@pytest.mark.parametrize("quantiles", [[0.3], [0.3, 0.31]])
+def test_refits_equal_fresh_fits(rng, quantiles):
+    x, y = rng.normal(size=(6000, 3)), rng.normal(size=6000)
+    program = QuantileProgram(x, y, np.array(quantiles), intercept=True, ordering="design")
+    weights = rng.exponential(size=(5, 6000)) * (rng.random((5, 6000)) < 0.9)
+    for own, coef in zip(weights, solve_reweighted(program, solve(program), weights), strict=True):
+        np.testing.assert_allclose(
+            coef, solve(program._replace(weights=own)).coef, atol=1e-3 * (len(quantiles) - 1) + 1e-9
+        )
+
+
+def test_a_start_or_haste_changes_little(rng):
+    program = line(rng.normal(size=(20_000, 3)), rng.normal(size=20_000))
+    best = solve(program)
+    np.testing.assert_allclose(solve(program, best.coef + 50).coef, best.coef, atol=1e-10)
+    np.testing.assert_allclose(solve(program, exact=False).loss, best.loss, rtol=1e-5)
+
+
+def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
+    x, y = rng.normal(size=(40_000, 4)), rng.normal(size=40_000)
+    program = QuantileProgram(x, y, np.arange(1, 16) / 16, intercept=True)
+    same_bits_on_any_threads(lambda: tuple(solve(program)))
