@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.lanes import LANES, load, spread, store
+from fastnp._loops.lanes import LANES, Lanes, load, spread, store, total
 from fastnp._types import Bools, Floats, Ints
 
 _RING = 8  # a power of two, and at least any width
@@ -53,52 +53,77 @@ def _triangulate(
     sums: Floats,
 ) -> None:
     length = rows.shape[1]
-    slot = length * LANES
+    dense, slot = length - width, length * LANES
     # A ring of the banded pivots still open, and then the dense ones.
-    pivots, row = np.zeros((_RING + length - width) * slot), np.empty(slot + LANES)
-    for place in range(_RING + length - width):
-        store(
-            pivots,
-            (place * length + (0 if place < _RING else place - _RING + width)) * LANES,
-            spread(_EMPTY),
-        )
-    store(row, slot, spread(1.0))  # the running product of the pivots
+    pivots, row = np.zeros((_RING + dense) * slot), np.empty(slot)
+    for place in range(_RING + dense):
+        entry = 0 if place < _RING else place - _RING + width
+        store(pivots, place * slot + entry * LANES, spread(_EMPTY))
+    product, penalty_variance = np.ones(LANES), 1.0 / load(strengths, 0)
     index = 0
-    for column in range(size + length - width):
+    for column in range(size + dense):
         while index < len(rows) and (first[index] == column or column == size):
             for entry in range(length):
                 store(row, entry * LANES, spread(rows[index, entry]))
-            variance = 1.0 / load(strengths, 0) if penalised[index] else spread(1.0)
-            for step in range(length):
-                if size - column <= step < width:
-                    continue
-                banded = step < width
-                base = ((column + step) % _RING if banded else _RING + step - width) * slot
-                diagonal = base if banded else base + step * LANES
-                lead, before = load(row, step * LANES), load(pivots, diagonal)
-                gain = lead * before
-                widened = variance + lead * gain
-                inverse = 1.0 / widened
-                keep, take, variance = variance * inverse, gain * inverse, widened
-                store(pivots, diagonal, before * keep)
-                for entry in range(step + 1, length):
-                    place = base + (entry - step if entry < width else entry) * LANES
-                    value, held = load(row, entry * LANES), load(pivots, place)
-                    store(row, entry * LANES, value - lead * held)
-                    store(pivots, place, keep * held + take * value)
+            variance = penalty_variance if penalised[index] else spread(1.0)
+            spent = _LARGE * total(variance)  # an empty pivot takes all that is left of a row
+            for step in range(min(width, size - column)):
+                base = ((column + step) & (_RING - 1)) * slot
+                lead = load(row, step * LANES)
+                keep, take, variance = _rotation(pivots, base, lead, variance)
+                _rotate(pivots, base - step * LANES, row, step + 1, width, lead, keep, take)
+                _rotate(pivots, base, row, width, length, lead, keep, take)
+            for step in range(width, length if total(variance) < spent else 0):
+                base = (_RING + step - width) * slot
+                lead = load(row, step * LANES)
+                keep, take, variance = _rotation(pivots, base + step * LANES, lead, variance)
+                _rotate(pivots, base, row, step + 1, length, lead, keep, take)
             index += 1
-        base = (column % _RING if column < size else _RING + column - size) * slot
+
+        base = (column & (_RING - 1) if column < size else _RING + column - size) * slot
         diagonal = base if column < size else base + (width + column - size) * LANES
-        closing = column == size + length - width - 1
-        for lane in range(LANES):
-            sums[1, lane] = 1 / pivots[diagonal + lane]
-            row[slot + lane] *= 1.0 if closing else sums[1, lane]
-            if closing or not 1 / _LARGE < row[slot + lane] < _LARGE:
-                sums[0, lane] += np.log(row[slot + lane])
-                row[slot + lane] = 1.0
+        closing = column == size + dense - 1
+        if closing:
+            store(sums, LANES, 1.0 / load(pivots, diagonal))
+        else:
+            store(product, 0, load(product, 0) * load(pivots, diagonal))
+        if closing or not total(load(product, 0) + 1.0 / load(product, 0)) < _LARGE:
+            for lane in range(LANES):
+                sums[0, lane] -= np.log(product[lane])
+                product[lane] = 1.0
         if len(factor):
-            root, pivots[diagonal] = np.sqrt(sums[1, 0]), 1.0
+            root, pivots[diagonal] = 1 / np.sqrt(pivots[diagonal]), 1.0
             for entry in range(length):
                 factor[column, entry] = root * pivots[base + entry * LANES]
         for entry in range(length):
             store(pivots, base + entry * LANES, spread(0.0 if entry else _EMPTY))
+
+
+@helper(inline=True)
+def _rotation(
+    pivots: Floats, place: int, lead: Lanes, variance: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Update a pivot. Return the shares of its row and of the new row, and the new variance."""
+    before = load(pivots, place)
+    gain = lead * before
+    widened = variance + lead * gain
+    inverse = 1.0 / widened
+    store(pivots, place, before * (variance * inverse))
+    return variance * inverse, gain * inverse, widened
+
+
+@helper(inline=True)
+def _rotate(
+    pivots: Floats,
+    base: int,
+    row: Floats,
+    start: int,
+    stop: int,
+    lead: Lanes,
+    keep: Lanes,
+    take: Lanes,
+) -> None:
+    for entry in range(start, stop):
+        value, held = load(row, entry * LANES), load(pivots, base + entry * LANES)
+        store(row, entry * LANES, value - lead * held)
+        store(pivots, base + entry * LANES, keep * held + take * value)

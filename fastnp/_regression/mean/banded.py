@@ -63,9 +63,12 @@ class BandedSystem:
         if block is not None:
             assert isinstance(block.rows, BandedDesign)
             self._penalty = block.rows
-            table = np.zeros((len(block.rows.first), table.shape[1]))
+            table = np.zeros((len(block.rows.first), self._width))
             table[:, : block.rows.values.shape[1]] = block.rows.values
-            both = zip(self._fitted, self._shortened(table, block.rows.first, True), strict=True)
+            held = self._shortened(table, block.rows.first, penalised=True)
+            dense = np.zeros((len(held.table), self.nullity + 1))
+            held = Rows(np.concatenate([held.table, dense], axis=1), *held[1:])
+            both = zip(self._fitted, held, strict=True)
             merged = Rows(*map(np.concatenate, both))
             order = merged.first.argsort(kind="stable")
             self._rows = Rows(*(part.take(order, axis=0) for part in merged))
@@ -156,7 +159,8 @@ class BandedSystem:
         return Rows(table, first, np.full(first.size, penalised))
 
     def _factor(self, rows: Rows, strength: float) -> Floats:
-        factor = np.empty((len(self._null) + 1, rows.table.shape[1]))
+        length = rows.table.shape[1]
+        factor = np.empty((self._size + length - self._width, length))
         strengths, sums = np.full((1, LANES), strength), np.zeros((1, 2, LANES))
         triangulate(*rows, self._width, self._size, strengths, factor, sums)
         return factor
@@ -192,7 +196,7 @@ class BandedCovariance(Covariance):
             return design.times(self.root)
         out, steps = np.empty((len(design.first), self.width)), (0,) * design.values.shape[1]
         banded_loadings(
-            design.values, design.first, steps, self.windows, self.border, out, work=3 * out.size
+            design.values, design.first, steps, self.windows, self.border, out, work=out.size
         )
         return out
 
