@@ -15,7 +15,7 @@ _NUMPY_VALUES = 1 << 17
 
 
 def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, Floats]:
-    """The least and greatest value of each column; the greatest is NaN if any value is.
+    """The least and greatest value of each column; both are NaN if any value is.
 
     `table` is C-ordered and not empty. If `copy` is given, it receives the values.
     """
@@ -23,51 +23,46 @@ def column_extremes(table: Floats, copy: Floats | None = None) -> tuple[Floats, 
     if table.size < _NUMPY_VALUES:
         if copy is not None:
             copy[...] = table
+        if columns == 1:  # a fifth of the cost of two reductions, on little data
+            return table[table.argmin()].copy(), table[table.argmax()].copy()
         by_column = np.ascontiguousarray(table.T)
-        return np.minimum.reduce(by_column, axis=1), np.maximum.reduce(by_column, axis=1)
+        return by_column.min(axis=1), by_column.max(axis=1)
+    # Integer minima vectorise where those of floats do not, and NaN lies beyond the infinities.
     blocks = min(rows, 1 + table.size // (_BLOCK_VALUES + 64 * columns))
-    low, high = np.empty((blocks, columns)), np.empty((blocks, columns))
-    flat_copy = np.empty(0) if copy is None else copy.ravel()
-    _scan(table.ravel(), flat_copy, low, high, work=0.3 * table.size)
-    return low.min(axis=0), high.max(axis=0)
+    ends = np.empty((2, blocks, columns))
+    arrays = table.ravel(), np.empty(0) if copy is None else copy.ravel(), *ends
+    width = None if columns == 1 else columns * max(1, _LANES // columns // 16 * 16)
+    _scan(*(array.view(np.int64) for array in arrays), width, work=0.3 * table.size)
+    return ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
 
 
 @loop(writes="copy low high")
-def _scan(values: Floats, copy: Floats, low: Floats, high: Floats) -> None:
+def _scan(bits: Ints, copy: Ints, low: Ints, high: Ints, width: int | None) -> None:
     blocks, columns = low.shape
-    rows = values.size // columns
+    rows = bits.size // columns
     for block in prange(blocks):
         start = rows * np.int64(block) // blocks * columns
         stop = rows * (np.int64(block) + 1) // blocks * columns
-        _scan_block(values[start:stop], copy[start:stop], low[block], high[block])
+        _scan_block(bits[start:stop], copy[start:stop], low[block], high[block], width)
 
 
 @helper()
-def _scan_block(values: Floats, copy: Floats, low: Floats, high: Floats) -> None:
-    # Integer minima vectorise where those of floats do not, and NaN lies beyond the infinities.
-    bits, low_bits, high_bits = values.view(np.int64), low.view(np.int64), high.view(np.int64)
-    if low.size == 1:
+def _scan_block(bits: Ints, copy: Ints, low: Ints, high: Ints, width: int | None) -> None:
+    if width is None:
         least = greatest = ordered_bits(bits[0])
         for row in range(bits.size):
             key = ordered_bits(bits[row])
             least, greatest = min(least, key), max(greatest, key)
-        low_bits[0], high_bits[0] = least, greatest
+        low[0], high[0] = ordered_bits(least), ordered_bits(greatest)
     else:
-        _extreme_keys(bits, low_bits, high_bits)
-    for column in range(low.size):
-        low_bits[column] = ordered_bits(low_bits[column])
-        high_bits[column] = ordered_bits(high_bits[column])
-        if np.isnan(low[column]):
-            high[column] = np.nan
+        _scan_in_lanes(bits, low, high, min(width, bits.size))
     for index in range(copy.size):
-        copy[index] = values[index]
+        copy[index] = bits[index]
 
 
 @helper()
-def _extreme_keys(bits: Ints, low: Ints, high: Ints) -> None:
+def _scan_in_lanes(bits: Ints, low: Ints, high: Ints, width: int) -> None:
     """Several columns, taken many rows at a time so that even a few fill the vector lanes."""
-    columns = low.size
-    width = min(bits.size, columns * max(1, _LANES // columns // 16 * 16))
     lane_low, lane_high = np.empty(width, dtype=np.int64), np.empty(width, dtype=np.int64)
     for lane in range(width):
         lane_low[lane] = lane_high[lane] = ordered_bits(bits[lane])
@@ -76,11 +71,11 @@ def _extreme_keys(bits: Ints, low: Ints, high: Ints) -> None:
         for lane in range(part.size):
             key = ordered_bits(part[lane])
             lane_low[lane], lane_high[lane] = min(lane_low[lane], key), max(lane_high[lane], key)
-    for column in range(columns):
-        low[column], high[column] = lane_low[column], lane_high[column]
-        for lane in range(column, width, columns):
-            low[column] = min(low[column], lane_low[lane])
-            high[column] = max(high[column], lane_high[lane])
+    for column in range(low.size):
+        least, greatest = lane_low[column], lane_high[column]
+        for lane in range(column, width, low.size):
+            least, greatest = min(least, lane_low[lane]), max(greatest, lane_high[lane])
+        low[column], high[column] = ordered_bits(least), ordered_bits(greatest)
 
 
 @helper(inline=True)

@@ -79,9 +79,7 @@ def test_an_owned_sample_is_a_frozen_copy_and_the_input_stays_writable(shape):
 @given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=3)))
 def test_extremes_equal_numpys_with_nan_of_either_sign(table):
     for signed in (table, np.tile(table, (2**17, 1)), np.tile(-table, (2**17, 1))):
-        low, high = column_extremes(signed)
-        assert_array_equal(high, signed.max(axis=0))
-        assert_array_equal(low[~np.isnan(high)], signed.min(axis=0)[~np.isnan(high)])
+        assert_array_equal(column_extremes(signed), [signed.min(axis=0), signed.max(axis=0)])
 
 
 @pytest.mark.parametrize("shape", [(600_001, 1), (200_003, 3), (70, 5001)])
