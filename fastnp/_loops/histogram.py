@@ -44,7 +44,8 @@ def count_slots(
     cells = math.prod([axis.size - 1 for axis in edges])
     keys, tables = (None, None) if even else _search_tables(edges, rows)
     blocks = 1
-    while 2 * blocks * max(_BLOCK_ROWS, 2 * cells) <= rows and blocks < _MOST_BLOCKS:
+    # Each block has counts to clear and add up, so many cells call for few blocks.
+    while 2 * blocks * max(_BLOCK_ROWS, 2 * blocks**2 * cells) <= rows and blocks < _MOST_BLOCKS:
         blocks *= 2
     counts = np.zeros((blocks, cells + _PADDING), np.int64 if weights is None else np.float64)
     squares = np.empty(blocks)

@@ -15,17 +15,18 @@ from numpy.typing import NDArray
 from fastnp._loops.build import helper, loop, prange
 from fastnp._types import Floats, Ints
 
-# The centre, spread, shift and centre's cell, and then the number of keys before each cell.
+# The centre, spread, shift, centre's cell and whether to scan; then the keys before each cell.
 Table: TypeAlias = Floats
 
 # Searches made side by side, so that their cache misses overlap.
 BATCH = 512
 _BLOCK = 32 * BATCH
-# Enough that most cells hold at most one key.
-CELLS_PER_KEY = 32
+# Enough that nearly every cell is empty, so that a scan's branch is predictable.
+CELLS_PER_KEY = 128
+_MOST_SCANNED = 4
 # A table repays its making from this many values, plus one for every so many keys.
 _LEAST_VALUES, _KEYS_PER_VALUE = 1000, 100
-_HEADER = 4
+_HEADER = 5
 # Stretches of equal count, the narrowest of which centres the table.
 _PROBES = 32
 
@@ -77,10 +78,12 @@ def _fill_table(keys: Floats, table: Table) -> None:
     for position in range(keys.size):
         cell = _cell(keys[position], centre, spread, shift, centre_cell, starts.size - 2)
         starts[np.uint64(cell + 1)] = position + 1
-    highest = starts[0]
+    highest, fullest = starts[0], np.int64(0)
     for cell in range(starts.size):
+        fullest = max(fullest, np.int64(starts[cell]) - np.int64(highest))
         highest = starts[cell] = max(starts[cell], highest)
     table[0], table[1], table[2], table[3] = centre, spread, shift, centre_cell
+    table[4] = fullest <= _MOST_SCANNED and 2 * starts.size >= CELLS_PER_KEY * keys.size
 
 
 @loop(writes="answers")
@@ -112,6 +115,14 @@ def search_batch(keys: Floats, table: Table, values: NDArray[Any], ranks: NDArra
     starts = table[_HEADER:].view(np.uint32)
     for i in range(values.size):
         ranks[i] = _cell(np.float64(values[i]), centre, spread, shift, centre_cell, starts.size - 2)
+    if table[4]:
+        for i in range(values.size):
+            cell = np.uint64(ranks[i])
+            rank, end = np.uint64(starts[cell]), starts[cell + np.uint64(1)]
+            while rank < end and keys[rank] <= np.float64(values[i]):
+                rank += np.uint64(1)
+            ranks[i] = rank
+        return
     crowd = np.uint64(0)
     for i in range(values.size):
         cell = np.uint64(ranks[i])

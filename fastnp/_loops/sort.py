@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.extremes import ordered_bits
-from fastnp._loops.search import BATCH, Table, search_batch, search_table
+from fastnp._loops.search import BATCH, CELLS_PER_KEY, Table, search_batch, search_table
 from fastnp._types import Floats, Ints
 
 # Below this NumPy's vectorised sort is as fast, and needs no compiling.
@@ -51,7 +51,14 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
     homes = np.empty(n, dtype=np.uint32)
     counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
-    _classify(values, splitters, search_table(splitters, 16 * buckets), homes, counts, work=3 * n)
+    _classify(
+        values,
+        splitters,
+        search_table(splitters, CELLS_PER_KEY * buckets),
+        homes,
+        counts,
+        work=3 * n,
+    )
     ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
     places = np.ascontiguousarray(ends - counts)
     ordered, moved = np.empty(n, dtype=np.int64), np.empty_like(carried)

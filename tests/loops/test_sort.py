@@ -35,6 +35,6 @@ def test_search(values, size):
     keys = np.sort(values[-size:])
     values = np.append(values, np.nextafter(keys, 0))
     expected = keys.searchsorted(values, "right")
-    assert_array_equal(search(keys, search_table(keys, size), values), expected)
+    assert_array_equal(search(keys, search_table(keys, min(200 * size, N)), values), expected)
     found = step_function(keys, None, np.append(values, np.nan))
     assert_array_equal(found, np.append(expected, np.nan))
