@@ -145,7 +145,7 @@ def compact(offset: float, radius: float, powers: Any) -> float:
 
 
 @helper(inline=True)
-def _ceiling(probe: Floats, low: Floats, high: Floats, node: int) -> float:
+def _ceiling(probe: Floats, low: Floats, high: Floats, node: np.int64) -> float:
     """The greatest Gaussian log value in a node's box, less the reference's."""
     total = 0.0
     for column in range(probe.shape[1]):

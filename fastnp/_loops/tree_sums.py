@@ -69,7 +69,7 @@ def _sum_block(
     terms: Terms,
     mirrors: Floats | None,
     queries: Floats,
-    block: int,
+    block: np.int64,
     sums: Floats,
     levels: Floats,
 ) -> None:

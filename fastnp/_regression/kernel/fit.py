@@ -180,7 +180,7 @@ class KernelRegression(Result):
                 slope = self._smoother.fit(points, terms.index(exponents)) * max(exponents)
                 for column in columns:
                     slope /= self._metric.widths[column]
-                values[:, *columns] = values[:, *columns[::-1]] = slope
+                values.T[columns] = values.T[columns[::-1]] = slope
         if self._metric.inverse is not None:
             for _ in range(order):
                 values = np.einsum("qj...,jk->q...k", values, self._metric.inverse)
@@ -229,7 +229,7 @@ class KernelRegression(Result):
         if unknown.any():
             rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
             if rows.any():
-                shown = f"{self.bandwidth:.6g}" if np.isscalar(self.bandwidth) else self.bandwidth
+                shown = f"{self.bandwidth:.6g}" if self._columns.width == 1 else self.bandwidth
                 warn(
                     f"{rows.sum()} of {rows.size} query points have too few observations within "
                     f"reach of bandwidth {shown}, and give NaN; use a larger bandwidth"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastnp._loops.sort import sort_with
 from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import PointTree
@@ -73,8 +74,7 @@ class Observations:
     @cached_property
     def groups(self) -> Groups:
         """The rows gathered by their x. Fits stay the same, and cost by the distinct rows."""
-        order = np.argsort(self.x[:, 0])
-        first = self.x[order, 0]
+        first, order = sort_with(np.ascontiguousarray(self.x[:, 0]), np.arange(len(self.x)))
         if self.width > 1 and (first[1:] == first[:-1]).any():
             order = np.lexsort(self.x.T[::-1])
         x, y = self.x.take(order, axis=0), self.y[order]
@@ -85,8 +85,8 @@ class Observations:
             means = self.replace(x, y, None if self.weights is None else weights)
             totals = weights
         else:
-            totals = np.bincount(labels, weights)
-            means = self.replace(x[is_first], np.bincount(labels, weights * y) / totals, totals)
+            totals = _totals(labels, weights)
+            means = self.replace(x[is_first], _totals(labels, weights * y) / totals, totals)
         single = weights if self.copy is None else np.full(y.size, self.copy)
         return Groups(means, totals, order, labels, y, weights, single)
 
@@ -109,6 +109,10 @@ class Observations:
         return tuple(steps.tolist())
 
 
+def _totals(labels: Ints, values: Floats) -> Floats:
+    return np.asarray(np.bincount(labels, values), dtype=np.float64)
+
+
 class Groups(NamedTuple):
     """The distinct rows of x, and the original rows in the order of their groups."""
 
@@ -123,4 +127,4 @@ class Groups(NamedTuple):
     def variances(self, noise: Floats | float) -> Floats:
         """The variance of each group's mean, given that of one observation of each row."""
         totals = self.totals[self.labels]
-        return np.bincount(self.labels, self.weights / totals * (self.single / totals) * noise)
+        return _totals(self.labels, self.weights / totals * (self.single / totals) * noise)

@@ -163,6 +163,7 @@ class Smoother:
                         moments = squares[way](t[chosen])
                         forms, error = sandwich(moments, self.terms, solution.multipliers)
                         answers[2:, chosen] = forms
+                        # Empty windows stay settled, and a variance needs fewer digits.
                         errors = np.where(errors == 0, 0, errors + error / 100)
                 settled[start:stop] = errors <= tolerance
             rest = rest[~settled]
