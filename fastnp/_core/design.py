@@ -190,7 +190,7 @@ class BandedDesign(Design):
 
     def transposed_times(self, vector: Floats) -> Floats:
         terms = self.values * vector[:, None]
-        return np.bincount(self.columns().ravel(), terms.ravel(), self.size)
+        return np.asarray(np.bincount(self.columns().ravel(), terms.ravel(), self.size), float)
 
     def _local_grams(self, weights: Floats | None = None) -> Floats:
         """Lower triangles of Σ w vv' over the rows v that start at each column."""
@@ -207,7 +207,7 @@ class BandedDesign(Design):
         columns = (np.arange(self.size)[:, None] + np.arange(self.values.shape[1])) % self.size
         cells = columns[:, :, None] * self.size + columns[:, None, :]
         total = np.bincount(cells.ravel(), _mirrored(self._local_grams(weights)).ravel())
-        return total.reshape(self.size, self.size)
+        return np.asarray(total, float).reshape(self.size, self.size)
 
     def take(self, rows: Ints | Bools | slice) -> BandedDesign:
         return BandedDesign(np.ascontiguousarray(self.values[rows]), self.first[rows], self.size)

@@ -9,6 +9,7 @@ import math
 from dataclasses import KW_ONLY
 
 import numpy as np
+import scipy
 
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.options import read_count, read_positive
@@ -134,7 +135,7 @@ class FourierExpansion(SeriesExpansion):
         return ["constant", *waves]
 
     def _frequencies(self) -> Floats:
-        index = np.arange(self.size)
+        index = np.arange(float(self.size))
         return math.pi * ((index + 1) // 2 * 2 if self.periodic else index)
 
     def _functions(self, u: Floats, derivative: int) -> Floats:
@@ -160,7 +161,8 @@ class FourierExpansion(SeriesExpansion):
                 "ends; use basis=BSpline() or Legendre"
             )
         # The cosines are Chebyshev polynomials of cos(πu), which falls as u rises.
-        return self._positive_rows(-np.polynomial.chebyshev.chebder(np.eye(self.size)))
+        slopes = np.polynomial.chebyshev.chebder(np.eye(self.size))
+        return self._positive_rows(-slopes.astype(np.float64))
 
 
 class LegendreExpansion(SeriesExpansion):
@@ -172,8 +174,8 @@ class LegendreExpansion(SeriesExpansion):
         return np.sqrt(2 * np.arange(self.size) + 1.0)
 
     def _functions(self, u: Floats, derivative: int) -> Floats:
-        values = np.polynomial.legendre.legvander(2 * u - 1, self.size - 1)
-        values = np.multiply(values, self._norms(), order="C")
+        powers = np.polynomial.legendre.legvander(2 * u - 1, self.size - 1)
+        values: Floats = np.multiply(powers, self._norms(), order="C")
         return values @ self._roughness(derivative) if derivative else values
 
     def _roughness(self, order: int) -> Floats:
@@ -186,9 +188,8 @@ class LegendreExpansion(SeriesExpansion):
         chebyshev = np.polynomial.chebyshev
         nodes = chebyshev.chebpts1(max(self.size - derivative, 1))
         values = self._functions((nodes + 1) / 2, derivative)
-        return self._positive_rows(
-            np.linalg.solve(chebyshev.chebvander(nodes, nodes.size - 1), values)
-        )
+        table = chebyshev.chebvander(nodes, nodes.size - 1)
+        return self._positive_rows(scipy.linalg.solve(table, values))
 
 
 def _chebyshev_in_bernstein(degree: int) -> Floats:

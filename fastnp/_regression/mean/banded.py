@@ -58,20 +58,23 @@ class BandedSystem:
         self._size = basis.size - self.nullity
 
         table = np.concatenate([data.values, data.times(self._null), reduced.y[:, None]], axis=1)
-        self._rows = self._fitted = self._shortened(table, data.first, penalised=False)
+        self._rows = self._fitted = self._shortened(table, data.first)
         self._penalty = BandedDesign(data.values[:0], data.first[:0], basis.size)
         if block is not None:
             assert isinstance(block.rows, BandedDesign)
             self._penalty = block.rows
             table = np.zeros((len(block.rows.first), self._width))
             table[:, : block.rows.values.shape[1]] = block.rows.values
-            held = self._shortened(table, block.rows.first, penalised=True)
+            held = self._shortened(table, block.rows.first)
             dense = np.zeros((len(held.table), self.nullity + 1))
-            held = Rows(np.concatenate([held.table, dense], axis=1), *held[1:])
-            both = zip(self._fitted, held, strict=True)
-            merged = Rows(*map(np.concatenate, both))
-            order = merged.first.argsort(kind="stable")
-            self._rows = Rows(*(part.take(order, axis=0) for part in merged))
+            table = np.concatenate(
+                [self._fitted.table, np.concatenate([held.table, dense], axis=1)]
+            )
+            first = np.concatenate([self._fitted.first, held.first])
+            order = first.argsort(kind="stable")
+            self._rows = Rows(
+                table.take(order, axis=0), first[order], order >= self._fitted.first.size
+            )
 
     @cached_property
     def determined(self) -> bool:
@@ -151,12 +154,12 @@ class BandedSystem:
         )  # fmt: skip
         return whole[:, -1], covariance
 
-    def _shortened(self, table: Floats, first: Ints, penalised: bool) -> Rows:
+    def _shortened(self, table: Floats, first: Ints) -> Rows:
         """Rows with the cross-products of these: one for each column, if these are many more."""
         if first.size > len(self._null) + _SPARE_ROWS:
             table = self._factor(Rows(table, first, np.zeros(first.size, dtype=bool)), 1.0)
             first = np.minimum(np.arange(len(table)), self._size)
-        return Rows(table, first, np.full(first.size, penalised))
+        return Rows(table, first, np.zeros(first.size, dtype=bool))
 
     def _factor(self, rows: Rows, strength: float) -> Floats:
         length = rows.table.shape[1]

@@ -91,4 +91,5 @@ def bayesian_regression(
     else:
         residual_df, noise = math.inf, sigma / found.noise_unit
     fields = found.fields(found.solution.covariance.times(noise), noise, residual_df)
-    return BayesianRegression(**fields | {"sigma": sigma or fields["sigma"]})
+    fields["sigma"] = sigma or fields["sigma"]
+    return BayesianRegression(**fields)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import scipy
@@ -18,11 +19,12 @@ from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.smooth import build_system, fit_smooth
 from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
-from fastnp._types import Bools, Floats, Ints, Matrix
+from fastnp._types import Bools, Floats, Matrix
 
 # A row's value counts as zero below this share of the sizes of its terms.
 _ZERO = 1e-9
 _STEP = 10**0.2  # between strengths on a path
+_LEAST_VALIDATED = 10  # observations
 _PATH_LENGTH = 60
 _STEPS_PAST_LAST_ZERO = 3
 _MOST_DENSE_COEFFICIENTS = 1000
@@ -33,7 +35,6 @@ def fit_constrained(
     reduced: Reduced,
     blocks: Sequence[Block],
     shape: Matrix | None,
-    clusters: Ints | None,
 ) -> tuple[Solution, list[float]]:
     """The solution, and each block's strength. Quadratic strengths are chosen without the shape."""
     strengths = [0.0 if isinstance(block.strength, str) else block.strength for block in blocks]
@@ -42,7 +43,7 @@ def fit_constrained(
             block if block.squared else dataclasses.replace(block, strength="auto", bound=None)
             for block in blocks
         ]
-        solution, chosen = fit_smooth(problem, reduced, squared, clusters)
+        solution, chosen = fit_smooth(problem, reduced, squared)
         if (
             shape is not None
             and all(b.squared for b in blocks)
@@ -63,7 +64,7 @@ def fit_constrained(
         if not block.squared and isinstance(block.strength, str) and block.bound is None
     ]
     for index in unknown * min(len(unknown), 2):
-        score = _scorer(str(blocks[index].strength), problem, solver, clusters)
+        score = _scorer(str(blocks[index].strength), problem, solver)
         terms[index] = terms[index]._replace(
             strength=_search(solver, terms, index, blocks[index], score)
         )
@@ -122,8 +123,10 @@ class _Solver:
             return float(np.clip(free, 1, self.reduced.y.size))
         chosen = (scipy.sparse.csr_array(e)[t].toarray() for e, t in zip(edges, tight, strict=True))
         rows = np.vstack([np.zeros((0, coef.size)), *chosen])
-        rows = np.linalg.qr(rows / np.linalg.norm(rows, axis=1, keepdims=True), mode="r")
-        face = scipy.linalg.null_space(rows, rcond=_ZERO) if rows.size else np.eye(coef.size)
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        face = np.eye(coef.size)
+        if rows.size:
+            face = scipy.linalg.null_space(np.linalg.qr(rows, mode="r"), rcond=_ZERO)
         data = self.reduced.design.times(face)
         largest = 1e16 * np.square(data).sum()  # a strength past this only swamps the data
         penalties = [
@@ -140,20 +143,20 @@ def _at_zero(rows: Matrix, coef: Floats) -> Bools:
 
 
 def _scorer(
-    rule: str, problem: Problem, solver: _Solver, clusters: Ints | None
+    rule: str, problem: Problem, solver: _Solver
 ) -> Callable[[Sequence[Term], Floats], float]:
     """The rule, as a function of the penalties and of the whole data's coefficients under them."""
     if rule == "reml":
         raise ValueError("strength 'reml' needs a quadratic penalty; use 'gcv', 'cv' or 'sic'")
     # GCV overfits when the coefficients could nearly interpolate the data.
     if rule == "cv" or (
-        rule == "auto" and 2 * criteria.FOLDS <= problem.size < 2 * problem.basis.size
+        rule == "auto" and _LEAST_VALIDATED <= problem.size < 2 * problem.basis.size
     ):
         folds = [
             (_Solver(training, solver.shape), test)
-            for training, test in criteria.split_into_folds(problem, clusters)
+            for training, test in criteria.split_into_folds(problem)
         ]
-        share = 1 - 1 / criteria.FOLDS  # of the summed loss, so of the strength too
+        share = 1 - 1 / max(len(folds), 2)  # of the summed loss, so of the strength too
 
         def validated(terms: Sequence[Term], coef: Floats) -> float:
             lighter = [term._replace(strength=term.strength * share) for term in terms]
@@ -180,7 +183,7 @@ def _search(
 ) -> float:
     """The best strength on a path down from the least that sets all of a term's rows to zero."""
 
-    def with_term(**changes: float) -> list[Term]:
+    def with_term(**changes: Any) -> list[Term]:
         return [*terms[:index], terms[index]._replace(**changes), *terms[index + 1 :]]
 
     strength = solver.least_to_flatten(block, solver.solve(with_term(bound=0.0))[0])

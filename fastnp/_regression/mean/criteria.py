@@ -10,11 +10,11 @@ import numpy as np
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._loops.lanes import LANES
+from fastnp._regression.folds import held_out_shares
 from fastnp._regression.mean.reduction import Problem, Reduced, reduce
 from fastnp._regression.mean.system import Path, Solution
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
-FOLDS = 5
 _NODES = LANES
 _FINE_POINTS = 257
 # A sum of squares below this share of the total is rounding error.
@@ -51,25 +51,16 @@ def leave_one_out(problem: Problem, solution: Solution) -> float:
     return math.log(problem.sum_of_squares(errors) + 1e-300)
 
 
-def split_into_folds(problem: Problem, clusters: Ints | None) -> list[tuple[Reduced, Reduced]]:
-    """Training and test data for each fold. Clusters stay whole, and row order does not matter."""
-    weights = np.ones(problem.y.size) if problem.weights is None else problem.weights
-    copies = weights if problem.counted and clusters is None else np.ones(weights.size)
-    places = clusters
-    if places is None:
-        widths = problem.basis.high / 2 - problem.basis.low / 2
-        slopes = 1 / np.sqrt(np.arange(2, widths.size + 2)) / np.where(widths > 0, widths, np.inf)
-        order = np.lexsort((problem.y, problem.x @ slopes))
-        places = np.empty(weights.size, dtype=np.int64)
-        places[order] = np.cumsum(copies[order]) - copies[order]
-    folds = []
-    for fold in range(FOLDS):
-        # The copies of a counted row are dealt round the folds, as repeated rows would be.
-        held_out = weights * (np.ceil((copies - (fold - places) % FOLDS) / FOLDS) / copies)
-        if held_out.any() and (held_out < weights).any():
-            training, test = (problem._replace(weights=w) for w in (weights - held_out, held_out))
-            folds.append((reduce(training), reduce(test)))
-    return folds
+def split_into_folds(problem: Problem) -> list[tuple[Reduced, Reduced]]:
+    """Training and test data for each fold."""
+    weights = 1.0 if problem.weights is None else problem.weights
+    return [
+        (
+            reduce(problem._replace(weights=weights * (1 - share))),
+            reduce(problem._replace(weights=weights * share)),
+        )
+        for share in held_out_shares(problem.sample)
+    ]
 
 
 def minimise(score: Callable[[Floats], Floats], span: tuple[float, float], step: float) -> float:

@@ -46,7 +46,6 @@ class GaussianFit(BasisFit):
 class Estimate(NamedTuple):
     """A solved problem, in working units."""
 
-    sample: Sample
     model: Model
     problem: Problem
     reduced: Reduced
@@ -56,7 +55,7 @@ class Estimate(NamedTuple):
 
     def spare(self, used: float) -> float:
         """The degrees of freedom that `used` leaves for the noise; NaN if there are none."""
-        rows = self.problem.size if self.problem.counted else self.sample.n
+        rows = self.problem.size if self.problem.counted else self.problem.sample.n
         # Very unequal sampling weights can put Kish's size below the number of coefficients.
         left = max(self.problem.size - used, min(rows - used, 1.0))
         return left if left > 1e-8 else math.nan
@@ -64,7 +63,7 @@ class Estimate(NamedTuple):
     @property
     def noise_unit(self) -> float:
         """The noise of an observation of weight 1, in the units of y, for a working noise of 1."""
-        precision = self.sample.weight_type == "precision"
+        precision = self.problem.sample.weight_type == "precision"
         return self.problem.scale / (math.sqrt(self.problem.weight_scale) if precision else 1.0)
 
     def fields(self, covariance: Covariance, sigma: float, residual_df: float) -> dict[str, Any]:
@@ -83,7 +82,7 @@ class Estimate(NamedTuple):
             "_coef": coef,
             "_covariances": [covariance.times(problem.scale)],
             "_residual_df": residual_df,
-            "_observed": Observed.of(self.sample),
+            "_observed": Observed.of(self.problem.sample),
             "sigma": sigma * self.noise_unit,
             "df": self.solution.df,
             "aliased": name_aliased(basis, self.solution.aliased),
@@ -93,16 +92,16 @@ class Estimate(NamedTuple):
 def estimate(sample: Sample, model: Model) -> Estimate:
     """Minimise the weighted sum of squares plus the penalties, under the shape."""
     problem = pose(sample, model)
-    reduced, clusters = reduce(problem), sample.labels.get("clusters")
+    reduced = reduce(problem)
     blocks = [_in_working_units(block, problem) for block in model.blocks]
     if model.shape is None and all(block.squared or block.strength == 0 for block in blocks):
-        solution, strengths = fit_smooth(problem, reduced, blocks, clusters)
+        solution, strengths = fit_smooth(problem, reduced, blocks)
     else:
-        solution, strengths = fit_constrained(problem, reduced, blocks, model.shape, clusters)
+        solution, strengths = fit_constrained(problem, reduced, blocks, model.shape)
     squares = reduced.sum_of_squares(solution.coef)
     if squares < _CANCELLED * reduced.total:
         squares = problem.sum_of_squares(problem.residuals(solution.coef))
-    return Estimate(sample, model, problem, reduced, solution, strengths, squares)
+    return Estimate(model, problem, reduced, solution, strengths, squares)
 
 
 def _strength_unit(block: Block, problem: Problem) -> float:

@@ -139,6 +139,6 @@ def _log_likelihood(found: Estimate) -> float:
         return math.inf
     log_variance = math.log(found.squares / problem.size) + 2 * math.log(problem.scale)
     total = -problem.size / 2 * (math.log(2 * math.pi) + log_variance + 1)
-    if problem.weights is not None and found.sample.weight_type == "precision":
+    if problem.weights is not None and problem.sample.weight_type == "precision":
         total += float(np.log(np.maximum(problem.weights, 5e-324)).sum()) / 2
     return total

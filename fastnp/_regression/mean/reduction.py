@@ -30,15 +30,23 @@ class Problem(NamedTuple):
     """Least squares in working units: y is (raw y - shift) / scale, and weights sum to `size`."""
 
     basis: Expansion
-    x: Matrix
+    sample: Sample
     y: Floats
     weights: Floats | None
     shift: float
     scale: float
     weight_scale: float  # working weights over raw ones
     size: float  # the number of observations that the weights stand for
-    counted: bool  # whether the weights are frequencies
     penalised: bool
+
+    @property
+    def x(self) -> Matrix:
+        return self.sample.x
+
+    @property
+    def counted(self) -> bool:
+        """Whether the weights are frequencies."""
+        return self.sample.weight_type == "frequency"
 
     def residuals(self, coef: Floats) -> Floats:
         """y less the fit, with the design made a few rows at a time."""
@@ -80,22 +88,12 @@ def pose(sample: Sample, model: Model) -> Problem:
     working = y - shift
     working *= 1 / scale
     weights, size = sample.weights, sample.effective_size
-    counted = sample.weight_type == "frequency"
-    if weights is not None and not counted:
+    if weights is not None and sample.weight_type != "frequency":
         weights = weights / sample.total_weight * size
     weight_scale = min(size / sample.total_weight, 1e300)
     penalised = any(block.strength != 0 for block in model.blocks)
     return Problem(
-        model.basis,
-        sample.x,
-        working,
-        weights,
-        shift,
-        scale,
-        weight_scale,
-        size,
-        counted,
-        penalised,
+        model.basis, sample, working, weights, shift, scale, weight_scale, size, penalised
     )
 
 

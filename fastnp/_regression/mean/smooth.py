@@ -17,7 +17,7 @@ from fastnp._regression.mean.dense import DenseSystem
 from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.system import Solution, System
 from fastnp._regression.model import Block
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 # Terms are tuned in turn until no term's log strength moves by more than this.
 _SETTLED, _BOUND_SETTLED = 1e-3, 1e-9
@@ -26,12 +26,12 @@ _VALIDATION_STEP = 2.0  # each of these scores is a pass over the data, or a ref
 
 
 def fit_smooth(
-    problem: Problem, reduced: Reduced, blocks: Sequence[Block], clusters: Ints | None
+    problem: Problem, reduced: Reduced, blocks: Sequence[Block]
 ) -> tuple[Solution, list[float]]:
     """The solution, and each block's strength."""
     active = [block for block in blocks if block.strength != 0]
     system = build_system(reduced, problem.basis, active)
-    found = _settle(system, problem, reduced, active, clusters)
+    found = _settle(system, problem, reduced, active)
     if 0 in found:  # a bound that does not bind
         binding = [block for block, strength in zip(active, found, strict=True) if strength]
         system = build_system(reduced, problem.basis, binding)
@@ -66,17 +66,16 @@ def _settle(
     problem: Problem,
     reduced: Reduced,
     blocks: Sequence[Block],
-    clusters: Ints | None,
 ) -> list[float]:
     """Choose each open strength in turn, with the others fixed, until none moves."""
     unknown = [index for index, block in enumerate(blocks) if isinstance(block.strength, str)]
     strengths = [1e-6 if isinstance(block.strength, str) else block.strength for block in blocks]
     bounded = any(block.bound is not None for block in blocks)
     folds = []
-    if clusters is not None and any(block.strength == "cv" for block in blocks):
+    if "clusters" in problem.sample.labels and any(block.strength == "cv" for block in blocks):
         folds = [
             (build_system(training, problem.basis, blocks), test)
-            for training, test in criteria.split_into_folds(problem, clusters)
+            for training, test in criteria.split_into_folds(problem)
         ]
 
     def validate(index: int, log: float) -> float:

@@ -26,10 +26,16 @@ class Path(Protocol):
     `logs` come in multiples of a dozen.
     """
 
-    span: tuple[float, float]  # beyond this the fit hardly changes
     step: float  # of a scan that is affordable
     nullity: int
-    determined: bool  # whether the data alone fix the coefficients
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The log strengths beyond which the fit hardly changes."""
+
+    @property
+    def determined(self) -> bool:
+        """Whether the data alone fix the coefficients."""
 
     def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
         """log |Φ'WΦ + λP| - log |λP|₊, up to a constant, and the penalised sum of squares."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._regression.quantile.folds import held_out_shares
+from fastnp._regression.folds import held_out_shares
 from fastnp._regression.quantile.roots import inverse_root
 from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._types import Floats

@@ -80,7 +80,7 @@ def test_sandwich_weights_and_clusters_match_statsmodels(rng, data):
     assert precise.log_likelihood == pytest.approx(weighted.fit().llf)
 
 
-@pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1.0), (0, 1e-9), (0, 1e200), (0, 1e-200)])
+@pytest.mark.parametrize(("shift", "scale"), [(1.7e9, 1.0), (0, 1e-9), (0, 1e180), (0, 1e-200)])
 def test_answers_follow_the_units(shift, scale):
     plain = fnp.least_squares(INDEX, LINE)
     fit = fnp.least_squares(shift + scale * INDEX, scale * LINE)

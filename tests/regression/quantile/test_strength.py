@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnp as fnp
 from fastnp._core.sample import read_sample
-from fastnp._regression.quantile.folds import held_out_shares
+from fastnp._regression.folds import held_out_shares
 from tests.oracles.inputs import WAVE, X
 
 RULES = ["auto", "cv", "gcv", "sic"]
