@@ -73,7 +73,8 @@ SPARSE_CONSTRAINED = """
 suppressMessages(library(SparseM))
 q <- length(taus); p <- ncol(design); n <- length(y)
 one <- as.matrix.csr(design); count <- length(one@ra)
-all <- new("matrix.csr", ra = rep(one@ra, q), ja = rep(one@ja, q) + rep((0:(q - 1)) * p, each = count),
+all <- new("matrix.csr", ra = rep(one@ra, q),
+           ja = rep(one@ja, q) + rep((0:(q - 1)) * p, each = count),
            ia = c(rep(one@ia[1:n], q) + rep((0:(q - 1)) * count, each = n), q * count + 1L),
            dimension = c(n * q, p * q))
 steps <- as.matrix.csr(kronecker(diff(diag(q)), diag(p)))
@@ -127,12 +128,22 @@ PFN = Peer("R rq.fit.pfn", "quantreg::rq.fit.pfn(design, y, 0.5)$coefficients", 
 
 CASES = [
     Case(
-        "quantile_tall", "Quantile regression, 10⁶ × 10", linear_data(10), 10**6, 20_000, median_fit,
-        [Peer("pinball-qr pfn", pinball_fit, CLOSE), PFN], target=10,
+        "quantile_tall",
+        "Quantile regression, 10⁶ × 10",
+        linear_data(10),
+        10**6,
+        20_000,
+        median_fit,
+        [Peer("pinball-qr pfn", pinball_fit, CLOSE), PFN],
+        target=10,
     ),
     Case(
-        "quantile_joint", "Nine non-crossing curves, n = 20,000, 15 B-splines", curve_data(9),
-        20_000, 500, joint_loss,
+        "quantile_joint",
+        "Nine non-crossing curves, n = 20,000, 15 B-splines",
+        curve_data(9),
+        20_000,
+        500,
+        joint_loss,
         [
             Peer("R rq.fit.sfnc", SPARSE_CONSTRAINED, CLOSE),
             Peer("the whole programme on HiGHS", whole_programme_loss, target=100, slow=True),
@@ -140,18 +151,36 @@ CASES = [
         target=20,
     ),
     Case(
-        "quantile_separate", "19 separate quantiles, 10⁵ × 10",
-        linear_data(10, taus=np.arange(1, 20) / 20), 10**5, 10_000, separate_fits,
-        [Peer("R rq.fit.pfnb", "quantreg::rq.fit.pfnb(design, y, taus)$coefficients", within(1e-3))],
+        "quantile_separate",
+        "19 separate quantiles, 10⁵ × 10",
+        linear_data(10, taus=np.arange(1, 20) / 20),
+        10**5,
+        10_000,
+        separate_fits,
+        [
+            Peer(
+                "R rq.fit.pfnb", "quantreg::rq.fit.pfnb(design, y, taus)$coefficients", within(1e-3)
+            )
+        ],
         target=10,
     ),
     Case(
-        "quantile_wide", "One quantile, 10⁵ × 50", linear_data(50), 10**5, 20_000, median_fit,
+        "quantile_wide",
+        "One quantile, 10⁵ × 50",
+        linear_data(50),
+        10**5,
+        20_000,
+        median_fit,
         [Peer("R conquer (approximate)", "conquer::conquer(x, y, 0.5)$coeff", within(0.02)), PFN],
         target=3,
     ),
     Case(
-        "quantile_lasso", "Quantile lasso, 10⁴ × 50", lasso_data, 10**4, 500, lasso_fit,
+        "quantile_lasso",
+        "Quantile lasso, 10⁴ × 50",
+        lasso_data,
+        10**4,
+        500,
+        lasso_fit,
         [
             Peer("scikit-learn", sklearn_lasso, CLOSE, slow=True),
             # quantreg's penalty rows have the check loss, which is half the absolute value.
@@ -164,14 +193,24 @@ CASES = [
         target=5,
     ),
     Case(
-        "quantile_many", "99 non-crossing curves, n = 2,000, 15 B-splines", curve_data(99), 2000, 100,
-        joint_loss, [Peer("the whole programme on HiGHS", whole_programme_loss, slow=True)], target=20,
+        "quantile_many",
+        "99 non-crossing curves, n = 2,000, 15 B-splines",
+        curve_data(99),
+        2000,
+        100,
+        joint_loss,
+        [Peer("the whole programme on HiGHS", whole_programme_loss, slow=True)],
+        target=20,
     ),
     Case(
-        "quantile_penalised", "One penalised quantile curve, given strength, n = 10⁴", curve_data(1),
-        10**4, 2000, penalised_curve,
+        "quantile_penalised",
+        "One penalised quantile curve, given strength, n = 10⁴",
+        curve_data(1),
+        10**4,
+        2000,
+        penalised_curve,
         [
-            # The same penalty on another basis, with a knot at every x; lambda is twice the strength.
+            # The same penalty with a knot at every x. Its lambda is twice the strength.
             Peer(
                 "R rqss",
                 "suppressMessages(library(quantreg))\n"
@@ -182,7 +221,11 @@ CASES = [
         target=10,
     ),
     Case(
-        "quantile_bootstrap", "200 bootstrap quantile fits, 10⁴ × 10", linear_data(10), 10**4, 2000,
+        "quantile_bootstrap",
+        "200 bootstrap quantile fits, 10⁴ × 10",
+        linear_data(10),
+        10**4,
+        2000,
         bootstrap_error,
         [
             Peer(
@@ -196,19 +239,23 @@ CASES = [
         target=3,
     ),
     Case(
-        "quantile_small", "Quantile regression with standard errors, 1,000 × 5", linear_data(5), 1000,
-        1000, with_errors,
+        "quantile_small",
+        "Quantile regression with standard errors, 1,000 × 5",
+        linear_data(5),
+        1000,
+        1000,
+        with_errors,
         [
             Peer("statsmodels", statsmodels_fit, within(0.02)),
-            # Reported without a target.
+            # The simplex method in Fortran, for comparison: within twice its time.
             Peer(
                 "R rq.fit.br, with summary",
                 "fit <- quantreg::rq(y ~ x, method = 'br')\n"
                 "summary(fit, se = 'ker')$coefficients[, 1:2]",
                 within(0.02),
-                target=1,
+                target=0.5,
             ),
         ],
         target=3,
     ),
-]  # fmt: skip
+]

@@ -157,7 +157,7 @@ def _move(
 ) -> tuple[float, float, float, float]:
     """Take the last step found, and find each row's stiffness there and its pull towards μ = 0.
 
-    Returns μ, and counts of the rows that changed sides, are unlucky, and, in shares, are off their bounds.
+    Returns μ, and how many rows changed sides, are unlucky, and are off their bounds (in shares).
     """
     primal, dual, floor = control[_PRIMAL], control[_DUAL], control[SOFTNESS]
     total = flips = unlucky = undecided = 0.0

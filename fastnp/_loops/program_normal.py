@@ -147,7 +147,7 @@ def add_gram(
 def factorise(
     firsts: Ints, offsets: Ints, left: int, right: int, ridge: float, matrix: Floats
 ) -> None:
-    """Replace rows `left:right`, plus a ridge, by their Cholesky factor with its diagonal inverted."""
+    """Replace rows `left:right`, plus a ridge, by their Cholesky factor, diagonal inverted."""
     for row in range(left, right):
         own = offsets[row]
         for column in range(firsts[row], row + 1):

@@ -25,7 +25,7 @@ LOWER, UPPER, JITTER, TAPER, RATE_BELOW, RATE_ABOVE, ROUNDING, SETTINGS_LENGTH =
 BELOW, DRAWN = 1, 2
 GOLDEN = 0.6180339887498949
 _PLASTIC = 0.7548776662466927
-# Rows at a time. The lines of a tile lie in one array at constant offsets, so that the compiler sees
+# Rows at a time. The lines of a tile lie in one array at constant offsets, so the compiler sees
 # that they do not overlap, and a little further apart, so that they do not share cache sets.
 _TILE, _LINE = 256, 264
 _FIT, _NEARNESS, _LEVERAGE, _NOISE, _DRAW, _WEIGHT, _FORCE, _COLUMNS = range(0, 8 * _LINE, _LINE)

@@ -1,26 +1,18 @@
-"""Calls of one serial loop side by side, for a loop too large to compile a second time."""
+"""Jobs that spend most of their time in serial loops, side by side."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numba
 
-# Nanoseconds of work that repay starting a thread.
-_THREAD_WORK = 1e6
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 
-def in_threads(job: Callable[[slice], None], items: int, work: float) -> None:
-    """Call `job` on slices that cover `range(items)`, on as many threads as Numba may use."""
-    threads = min(items, int(work / _THREAD_WORK))
-    if threads < 2 or (threads := min(threads, numba.get_num_threads())) < 2:
-        return job(slice(items))
-    ends = [items * thread // threads for thread in range(threads + 1)]
-    own, *others = itertools.starmap(slice, itertools.pairwise(ends))
-    with ThreadPoolExecutor(len(others)) as pool:
-        results = pool.map(job, others)
-        job(own)
-        list(results)
-    return None
+def map_in_threads(job: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """`job` of each item, on as many threads as Numba may use. Ctrl-C waits for those begun."""
+    with ThreadPoolExecutor(min(len(items), numba.get_num_threads())) as pool:
+        return list(pool.map(job, items))

@@ -25,7 +25,7 @@ _SEARCHES = 30
 
 
 class Columns(NamedTuple):
-    """Redundant columns, and perhaps a matrix with which `design @ whitener` is about orthogonal."""
+    """Redundant columns, and perhaps a matrix that makes `design @ whitener` orthogonal."""
 
     aliased: Bools
     whitener: Floats | None = None
@@ -92,7 +92,7 @@ def _conditioned(gram: Floats, least: float) -> bool:
 def _orthogonalise(probe: Floats, offsets: Floats) -> tuple[Bools, Floats, Floats]:
     """Gram-Schmidt in the columns' order, which unlike Householder's QR can pass over a column.
 
-    `probe @ vectors` has orthonormal columns, but for the aliased, which are within a tolerance of 0.
+    `probe @ vectors` has orthonormal columns, but the aliased are within a tolerance of 0.
     """
     width = probe.shape[1]
     errors = _REDUNDANT * np.linalg.norm(probe, axis=0)

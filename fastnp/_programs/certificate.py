@@ -77,7 +77,7 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
             step, values = step + vertex.coef, held.copy()
             values[chosen] = vertex.values.clip(rows.lower[chosen], rows.upper[chosen])
         proof = _prove(rows, linear, parts, coef, step, values)
-        if proof.holds.all() and vertex is not None or (vertex is None and free.all()):
+        if free.all() if vertex is None else proof.holds.all():
             break
         free |= (proof.point.residuals < 0) != (near.residuals < 0)
         count *= 2 if vertex is not None and attempt < _ATTEMPTS // 2 else 4

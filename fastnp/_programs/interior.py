@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from fastnp._core.progress import batches
 from fastnp._loops import program_interior as compiled
 from fastnp._loops import program_normal as normal
 from fastnp._loops.program_rows import Columns
-from fastnp._loops.threads import in_threads
 from fastnp._programs.rows import Point, Rows
 from fastnp._types import Bools, Floats, Ints
 
@@ -92,19 +90,14 @@ def interior_point(
     direction, step, moved = np.zeros((3, linear.size))
     moved[layout.position] = linear.ravel()
     answers = np.empty((2, rows.size))
-    state, vectors = np.zeros((tiles[-1], compiled.TILE_STATE)), np.zeros((3, rows.size))
-    matrix = np.zeros(cells)
-
-    def advance(iterations: int, own: slice) -> None:
-        tile, sums = np.zeros((side, normal.LONGEST_PANEL)), np.zeros((side, side))
-        compiled.advance(
-            spans[own], *layout[:5], given, moved, state, vectors, matrix, tile, sums, direction,
-            step, control[own], answers, iterations,
-        )  # fmt: skip
-
+    arguments = (
+        spans, *layout[:5], given, moved, np.zeros((tiles[-1], compiled.TILE_STATE)),
+        np.zeros((3, rows.size)), np.zeros(cells), np.zeros((side, normal.LONGEST_PANEL)),
+        np.zeros((side, side)), direction, step, control, answers,
+    )  # fmt: skip
     work = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + layout.cost / 4
     for start, stop in batches(_MOST_STEPS if lucky is None else _MOST_SAMPLE_STEPS, work):
-        in_threads(functools.partial(advance, stop - start), len(parts), 10 * work)
+        compiled.advance(*arguments, stop - start)
         if control[:, compiled.STATUS].all():
             break
 

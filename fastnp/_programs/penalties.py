@@ -152,7 +152,7 @@ class _Ball:
         return stack([*self._planes, curvature])
 
     def update(self, coef: Floats, values: Floats, objective: float) -> float:
-        """Take in an optimum, and return the ball's duality gap there, or inf if it lies outside."""
+        """Take in an optimum, and return the ball's duality gap there: inf if it lies outside."""
         matrix, gain = self._penalty.matrix, self._penalty.gain
         coef = coef[:, : matrix.shape[1]]
         residuals = gain - (matrix @ coef.T).T

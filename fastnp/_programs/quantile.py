@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._loops.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.frame import Frame, build_frame
@@ -18,11 +20,14 @@ from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, stack
 from fastnp._programs.screening import Data, spread_rows
-from fastnp._types import Floats, Matrix
+from fastnp._types import Floats, Ints, Matrix
 
 _MOST_ORDERING_ROUNDS = 200
 # Refits that are solved side by side share the cost of each call, within this many weights.
-_MOST_REFITS, _MOST_WEIGHTS = 64, 1 << 21
+_MOST_REFITS, _MOST_WEIGHTS = 100, 1 << 21
+# A group of curves for one thread: enough curves, and curves × √n, to outweigh the Python around
+# its loops, and few enough n × p² that Ctrl-C need not wait.
+_LEAST_GROUP, _GROUP_WORK, _LONGEST_GROUP_FIT = 4, 1600, 2e8
 
 
 def solve(program: QuantileProgram, start: Floats | None = None, *, exact: bool = True) -> Solution:
@@ -111,14 +116,17 @@ class _Solver:
         ordering = program.ordering if program.quantiles.size > 1 else None
         pairs, columns = np.arange(len(working) - 1), working.shape[1]
         if ordering is None:
-            return *self._minimise(data, penalties, NO_ROWS, working, warm, exact), None
+            return *self._apart(data, penalties, working, warm, exact), None
         if not (isinstance(ordering, str) or callable(ordering)):
             rows = between(frame.rows(ordering)[0], pairs, columns)
             return *self._minimise(data, penalties, rows, working, warm, exact), ordering
 
         rows, points = NO_ROWS, []
         for _ in range(_MOST_ORDERING_ROUNDS):
-            optimum, strengths = self._minimise(data, penalties, rows, working, warm, exact)
+            if rows.size:
+                optimum, strengths = self._minimise(data, penalties, rows, working, warm, exact)
+            else:
+                optimum, strengths = self._apart(data, penalties, working, warm, exact)
             working, warm = optimum.coef, True
             # What is left is made up by lifting the curves, at a cost within the gap's tolerance.
             tolerance = TOLERANCE if exact else 1e-3
@@ -137,9 +145,30 @@ class _Solver:
             rows = stack([rows, new])
         raise ConvergenceError("the curves could not be kept apart; use fewer basis functions")
 
-    def _design_rows(self, places: np.ndarray) -> scipy.sparse.csr_array:
+    def _design_rows(self, places: Ints) -> scipy.sparse.csr_array:
         ones = scipy.sparse.csr_array(np.ones((places.size, int(self._program.intercept))))
         return scipy.sparse.hstack([ones, scipy.sparse.csr_array(self._program.design[places])])
+
+    def _apart(
+        self, data: Data, penalties: list[Penalty], working: Floats, warm: bool, exact: bool
+    ) -> tuple[Optimum, Floats]:
+        """Curves that no row joins, in groups that depend on the data and not on the threads."""
+        (rows, columns), curves = data.design.shape, len(working)
+        groups = min(curves // _LEAST_GROUP, round(curves * math.sqrt(rows) / _GROUP_WORK))
+        if groups < 2 or rows * columns**2 > _LONGEST_GROUP_FIT:
+            return self._minimise(data, penalties, NO_ROWS, working, warm, exact)
+
+        @np.errstate(all="ignore")
+        def fit(own: Ints) -> tuple[Optimum, Floats]:
+            weights = data.weights[own] if len(data.weights) > 1 else data.weights
+            part = data._replace(weights=weights, sides=data.sides[own], parallel=False)
+            terms = [penalty._replace(strength=penalty.strength[own]) for penalty in penalties]
+            return self._minimise(part, terms, NO_ROWS, working[own], warm, exact)
+
+        fits = map_in_threads(fit, np.array_split(np.arange(curves), groups))
+        coef, values, loss, objective, gap = zip(*(optimum for optimum, _ in fits), strict=True)
+        merged = np.vstack(coef), np.hstack(values), np.hstack(loss), sum(objective), max(gap)
+        return Optimum(*merged), np.hstack([strengths for _, strengths in fits])
 
     def _minimise(
         self,

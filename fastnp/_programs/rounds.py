@@ -95,7 +95,8 @@ def _start_on_pilot(
         )
         point, _ = interior_point(
             stack([pilot, weaker]), np.zeros_like(coef), parts, reach_of(coef), accuracy=_TIGHT,
-            least_mu=_COLD_MU, softness=softness_floor(others), lucky=np.ones(pilot.size, dtype=bool),
+            least_mu=_COLD_MU, softness=softness_floor(others),
+            lucky=np.ones(pilot.size, dtype=bool),
         )  # fmt: skip
         coef += point.step
         residuals = point.residuals[: pilot.size]
@@ -116,7 +117,8 @@ def _round(
     if model.size and not (whole and quadratic and exact):
         lucky = None if whole else sample.stands_for > 1
         point, reached = interior_point(
-            model, sample.linear, parts, reach_of(coef), accuracy=_TIGHT if whole and exact else _ROUGH,
+            model, sample.linear, parts, reach_of(coef),
+            accuracy=_TIGHT if whole and exact else _ROUGH,
             least_mu=_COLD_MU * whole, softness=softness_floor(others), lucky=lucky,
         )  # fmt: skip
     if model.size and not whole:

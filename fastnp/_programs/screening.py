@@ -45,6 +45,7 @@ class Data(NamedTuple):
     y: Floats
     weights: Floats  # no line, one line, or one for each curve
     sides: Floats  # (q, 2): the cost of a unit of residual below and above each curve
+    parallel: bool = True  # whether passes may take every thread
 
 
 class Sample(NamedTuple):
@@ -190,7 +191,7 @@ class Screen:
         return Sample(rows, model, linear, stands_for)
 
     def follow(self, curves: Bools, sample: Sample, residuals: Floats) -> Floats:
-        """Learn from a step of `curves` to these residuals; count the lucky rows that it crossed."""
+        """Learn from a step of `curves` to these residuals, and count the lucky rows crossed."""
         rows, count = sample.rows, curves.size
         crossed = np.flatnonzero((residuals < 0) != (sample.model.gain < 0))
         owners, stands_for = rows.curve[crossed], sample.stands_for[crossed]
@@ -242,7 +243,7 @@ class Screen:
             compiled.sweep(
                 self._dense, self._sparse, self._data.y, self._data.weights, self._curves,
                 self._columns, curves[start:stop], phase, self._marks, sums,
-                work=work * len(coef),  # of all curves, so that one fit needs one build
+                work=work * len(coef) * self._data.parallel,  # so that one fit needs one build
             )  # fmt: skip
         return sums.sum(axis=0)
 

@@ -169,5 +169,5 @@ def test_a_start_or_haste_changes_little(rng):
 
 def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     x, y = rng.normal(size=(40_000, 4)), rng.normal(size=40_000)
-    program = QuantileProgram(x, y, np.arange(1, 16) / 16, intercept=True)
+    program = QuantileProgram(x, y, np.arange(1, 20) / 20, intercept=True)
     same_bits_on_any_threads(lambda: tuple(solve(program)))
