@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ _SIMPLEX_COLUMNS = 10_000
 _LONG_SOLVE_ENTRIES = 50_000
 # The tightest that HiGHS accepts. Its tolerances are absolute, so callers scale to order one.
 _TOLERANCE = 1e-10
+
+# Making a solver costs as much as a short solve, so each thread keeps one.
+_thread = threading.local()
 
 
 class LinearProgram(NamedTuple):
@@ -49,18 +53,12 @@ def solve(program: LinearProgram) -> Vertex | None:
 
     _check(program)
     columns, rows = program.gain.size, program.target.size
-    highs = highspy.Highs()
-    options = {
-        "output_flag": False,
-        "presolve": "off",
-        "small_matrix_value": 1e-12,  # smaller entries are dropped
-        "solver": "simplex" if columns <= _SIMPLEX_COLUMNS else "ipm",
-        "primal_feasibility_tolerance": _TOLERANCE,
-        "dual_feasibility_tolerance": _TOLERANCE,
-        "simplex_iteration_limit": min(1000 + 50 * (columns + rows), 2**31 - 1),
-    }
-    for option, value in options.items():
-        highs.setOptionValue(option, value)
+    short = program.entries.size < _LONG_SOLVE_ENTRIES
+    if short and not hasattr(_thread, "highs"):
+        _thread.highs = _new_solver()
+    highs = _thread.highs if short else _new_solver()
+    highs.setOptionValue("solver", "simplex" if columns <= _SIMPLEX_COLUMNS else "ipm")
+    highs.setOptionValue("simplex_iteration_limit", min(1000 + 50 * (columns + rows), 2**31 - 1))
     passed = highs.passModel(
         columns, rows, program.entries.size,
         highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0,
@@ -69,7 +67,7 @@ def solve(program: LinearProgram) -> Vertex | None:
     )  # fmt: skip
     if passed == highspy.HighsStatus.kError:
         raise ConvergenceError("HiGHS rejected the programme; rescale extreme values in the data")
-    if program.entries.size < _LONG_SOLVE_ENTRIES:
+    if short:
         highs.run()
     else:
         _run_interruptibly(highs)
@@ -82,6 +80,22 @@ def solve(program: LinearProgram) -> Vertex | None:
     ):
         return None
     return Vertex(np.array(solution.col_value), -np.array(solution.row_dual))
+
+
+def _new_solver() -> Any:
+    import highspy
+
+    highs = highspy.Highs()
+    options = {
+        "output_flag": False,
+        "presolve": "off",
+        "small_matrix_value": 1e-12,  # smaller entries are dropped
+        "primal_feasibility_tolerance": _TOLERANCE,
+        "dual_feasibility_tolerance": _TOLERANCE,
+    }
+    for option, value in options.items():
+        highs.setOptionValue(option, value)
+    return highs
 
 
 def _check(program: LinearProgram) -> None:

@@ -21,8 +21,9 @@ from fastnp._loops import program_sweep as compiled
 from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of
 from fastnp._types import Bools, Floats, Ints
 
-# The size of a sample: this many rows for each coefficient, or this many times √n.
-_ROWS_EACH, _ROWS_ROOT = 70, 7
+# The size of a sample: this many times √n or, for each coefficient, this many rows and more for
+# each nanosecond that a pass spends on a row, since a larger sample saves passes.
+_ROWS_ROOT, _ROWS_EACH, _ROWS_PER_WORK = 6, 27, 1.5
 # The share of a sample that is drawn without regard to residuals, to see beyond gaps in y.
 _FAR_SHARE = 0.1
 # A quantile with less than this share beyond it turns on those rows, however far off they are, so
@@ -88,7 +89,8 @@ class Screen:
         self._settings = self._curves[:, compiled.SETTINGS].T
         self._settings[[compiled.LOWER, compiled.UPPER]] = data.sides.T
         self._settings[compiled.JITTER], self._settings[compiled.TAPER] = _JITTER, 1
-        self._size = max(_ROWS_EACH * columns, _ROWS_ROOT * math.sqrt(rows))
+        each = _ROWS_EACH + _ROWS_PER_WORK * min(self._work, 40)
+        self._size = max(each * columns, _ROWS_ROOT * math.sqrt(rows))
         # The `near` that would make one row certain, and the rows that the next step may cross.
         self._near, self._crossings = np.zeros((count, columns)), np.zeros(count)
         self._certain = np.ones(count)
