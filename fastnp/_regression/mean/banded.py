@@ -44,6 +44,16 @@ class Rows(NamedTuple):
     penalised: Bools
 
 
+def _merged(data: Rows, penalty: Rows) -> Rows:
+    """Both kinds of row in one order. Those of the penalty have no dense columns."""
+    first = np.concatenate([data.first, penalty.first])
+    order = first.argsort(kind="stable")
+    table = np.zeros((first.size, data.table.shape[1]))
+    table[: data.first.size] = data.table
+    table[data.first.size :, : penalty.table.shape[1]] = penalty.table
+    return Rows(table.take(order, axis=0), first[order], order >= data.first.size)
+
+
 class BandedSystem:
     """See `System` and `Path`: with one penalty, this is both."""
 
@@ -65,16 +75,7 @@ class BandedSystem:
             self._penalty = block.rows
             table = np.zeros((len(block.rows.first), self._width))
             table[:, : block.rows.values.shape[1]] = block.rows.values
-            held = self._shortened(table, block.rows.first)
-            dense = np.zeros((len(held.table), self.nullity + 1))
-            table = np.concatenate(
-                [self._fitted.table, np.concatenate([held.table, dense], axis=1)]
-            )
-            first = np.concatenate([self._fitted.first, held.first])
-            order = first.argsort(kind="stable")
-            self._rows = Rows(
-                table.take(order, axis=0), first[order], order >= self._fitted.first.size
-            )
+            self._rows = _merged(self._fitted, self._shortened(table, block.rows.first))
 
     @cached_property
     def determined(self) -> bool:
