@@ -233,5 +233,5 @@ def _follow(
 
 
 @helper(inline=True)
-def _bits(number: float) -> int:
+def _bits(number: float) -> np.int64:
     return np.float64(number).view(np.int64)

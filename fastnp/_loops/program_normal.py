@@ -48,7 +48,7 @@ def pack(rows: Compressed, order: Ints, table: Table, packed: Floats, firsts: In
                     columns[np.uint64(pattern + place)] == columns[np.uint64(starts[other] + place)]
                 )
         count = count if count >= _SHORTEST_PANEL else 1
-        least = firsts.size
+        least = np.int64(firsts.size)
         for place in range(pattern, pattern + length):
             least = min(least, np.int64(columns[place]))
         for place in range(pattern, pattern + length):
@@ -133,7 +133,7 @@ def add_gram(
                     tile[place, member] = roots[row + member] * entries[line + member]
                 for other in range(length):
                     sums[place, other] = 0.0
-            add_products(tile, tile, np.int64(count), sums[: (np.int64(length) + 2) // 3 * 3])
+            add_products(tile, tile, int(np.int64(count)), sums[: (np.int64(length) + 2) // 3 * 3])
         for place in range(length):
             column = columns[pattern + place]
             weighted = roots[row] * roots[row] * entries[start + place]

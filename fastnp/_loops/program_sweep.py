@@ -65,9 +65,8 @@ def sweep(
     changed sides add to the duality gap.
     """
     for block in prange(len(sums)):
-        _sweep_block(
-            dense, sparse, y, weights, curves, columns, chosen, phase, marks, sums, np.int64(block)
-        )
+        own = int(np.int64(block))
+        _sweep_block(dense, sparse, y, weights, curves, columns, chosen, phase, marks, sums, own)
 
 
 @helper()

@@ -12,7 +12,7 @@ import scipy
 
 from fastnp._core.design import DenseDesign, Design
 from fastnp._programs.screening import spread_rows
-from fastnp._types import Bools, Floats
+from fastnp._types import Bools, Floats, Ints
 
 # A column is redundant if the earlier ones leave this little of it.
 _REDUNDANT = 1e-11
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     whitener: Floats | None = None
 
 
-def probe_rows(rows: int, columns: int) -> np.ndarray:
+def probe_rows(rows: int, columns: int) -> Ints:
     """Enough rows to see the columns' geometry."""
     return spread_rows(rows, max(256, 8 * columns))
 
@@ -73,7 +73,7 @@ def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Flo
     return Columns(aliased, vectors[:, ~aliased] * np.sqrt(len(probe)))
 
 
-def _probe(design: Design, rows: np.ndarray, fixed: Floats) -> Floats:
+def _probe(design: Design, rows: Ints, fixed: Floats) -> Floats:
     """The rows above the `fixed` ones, with outliers shrunk lest they make columns look alike."""
     probe = design.take(rows).dense()
     if np.abs(probe).max() > 8:
@@ -97,7 +97,7 @@ def _orthogonalise(probe: Floats, offsets: Floats) -> tuple[Bools, Floats, Float
     width = probe.shape[1]
     errors = _REDUNDANT * np.linalg.norm(probe, axis=0)
     errors += np.finfo(np.float64).eps * np.abs(offsets) * np.sqrt(len(probe))
-    columns = np.linalg.qr(probe, mode="r").T.copy()
+    columns = np.array(np.linalg.qr(probe, mode="r")).T.copy()
     vectors, aliased = np.eye(width), np.zeros(width, dtype=bool)
     tolerance = np.empty(width)
     for index, (column, vector) in enumerate(zip(columns, vectors, strict=True)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastnp._programs import highs
 from fastnp._programs.interior import interior_point
-from fastnp._programs.rows import ROUNDING, Point, Rows, reach_of
+from fastnp._programs.rows import ROUNDING, Point, Rows, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
 
 # The relative gap allowed to each of the few sources of one; 1e-9 is promised for their sum.
@@ -64,8 +64,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
     free = inset > _UNDECIDED * np.minimum(rows.upper - rows.lower, 1)
     huge = 1e4 * (1 + np.abs(near.values).sum())
     step, values = near.step, near.values.clip(rows.lower, rows.upper)
-    members = np.argsort(rows.curve.astype(np.min_scalar_type(len(coef))), kind="stable")
-    members = np.split(members, np.cumsum(np.bincount(rows.curve))[:-1])
+    order = np.argsort(rows.curve.astype(np.min_scalar_type(len(coef))), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(rows.curve))[:-1])
     count = _ROWS_EACH * coef.shape[1]
     for attempt in range(_ATTEMPTS):
         for own in members:
@@ -87,8 +87,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
 def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Vertex | None:
     """Solve in units of the residuals, since HiGHS's tolerances are absolute."""
     curves = len(target)
-    total = pooled(np.bincount(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
-    count = pooled(np.bincount(rows.curve, minlength=curves), parts)
+    total = pooled(totals(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
+    count = pooled(totals(rows.curve, np.ones(rows.size), curves), parts)
     unit = np.maximum(total / np.maximum(count, 1), 1e-12)
     vertex = highs.solve(
         highs.LinearProgram(
@@ -110,7 +110,7 @@ def _prove(
     """Sum the duality gap row by row: no term is negative, so nothing cancels."""
 
     def total(by_row: Floats) -> Floats:
-        return pooled(np.bincount(rows.curve, by_row, len(coef)), parts)
+        return pooled(totals(rows.curve, by_row, len(coef)), parts)
 
     residuals = rows.gain - rows.times(step)[0]
     rounding = ROUNDING * (rows.times(coef + step)[1] + 1 / rows.scale)

@@ -42,7 +42,7 @@ class Frame(NamedTuple):
         """Working rows and gains, with `matrix @ coef = unit × (rows @ c - gain)`."""
         matrix = scipy.sparse.csr_array(matrix)
         gain = np.zeros(matrix.shape[0])
-        if self.shift:
+        if self.level is not None:
             image = matrix @ self.level
             # Rows that are blind to the level must stay so, however far y lies from zero.
             seen = np.abs(image) > 32 * ROUNDING * (abs(matrix) @ np.abs(self.level))
@@ -54,12 +54,16 @@ class Frame(NamedTuple):
 
     def working(self, coef: Floats) -> Floats:
         """The user's coefficients `(q, p)` as working ones."""
-        centred = coef - self.shift * self.level if self.shift else coef.astype(np.float64)
+        centred = coef - self._offset()
         centred[:, 0] += centred @ self.centre
-        scaled = (centred / self.unit / self.factor)[:, ~self.aliased]
+        scaled: Floats = (centred / self.unit / self.factor)[:, ~self.aliased]
         if self.whitener is None:
             return np.ascontiguousarray(scaled)
-        return np.linalg.solve(self.whitener[~self.aliased], scaled.T).T.copy()
+        return np.ascontiguousarray(
+            scipy.linalg.solve_triangular(
+                self.whitener[~self.aliased], scaled.T, check_finite=False
+            ).T
+        )
 
     def users(self, working: Floats, zeros: Bools | None = None) -> Floats:
         """Working coefficients as the user's, with exact zeros where `zeros` says so."""
@@ -71,11 +75,13 @@ class Frame(NamedTuple):
         coef *= self.factor
         coef *= self.unit
         if zeros is not None:
-            coef[zeros & (self.level == 0 if self.shift else True)] = 0
+            coef[zeros & (self._offset() == 0)] = 0
         coef[:, 0] -= coef @ self.centre
-        if self.shift:
-            coef += self.shift * self.level
+        coef += self._offset()
         return coef if zeros is None else np.where(zeros, 0.0, coef)
+
+    def _offset(self) -> Floats | float:
+        return 0.0 if self.level is None else self.shift * self.level
 
 
 def build_frame(program: QuantileProgram, weight: float) -> Frame:
@@ -191,5 +197,5 @@ def _without(design: Design, aliased: Bools) -> Design:
     if not isinstance(design, DenseDesign):
         return SparseDesign(design.sparse()[:, ~aliased])
     kept = np.flatnonzero(~aliased[int(design.intercept) :])
-    centre, factor = (np.take(part, kept) for part in (design.centre, design.factor))
+    centre, factor = (np.asarray(part)[kept] for part in (design.centre, design.factor))
     return DenseDesign(design.values.take(kept, axis=1), design.intercept, centre, factor)

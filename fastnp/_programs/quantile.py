@@ -92,10 +92,14 @@ class _Solver:
 
         sides = np.column_stack([quantiles - 1, quantiles])
         data = Data(frame.design, frame.y, weights / weight, sides)
-        if frame.aliased.all():
+        gains = [gain for _, gain in self._terms] + (
+            [] if self._shape is None else [self._shape[1]]
+        )
+        # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
+        if frame.aliased.all() or not any(part.any() for part in (frame.y, *gains)):
             residuals = frame.y * np.where(frame.y < 0, sides[:, :1], sides[:, 1:])
             loss = (residuals * data.weights if len(weights) else residuals).sum(axis=1)
-            coef = np.zeros((quantiles.size, frame.aliased.size))
+            coef = frame.users(np.zeros((quantiles.size, np.count_nonzero(~frame.aliased))))
             return Solution(coef, loss * weight * frame.unit, 0.0, frame.aliased, given)
 
         working = _first_guess(frame, quantiles) if start is None else frame.working(start)

@@ -18,7 +18,7 @@ import numpy as np
 import scipy
 
 from fastnp._loops.program_rows import Columns, Compressed, add_rows, copy_rows, times
-from fastnp._types import Floats, Ints, Matrix
+from fastnp._types import Bools, Floats, Ints, Matrix
 
 # The relative error that a residual may owe to rounding. It counts as zero in the duality gap.
 ROUNDING = 2.0**-45
@@ -69,7 +69,7 @@ class Rows(NamedTuple):
         np.cumsum(self.starts[chosen + 1] - self.starts[chosen], out=starts[1:])
         columns, entries = np.empty(starts[-1], dtype=np.uint32), np.empty(starts[-1])
         copy_rows(self.compressed, chosen, columns, entries)
-        return Rows(starts, columns, entries, *(field[chosen] for field in self[3:]))
+        return Rows._make([starts, columns, entries, *(field[chosen] for field in self[3:])])
 
     def repeated(self, curves: Ints, width: int) -> Rows:
         """These rows of the first curve, once for each of `curves`."""
@@ -100,10 +100,10 @@ def constraints(matrix: Matrix, gain: Floats | float = 0.0) -> tuple[Rows, Float
     return rows, sizes
 
 
-NO_ROWS = Rows(
+NO_ROWS = Rows._make([
     np.zeros(1, dtype=np.int64), np.empty(0, dtype=np.uint32), *np.empty((6, 0)),
     np.empty(0, dtype=np.int64),
-)  # fmt: skip
+])  # fmt: skip
 
 
 def stack(blocks: Sequence[Rows]) -> Rows:
@@ -133,6 +133,11 @@ class Optimum(NamedTuple):
     loss: Floats
     objective: float
     gap: float
+
+
+def totals(curves: Ints, values: Floats | Bools, count: int) -> Floats:
+    """The sum of the rows' values for each of `count` curves."""
+    return np.bincount(curves, values, count).astype(np.float64, copy=False)
 
 
 def reach_of(coef: Floats) -> Floats:

@@ -18,7 +18,7 @@ from fastnp._core.design import DenseDesign, Design, count_blocks
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
 from fastnp._loops import program_sweep as compiled
-from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of
+from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
 
 # The size of a sample: this many times √n or, for each coefficient, this many rows and more for
@@ -78,6 +78,7 @@ class Screen:
         self._rows, self._columns = rows, columns = data.design.shape
         count = len(data.sides)
         require_memory(count * rows / 8, "quantiles", "fit fewer quantiles at a time")
+        self._dense: compiled.Dense | None
         if isinstance(design := data.design, DenseDesign):
             self._dense = design.values, np.array([design.centre, design.factor])
             self._sparse, self._work = None, 3 + 0.5 * columns
@@ -161,7 +162,8 @@ class Screen:
             return Sample(rows, model, linear, np.ones(rows.size))
 
         planned = self._plan()
-        drawn, again = {}, curves
+        drawn: dict[int, Ints] = {}
+        again = curves
         for redraw in range(_REDRAWS):
             self._draws += 1
             self._curves[:, compiled.NEAR, : self._columns] = self._near * self._certain[:, None]
@@ -203,14 +205,14 @@ class Screen:
             weights = sample.stands_for * rows.upper / rows.scale / self._data.sides[rows.curve, 1]
             moved = np.where(curves[rows.curve], residuals, sample.model.gain)
             self._watch_tails(rows.curve, moved, weights)
-        return np.bincount(owners, stands_for > 1, count)
+        return totals(owners, stands_for > 1, count)
 
     def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
         """The loss on all the data, and the duality gap of rows left undrawn, unless `whole`."""
         if whole:
             rows = self._gather_every(coef, curves, np.arange(self._rows))[0]
             costs = np.maximum(rows.lower * rows.gain, rows.upper * rows.gain)
-            return np.bincount(rows.curve, costs, len(coef)), np.zeros(len(coef))
+            return totals(rows.curve, costs, len(coef)), np.zeros(len(coef))
         self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
         sums = self._sweep(coef, curves, -1.0)
         return sums[:, 0], sums[:, 1]

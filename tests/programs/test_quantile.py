@@ -171,3 +171,10 @@ def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     x, y = rng.normal(size=(40_000, 4)), rng.normal(size=40_000)
     program = QuantileProgram(x, y, np.arange(1, 20) / 20, intercept=True)
     same_bits_on_any_threads(lambda: tuple(solve(program)))
+
+
+def test_a_constant_is_fitted_exactly():
+    program = line(
+        np.c_[X, X > 0.9], np.full(41, 0.1), 1e-4, penalties=[Term(np.eye(3)[1:], True, 1e4)]
+    )
+    assert solve(program).coef.tolist() == [[0.1, 0, 0]]
