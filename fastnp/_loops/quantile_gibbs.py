@@ -80,7 +80,7 @@ def _run_chain(
         scales[draw] = scale
 
 
-@helper(reorder=True)
+@helper()
 def _evaluate(energy: Energy, coef: Floats, residuals: Floats) -> float:
     """F(coef), leaving the absolute residuals behind."""
     starts, columns, entries = energy.starts, energy.columns, energy.entries
@@ -113,7 +113,7 @@ def _draw_precisions(rates: Floats, scale: float, stream: np.uint64, values: Flo
         values[row] = rate * rate / (large if is_large else mode * mode / large)
 
 
-@helper(reorder=True)
+@helper()
 def _normal_equations(
     energy: Energy, scale: float, weights: Floats, precision: Floats, moment: Floats
 ) -> None:
@@ -132,7 +132,7 @@ def _normal_equations(
                 precision[column, np.uint64(columns[other])] += weighted * entries[other]
 
 
-@helper(reorder=True)
+@helper()
 def _draw_coef(precision: Floats, moment: Floats, stream: np.uint64, coef: Floats) -> None:
     """Move `coef`, keeping N(precision⁻¹ moment, precision⁻¹) invariant."""
     size = moment.size

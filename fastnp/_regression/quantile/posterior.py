@@ -165,7 +165,7 @@ def bayesian_quantile_regression(
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
     require_memory(values, "n_draws × n_chains", "draw fewer")
 
-    problem, levels = Problem.of(sample, model), np.array([level])
+    problem, levels = Problem(sample, model, model.program_parts(sample.x)), np.array([level])
     solution = solve(problem.program(levels, choose_strengths(problem, levels)))
     coef, strengths = problem.parts.working(solution.coef[0]), solution.strengths[:, 0]
     noise = read_noise(problem, level, coef)

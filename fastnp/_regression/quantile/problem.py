@@ -24,7 +24,6 @@ from fastnp._regression.quantile.roots import inverse_root
 from fastnp._types import Floats
 
 _CHUNK_VALUES = 1 << 18
-_LARGEST_SUM = 1e307
 
 
 class Problem(Frozen):
@@ -33,13 +32,6 @@ class Problem(Frozen):
     sample: Sample
     model: Model
     parts: ProgramParts
-
-    @classmethod
-    def of(cls, sample: Sample, model: Model) -> Problem:
-        """Pose `model` on `sample`."""
-        if max(map(abs, sample.y_extremes)) > _LARGEST_SUM / sample.n:
-            raise ValueError("y is too large for its losses to be added up; rescale it")
-        return cls(sample, model, model.program_parts(sample.x))
 
     def program(
         self,

@@ -176,7 +176,7 @@ def quantile_regression(
         refit_values = 3 * n_resamples * levels.size * model.basis.size
         require_memory(refit_values, "n_resamples", "use fewer")
 
-    problem = Problem.of(sample, model)
+    problem = Problem(sample, model, model.program_parts(sample.x))
     strengths = choose_strengths(problem, levels)
     program = problem.program(
         levels, strengths, noncrossing=noncrossing, level_weights=level_weights

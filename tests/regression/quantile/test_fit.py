@@ -61,7 +61,7 @@ def test_units(x_unit, y_unit):
 
 
 def test_y_too_large_to_add_up_is_refused():
-    with pytest.raises(ValueError, match="y is too large"):
+    with pytest.raises(ValueError, match="rescale"):
         fnp.quantile_regression(X, 1e307 * LINE)
 
 
