@@ -40,7 +40,7 @@ class Noise(NamedTuple):
 def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     """Estimate the noise about the curve with working coefficients `coef`."""
     weights = problem.weights
-    residuals = problem.sample.y - problem.design.times(coef)
+    residuals = np.asarray(problem.sample.y) - problem.design.times(coef)
     sizes = np.abs(residuals)
     rounding = 32 * np.spacing(np.abs(coef).max())
     off_curve = sizes > rounding

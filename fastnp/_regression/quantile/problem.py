@@ -81,7 +81,7 @@ class Problem(Frozen):
 
     def name_aliased(self, solution: Solution) -> tuple[str, ...]:
         """Warn of the coefficients that the data cannot tell from the others, and list them."""
-        size, places = solution.aliased.size, np.flatnonzero(solution.aliased)
+        size, places = solution.aliased.size, np.flatnonzero(solution.aliased).tolist()
         return name_aliased(self.model.basis, (np.eye(1, size, place)[0] for place in places))
 
     @cached_property

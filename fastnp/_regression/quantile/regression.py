@@ -198,7 +198,7 @@ def quantile_regression(
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
         _basis=model.basis,
         _coef=coef[back],
-        _covariances=None if covariance is None else list(map(covariance_of, back.ravel())),
+        _covariances=None if covariance is None else [covariance_of(int(j)) for j in back.flat],
         _residual_df=cluster_count - 1,
         _observed=Observed.of(sample),
         quantiles=given.copy() if given.ndim else float(given),

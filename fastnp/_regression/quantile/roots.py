@@ -25,7 +25,8 @@ def inverse_root(gram: Floats, *stiff: Floats) -> Floats:
     """
     upper, order, lengths = _pivoted_cholesky(gram, _LEAST_PIVOT)
     if stiff:
-        upper = np.linalg.qr(np.vstack([(np.vstack(stiff) / lengths)[:, order], upper]), mode="r")
+        stacked = np.vstack([(np.vstack(stiff) / lengths)[:, order], upper])
+        upper = np.asarray(np.linalg.qr(stacked, mode="r"))
     return scipy.linalg.lapack.dtrtri(upper)[0][order.argsort()] / lengths[:, None]
 
 
