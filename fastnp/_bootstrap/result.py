@@ -29,8 +29,8 @@ _METHODS = ("bca", "percentile", "basic", "normal", "studentized")
 _ALTERNATIVES = ("two-sided", "less", "greater")
 # A replicate this close to the estimate, as a share of their spread, is tied with it.
 _TIED = 1e-9
-# A function's jackknife costs a tenth of its resampling, within these numbers of calls. With g
-# folds the acceleration is off by about 0.4 / g.
+# A function's jackknife costs a fiftieth of its resampling, within these numbers of calls. With g
+# folds the acceleration is off by about 0.4 / g, which moves an end less than resampling does.
 _LEAST_FOLDS, _MOST_FOLDS = 200, 2000
 _PLOT_BINS = 50
 
@@ -186,7 +186,7 @@ class Bootstrap(Result):
 
     @cached_property
     def _acceleration(self) -> list[float]:
-        folds = min(max((len(self.replicates) + 1) // 10, _LEAST_FOLDS), _MOST_FOLDS)
+        folds = min(max((len(self.replicates) + 1) // 50, _LEAST_FOLDS), _MOST_FOLDS)
         return acceleration(self._statistic, folds)
 
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:

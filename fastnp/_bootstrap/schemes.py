@@ -95,7 +95,7 @@ class Independent:
 
     def units(self, resamples: Ints) -> Ints:
         """The units drawn, stratum by stratum, for units without copies."""
-        units = np.empty((resamples.size, self.size), dtype=np.int64)
+        units = np.empty((resamples.size, self.size), dtype=index_type(self.size))
         work = 2 * self.work * resamples.size
         tile_units(self._tiles, resamples, _shares(resamples), units, work=work)
         return units
@@ -184,7 +184,7 @@ class Stationary:
         return np.add.reduceat(np.square(sums), starts_of(opens.sum(axis=1))[:-1], axis=1).T
 
     def _rows(self, resamples: Ints, *, listed: bool) -> Ints:
-        out = np.zeros((resamples.size, self.size), dtype=np.int64)
+        out = np.zeros((resamples.size, self.size), index_type(self.size) if listed else np.int64)
         work = (self.work + self.size) * resamples.size
         block_rows(self._blocks, resamples, _shares(resamples), listed, out, work=work)
         return out
@@ -208,6 +208,11 @@ def undrawn(scheme: Scheme) -> Drawn:
     """The data itself."""
     weights = scheme.copies if scheme.copies.size else np.ones(scheme.size, dtype=np.int64)
     return Drawn(None, weights[None])
+
+
+def index_type(size: int) -> type:
+    """The type for listed rows: reading the lists back is bound by memory, so narrow is quick."""
+    return np.int32 if size < 2**31 else np.int64
 
 
 def starts_of(sizes: Ints | Bools) -> Ints:

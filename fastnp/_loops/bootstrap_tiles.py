@@ -120,10 +120,14 @@ def _list_share(tiles: Tiles, resamples: Ints, start: int, stop: int, units: Int
             for draw in range(draws if least < 0 else 0):
                 units[place, done + draw] = unit + index(stream, draw, slots)
             while least >= 0 and draws > 0:
-                count = min(draws, PICKS_A_STEP)
-                draws = pick(stream, step, slots, least, draws, picks)
+                wanted, draws = draws, pick(stream, step, slots, least, draws, picks)
                 step += 1
-                for draw in range(count):  # the next pick overwrites a rejected one
+                if wanted - draws == PICKS_A_STEP:  # none was rejected, so none waits for another
+                    for draw in range(PICKS_A_STEP):
+                        units[place, np.uint64(done + draw)] = unit - 1 + picks[draw]
+                    done += PICKS_A_STEP
+                    continue
+                for draw in range(min(wanted, PICKS_A_STEP)):  # the next overwrites a rejected one
                     units[place, np.uint64(done)] = unit - 1 + picks[draw]
                     done += picks[draw] > 0
 
