@@ -15,7 +15,7 @@ from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
-from fastnp._smoothing.search import resolution
+from fastnp._smoothing.ties import resolution
 from fastnp._smoothing.tree import PointTree, pair_work
 from fastnp._types import Floats
 

@@ -13,13 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._core.spread import robust_scale
+from fastnp._core.spread import interquartile_range, robust_scale
 from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points
-from fastnp._smoothing.search import resolution, search_bandwidth, settle_bandwidth
+from fastnp._smoothing.search import search_bandwidth, settle_bandwidth
 from fastnp._smoothing.sums import TRUSTED, KernelSums
+from fastnp._smoothing.ties import resolution, without_point_masses
 from fastnp._types import Floats
 
 # Multiples of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
@@ -27,6 +28,8 @@ _THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
 _ROUGHNESS = GAUSSIAN.roughness
 # No density is best estimated with more robust scales than this, or with fewer than the second.
 _WIDEST, _NARROWEST = 4.0, 1e-14
+# The robust scale is set aside when the data occupies less than this share of it.
+_LEAST_OCCUPIED = 1 / 8
 # Cross-validation scans down by this factor, and again for as long as the score still falls.
 _SCAN_DEPTH = 16
 # The most nats that one row can cost the likelihood, so that an outlier cannot set the bandwidth.
@@ -43,15 +46,22 @@ def rule_bandwidth(sample: Sample, rule: str) -> float:
     if rule in _THUMB_RULES:
         scale = robust_scale(sample, divisor=1.34)
         return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
-    selector = _Selector(sample)
+    points = Points.of(sample)
+    if smooth_part := without_point_masses(sample, points):
+        sample, points = smooth_part, Points.of(smooth_part)
+    selector = _Selector(sample, points)
+    # Quartiles on two sides of a gap say nothing of the clusters' widths. "sj" keeps to them, as
+    # R does, unless they coincide.
+    while selector.occupied < _LEAST_OCCUPIED and not (
+        rule == "sj" and interquartile_range(sample)
+    ):
+        selector = _Selector(sample, points, selector.scale * selector.occupied)
     choose = {
-        "auto": selector.sheather_jones,
-        "sj": selector.sheather_jones,
         "isj": selector.improved_sheather_jones,
         "lscv": selector.least_squares,
         "mlcv": selector.likelihood,
-    }[rule]
-    return checked_bandwidth(selector.scale * choose())
+    }.get(rule)
+    return checked_bandwidth(selector.scale * (choose() if choose else selector.sheather_jones))
 
 
 def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
@@ -59,7 +69,7 @@ def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
 
     The sample has one column, which is not constant.
     """
-    selector = _Selector(sample)
+    selector = _Selector(sample, Points.of(sample))
     top = 2 * order + 4
     estimate = _odd_factorial(top) / (2 ** (top / 2 + 1) * math.sqrt(math.pi))  # if normal
     for stage in (top - 2, top - 4):
@@ -73,13 +83,12 @@ def _odd_factorial(order: int) -> int:
 
 
 class _Selector:
-    """The rules that look at the data's shape. Bandwidths here are in robust scales."""
+    """The rules that look at the data's shape. Bandwidths here are multiples of `scale`."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        self.scale = checked_bandwidth(robust_scale(sample, divisor=1.349))
+    def __init__(self, sample: Sample, points: Points, scale: float | None = None) -> None:
+        self.sample, self.points = sample, points
+        self.scale = checked_bandwidth(scale or robust_scale(sample, divisor=1.349))
         self.n = max(sample.effective_size, 2.0)
-        self.points = Points.of(sample)
         self.narrowest = max(_NARROWEST, LEAST_BANDWIDTH / self.scale)
         self.pairs = Pairs(self.points, self.scale * self.n**-0.2 / 2)
 
@@ -106,6 +115,7 @@ class _Selector:
     def _optimal(self, psi4: float) -> float:
         return (_ROUGHNESS / (self.n * psi4)) ** 0.2
 
+    @cached_property
     def sheather_jones(self) -> float:
         """Solve the equation of Sheather and Jones (1991), with the constants of R's bw.SJ."""
         n = self.n
@@ -115,6 +125,11 @@ class _Selector:
             return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
 
         return self.resolved(settle_bandwidth(update, 1.144 * n**-0.2, self._allowed))
+
+    @cached_property
+    def occupied(self) -> float:
+        """The deviation of the normal with the estimate's ∫p², which no gap can widen."""
+        return _ROUGHNESS / self.psi(0, math.sqrt(2) * self.sheather_jones)
 
     def improved_sheather_jones(self) -> float:
         """The fixed point of Botev, Grotowski and Kroese (2010), in their five stages."""
@@ -126,7 +141,7 @@ class _Selector:
                 h = (2 * factor * GAUSSIAN.height / (self.n * estimate)) ** (1 / (order + 1))
             return self._optimal(self.psi(4, math.sqrt(2) * h))
 
-        plain = self.sheather_jones()
+        plain = self.sheather_jones
         # The smallest fixed point is the one wanted. A few rows may have none.
         h = settle_bandwidth(update, max(plain / 2, self.resolved(plain / 2)), self._allowed)
         return plain if h > _WIDEST or self.resolved(h) > h else h
@@ -158,7 +173,7 @@ class _Selector:
 
     def _cross_validate(self, score: Callable[[float], float]) -> float:
         """Ties make a score fall without end as h shrinks, so only its dips count."""
-        plain = self.sheather_jones()
+        plain = self.sheather_jones
         low, high = plain, min(_WIDEST, max(4 * plain, 6 * self.n**-0.2))
         while True:
             wanted = low / _SCAN_DEPTH

@@ -1,4 +1,4 @@
-"""Searches for a bandwidth, in log h, and the resolution of the data that they stop at."""
+"""Searches for a bandwidth, in log h."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fastnp._core.minimise import refine_minimum
-from fastnp._smoothing.points import Points
 
 # Scores change slowly: the dips of cross-validation are wider than this in log h.
 _SCAN_STEP = math.log(2) / 2
@@ -76,18 +75,3 @@ def settle_bandwidth(
             near_excess *= max(1 - trial_excess / far_excess, 0.1)
         far, far_excess = trial, trial_excess
     return start * math.exp(far)
-
-
-def resolution(points: Points, repeated: bool = False) -> float:
-    """The step that tied data was rounded to, or 0 if no value is tied or `repeated` by a count.
-
-    It is the median gap between distinct values. A gap weighs as its lighter end does, so that
-    neither a sparse tail nor one heavy value decides it.
-    """
-    distinct = points.sorted
-    if distinct.size == 1 or (distinct.size == points.x.size and not repeated):
-        return 0.0
-    mass, half_gaps = distinct.vectors()[0], np.diff(distinct.x / 2)
-    order = half_gaps.argsort()
-    weight = np.minimum(mass[1:], mass[:-1])[order].cumsum()
-    return 2 * float(half_gaps[order[weight.searchsorted(weight[-1] * (0.5 - 1e-9))]])
