@@ -67,7 +67,7 @@ class Part:
             rows = units if self.places is None else units.take(self.places, axis=1)
             return rows.reshape(-1), np.arange(0, rows.size + 1, rows.shape[1])
         bounds = starts_of(np.diff(self.starts).take(units).sum(axis=1))
-        rows: Ints = np.empty(bounds[-1], dtype=index_type(self.starts[-1]))
+        rows = np.empty(bounds[-1], dtype=index_type(self.starts[-1]))
         cluster_rows(units, self.starts, bounds, rows, work=rows.size)
         return rows, bounds
 

@@ -95,7 +95,7 @@ class Independent:
 
     def units(self, resamples: Ints) -> Ints:
         """The units drawn, stratum by stratum, for units without copies."""
-        units = np.empty((resamples.size, self.size), dtype=index_type(self.size))
+        units: Ints = np.empty((resamples.size, self.size), dtype=index_type(self.size))
         work = 2 * self.work * resamples.size
         tile_units(self._tiles, resamples, _shares(resamples), units, work=work)
         return units
@@ -184,7 +184,9 @@ class Stationary:
         return np.add.reduceat(np.square(sums), starts_of(opens.sum(axis=1))[:-1], axis=1).T
 
     def _rows(self, resamples: Ints, *, listed: bool) -> Ints:
-        out = np.zeros((resamples.size, self.size), index_type(self.size) if listed else np.int64)
+        out: Ints = np.zeros(
+            (resamples.size, self.size), index_type(self.size) if listed else np.int64
+        )
         work = (self.work + self.size) * resamples.size
         block_rows(self._blocks, resamples, _shares(resamples), listed, out, work=work)
         return out
