@@ -42,11 +42,13 @@ def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> P
     """Follow the interior point to the end. The rows act on a step from `coef`."""
     step = np.zeros_like(coef)
     # Softer rows keep the multipliers in balance, and stiffer rows tell close residuals apart.
-    for factor in (1, 1e3, 1e-2, 1e5):
+    floor = softness_floor(rows)
+    stiff = rows.softness.min(where=rows.softness > 0, initial=1) < 1e-4 * floor
+    for factor in (*((1e-6, 1) if stiff else (1, 1e-6)), 1e3, 1e-2, 1e5):
         point, reached = interior_point(
             rows.around(step), linear, parts, reach_of(coef + step),
             accuracy=1e-14 if factor == 1 else 1e-17, least_mu=1e-3,
-            softness=factor * softness_floor(rows),
+            softness=factor * floor,
         )  # fmt: skip
         values = point.values.clip(rows.lower, rows.upper)
         proof = _prove(rows, linear, parts, coef, step + point.step, values)
