@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.exponential import multiply_add
 from fastnp._types import Floats, Ints
 
 _Three = tuple[float, float, float]
@@ -31,7 +32,7 @@ def spread_points(
         _spread_block(x[start:stop], weights[start:stop], low, rates, shape, masses[block])
 
 
-@loop(writes="smoothed", reorder=True)
+@loop(writes="smoothed")
 def smooth_axis(kernels: Floats, masses: Floats, smoothed: Floats) -> None:
     """Add `kernels @ masses` to `smoothed`, skipping the zeros that fill most of `kernels`."""
     for point in range(kernels.shape[0]):
@@ -39,7 +40,8 @@ def smooth_axis(kernels: Floats, masses: Floats, smoothed: Floats) -> None:
             kernel = kernels[point, node]
             if kernel > 0:
                 for other in range(masses.shape[1]):
-                    smoothed[point, other] += kernel * masses[node, other]
+                    before = smoothed[point, other]
+                    smoothed[point, other] = multiply_add(kernel, masses[node, other], before)
 
 
 @helper()
@@ -93,11 +95,12 @@ def _locate(
         shares[2, point] = 0.5 * (0.5 + offset) ** 2
 
 
-@helper(reorder=True, inline=True)
+@helper(inline=True)
 def _add_square(
     masses: Floats, corner: np.uint64, line: np.uint64, weight: float, rows: _Three, columns: _Three
 ) -> None:
     for row in range(3):
         share, first = weight * rows[row], corner + np.uint64(row) * line
         for column in range(3):
-            masses[first + np.uint64(column)] += share * columns[column]
+            node = first + np.uint64(column)
+            masses[node] = multiply_add(share, columns[column], masses[node])

@@ -69,21 +69,17 @@ class KernelRegression(Result):
     def predict(self, t: Data, *, derivative: int = 0) -> Any:
         """The fit at `t`, or the local polynomial's first or second derivative there.
 
+        A derivative above `degree` comes from the least degree that has it, at the same bandwidth.
         With several columns, the first derivative is the gradient and the second the Hessian,
         along one or two last axes. An empty window gives NaN, with a warning.
         """
-        derivative = read_count(derivative, "derivative", least=0)
-        if derivative > self.degree:
-            raise ValueError(
-                f"derivative must be at most the fit's degree, {self.degree}; got {derivative}. "
-                "Fit with a higher degree, of at most 2"
-            )
+        derivative = read_count(derivative, "derivative", least=0, most=2)
         queries, points = self._read(t)
         with np.errstate(over="ignore"):
             if derivative:
                 values = self._derivatives(points, derivative) * self._unit
             else:
-                values = (self._smoother.fit(points) + self._level) * self._unit
+                values = self._in_units(self._smoother.fit(points))
         self._warn_if_unknown(points, values)
         return queries.shaped(values)
 
@@ -153,10 +149,10 @@ class KernelRegression(Result):
 
         With more columns, it draws y against the fitted values.
         """
-        y = (self._smoother.data.y + self._level) * self._unit
+        y = self._in_units(self._smoother.data.y)
 
         def curve(t: Floats) -> Floats:
-            return (self._smoother.fit(self._metric.coordinates(t)) + self._level) * self._unit
+            return self._in_units(self._smoother.fit(self._metric.coordinates(t)))
 
         def band(t: Floats) -> Interval:
             return self._band(self._metric.coordinates(t), 0.95, simultaneous=False)
@@ -171,13 +167,18 @@ class KernelRegression(Result):
         queries = self._columns.read(t)
         return queries, self._metric.coordinates(queries.points)
 
+    def _in_units(self, values: Floats) -> Floats:
+        return (values + self._level) * self._unit
+
     def _derivatives(self, points: Floats, order: int) -> Floats:
-        width, terms = self._columns.width, self._smoother.terms.exponents.tolist()
+        smoother = self._smoother.of_degree(max(self.degree, order))
+        width, terms = self._columns.width, smoother.terms.exponents.tolist()
         values = np.full((len(points),) + (width,) * order, np.nan)
         for columns in itertools.combinations_with_replacement(range(width), order):
             exponents = np.bincount(columns, minlength=width).tolist()
             if exponents in terms:
-                slope = self._smoother.fit(points, terms.index(exponents)) * max(exponents)
+                factorials = math.prod(map(math.factorial, exponents))
+                slope = smoother.fit(points, terms.index(exponents)) * factorials
                 for column in columns:
                     slope /= self._metric.widths[column]
                 values.T[columns] = values.T[columns[::-1]] = slope
@@ -205,22 +206,18 @@ class KernelRegression(Result):
         squares[~known] = np.average(squares[known], weights=groups.weights[known])
         return groups.variances(1.0), groups.variances(squares), unit
 
-    @cached_property
-    def _corrected(self) -> Smoother:
-        plain = self._smoother
-        return Smoother(plain.data, plain.kernel, plain.bandwidths, band_degree(self.degree))
-
     def _with_errors(self, smoother: Smoother, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Estimates, their standard errors, and the sums of their squared weights."""
         *variances, unit = self._noise
         fit = smoother.fit_with_variances(points, tuple(variances))
         with np.errstate(over="ignore"):
             errors = np.sqrt(np.maximum(fit.variances[1], 0)) * unit * self._unit
-            return (fit.estimates + self._level) * self._unit, errors, fit.variances[0]
+            return self._in_units(fit.estimates), errors, fit.variances[0]
 
     def _band(self, points: Floats, confidence_level: float, simultaneous: bool) -> Interval:
-        centres, errors, squared_weights = self._with_errors(self._corrected, points)
-        multiples = band_multiples(self._corrected, confidence_level, simultaneous, squared_weights)
+        corrected = self._smoother.of_degree(band_degree(self.degree))
+        centres, errors, squared_weights = self._with_errors(corrected, points)
+        multiples = band_multiples(corrected, confidence_level, simultaneous, squared_weights)
         with np.errstate(over="ignore", invalid="ignore"):
             return Interval(centres - multiples * errors, centres + multiples * errors)
 
@@ -230,11 +227,10 @@ class KernelRegression(Result):
             rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
             if rows.any():
                 shown = f"{self.bandwidth:.6g}" if self._columns.width == 1 else self.bandwidth
+                other = "" if self.kernel == "gaussian" else " or kernel='gaussian'"
                 warn(
                     f"{rows.sum()} of {rows.size} query points have too few observations within "
-                    f"reach of bandwidth {shown}, and give NaN; use a larger bandwidth"
-                    + " or kernel='gaussian'"
-                    * (self.kernel != "gaussian")
+                    f"reach of bandwidth {shown}, and give NaN; use a larger bandwidth{other}"
                 )
 
 

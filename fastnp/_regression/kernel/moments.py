@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.terms import Polynomial
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
-from fastnp._smoothing.sums import KernelSums
+from fastnp._smoothing.sums import KernelSums, Relative
 from fastnp._types import Floats
 
 # The rounding error of a sum of positive terms, as a share of it.
 _ROUNDING = 2e-16
 # Below this share of the nearest point's weight, terms lose digits to underflow.
 _UNDERFLOW = 1e-290
+# This many pairs of a point and a query take about a millisecond, for each term.
+_FEW_PAIRS = 100_000
 
 
 class Moments(NamedTuple):
@@ -41,28 +44,49 @@ class Moments(NamedTuple):
 Source = Callable[[Floats], Moments]
 
 
-def sources(
-    data: Observations,
-    summands: Points | Floats,
-    kernel: Kernel,
-    bandwidths: Floats,
-    terms: Polynomial,
-    *,
-    squared: bool = False,
-    without_own: bool = False,
-) -> list[Source]:
-    """Ways from queries to moments, each slower and more accurate than the one before.
+class Sources:
+    """Ways from queries to the moments that a polynomial of `terms` needs.
 
-    `squared` sums the square of the kernel. `without_own` leaves out the point at each query.
+    `squared` sums the square of the kernel.
     """
 
-    def direct(t: Floats) -> Moments:
-        assert not isinstance(summands, Points)
+    def __init__(
+        self,
+        data: Observations,
+        summands: Points | Floats,
+        kernel: Kernel,
+        bandwidths: Floats,
+        terms: Polynomial,
+        squared: bool = False,
+    ) -> None:
+        self.data, self.summands, self.kernel = data, summands, kernel
+        self.bandwidths, self.terms, self.squared = bandwidths, terms, squared
+
+    @property
+    def ways(self) -> list[Source]:
+        """Each is slower and more accurate than the one before."""
+        return [self._direct] if self.data.width > 1 else [self._about_queries, self._about_nearest]
+
+    @property
+    def ways_without_own(self) -> list[Source]:
+        """Those that can leave out the point at each query."""
+        return [] if self.data.width > 1 else [partial(self._about_nearest, without_own=True)]
+
+    @cached_property
+    def line(self) -> KernelSums:
+        """The sums of one column."""
+        assert isinstance(self.summands, Points)
+        kernel = self.kernel.squared() if self.squared else self.kernel
+        return KernelSums(self.summands, kernel, self.bandwidths.item())
+
+    def _direct(self, t: Floats) -> Moments:
+        assert not isinstance(self.summands, Points)
+        data, kernel, bandwidths, terms = self.data, self.kernel, self.bandwidths, self.terms
         sums, levels = data.tree.sums(
-            *(kernel, bandwidths, summands, t),
+            *(kernel, bandwidths, self.summands, t),
             monomials=terms.products,
-            later_monomials=int((terms.gram if squared else terms.gram[0]).max()) + 1,
-            squared=squared,
+            later_monomials=int((terms.gram if self.squared else terms.gram[0]).max()) + 1,
+            squared=self.squared,
         )
         # What the Gaussian leaves out matters in the directions that the data can stretch to.
         margin = data.tree.window(kernel, bandwidths).margin
@@ -70,23 +94,32 @@ def sources(
         error = np.outer(extents * (0 if kernel.compact else math.exp(-margin)), sums[:, 0, 0])
         return Moments(sums.transpose(1, 2, 0), error, np.exp(-levels))
 
-    if not isinstance(summands, Points):
-        return [] if without_own else [direct]
-    (bandwidth,) = bandwidths.tolist()
-    line = KernelSums(summands, kernel.squared() if squared else kernel, bandwidth)
+    def _about_queries(self, t: Floats) -> Moments:
+        sums, error = self.line.with_error(t[:, 0], 2 * self.terms.degree)
+        return Moments(sums, error[None], self.kernel.height)
 
-    def about_queries(t: Floats) -> Moments:
-        sums, error = line.with_error(t[:, 0], 2 * terms.degree)
-        return Moments(sums, error[None], kernel.height)
-
-    def about_nearest(t: Floats) -> Moments:
-        sums, levels, origins = line.relative(
-            t[:, 0], 2 * terms.degree, terms.degree + 1, without_own
-        )
+    def _about_nearest(self, t: Floats, without_own: bool = False) -> Moments:
+        line, degree, bandwidth = self.line, self.terms.degree, self.bandwidths.item()
+        if self.kernel.compact or len(t) * len(self.data.x) * (degree + 1) > _FEW_PAIRS:
+            sums, levels, origins = line.relative(t[:, 0], 2 * degree, degree + 1, without_own)
+        else:
+            sums, levels, origins = _every_pair(line, t, 2 * degree, without_own)
         offsets = (t[:, 0] - origins) / bandwidth
-        return Moments(sums, _UNDERFLOW * sums[0, :1], kernel.height * np.exp(-levels), offsets)
+        peak = self.kernel.height * np.exp(-levels)
+        return Moments(sums, _UNDERFLOW * sums[0, :1], peak, offsets)
 
-    return [about_nearest] if without_own else [about_queries, about_nearest]
+
+def _every_pair(line: KernelSums, t: Floats, power: int, without_own: bool) -> Relative:
+    """`line.relative` for the Gaussian, with no tree to build and no loop to compile."""
+    x, vectors = line.points.sorted.x, line.points.sorted.vectors()
+    counted = (x != t) | (not without_own)
+    distances = np.where(counted, np.abs(x - t.clip(x[0], x[-1])), np.inf)
+    anchor = x[distances.argmin(axis=1), None]
+    offsets, z = (x - anchor) / line.radius, ((anchor - t) / line.radius).clip(-1e300, 1e300)
+    terms = [np.where(counted, line.kernel.height * np.exp(-offsets * (z + offsets / 2)), 0.0)]
+    for _ in range(power):
+        terms.append(terms[-1] * offsets * line.kernel.scale)
+    return Relative(np.einsum("vi,aqi->vaq", vectors, terms), -(z[:, 0] ** 2) / 2, anchor[:, 0])
 
 
 class Solution(NamedTuple):

@@ -48,6 +48,13 @@ class Observations:
         return self.x.shape[1]
 
     @property
+    def count(self) -> float:
+        """The number of observations: the rows, or the sum of their counts."""
+        if self.weights is None or self.copy is None:
+            return len(self.x)
+        return float(np.rint(self.weights.sum() / self.copy))
+
+    @property
     def ranges(self) -> Floats:
         """The width of each column's range, or infinity if that overflows."""
         with np.errstate(over="ignore"):

@@ -24,6 +24,10 @@ _TRIMMED = 0.02
 _WIDEST = 3.0
 # A bandwidth of this share of the spacing of x nearly interpolates.
 _NARROWEST = 0.3
+# At this share, neighbours weigh 2e-10, so even a rare level of a discrete column stands alone.
+_SEPARATING = 0.15
+# Copies of rows are merged if this share of the rows is distinct at most, and there are this many.
+_MOSTLY_DISTINCT, _FEWEST_MERGED = 0.9, 10
 # With more distinct rows than this, the dips of cross-validation are wide.
 _SMOOTH_SCORE_ROWS = 5000
 # The risk is averaged over this many points, and in one dimension summed over this many rows.
@@ -43,6 +47,7 @@ def select_bandwidths(
     if rule == "plugin":
         score = _plug_in_risk(data, kernel, degree, weight_type)
     else:
+        data = _without_copies(data)
         if data.width > 1:
             sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
             data, share = _thinned(data, affordable_rows(data.width, pair_work(data.width, sums)))
@@ -61,11 +66,29 @@ def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
         if halves[-1] > halves[0]:
             trim = int(_TRIMMED * halves.size + 0.9) * (halves.size > 5)
             extent = min(2 * float(halves[-1 - trim] - halves[trim]), 1e290)
-            spacing = min(2 * float(np.median(np.diff(halves))), extent)
+            # The usual gap if x is continuous; the more of it is tied, the nearer the least gap.
+            distinct = halves.size / data.count
+            spacing = min(2 * float(np.quantile(np.diff(halves), distinct / 2)), extent)
             guess = extent / 4 * halves.size ** (-1 / (4 + data.width))
-            least = max(_NARROWEST * spacing, 1e-290)
+            least = max((_NARROWEST if distinct > 0.5 else _SEPARATING) * spacing, 1e-290)
             limits[:, column] = least, max(_WIDEST * extent, least), max(guess, least)
     return limits[0], limits[1], limits[2]
+
+
+def _without_copies(data: Observations) -> Observations:
+    """One weighted row for each x, if many rows are copies and no others are tied.
+
+    A copy predicts its original perfectly, so on a bootstrap resample, or with counts on
+    continuous data, leaving out one row at a time would choose to interpolate.
+    """
+    groups = data.groups
+    if not _FEWEST_MERGED <= groups.totals.size <= _MOSTLY_DISTINCT * data.count:
+        return data
+    if np.diff(groups.y)[np.diff(groups.labels) == 0].any():
+        return data
+    return Observations(
+        groups.means.x, groups.means.y, groups.totals, None, data.extremes, data.scales
+    )
 
 
 def _thinned(data: Observations, rows: int) -> tuple[Observations, float]:

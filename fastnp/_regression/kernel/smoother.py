@@ -15,8 +15,9 @@ import scipy
 
 from fastnp._core.progress import batches
 from fastnp._loops.tree_smoother import Rows, smoother_rows
-from fastnp._regression.kernel.moments import Source, sandwich, solve, sources
+from fastnp._regression.kernel.moments import Source, Sources, sandwich, solve
 from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.reach import rows_within_reach
 from fastnp._regression.kernel.terms import polynomial
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
@@ -29,6 +30,10 @@ EXACT, ROUGH = 1e-9, 1e-6
 _HIGHEST_LEVERAGE = 0.99
 # Entries of explicit rows that are made at once, for a polynomial of one term.
 _ENTRIES_A_BATCH = 1 << 22
+# Sorting this many rows for the sake of gaps and tails costs more than picking those that matter.
+_MANY_ROWS = 50_000
+# Calls with fewer queries tend to come in loops, which the sorted rows repay.
+_MANY_QUERIES = 16
 
 
 class Fit(NamedTuple):
@@ -52,6 +57,7 @@ class Smoother:
     def __init__(self, data: Observations, kernel: Kernel, bandwidths: Floats, degree: int) -> None:
         self.data, self.kernel, self.bandwidths, self.degree = data, kernel, bandwidths, degree
         self.terms = polynomial(degree, data.highest_powers if degree else (0,) * data.width)
+        self._by_degree: dict[int, Smoother] = {}
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Smoother, (self.data, self.kernel, self.bandwidths, self.degree)
@@ -61,11 +67,21 @@ class Smoother:
         """The same smoother on the distinct rows."""
         return Smoother(self.data.groups.means, self.kernel, self.bandwidths, self.degree)
 
+    def of_degree(self, degree: int) -> Smoother:
+        """The smoother of any degree, on the same data at the same bandwidths."""
+        if degree != self.degree and degree not in self._by_degree:
+            self._by_degree[degree] = Smoother(self.data, self.kernel, self.bandwidths, degree)
+        return self._by_degree.get(degree, self)
+
     def fit(self, t: Floats, wanted: int = 0) -> Floats:
         """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
-        fit, rest = self._from_moments(t, wanted, EXACT, self._sources)
+        fit, rest = self._from_moments(t, wanted, EXACT, self._sources.ways[:1])
         if rest.size:
-            self.grouped._from_points(fit, t, rest, wanted)
+            t, smoother = t[rest], self._near(t[rest]) if len(t) >= _MANY_QUERIES else self
+            careful, left = smoother._from_moments(t, wanted, EXACT, smoother._sources.ways[1:])
+            if left.size:
+                smoother.grouped._from_points(careful, t, left, wanted)
+            fit.estimates[rest] = careful.estimates
         return fit.estimates
 
     def fit_with_variances(self, t: Floats, variances: tuple[Floats, ...]) -> Fit:
@@ -75,8 +91,8 @@ class Smoother:
         """
         smoother, totals = self.grouped, self.data.groups.totals
         summands = smoother.data.summands(*(totals**2 * vector for vector in variances))
-        squares = smoother._make_sources(summands, squared=True)
-        fit, rest = smoother._from_moments(t, 0, ROUGH, smoother._sources, squares, len(variances))
+        ways, squares = smoother._sources.ways, smoother._sources_of(summands, squared=True).ways
+        fit, rest = smoother._from_moments(t, 0, ROUGH, ways, squares, len(variances))
         smoother._from_points(fit, t, rest, 0, variances=variances)
         return fit
 
@@ -84,7 +100,7 @@ class Smoother:
         """Each residual from the fit without its observation: r / (1 - leverage)."""
         groups, smoother = self.data.groups, self.grouped
         x = groups.means.x
-        fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources)
+        fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources.ways)
         smoother._from_points(fit, x, rest, 0)
         leverages = groups.single * fit.leverages[groups.labels]
         residuals = groups.y - fit.estimates[groups.labels]
@@ -93,7 +109,7 @@ class Smoother:
         alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
         if alone.size:
             own = groups.labels[alone]
-            others = smoother._make_sources(smoother.data.responses, without_own=True)
+            others = smoother._sources.ways_without_own
             without, rest = smoother._from_moments(x[own], 0, ROUGH, others)
             smoother._from_points(without, x[own], rest, 0, skipped=own[rest])
             residuals[alone] = groups.y[alone] - without.estimates
@@ -131,11 +147,23 @@ class Smoother:
             start += done
 
     @cached_property
-    def _sources(self) -> list[Source]:
-        return self._make_sources(self.data.responses)
+    def _sources(self) -> Sources:
+        return self._sources_of(self.data.responses)
 
-    def _make_sources(self, summands: Points | Floats, **options: bool) -> list[Source]:
-        return sources(self.data, summands, self.kernel, self.bandwidths, self.terms, **options)
+    def _sources_of(self, summands: Points | Floats, squared: bool = False) -> Sources:
+        return Sources(self.data, summands, self.kernel, self.bandwidths, self.terms, squared)
+
+    def _near(self, t: Floats) -> Smoother:
+        """A smoother that has the same fits at `t`, on fewer rows if that is quicker."""
+        data = self.data
+        if data.width > 1 or len(data.x) < _MANY_ROWS:
+            return self
+        rows = rows_within_reach(self._sources.line, t[:, 0], self.degree)
+        if not 0 < rows.size < 0.75 * len(data.x):
+            return self
+        weights = None if data.weights is None else data.weights[rows]
+        near = data.replace(data.x.take(rows, axis=0), data.y[rows], weights)
+        return Smoother(near, self.kernel, self.bandwidths, self.degree)
 
     def _from_moments(
         self,

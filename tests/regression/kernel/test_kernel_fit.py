@@ -45,6 +45,15 @@ def test_derivatives(rng, kernel):
         assert_allclose(fit.predict(t, derivative=order), expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize(("degree", "order"), [(0, 1), (0, 2), (1, 2)])
+def test_a_derivative_above_the_degree_comes_from_a_higher_degree(rng, degree, order):
+    x, y = surface(rng, 500, 1)
+    t = np.linspace(0, 1, 11)
+    expected = order * oracle.smoother(x, t, 0.07, order, term=order) @ y
+    fit = kernel_regression(x, y, 0.07, degree=degree)
+    assert_allclose(fit.predict(t, derivative=order), expected, rtol=1e-7)
+
+
 @pytest.mark.parametrize("bandwidth", [[0.2, 0.3], [[0.05, 0.02], [0.02, 0.08]]])
 def test_gradient_and_hessian(rng, bandwidth):
     x, y = surface(rng, 400, 2)
@@ -64,7 +73,9 @@ def test_nadaraya_watson_far_outside_the_data():
 
 
 @pytest.mark.parametrize("degree", DEGREES)
-def test_gaps_and_tails_against_decimals(degree):
+@pytest.mark.parametrize("few_pairs", [0, np.inf])
+def test_gaps_and_tails_against_decimals(monkeypatch, few_pairs, degree):
+    monkeypatch.setattr("fastnp._regression.kernel.moments._FEW_PAIRS", few_pairs)
     x = np.concatenate([X[:15], X[:3], 3 + X[:15]])
     y = np.sin(np.arange(x.size) ** 2)
     t = [-9.0, -1.0, -0.2, 0.6, 1.2, 1.69, 1.7, 2.5, 3.7, 5.0]
@@ -72,6 +83,24 @@ def test_gaps_and_tails_against_decimals(degree):
     expected = [oracle.precise_gaussian_fit(x, y, point, 0.05, degree, 400) for point in t]
     assert_allclose(fit.predict(t), expected, rtol=1e-8)
     assert_allclose(fit.smoother_weights(t) @ y, expected, rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:.*too few observations")
+@pytest.mark.parametrize("degree", DEGREES)
+@pytest.mark.parametrize("kernel", ["gaussian", "biweight"])
+@pytest.mark.parametrize("kind", ["gap", "cauchy", "levels"])
+def test_large_data_in_gaps_gives_what_single_queries_give(rng, kind, kernel, degree):
+    u = rng.random(60_000)
+    x = {
+        "gap": 1.7e9 + 30 * u + 9 * (u > 0.5),
+        "cauchy": np.tan(np.pi * (u - 0.5)),
+        "levels": np.floor(40 * u) ** 2 / 40,
+    }[kind]
+    y, weights = rng.normal(size=u.size), rng.lognormal(0, 3, u.size)
+    low, high = np.quantile(x, [0.001, 0.999])
+    t = np.linspace(low - 3, high + 3, 150 if kind == "gap" else 17)
+    fit = kernel_regression(x, y, 0.1, degree=degree, kernel=kernel, weights=weights)
+    assert_allclose(fit.predict(t), [fit.predict(point) for point in t], rtol=1e-8, atol=1e-9)
 
 
 def test_weights_that_underflow_still_set_the_slope():
@@ -223,8 +252,8 @@ def test_bad_options_are_named():
         kernel_regression(X, WAVE, degree=3)
     with pytest.raises(ValueError, match="bandwidth"):
         kernel_regression(X, WAVE, "gcv")
-    with pytest.raises(ValueError, match=r"derivative .* higher degree"):
-        kernel_regression(X, WAVE, 0.1).predict(0.5, derivative=1)
+    with pytest.raises(ValueError, match="derivative"):
+        kernel_regression(X, WAVE, 0.1).predict(0.5, derivative=3)
     with pytest.raises(ValueError, match="lower degree"):
         kernel_regression(np.sin(np.outer(X, np.arange(1, 36) ** 3)), WAVE, 1, degree=2)
     many = np.linspace(0, 1, 100_000)

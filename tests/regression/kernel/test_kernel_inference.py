@@ -108,6 +108,35 @@ def test_rules_survive_awkward_x(rng, kind, degree, kernel, rule):
     assert np.sqrt(np.mean((fit.predict(x) - truth) ** 2)) < 0.1
 
 
+@pytest.mark.parametrize("rule", ["cv", "plugin"])
+def test_rules_can_separate_uneven_and_rare_levels(rng, rule):
+    doses = np.repeat([0.01, 0.1, 1, 10, 100], 40)
+    fit = kernel_regression(doses, np.log10(doses) + 0.1 * rng.normal(size=200), rule)
+    assert_allclose(fit.predict(doses), np.log10(doses), atol=0.06)
+    rare = np.arange(2000) < 20
+    fit = kernel_regression(rare, 10 * rare + rng.normal(size=2000), rule)
+    assert_allclose(fit.predict([0, 1]), [0, 10], atol=0.7)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_copies_of_rows_do_not_make_cross_validation_interpolate(rng, width):
+    x, y = noisy(rng, 300, width)
+    rows = rng.integers(300, size=300)
+    fit = kernel_regression(x[rows], y[rows])
+    assert np.sqrt(np.mean((fit.predict(x) - curve(x)) ** 2)) < 0.15
+    twice = kernel_regression(np.vstack([x, x]), np.tile(y, 2))
+    assert_allclose(twice.df, kernel_regression(x, y).df, rtol=0.02)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_weights_of_any_span_give_finite_answers(rng, degree, width):
+    x, y = noisy(rng, 80, width)
+    fit = kernel_regression(x, y, 0.1, degree=degree, weights=10 ** rng.uniform(-300, 300, 80))
+    assert 1 <= fit.df <= 80
+    assert np.isfinite(fit.confidence_band(x)).all()
+
+
 def test_cross_validation_smooths_an_irrelevant_column_away(rng):
     x, y = noisy(rng, 600, 2)
     useful, useless = kernel_regression(x, y).bandwidth
