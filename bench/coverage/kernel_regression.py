@@ -10,7 +10,21 @@ GRID = np.linspace(0, 1, 101)
 
 
 def wave(x):
-    return np.sin(4 * np.pi * x)
+    """A second column tilts it, and later ones do not matter."""
+    return np.sin(4 * np.pi * x) if x.ndim == 1 else wave(x[:, 0]) + x[:, 1] ** 2
+
+
+def several(width):
+    return lambda rng: (rng.random((SIZE, width)), 0.5 * rng.standard_normal(SIZE))
+
+
+def spread_over(x, first, rng):
+    """Queries with these values in the first column, and random ones in the range of others."""
+    first = first.clip(x.min(axis=0).flat[0], x.max(axis=0).flat[0])
+    if x.ndim == 1:
+        return first
+    others = rng.uniform(x.min(axis=0), x.max(axis=0), (first.size, x.shape[1]))[:, 1:]
+    return np.column_stack([first, others])
 
 
 def even(rng):
@@ -32,6 +46,8 @@ DESIGNS = {
     "Unequal variance": (unequal, "gaussian", (1,)),
     "Student's t noise, x sparse at the ends": (heavy_and_uneven, "gaussian", (0,)),
     "Normal noise, Epanechnikov kernel": (even, "epanechnikov", (0,)),
+    "Two columns": (several(2), "gaussian", (0, 1)),
+    "Three columns, one irrelevant": (several(3), "gaussian", (0,)),
 }
 
 
@@ -41,10 +57,10 @@ def coverage(draw, options, rng):
     for _ in range(SAMPLES):
         x, noise = draw(rng)
         fit = fnp.kernel_regression(x, wave(x) + noise, **options)
-        t = GRID.clip(x.min(), x.max())
+        peaks, t = spread_over(x, PEAKS, rng), spread_over(x, GRID, rng)
         held += (
-            np.mean(abs(fit.predict(PEAKS) - wave(PEAKS)) <= 1.96 * fit.standard_error(PEAKS)),
-            holds(fit.confidence_band(PEAKS), PEAKS).mean(),
+            np.mean(abs(fit.predict(peaks) - wave(peaks)) <= 1.96 * fit.standard_error(peaks)),
+            holds(fit.confidence_band(peaks), peaks).mean(),
             holds(fit.confidence_band(t), t).mean(),
             holds(fit.confidence_band(t, simultaneous=True), t).all(),
         )

@@ -13,6 +13,7 @@ from fastnp._core.spread import NORMAL_IQR, quantiles, standard_deviation
 from fastnp._smoothing.bandwidth import checked_bandwidth
 from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
 from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
 from fastnp._smoothing.ties import resolution
@@ -48,7 +49,8 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
     bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
     if marginal != rule:
         # A column alone shows several modes, but not a narrow ridge; correlations show the ridge.
-        bandwidths = np.minimum(bandwidths, _allowing_for_correlation(columns))
+        ridge = map(_resolved, columns, _allowing_for_correlation(columns))
+        bandwidths = np.minimum(bandwidths, list(ridge))
     if rule in ("lscv", "mlcv"):
         bandwidths = _cross_validate(sample, columns, rule, bandwidths)
     return np.array([checked_bandwidth(value) for value in bandwidths])
@@ -61,6 +63,15 @@ def column_of(sample: Sample, column: int) -> Sample:
     return dataclasses.replace(
         sample, x=x, low=sample.low[part], high=sample.high[part], columns=Columns(1)
     )
+
+
+def _resolved(column: Sample, bandwidth: float) -> float:
+    """`bandwidth`, or half the step that the column was rounded to if that is more."""
+    points = Points.of(column)
+    if Pairs(points, checked_bandwidth(bandwidth)).finer_than(2 * bandwidth):
+        return bandwidth
+    repeated = column.weight_type == "frequency" and column.total_weight > column.n
+    return max(bandwidth, resolution(points, repeated) / 2)
 
 
 def _normal_reference(size: float, eigenvalues: Floats) -> float:
@@ -120,9 +131,8 @@ def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Flo
             logs = np.maximum(np.log(others) - log_volume, -math.log(rows) - _MOST_SURPRISE)
         return -float((weights * logs).sum())
 
-    repeated = counts.sum() > sample.n
-    floor = np.array([resolution(Points.of(column), repeated) / 2 for column in columns])
+    floor = np.array(list(map(_resolved, columns, guess / _SEARCH_SPAN)))
     low, high = np.maximum(start / _SEARCH_SPAN, floor), np.maximum(start * _SEARCH_SPAN, floor)
-    return np.maximum(
-        shrinkage * search_bandwidths(score, np.maximum(start, low), low, high), floor
-    )
+    best = search_bandwidths(score, np.maximum(start, low), low, high)
+    # Copies of rows make a score fall without end as every bandwidth shrinks.
+    return guess if np.allclose(best / low, 1) else np.maximum(shrinkage * best, floor)

@@ -35,40 +35,62 @@ def search_bandwidths(
         return np.array(
             [_search_line(lambda root: score(np.array([root**power])), *roots) ** power]
         )
-    least, most = np.log(low) - np.log(start), np.log(high) - np.log(start)
-
-    @functools.cache
-    def value(logs: tuple[float, ...]) -> float:
-        return np.nan_to_num(score(start * np.exp(logs)), nan=math.inf)
-
-    def moved(logs: tuple[float, ...], step: Floats) -> tuple[float, ...]:
-        return tuple(np.clip(logs + step, least, most).round(9).tolist())
-
-    def is_better(new: tuple[float, ...], old: tuple[float, ...]) -> bool:
-        return value(new) < value(old) - _LEAST_GAIN * abs(value(new))
-
-    def descend(logs: tuple[float, ...], step: Floats) -> tuple[float, ...]:
-        if is_better(moved(logs, -step), logs):
-            step = -step
-        while is_better(moved(logs, step), logs):
-            logs = moved(logs, step)
-        before, here, after = (value(moved(logs, side * step)) for side in (-1, 0, 1))
-        if not is_better(logs, moved(logs, step)) or not here <= before < 1e300 > after:
-            return logs
-        vertex = moved(logs, step * (before - after) / (2 * (before - 2 * here + after)))
-        return vertex if is_better(vertex, logs) else logs
-
-    best = origin = (0.0,) * start.size
+    search = _Descent(score, start, low, high)
     for factor in np.arange(-3, 3.5, 0.75):  # a scan, since the score may have several dips
-        candidate = moved(origin, np.full(start.size, factor))
-        best = candidate if is_better(candidate, best) else best
-    for size in _STEPS:
-        before = best
-        for direction in np.eye(start.size):
-            best = descend(best, size * direction)
-        # Columns trade against each other, so go on along the valley that the sweep followed.
-        best = descend(best, np.subtract(best, before) / 2)
-    return start * np.exp(best)
+        search.attempt(np.full(start.size, factor))
+    return search.sweep(_STEPS)
+
+
+def refine_bandwidths(
+    score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats
+) -> Floats:
+    """The bottom of the dip that `start` lies in, in few steps."""
+    return _Descent(score, start, low, high).sweep(_STEPS[1:3])
+
+
+class _Descent:
+    """The best point so far, as logarithms of multiples of `start`."""
+
+    def __init__(
+        self, score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats
+    ) -> None:
+        self._score = functools.cache(lambda logs: score(start * np.exp(logs)))
+        self._start, self._best = start, np.zeros(start.size)
+        self._limits = np.log(low) - np.log(start), np.log(high) - np.log(start)
+
+    def attempt(self, logs: Floats) -> bool:
+        """Move to `logs` if that is better, and say whether it was."""
+        is_better = _is_less(self._value(logs), self._value(self._best))
+        if is_better:
+            self._best = np.clip(logs, *self._limits)
+        return is_better
+
+    def sweep(self, sizes: tuple[float, ...]) -> Floats:
+        """Descend along each column with each size of step, and return the bandwidths."""
+        for size in sizes:
+            before = self._best
+            for direction in np.eye(before.size):
+                self._descend(size * direction)
+            # Columns trade against each other, so go on along the valley that the sweep followed.
+            self._descend((self._best - before) / 2)
+        return self._start * np.exp(self._best)
+
+    def _descend(self, step: Floats) -> None:
+        if self.attempt(self._best - step):
+            step = -step
+        while self.attempt(self._best + step):
+            pass
+        before, here, after = (self._value(self._best + side * step) for side in (-1, 0, 1))
+        if _is_less(here, after) and here <= before and math.isfinite(before + after):
+            self.attempt(self._best + step * (before - after) / (2 * (before - 2 * here + after)))
+
+    def _value(self, logs: Floats) -> float:
+        value = self._score(tuple(np.clip(logs, *self._limits).round(9).tolist()))
+        return value if math.isfinite(value) else math.inf
+
+
+def _is_less(value: float, other: float) -> bool:
+    return value < other - _LEAST_GAIN * abs(value)
 
 
 def _search_line(score: Callable[[float], float], start: float, low: float, high: float) -> float:

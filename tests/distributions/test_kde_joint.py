@@ -232,3 +232,15 @@ def test_plot_and_pickle(rng, ax, width):
     assert density.plot(ax) is ax
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")
     np.testing.assert_equal(pickle.loads(pickle.dumps(density)).pdf(x), density.pdf(x))
+
+
+@pytest.mark.parametrize("rule", ["auto", "lscv", "mlcv"])
+def test_rules_do_not_show_the_rounding(rng, rule):
+    x = rng.normal(size=(3000, 2))
+    x[:, 0] = x[:, 0].round()
+    assert 0.5 <= kde(x, rule).bandwidth[0] < 0.7
+
+
+def test_copies_of_rows_do_not_collapse_cross_validation(rng):
+    x = rng.normal(size=(500, 2))
+    assert (kde(x[rng.integers(500, size=500)], "lscv").bandwidth > 0.2).all()

@@ -11,7 +11,12 @@ from fastnp._core.progress import batches
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.smoother import Smoother
 from fastnp._regression.kernel.terms import exponents_up_to
-from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
+from fastnp._smoothing.joint_search import (
+    affordable_rows,
+    evenly_drawn,
+    refine_bandwidths,
+    search_bandwidths,
+)
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.tree import pair_work
 from fastnp._types import Floats
@@ -26,10 +31,14 @@ _WIDEST = 3.0
 _NARROWEST = 0.3
 # At this share, neighbours weigh 2e-10, so even a rare level of a discrete column stands alone.
 _SEPARATING = 0.15
-# Copies of rows are merged if this share of the rows is distinct at most, and there are this many.
-_MOSTLY_DISTINCT, _FEWEST_MERGED = 0.9, 10
+# Copies start to shrink h, by a sixth, when only this share of the rows is distinct.
+_MOSTLY_DISTINCT = 0.9
+# Fewer distinct rows are the levels of a design, whose repeats are real observations.
+_FEWEST_MERGED = 10
 # With more distinct rows than this, the dips of cross-validation are wide.
 _SMOOTH_SCORE_ROWS = 5000
+# The last steps of a search are few, so they can afford this many times the rows of the rest.
+_REFINED = 2.5
 # The risk is averaged over this many points, and in one dimension summed over this many rows.
 _RISK_POINTS, _RISK_ROWS = 400, 30_000
 _PILOT_DEGREE, _PILOT_TERMS = 40, 150
@@ -43,19 +52,20 @@ def select_bandwidths(
     """The bandwidth of each column by `rule`, which is "cv" or "plugin"."""
     low, high, start = _limits(data)
     data = Observations(data.x, data.y, data.weights, data.copy, data.extremes, start)
-    shrinkage = 1.0
     if rule == "plugin":
-        score = _plug_in_risk(data, kernel, degree, weight_type)
-    else:
-        data = _without_copies(data)
-        if data.width > 1:
-            sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
-            data, share = _thinned(data, affordable_rows(data.width, pair_work(data.width, sums)))
-            # The best bandwidth falls as this power of the number of rows.
-            shrinkage = share ** (1 / (data.width + 4 * (degree // 2 + 1)))
-        score = _prediction_error(data, kernel, degree)
-    coarse = rule == "plugin" or data.groups.totals.size > _SMOOTH_SCORE_ROWS
-    return np.maximum(shrinkage * search_bandwidths(score, start, low, high, coarse), low)
+        risk = _plug_in_risk(data, kernel, degree, weight_type)
+        return search_bandwidths(risk, start, low, high, coarse=True)
+    data = _without_copies(data)
+    distinct, score = data.groups.totals.size, _prediction_error(data, kernel, degree)
+    sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
+    rows = affordable_rows(data.width, pair_work(data.width, sums))
+    if data.width == 1 or distinct <= rows:
+        return search_bandwidths(score, start, low, high, coarse=distinct > _SMOOTH_SCORE_ROWS)
+    rough_score = _prediction_error(_thinned(data, rows), kernel, degree)
+    # The best bandwidth falls as this power of the number of rows.
+    shrinkage = (rows / data.count) ** (1 / (data.width + 4 * (degree // 2 + 1)))
+    rough = np.maximum(shrinkage * search_bandwidths(rough_score, start, low, high), low)
+    return refine_bandwidths(score, rough, low, high) if distinct <= _REFINED * rows else rough
 
 
 def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
@@ -91,16 +101,12 @@ def _without_copies(data: Observations) -> Observations:
     )
 
 
-def _thinned(data: Observations, rows: int) -> tuple[Observations, float]:
-    """About `rows` observations spread evenly through the data, and their share of it."""
+def _thinned(data: Observations, rows: int) -> Observations:
+    """`rows` observations spread evenly through the data."""
     groups = data.groups
-    counts = groups.weights / groups.single
-    if groups.totals.size <= rows:
-        return data, 1.0
-    chosen, repeats = evenly_drawn(counts, rows)
+    chosen, repeats = evenly_drawn(groups.weights / groups.single, rows)
     weights = None if data.weights is None else repeats * groups.single[chosen]
-    x = groups.means.x[groups.labels[chosen]]
-    return data.replace(x, groups.y[chosen], weights), rows / float(counts.sum())
+    return data.replace(groups.means.x[groups.labels[chosen]], groups.y[chosen], weights)
 
 
 def _prediction_error(data: Observations, kernel: Kernel, degree: int) -> Score:

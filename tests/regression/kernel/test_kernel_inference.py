@@ -150,6 +150,8 @@ def test_a_subsample_serves_large_data_in_several_dimensions(rng, monkeypatch):
     whole = kernel_regression(x, y).bandwidth
     monkeypatch.setattr("fastnp._smoothing.joint_search._BUDGET", 0)
     assert_allclose(kernel_regression(x, y).bandwidth, whole, rtol=0.25)
+    monkeypatch.setattr("fastnp._smoothing.joint_search._FEWEST_ROWS", 1200)
+    assert_allclose(kernel_regression(x, y).bandwidth, whole, rtol=0.02)
 
 
 def test_noiseless_and_constant_y():
