@@ -133,7 +133,7 @@ class KDE(Result):
         queries, position = self._read(t)
         logs = self._density.logpdf(position)
         if self.scale == "log":
-            np.subtract(logs, position, out=logs, where=queries.values > 0)
+            np.subtract(logs, position, out=logs, where=np.isfinite(position))
         return queries.shaped(logs)
 
     def cdf(self, t: Data) -> Any:
@@ -237,8 +237,12 @@ class KDE(Result):
         queries = self._columns.read(t)
         if self.scale == "linear":
             return queries, queries.values
+        low, high = self.bounds or Bounds()
         with np.errstate(divide="ignore"):
-            return queries, np.log(np.maximum(queries.values, 0.0))
+            position = np.log(np.maximum(queries.values, 0.0))
+        # A logarithm can round a point just outside on to the bound.
+        position[queries.values < low], position[queries.values > high] = -np.inf, np.inf
+        return queries, position
 
     def _per_unit(self, queries: Queries, density: Floats) -> Any:
         """A density on the scale that is smoothed as one of x, in the shape of the queries."""
@@ -250,5 +254,8 @@ class KDE(Result):
     def _in_units(self, positions: Floats) -> Floats:
         if self.scale == "linear":
             return positions
+        (low, high), ends = self.bounds or Bounds(), self._density.bounds
         with np.errstate(over="ignore"):
-            return np.clip(np.exp(positions), *(self.bounds or Bounds()))
+            values = np.clip(np.exp(positions), low, high)
+        values[positions == ends.low], values[positions == ends.high] = max(low, 0.0), high
+        return values

@@ -17,8 +17,9 @@ from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
-DERIVATIVES = 2 * LANES
-_FACTORIALS = np.array([float(math.factorial(k)) for k in range(DERIVATIVES)])
+# A product of two series needs twice as many derivatives as either has terms.
+_ORDERS = 2 * LANES
+_FACTORIALS = np.array([float(math.factorial(k)) for k in range(_ORDERS)])
 _PER_FACTORIAL = 1 / _FACTORIALS
 # By Cramér's bound on Hermite functions, the two series of 12 terms miss at most this multiple
 # of (cell width)¹²·exp(-z²/4).
@@ -30,14 +31,14 @@ _ROUNDING = 1e-14
 def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats) -> None:
     """For cells `step` wide in z, fill (distance, power, order) and each distance's error."""
     reach = errors.size // 2
-    series = np.empty(DERIVATIVES)
+    series = np.empty(_ORDERS)
     error = abs(profile.height) * (_TRUNCATION * step**LANES + _ROUNDING)
     for distance in range(errors.size):
         z = (distance - reach) * step
         errors[distance] = error * math.exp(-(max(abs(z) - step, 0.0) ** 2) / 4)
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
         for power in range(derivatives.shape[1]):
-            for k in range(DERIVATIVES):
+            for k in range(_ORDERS):
                 derivatives[distance, power, k] = series[k] * _FACTORIALS[k]
             times_line(series, z * profile.scale, step * profile.scale)
 
@@ -150,7 +151,7 @@ def _expand(
         polynomial = spread(0.0)
         for cell in range(np.uint64(first), np.uint64(last)):
             distance = int((edges[cell] - edge) * per_width) + reach
-            start = (distance * count + power) * DERIVATIVES
+            start = (distance * count + power) * _ORDERS
             part = spread(0.0)
             for k in range(LANES):
                 moment = moments[cell, np.uint64(vector), k] * _PER_FACTORIAL[k]
@@ -162,11 +163,8 @@ def _expand(
 
 @loop(writes="differences")
 def difference_moments(edges: Floats, moments: Floats, width: float, differences: Floats) -> None:
-    """Over pairs of points d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`.
-
-    Orders from 12 up are partial, as in the sums above.
-    """
-    scaled = np.zeros((edges.size + 1) * 2 * LANES)
+    """Over pairs of points d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`."""
+    scaled = np.zeros(edges.size * 2 * LANES)
     # Zeros before each cell's moments turn a product of series into shifted loads.
     for cell in range(edges.size):
         for k in range(LANES):
@@ -176,25 +174,23 @@ def difference_moments(edges: Floats, moments: Floats, width: float, differences
             distance = (edges[other] - edges[cell]) / width
             if distance >= differences.shape[0]:
                 break
-            low, high, sign = spread(0.0), spread(0.0), 1.0
+            product, sign = spread(0.0), 1.0
             for k in range(LANES):
                 moment = sign * scaled[np.uint64((2 * cell + 1) * LANES + k)]
-                low += load(scaled, (2 * other + 1) * LANES - k) * moment
-                high += load(scaled, (2 * other + 2) * LANES - k) * moment
+                product += load(scaled, (2 * other + 1) * LANES - k) * moment
                 sign = -sign
-            add_to(differences, int(distance) * DERIVATIVES, low)
-            add_to(differences, int(distance) * DERIVATIVES + LANES, high)
+            add_to(differences, int(distance) * LANES, product)
 
 
 @loop()
 def pair_sum(differences: Floats, order: int, step: float) -> float:
     """Σ v·v'·φ^(order)(z' - z) over all pairs, for an even order and cells `step` wide in z."""
     profile = Profile(order, 1.0, 1 / math.sqrt(2 * math.pi), differences[0, :0])
-    series = np.empty(DERIVATIVES)
+    series = np.empty(LANES)
     result = 0.0
     for distance in range(differences.shape[0]):
         z = distance * step
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
-        for k in range(DERIVATIVES):
+        for k in range(LANES):
             result += min(distance + 1, 2) * series[k] * _FACTORIALS[k] * differences[distance, k]
     return result

@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from fastnp._loops.kernel_gaussian import DERIVATIVES, difference_moments, pair_sum
+from fastnp._loops.kernel_gaussian import difference_moments, pair_sum
+from fastnp._loops.lanes import LANES
 from fastnp._smoothing.kernels import GAUSSIAN_REACH
 from fastnp._smoothing.points import Points, cell_width
 from fastnp._types import Floats
@@ -17,7 +18,7 @@ from fastnp._types import Floats
 # A bandwidth is under four of its cells wide.
 _DISTANCES = math.ceil(4 * GAUSSIAN_REACH) + 1
 # A search that needs narrower cells is likely to go on, so make them this much narrower still.
-_SPARE = 4
+_SPARE = 2
 
 
 class Pairs:
@@ -32,21 +33,10 @@ class Pairs:
         """The weighted mean of φ^(order)((x - x') / bandwidth), each point's own pair included."""
         width = cell_width(bandwidth)
         if width not in self._differences:
-            self._narrow_to(width)
+            if width < self._cells.width:
+                self._cells = self._points.cells(width / _SPARE)
             _, edges, moments = self._cells.widened(width)
-            differences = np.zeros((_DISTANCES, DERIVATIVES))
+            differences = np.zeros((_DISTANCES, LANES))
             difference_moments(edges, moments / self._points.mass, width, differences)
             self._differences[width] = differences
         return pair_sum(self._differences[width], order, width / bandwidth)
-
-    def finer_than(self, step: float) -> bool:
-        """Whether the data is plainly not rounded to `step` or coarser. It costs no sort."""
-        self._narrow_to(2 * cell_width(step))
-        mass, first, second = self._cells.moments[:, 0, :3].T
-        scatter = (second - first * np.divide(first, mass, where=mass > 0, out=0 * mass)).sum()
-        # Within a cell, continuous data has variance 1/12, and rounded data has none.
-        return scatter > self._points.mass / 24
-
-    def _narrow_to(self, width: float) -> None:
-        if width < self._cells.width:
-            self._cells = self._points.cells(width / _SPARE)

@@ -74,7 +74,7 @@ def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
     estimate = _odd_factorial(top) / (2 ** (top / 2 + 1) * math.sqrt(math.pi))  # if normal
     for stage in (top - 2, top - 4):
         pilot = 2 * _odd_factorial(stage) * GAUSSIAN.height / (selector.n * estimate)
-        estimate = selector.psi(stage, selector.resolved(pilot ** (1 / (stage + 3))))
+        estimate = selector.psi(stage, max(pilot ** (1 / (stage + 3)), selector.floor))
     return estimate, selector.scale
 
 
@@ -89,28 +89,18 @@ class _Selector:
         self.sample, self.points = sample, points
         self.scale = checked_bandwidth(scale or robust_scale(sample, divisor=1.349))
         self.n = max(sample.effective_size, 2.0)
-        self.narrowest = max(_NARROWEST, LEAST_BANDWIDTH / self.scale)
+        repeated = sample.weight_type == "frequency" and sample.total_weight > sample.n
+        # Under half the data's resolution, an estimate would show the rounding.
+        half_step = min(resolution(points, repeated) / 2 / self.scale, _WIDEST)
+        self.floor = max(half_step, _NARROWEST, LEAST_BANDWIDTH / self.scale)
         self.pairs = Pairs(self.points, self.scale * self.n**-0.2 / 2)
 
     def psi(self, order: int, h: float) -> float:
         """The estimate of |ψ_order| at pilot bandwidth h."""
         return abs(self.pairs.mean(self.scale * h, order)) / h ** (order + 1)
 
-    @cached_property
-    def floor(self) -> float:
-        """Half the data's resolution, under which an estimate would show the rounding."""
-        sample = self.sample
-        repeated = sample.weight_type == "frequency" and sample.total_weight > sample.n
-        return min(resolution(self.points, repeated) / 2 / self.scale, _WIDEST)
-
-    def resolved(self, h: float) -> float:
-        """h, or the floor if that is more."""
-        if h >= self.narrowest and self.pairs.finer_than(2 * h * self.scale):
-            return h
-        return max(h, self.floor, self.narrowest)
-
     def _allowed(self, h: float) -> bool:
-        return h <= _WIDEST and self.resolved(2 * h) == 2 * h
+        return self.floor / 2 <= h <= _WIDEST
 
     def _optimal(self, psi4: float) -> float:
         return (_ROUGHNESS / (self.n * psi4)) ** 0.2
@@ -124,12 +114,12 @@ class _Selector:
         def update(h: float) -> float:
             return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
 
-        return self.resolved(settle_bandwidth(update, 1.144 * n**-0.2, self._allowed))
+        return max(settle_bandwidth(update, 1.144 * n**-0.2, self._allowed), self.floor)
 
     @cached_property
     def occupied(self) -> float:
         """The deviation of the normal with the estimate's ∫p², which no gap can widen."""
-        return _ROUGHNESS / self.psi(0, math.sqrt(2) * self.sheather_jones)
+        return _ROUGHNESS / self.psi(0, 2 * self.sheather_jones)
 
     def improved_sheather_jones(self) -> float:
         """The fixed point of Botev, Grotowski and Kroese (2010), in their five stages."""
@@ -143,8 +133,8 @@ class _Selector:
 
         plain = self.sheather_jones
         # The smallest fixed point is the one wanted. A few rows may have none.
-        h = settle_bandwidth(update, max(plain / 2, self.resolved(plain / 2)), self._allowed)
-        return plain if h > _WIDEST or self.resolved(h) > h else h
+        h = settle_bandwidth(update, max(plain / 2, self.floor), self._allowed)
+        return h if self.floor <= h <= _WIDEST else plain
 
     def least_squares(self) -> float:
         """Minimise ∫p̂² less twice the mean of the leave-one-out density at the data."""
@@ -177,7 +167,7 @@ class _Selector:
         low, high = plain, min(_WIDEST, max(4 * plain, 6 * self.n**-0.2))
         while True:
             wanted = low / _SCAN_DEPTH
-            low = self.resolved(wanted)
+            low = max(wanted, self.floor)
             h = search_bandwidth(score, low, high, dips_only=True)
             if h > low:
                 return h

@@ -120,7 +120,9 @@ class KernelSums:
             self._derivatives[power] = tables
         derivatives, errors = self._derivatives[power]
         spanned = (self.points.high - self.points.low) / width + errors.size + 6
-        work = (5 * t.size + 1000 * min(t.size, spanned)) * len(sums)
+        # Each batch makes its polynomials anew, so overrating their work would multiply it.
+        polynomials = min(t.size, spanned, 2 * edges.size)
+        work = ((5 if spanned < 2 * edges.size else 20) * t.size + 600 * polynomials) * len(sums)
         # No bit of an answer depends on its block, so blocks can follow the machine.
         blocks = max(1, min(_CORES, int(work) // _WORK_A_TASK))
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))

@@ -291,3 +291,13 @@ def test_rounding_does_not_pile_up_over_a_million_near_ties(rng):
         t = first + np.linspace(0, 40, 81)
         expected = oracle.kernel("tricube", t - x.mean())
         np.testing.assert_allclose(density.pdf(t), expected, rtol=0, atol=1e-11)
+
+
+def test_bounds_are_exact_on_the_log_scale(rng):
+    for low, high in rng.random((20, 2)) + np.array([0, 7]):
+        density = fnp.kde([low, 3, high], 0.5, scale="log", bounds=(low, high))
+        outside = np.nextafter([low, high], [0, 9])
+        assert (density.pdf([low, high]) > 0).all()
+        assert density.pdf(outside).tolist() == [0, 0]
+        assert density.logpdf(outside).tolist() == [-np.inf, -np.inf]
+        assert density.quantile([0, 1]).tolist() == [low, high]

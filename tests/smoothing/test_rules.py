@@ -135,3 +135,51 @@ def test_refining_a_minimum(function):
     positions = [-1.0, 0.3, 2.0]
     found = refine_minimum(function, positions, list(map(function, positions)), 1e-5)
     assert abs(found) < 3e-5
+
+
+def spoiled(kind, clean, rng):
+    """Data with point masses on top of it."""
+    extra = {
+        "zeros": np.zeros(clean.size),
+        "mostly zeros": np.zeros(9 * clean.size),
+        "code": np.full(clean.size // 2, -9999.0),
+        "heaps": np.round(clean[: clean.size // 2]),
+        "noisy constant": np.repeat([0.3, 0.1 + 0.2], 4 * clean.size),
+        "zeros and an outlier": np.append(np.zeros(9 * clean.size), 1e15),
+    }[kind]
+    return rng.permutation(np.append(clean, extra))
+
+
+@pytest.mark.parametrize("rule", ["auto", *SHAPE_RULES])
+@pytest.mark.parametrize(
+    "kind", ["zeros", "mostly zeros", "code", "heaps", "noisy constant", "zeros and an outlier"]
+)
+def test_point_masses_leave_the_bandwidth_of_the_rest(kind, rule, rng):
+    clean = stats.gamma(4).ppf(stats.norm.cdf(rng.permutation(Z)))
+    x = spoiled(kind, clean, rng)
+    h = bandwidth(x, rule)
+    assert h == pytest.approx(bandwidth(clean, rule), rel=0.2)
+    values, counts = np.unique(x, return_counts=True)
+    assert bandwidth(values, rule, weights=counts, weight_type="frequency") == pytest.approx(h)
+    assert bandwidth(x, rule, weights=np.full(x.size, 1e-3)) == pytest.approx(h)
+
+
+def test_real_data_with_many_zeros_is_smoothed():
+    payments = datasets.randhie.load_pandas().data["lpi"]
+    assert 0.03 < bandwidth(payments, "auto") < 0.3
+
+
+@pytest.mark.parametrize("rule", ["auto", *SHAPE_RULES])
+def test_arithmetic_noise_does_not_hide_rounding(rule, rng):
+    steps, start = np.round(2 * rng.standard_normal(20_000)), rng.uniform(0, 100, 20_000)
+    assert bandwidth((start + steps) - start, rule) == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("gap", [100, 1e4, 1e8])
+def test_default_follows_clusters_and_not_the_gap_between_them(gap):
+    assert bandwidth(np.append(Z, Z + gap), "auto") == pytest.approx(bandwidth(Z, "sj"), rel=0.4)
+
+
+@pytest.mark.parametrize("rule", ["auto", *SHAPE_RULES])
+def test_an_outlier_does_not_set_the_bandwidth_of_nearly_constant_data(rule):
+    assert 0.3 < bandwidth([2] * 20 + [3, 7, 1e9], rule) < 3
