@@ -31,19 +31,21 @@ def compact_sums(
     span: float,
     rounding: float,
     t: Floats,
+    order: Ints,
     shares: Ints,
     sums: Floats,
     error: Floats,
 ) -> None:
     """For each share of finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
-    `values` is (vector, point), with no columns if all are 1. With points at s and the query at g
-    radii from a centre, `transforms[piece, power, j, k]` is the coefficient of g^j·s^k. A centre
-    serves for `span` radii, and sums are right to `rounding` times the mass that has entered.
+    Answers go to the places in `order`. `values` is (vector, point), with no columns if all are 1.
+    With points at s and the query at g radii from a centre, `transforms[piece, power, j, k]` is the
+    coefficient of g^j·s^k. A centre serves for `span` radii, and sums are right to `rounding` times
+    the mass that has entered.
     """
     for task in prange(shares.size - 1):
         start, stop = shares[task], shares[task + 1]
-        _sweep(x, values, radius, transforms, span, rounding, t[:stop], start, sums, error)
+        _sweep(x, values, radius, transforms, span, rounding, t[:stop], order, start, sums, error)
 
 
 @helper()
@@ -55,6 +57,7 @@ def _sweep(
     span: float,
     rounding: float,
     t: Floats,
+    order: Ints,
     start: int,
     sums: Floats,
     error: Floats,
@@ -67,7 +70,7 @@ def _sweep(
     # moments after each number more. A last row carries moments to the next round.
     passed, ranks = np.zeros(breaks, dtype=np.int64), np.empty((breaks, _BATCH), dtype=np.int64)
     moments = np.empty((breaks, _POINTS + 2, vectors * padded))
-    coming = np.empty(_POINTS)
+    coming, found = np.empty(_POINTS), np.empty((sums.shape[0], _BATCH))
     stop, centre, tried = start, 0.0, int(np.int64(_BATCH))
     while start < t.size:
         if start == stop:
@@ -82,13 +85,14 @@ def _sweep(
         placed = _place(x, passed, limits, t, start, tried, coming, ranks)
         last = min(placed, tried - 1)
         _run_moments(x, values, passed, ranks, last, centre, radius, moments)
-        _evaluate(transforms, moments, ranks, centre, radius, t, start, placed, sums)
+        _evaluate(transforms, moments, ranks, centre, radius, t, start, placed, found)
         for i in range(placed):
             occupied = passed[-1] + ranks[-1, i] > passed[0] + ranks[0, i]
-            for term in range(0 if occupied else sums.shape[0]):
-                sums[term, start + i] = 0.0
+            query = np.uint64(order[np.uint64(start + i)])
+            for term in range(sums.shape[0]):
+                sums[term, query] = found[term, i] if occupied else 0.0
             if error.size:
-                error[start + i] = rounding * moments[-1, ranks[-1, i], 0] * occupied
+                error[query] = rounding * moments[-1, ranks[-1, i], 0] * occupied
         for at in range(breaks):
             passed[at] += ranks[at, last]
         start, tried = start + placed, min(2 * placed + 1, _BATCH)
@@ -180,7 +184,7 @@ def _evaluate(
     per_radius = 1 / radius
     for term in range(sums.shape[0] if count else 0):
         for i in range(count):
-            sums[term, np.uint64(start + i)] = 0.0
+            sums[term, i] = 0.0
         for piece in range(pieces):
             for lowest in range(0, padded, LANES):
                 table = (piece * exponents + term % exponents) * size * padded + lowest
@@ -199,9 +203,9 @@ def _evaluate(
                     inside = inside - load(moments, left + ranks[piece, one] * row_size)
                     next_inside = load(moments, right + ranks[piece + 1, two] * row_size)
                     next_inside = next_inside - load(moments, left + ranks[piece, two] * row_size)
-                    sums[term, first], sums[term, second] = (
-                        sums[term, first] + total(factors * inside),
-                        sums[term, second] + total(next_factors * next_inside),
+                    sums[term, one], sums[term, two] = (
+                        sums[term, one] + total(factors * inside),
+                        sums[term, two] + total(next_factors * next_inside),
                     )
 
 

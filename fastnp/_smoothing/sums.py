@@ -134,21 +134,12 @@ class KernelSums:
             )
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
-        finite = np.isfinite(t)
-        if finite.all() and (t[1:] >= t[:-1]).all():
-            self._sweep(t, power, sums, error)
-            return
-        order = np.flatnonzero(finite)
+        order = np.flatnonzero(np.isfinite(t))
         if order.size < t.size:
             sums[:], error[:] = np.where(np.isnan(t), np.nan, 0.0), 0.0
             t = t[order]
-        t, order = sort_with(t, order)
-        found = np.empty((len(sums), t.size)), np.empty(min(error.size, t.size))
-        self._sweep(t, power, *found)
-        for row, ordered in zip((*sums, error), (*found[0], found[1]), strict=True):
-            row[order[: ordered.size]] = ordered
-
-    def _sweep(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
+        if (t[1:] < t[:-1]).any():
+            t, order = sort_with(t, order)
         x, values = self.points.sorted
         transforms = _transforms(self.kernel, self.derivative, power)
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
@@ -156,7 +147,7 @@ class KernelSums:
         tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
         for shares, shared_work in _shares(t.size, tasks, work):
             kernel_compact.compact_sums(
-                x, values, self.radius, *transforms, t, shares, sums, error, work=shared_work
+                x, values, self.radius, *transforms, t, order, shares, sums, error, work=shared_work
             )
 
 
