@@ -76,11 +76,10 @@ def _sweep(
         if start == stop:
             stop = _skip(t, start + 1, t[start], span * radius)
             centre = t[start] + (t[stop - 1] - t[start]) / 2
-            passed[0] = _skip(x, passed[0], t[start], -radius)
+            first = passed[0]
             for at in range(breaks):
-                passed[at] = passed[0]
-                for column in range(vectors * padded):
-                    moments[at, -1, column] = 0.0
+                first = passed[at] = _skip(x, first, t[start], limits[at])
+            _restart_moments(x, values, passed, centre, radius, moments)
         tried = min(tried, stop - start)
         placed = _place(x, passed, limits, t, start, tried, coming, ranks)
         last = min(placed, tried - 1)
@@ -136,6 +135,25 @@ def _place(
 
 
 @helper()
+def _restart_moments(
+    x: Floats, values: Floats, passed: Ints, centre: float, radius: float, moments: Floats
+) -> None:
+    """Make each break carry the moments of the points from the first break up to it."""
+    breaks, rows, row_size = moments.shape
+    per_radius, padded = 1 / radius, row_size // values.shape[0]
+    for column in range(0, row_size, LANES):
+        vector, lowest, carried = column // padded, column % padded, spread(0.0)
+        for at in range(breaks):
+            for first in range(passed[max(at - 1, 0)], passed[at], _POINTS):
+                added = spread(0.0)
+                for i in range(np.uint64(first), np.uint64(min(first + _POINTS, passed[at]))):
+                    value = values[vector, i] if values.size else 1.0
+                    added += powers_from(lowest, value, (x[i] - centre) * per_radius)
+                carried += added
+            store(moments, ((at + 1) * rows - 1) * row_size + column, carried)
+
+
+@helper()
 def _run_moments(
     x: Floats,
     values: Floats,
@@ -148,23 +166,21 @@ def _run_moments(
 ) -> None:
     """Write the moments after each point that passes a break by the query `last`."""
     breaks, rows, row_size = moments.shape
-    per_radius = 1 / radius
-    for at in range(breaks):
-        row, carry = at * rows * row_size, (at * rows + rows - 1) * row_size
-        first, count = passed[at], ranks[at, last]
-        for vector in range(values.shape[0]):
-            padded = row_size // values.shape[0]
-            for lowest in range(0, padded, LANES):
-                column = vector * padded + lowest
-                # A round's points are added up on their own, so that rounding cannot pile up.
-                before, added = load(moments, carry + column), spread(0.0)
-                store(moments, row + column, before)
-                for i in range(count):
-                    offset = (x[np.uint64(first + i)] - centre) * per_radius
-                    value = values[vector, np.uint64(first + i)] if values.size else 1.0
-                    added += powers_from(lowest, value, offset)
-                    store(moments, row + (i + 1) * row_size + column, before + added)
-                store(moments, carry + column, before + added)
+    per_radius, padded = 1 / radius, row_size // values.shape[0]
+    for column in range(0, row_size, LANES):
+        vector, lowest = column // padded, column % padded
+        for at in range(breaks):
+            row, first = at * rows * row_size + column, passed[at]
+            carry = row + (rows - 1) * row_size
+            # A round's points are added up on their own, so that rounding cannot pile up.
+            before, added = load(moments, carry), spread(0.0)
+            store(moments, row, before)
+            for i in range(ranks[at, last]):
+                offset = (x[np.uint64(first + i)] - centre) * per_radius
+                value = values[vector, np.uint64(first + i)] if values.size else 1.0
+                added += powers_from(lowest, value, offset)
+                store(moments, row + (i + 1) * row_size, before + added)
+            store(moments, carry, before + added)
 
 
 @helper()

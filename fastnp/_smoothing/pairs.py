@@ -18,7 +18,7 @@ from fastnp._types import Floats
 # A bandwidth is under four of its cells wide.
 _DISTANCES = math.ceil(4 * GAUSSIAN_REACH) + 1
 # A search that needs narrower cells is likely to go on, so make them this much narrower still.
-_SPARE = 2
+_SPARE = 4
 
 
 class Pairs:

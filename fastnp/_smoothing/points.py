@@ -18,7 +18,7 @@ from fastnp._types import Floats, Ints
 _POINTS_A_BLOCK = 1 << 17
 _MOST_BLOCKS = 64
 # A block with more cells than this has few points to a cell, and is quicker to sort.
-_MOST_CELLS = 1 << 15
+_MOST_CELLS = 1 << 13
 
 
 class Cells(NamedTuple):
