@@ -1,7 +1,8 @@
-"""Least squares with absolute-value penalties or shapes, by the interior point method."""
+"""Least squares with absolute-value penalties or shapes."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -10,11 +11,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastnp._core.design import DenseDesign
+from fastnp._core.design import BandedDesign
+from fastnp._core.errors import ConvergenceError
+from fastnp._programs.exactness import nudged
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
 from fastnp._regression.mean import criteria
 from fastnp._regression.mean.lasso import solve_lasso
+from fastnp._regression.mean.projection import project
 from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.smooth import build_system, fit_smooth
 from fastnp._regression.mean.system import Solution
@@ -37,27 +41,21 @@ def fit_constrained(
     shape: Matrix | None,
 ) -> tuple[Solution, list[float]]:
     """The solution, and each block's strength. Quadratic strengths are chosen without the shape."""
+    solver = _Solver(reduced, shape)
+    if shape is not None and all(block.squared for block in blocks):
+        with contextlib.suppress(ConvergenceError):  # the interior point takes what this cannot
+            return _fit_by_projection(problem, solver, blocks, shape)
     strengths = [0.0 if isinstance(block.strength, str) else block.strength for block in blocks]
-    if not blocks or any(block.squared for block in blocks):
+    if any(block.squared for block in blocks):
         squared = [
             block if block.squared else dataclasses.replace(block, strength="auto", bound=None)
             for block in blocks
         ]
-        solution, chosen = fit_smooth(problem, reduced, squared)
-        if (
-            shape is not None
-            and all(b.squared for b in blocks)
-            and (shape @ solution.coef >= 0).all()
-        ):
-            return solution, chosen
+        chosen = fit_smooth(problem, reduced, squared)[1]
         strengths = [
             c if b.squared else s for b, c, s in zip(blocks, chosen, strengths, strict=True)
         ]
-    terms = [
-        Term(block.embedded(problem.basis.size), block.squared, strength, block.bound)
-        for block, strength in zip(blocks, strengths, strict=True)
-    ]
-    solver = _Solver(reduced, shape)
+    terms = _terms(blocks, strengths, problem.basis.size)
     unknown = [
         index
         for index, block in enumerate(blocks)
@@ -84,13 +82,32 @@ def fit_constrained(
     return nearby._replace(coef=coef, df=df), [float(strength) for strength in found]
 
 
+def _fit_by_projection(
+    problem: Problem, solver: _Solver, blocks: Sequence[Block], shape: Matrix
+) -> tuple[Solution, list[float]]:
+    unshaped, strengths = fit_smooth(problem, solver.reduced, blocks, shape)
+    if (shape @ unshaped.coef >= 0).all():
+        return unshaped, strengths
+    coef = project(solver.reduced, unshaped, shape)
+    coef = nudged(coef[None], np.ones(coef.size), shape, None, None)[0]
+    df = solver.degrees_of_freedom(_terms(blocks, strengths, coef.size), coef)
+    return unshaped._replace(coef=coef, df=min(df, unshaped.df)), strengths
+
+
+def _terms(blocks: Sequence[Block], strengths: Sequence[float], size: int) -> list[Term]:
+    return [
+        Term(block.embedded(size), block.squared, strength, block.bound)
+        for block, strength in zip(blocks, strengths, strict=True)
+    ]
+
+
 class _Solver:
     """One set of normal equations and one shape, under any penalties."""
 
     def __init__(self, reduced: Reduced, shape: Matrix | None) -> None:
         self.reduced, self.shape = reduced, shape
         design = reduced.design
-        rows = design.dense() if isinstance(design, DenseDesign) else design.sparse()
+        rows = design.sparse() if isinstance(design, BandedDesign) else design.dense()
         self._gram, self._moment = rows.T @ rows, reduced.y @ rows
         self._last = np.zeros(self._moment.size)
 
@@ -191,8 +208,12 @@ def _search(
     best, spare = (math.inf, strength), _STEPS_PAST_LAST_ZERO
     for _ in range(_PATH_LENGTH):
         trial = with_term(strength=strength)
-        coef = solver.solve(trial)[0]
-        if (value := score(trial, coef)) < best[0] - 1e-9 * abs(value):
+        try:
+            coef = solver.solve(trial)[0]
+            value = score(trial, coef)
+        except ConvergenceError:  # so weak a penalty leaves the fit undetermined: the path ends
+            break
+        if value < best[0] - 1e-9 * abs(value):
             best = value, strength
         spare -= not _at_zero(terms[index].rows, coef).any()
         if spare < 0 or solver.reduced.sum_of_squares(coef) < 1e-8 * solver.reduced.total:

@@ -95,13 +95,13 @@ def _chebyshev() -> tuple[Floats, Floats]:
     return nodes, fine @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
 
 
-def strength_for_bound(path: Path, bound: float) -> float:
-    """The least strength at which the penalty is within `bound`."""
+def strength_for_bound(path: Path, penalty: Callable[[float], float], bound: float) -> float:
+    """The least strength at which `penalty`, a function of its logarithm, is within `bound`."""
     if bound == 0:
         return math.inf
 
     def excess(log: float) -> float:
-        return math.log(path.penalty(log) / bound + 1e-300)
+        return math.log(penalty(log) / bound + 1e-300)
 
     low, high = path.span[0] - 10, path.span[1]
     if (above := excess(low)) <= 0:

@@ -81,7 +81,8 @@ class Estimate(NamedTuple):
             "_basis": basis,
             "_coef": coef,
             "_covariances": [covariance.times(problem.scale)],
-            "_residual_df": residual_df,
+            # Near interpolation, a fraction of a degree of freedom would make t overflow.
+            "_residual_df": 1.0 if residual_df < 1 else residual_df,
             "_observed": Observed.of(self.problem.sample),
             "sigma": sigma * self.noise_unit,
             "df": self.solution.df,

@@ -14,24 +14,29 @@ from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.mean import criteria
 from fastnp._regression.mean.banded import BandedSystem
 from fastnp._regression.mean.dense import DenseSystem
+from fastnp._regression.mean.projection import project
 from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.system import Solution, System
 from fastnp._regression.model import Block
-from fastnp._types import Floats
+from fastnp._types import Floats, Matrix
 
 # Terms are tuned in turn until no term's log strength moves by more than this.
 _SETTLED, _BOUND_SETTLED = 1e-3, 1e-9
 _SWEEPS, _BOUND_SWEEPS = 30, 2000
 _VALIDATION_STEP = 2.0  # each of these scores is a pass over the data, or a refit
+_ROUNDING_REACH = 20.0  # in log strength, past the end of a path
 
 
 def fit_smooth(
-    problem: Problem, reduced: Reduced, blocks: Sequence[Block]
+    problem: Problem, reduced: Reduced, blocks: Sequence[Block], shape: Matrix | None = None
 ) -> tuple[Solution, list[float]]:
-    """The solution, and each block's strength."""
+    """The solution without any shape, and each block's strength.
+
+    Bounds are met by the solution's projection on the `shape`, of which rules take no notice.
+    """
     active = [block for block in blocks if block.strength != 0]
     system = build_system(reduced, problem.basis, active)
-    found = _settle(system, problem, reduced, active)
+    found = _settle(system, problem, reduced, active, shape)
     if 0 in found:  # a bound that does not bind
         binding = [block for block, strength in zip(active, found, strict=True) if strength]
         system = build_system(reduced, problem.basis, binding)
@@ -66,6 +71,7 @@ def _settle(
     problem: Problem,
     reduced: Reduced,
     blocks: Sequence[Block],
+    shape: Matrix | None,
 ) -> list[float]:
     """Choose each open strength in turn, with the others fixed, until none moves."""
     unknown = [index for index, block in enumerate(blocks) if isinstance(block.strength, str)]
@@ -78,16 +84,28 @@ def _settle(
             for training, test in criteria.split_into_folds(problem)
         ]
 
+    def varied(index: int, log: float) -> list[float]:
+        return [*strengths[:index], math.exp(log), *strengths[index + 1 :]]
+
     def validate(index: int, log: float) -> float:
-        trial = [*strengths[:index], math.exp(log), *strengths[index + 1 :]]
+        trial = varied(index, log)
         if not folds:
             return criteria.leave_one_out(problem, system.solve(trial))
         return sum(test.sum_of_squares(own.solve(trial).coef) for own, test in folds)
 
     def choose(index: int) -> float:
         block, path = blocks[index], system.path(index, strengths)
+
+        def penalty(log: float) -> float:
+            if shape is None:
+                return path.penalty(log)
+            if log > path.span[1] + _ROUNDING_REACH:
+                raise ConvergenceError("bound is lost in the rounding of the coefficients")
+            coef = project(reduced, system.solve(varied(index, log)), shape)
+            return float(np.square(block.rows.times(coef[block.columns])).sum())
+
         if block.bound is not None:
-            strength = criteria.strength_for_bound(path, block.bound)
+            strength = criteria.strength_for_bound(path, penalty, block.bound)
             slack[index] = strength == 0
             return strength or math.exp(path.span[0] - 10)
 

@@ -148,3 +148,61 @@ def test_a_shape_on_thousands_of_knots(rng):
     fit = fnp.least_squares(x, y, basis=fnp.BSpline(knots=np.unique(x)), shape="increasing")
     assert np.diff(fit.coef).min() >= 0
     assert np.abs(fit.predict(x) - np.maximum(x, 0.5)).max() < 0.04
+
+
+@pytest.mark.parametrize("n", [6, 300])
+@pytest.mark.parametrize("strength", [1e9, 1e300])
+def test_a_shape_under_a_stiff_penalty_is_the_line_or_the_mean(n, strength):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.random(n)
+        y = rng.normal(size=n) - 30 * x
+        options = {"basis": fnp.BSpline(), "penalty": fnp.Roughness(strength)}
+        line = np.polyval(np.polyfit(x, y, 1), x)
+        for shape, expected in [("concave", line), ("increasing", y.mean())]:
+            fit = fnp.least_squares(x, y, shape=shape, **options)
+            np.testing.assert_allclose(fit.predict(x), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("skewed", ["x", "weights"])
+@pytest.mark.parametrize("shape", ["increasing", "concave"])
+def test_a_shape_on_very_skewed_data_beats_the_mean(rng, skewed, shape):
+    z = np.sort(rng.normal(size=300))
+    y = np.sin(np.linspace(0, 4, 300)) + 0.2 * rng.normal(size=300)
+    x, weights = (np.exp(8 * z), None) if skewed == "x" else (z, np.exp(20 * rng.permutation(z)))
+    fit = fnp.least_squares(x, y, basis=fnp.BSpline(), shape=shape, weights=weights)
+    fitted = fit.predict(x)
+    about_mean = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    assert np.average((y - fitted) ** 2, weights=weights) <= about_mean * (1 + 1e-9)
+    assert shape == "concave" or np.diff(fitted).min() >= -1e-15
+
+
+@pytest.mark.parametrize("basis", [fnp.BSpline(9), fnp.Fourier(8), fnp.Legendre(8)], ids=repr)
+@pytest.mark.parametrize("order", [1, 2])
+def test_bound_and_strength_agree_under_a_shape(rng, basis, order):
+    x = rng.uniform(3, 10, 120)
+    y = np.sin(x) - x / 3 + 0.3 * rng.normal(size=120)
+    t = np.linspace(x.min(), x.max(), 20001)
+    options = {"basis": basis, "shape": "decreasing"}
+    priced = fnp.least_squares(x, y, penalty=fnp.Roughness(0.7, order), **options)
+    bound = np.trapezoid(priced.predict(t, derivative=order) ** 2, t)
+    bounded = fnp.least_squares(x, y, penalty=fnp.Roughness(order=order, bound=bound), **options)
+    assert bounded.strength == pytest.approx(0.7, rel=1e-4)
+    np.testing.assert_allclose(bounded.predict(x), priced.predict(x), atol=1e-6)
+
+
+def test_projection_agrees_with_the_interior_point(rng, monkeypatch):
+    x = rng.random(200)
+    y = np.sin(6 * x) + 0.3 * rng.normal(size=200)
+    projected = fnp.least_squares(x, y, basis=fnp.BSpline(), shape="concave")
+    monkeypatch.setattr("fastnp._regression.mean.projection._MOST_COEFFICIENTS", 0)
+    other = fnp.least_squares(x, y, basis=fnp.BSpline(), shape="concave")
+    np.testing.assert_allclose(projected.predict(x), other.predict(x), atol=1e-7)
+    assert projected.df == pytest.approx(other.df)
+
+
+def test_an_automatic_lasso_stops_where_the_fit_is_undetermined(rng):
+    x = np.exp(8 * rng.normal(size=300))
+    y = np.tanh(np.log(x)) + 0.2 * rng.normal(size=300)
+    fit = fnp.least_squares(x, y, basis=fnp.Legendre(7), penalty=fnp.Lasso())
+    assert np.mean((y - fit.predict(x)) ** 2) <= y.var() * (1 + 1e-9)

@@ -158,3 +158,10 @@ def test_no_spare_rows_give_a_fit_with_unknown_errors():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fnp.least_squares(X, LINE, **options)
+
+
+def test_a_ridge_that_nearly_interpolates_has_finite_intervals(rng):
+    x = rng.normal(size=(30, 100))
+    fit = fnp.least_squares(x, x[:, 0] + rng.normal(size=30), penalty=fnp.Ridge(1e-4))
+    assert 29.99 < fit.df < 30
+    np.testing.assert_array_less(fit.coef_interval().high - fit.coef, 13 * fit.coef_standard_error)
