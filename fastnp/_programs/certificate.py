@@ -17,6 +17,11 @@ TOLERANCE = 1e-10
 _ROWS_EACH = 2
 _UNDECIDED = 3e-3
 _ATTEMPTS = 8
+# Factors on the floor of softness, and on the cost, that quadratic programmes try in turn. Softer
+# rows keep the multipliers in balance, and stiffer rows tell close residuals apart. A higher cost
+# starts unbounded multipliers nearer zero, which matters where stiff rows cancel each other's.
+_SOFT_FIRST = (1, 1), (1e-6, 1), (1, 1e2), (1e-6, 1e2), (1e3, 1), (1e-2, 1e4), (1e-2, 1), (1e5, 1)
+_STIFF_FIRST = _SOFT_FIRST[1], _SOFT_FIRST[0], *_SOFT_FIRST[2:]
 
 
 class Proof(NamedTuple):
@@ -41,16 +46,15 @@ def softness_floor(rows: Rows) -> float:
 def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> Proof:
     """Follow the interior point to the end. The rows act on a step from `coef`."""
     step = np.zeros_like(coef)
-    # Softer rows keep the multipliers in balance, and stiffer rows tell close residuals apart.
     floor = softness_floor(rows)
     stiff = rows.softness.min(where=rows.softness > 0, initial=1) < 1e-4 * floor
-    for factor in (*((1e-6, 1) if stiff else (1, 1e-6)), 1e3, 1e-2, 1e5):
+    for softer, cost in _STIFF_FIRST if stiff else _SOFT_FIRST:
         point, reached = interior_point(
-            rows.around(step), linear, parts, reach_of(coef + step),
-            accuracy=1e-14 if factor == 1 else 1e-17, least_mu=1e-3,
-            softness=factor * floor,
+            rows.around(step).weighted(cost), linear * cost, parts, reach_of(coef + step),
+            accuracy=1e-14 if softer == 1 else 1e-17, least_mu=1e-3 * cost,
+            softness=softer * floor / cost,
         )  # fmt: skip
-        values = point.values.clip(rows.lower, rows.upper)
+        values = (point.values / cost).clip(rows.lower, rows.upper)
         proof = _prove(rows, linear, parts, coef, step + point.step, values)
         if proof.holds.all():
             break

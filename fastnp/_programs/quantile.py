@@ -18,11 +18,13 @@ from fastnp._programs.ordering import between, crossing_rows, violated, widened
 from fastnp._programs.penalties import Penalty, minimise_penalised
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
-from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, stack
+from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, reach_of, stack
 from fastnp._programs.screening import Data, spread_rows
 from fastnp._types import Floats, Ints, Matrix
 
 _MOST_ORDERING_ROUNDS = 200
+# The share of the weight that may bear all the loss before that share becomes the unit.
+_SLIGHT = 1e-3
 # Refits that are solved side by side share the cost of each call, within this many weights.
 _MOST_REFITS, _MOST_WEIGHTS = 100, 1 << 21
 # A group of curves for one thread: enough curves, and curves × √n, to outweigh the Python around
@@ -78,8 +80,30 @@ class _Solver:
         self, quantiles: Floats, weights: Floats, start: Floats | None, exact: bool
     ) -> Solution:
         """One curve for each of `quantiles`, with no weights, one line of them, or one for each."""
+        frame, weight, size = self._frame, _mean_weight(weights), self._frame.y.size
+        # Tolerances are relative to `weight`. A heavy row that pins the curve adds nothing to the
+        # loss, so it must not set that, or the other rows would be lost in them.
+        while True:
+            try:
+                solution = self._solve(quantiles, weights, weight, start, exact)
+            except ConvergenceError:
+                lighter = _mean_weight(weights * (weights <= weight))
+                if not 0 < lighter < _SLIGHT * weight:
+                    raise
+            else:
+                if not len(weights) or solution.loss.min() / weight > frame.unit * _SLIGHT * size:
+                    return solution
+                working = frame.working(solution.coef)
+                misses = np.abs(frame.y - frame.design.times(working.T).T)
+                lighter = _mean_weight(weights * (misses > TOLERANCE * reach_of(working)[:, None]))
+                if not 0 < lighter < _SLIGHT * weight:
+                    return solution
+            weight = lighter
+
+    def _solve(
+        self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None, exact: bool
+    ) -> Solution:
         program, frame = self._program, self._frame
-        weight = _mean_weight(weights)
         powers = np.array([frame.unit if term.squared else 1.0 for term in program.penalties])
         given = np.zeros((len(powers), quantiles.size))
         penalties = []

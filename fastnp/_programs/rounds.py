@@ -89,10 +89,7 @@ def _start_on_pilot(
     pilot = screen.pilot(coef, warm)
     residuals = pilot.gain
     if not warm and pilot.size:
-        share = pilot.size / (len(coef) * data.y.size)
-        weaker = others.around(coef)._replace(
-            lower=others.lower * share, upper=others.upper * share, softness=others.softness / share
-        )
+        weaker = others.around(coef).weighted(pilot.size / (len(coef) * data.y.size))
         point, _ = interior_point(
             stack([pilot, weaker]), np.zeros_like(coef), parts, reach_of(coef), accuracy=_TIGHT,
             least_mu=_COLD_MU, softness=softness_floor(others),

@@ -63,6 +63,12 @@ class Rows(NamedTuple):
         """The same costs, as functions of a step from `coef`."""
         return self._replace(gain=self.gain - self.times(coef)[0]) if self.size else self
 
+    def weighted(self, share: float) -> Rows:
+        """The same rows at `share` times the cost."""
+        return self._replace(
+            lower=self.lower * share, upper=self.upper * share, softness=self.softness / share
+        )
+
     def take(self, chosen: Ints) -> Rows:
         """Some of the rows."""
         starts = np.zeros(chosen.size + 1, dtype=np.int64)

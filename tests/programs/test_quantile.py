@@ -178,3 +178,14 @@ def test_a_constant_is_fitted_exactly():
         np.c_[X, X > 0.9], np.full(41, 0.1), 1e-4, penalties=[Term(np.eye(3)[1:], True, 1e4)]
     )
     assert solve(program).coef.tolist() == [[0.1, 0, 0]]
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("heavy", [1e12, 1e15, 1e40])
+def test_a_row_that_pins_the_curve_does_not_hide_the_others(rng, n, heavy):
+    x = rng.normal(size=(n, 3))
+    y = x.sum(axis=1) + rng.normal(size=n)
+    x[:2], y[:2] = 0, 0
+    pinned = solve(line(x, y, weights=np.where(y == 0, heavy, 1)))
+    through_zero = solve(line(x, y)._replace(intercept=False))
+    np.testing.assert_allclose(pinned.coef[0], np.append(0, through_zero.coef), atol=1e-9)
