@@ -1,17 +1,21 @@
-"""A density in several dimensions on a grid: binned where that is accurate and quicker."""
+"""A density in several dimensions on a grid, one column at a time where that is quicker."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
+from fastnp._loops.build import Loop
 from fastnp._loops.lattice import smooth_axis, spread_points
+from fastnp._loops.lattice_compact import add_kernels
 from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
 # Binning errs by about 0.011·(step / bandwidth)³ of the peak in each column: under 1e-3 in all.
@@ -33,6 +37,24 @@ def grid_points(axes: Sequence[Floats]) -> Floats:
 
 def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats]) -> Floats:
     """The density at `grid_points(axes)`. Its data lies between `low` and `high`."""
+    if len(axes) <= 3 and not density.kernel.compact:
+        return _gaussian(density, low, high, axes)
+    if len(axes) <= 3 and np.isinf(density.bounds).all():
+        return _compact(density, axes)
+    return density.pdf(grid_points(axes))
+
+
+def _compact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
+    shape, radii = np.array([axis.size for axis in axes]), density.kernel.scale * density.deviations
+    padded = np.array([np.resize(axis, shape.max()) for axis in axes])
+    spans = np.array([axis[-1] / 2 - axis[0] / 2 for axis in axes])
+    work = 40 + (shape * (radii / np.maximum(spans, radii)) + 1).prod()
+    sums = _add_up(density, add_kernels, shape, work, padded, radii, powers_of(density.kernel))
+    with np.errstate(over="ignore", divide="ignore"):
+        return np.exp(np.log(sums) + density.log_height)
+
+
+def _gaussian(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats]) -> Floats:
     inverse = density.metric.inverse
     # With a matrix, the kernel's width along a column while the others are held still.
     widths = density.deviations if inverse is None else 1 / np.hypot.reduce(inverse, axis=0)
@@ -42,9 +64,9 @@ def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence
         nodes = shape.prod()
     size = len(density.x)
     affordable = size * (math.prod(map(len, axes)) / _PAIRS_PER_NODE if inverse is None else 1)
-    if density.kernel.compact or len(axes) > 3 or nodes > min(affordable, _MOST_NODES):
+    if nodes > min(affordable, _MOST_NODES):
         return density.pdf(grid_points(axes))
-    masses = _bin(density, low, steps, shape.astype(np.int64))
+    masses = _add_up(density, spread_points, shape.astype(np.int64), 3 ** len(low), low, 1 / steps)
     # From the corner, since nodes as large as timestamps would be rounded.
     offsets = [step * np.arange(-1, count - 1) for step, count in zip(steps, shape, strict=True)]
     if inverse is not None:
@@ -65,14 +87,13 @@ def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence
         return np.exp(np.log(masses.reshape(-1)) - np.log(narrower).sum())
 
 
-def _bin(density: SpaceDensity, low: Floats, steps: Floats, shape: Ints) -> Floats:
+def _add_up(density: SpaceDensity, add: Loop, shape: Ints, work: float, *options: Any) -> Floats:
+    """The mean of what `add` puts on a flat lattice for each row, at `work` nanoseconds a row."""
     x, nodes = density.x, int(shape.prod())
     shares = np.empty(0) if density.shares is None else density.shares
     masses = np.zeros((1 << min(len(x) // nodes, 1 + len(x) // (16 * nodes), 3), nodes))
-    work = 3 ** len(low)
     for start, stop in batches(len(x), work):
-        rows = x[start:stop], shares[start:stop]
-        spread_points(*rows, low, 1 / steps, shape, masses, work=work * (stop - start))
+        add(x[start:stop], shares[start:stop], shape, *options, masses, work=work * (stop - start))
     return masses.sum(axis=0) / (1 if shares.size else len(x))
 
 

@@ -34,7 +34,7 @@ class SpaceDensity:
         self.metric = Metric.of(bandwidth, x)
         # The kernel's standard deviation along each column.
         self.deviations = bandwidth if bandwidth.ndim == 1 else np.sqrt(bandwidth.diagonal())
-        self._log_height = len(bounds) * math.log(kernel.height) - self.metric.log_volume
+        self.log_height = len(bounds) * math.log(kernel.height) - self.metric.log_volume
         self._mirrors = _mirrors(bounds, kernel.reach * self.deviations)
 
     def pdf(self, t: Floats) -> Floats:
@@ -47,7 +47,7 @@ class SpaceDensity:
         logs, inside, points = self._inside(t, -np.inf)
         sums, levels = self._sums(self._masses, points)
         with np.errstate(divide="ignore"):
-            logs[inside] = np.log(sums[:, 0]) + levels + self._log_height
+            logs[inside] = np.log(sums[:, 0]) + levels + self.log_height
         return logs
 
     def log_standard_error(self, t: Floats, copy: float | None) -> Floats:
@@ -64,7 +64,7 @@ class SpaceDensity:
         density, mixed = sums.T
         variances = np.maximum(squares - density * (2 * mixed - density * products.sum()), 0)
         with np.errstate(divide="ignore"):
-            logs[inside] = np.log(variances) / 2 + levels + self._log_height
+            logs[inside] = np.log(variances) / 2 + levels + self.log_height
         return logs
 
     def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:

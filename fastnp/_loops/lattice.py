@@ -19,7 +19,7 @@ _CHUNK = 256
 
 @loop(writes="masses")
 def spread_points(
-    x: Floats, weights: Floats, low: Floats, rates: Floats, shape: Ints, masses: Floats
+    x: Floats, weights: Floats, shape: Ints, low: Floats, rates: Floats, masses: Floats
 ) -> None:
     """Add each block of rows to its own flat lattice in `masses`. Empty `weights` are ones.
 

@@ -244,3 +244,14 @@ def test_rules_do_not_show_the_rounding(rng, rule):
 def test_copies_of_rows_do_not_collapse_cross_validation(rng):
     x = rng.normal(size=(500, 2))
     assert (kde(x[rng.integers(500, size=500)], "lscv").bandwidth > 0.2).all()
+
+
+@pytest.mark.parametrize("kernel", ["epanechnikov", "uniform", "tricube"])
+@pytest.mark.parametrize("size", [(31, 17), (9, 12, 7)])
+@pytest.mark.parametrize("outlier", [0, 1e7])
+def test_a_compact_kernel_on_a_grid_is_exact(rng, outlier, size, kernel):
+    x, weights = rng.normal(size=(2000, len(size))), rng.exponential(size=2000)
+    x[0, 0] = outlier
+    points, values = kde(x, 0.3, kernel=kernel, weights=weights).grid(size)
+    expected = kde(x, 0.3, kernel=kernel, weights=weights).pdf(points)
+    assert_allclose(values, expected, rtol=1e-10, atol=1e-15)
