@@ -13,7 +13,6 @@ from fastnp._core.spread import NORMAL_IQR, quantiles, standard_deviation
 from fastnp._smoothing.bandwidth import checked_bandwidth
 from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
 from fastnp._smoothing.kernels import GAUSSIAN
-from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
 from fastnp._smoothing.ties import resolution
@@ -67,11 +66,7 @@ def column_of(sample: Sample, column: int) -> Sample:
 
 def _resolved(column: Sample, bandwidth: float) -> float:
     """`bandwidth`, or half the step that the column was rounded to if that is more."""
-    points = Points.of(column)
-    if Pairs(points, checked_bandwidth(bandwidth)).finer_than(2 * bandwidth):
-        return bandwidth
-    repeated = column.weight_type == "frequency" and column.total_weight > column.n
-    return max(bandwidth, resolution(points, repeated) / 2)
+    return max(bandwidth, resolution(column, Points.of(column)) / 2)
 
 
 def _normal_reference(size: float, eigenvalues: Floats) -> float:

@@ -89,9 +89,8 @@ class _Selector:
         self.sample, self.points = sample, points
         self.scale = checked_bandwidth(scale or robust_scale(sample, divisor=1.349))
         self.n = max(sample.effective_size, 2.0)
-        repeated = sample.weight_type == "frequency" and sample.total_weight > sample.n
         # Under half the data's resolution, an estimate would show the rounding.
-        half_step = min(resolution(points, repeated) / 2 / self.scale, _WIDEST)
+        half_step = min(resolution(sample, points) / 2 / self.scale, _WIDEST)
         self.floor = max(half_step, _NARROWEST, LEAST_BANDWIDTH / self.scale)
         self.pairs = Pairs(self.points, self.scale * self.n**-0.2 / 2)
 

@@ -22,13 +22,13 @@ _PAIRS_A_ROW = 4.0
 _SUBSAMPLE, _FEWEST_TIES = 16, 12
 
 
-def resolution(points: Points, repeated: bool = False) -> float:
-    """The step that tied data was rounded to, or 0 if few values are tied or `repeated` by a count.
+def resolution(sample: Sample, points: Points) -> float:
+    """The step that tied data was rounded to, or 0 if few values are tied.
 
     It is the median gap between distinct values. A gap weighs as its lighter end does, so that
     neither a sparse tail nor one heavy value decides it.
     """
-    if points.low == points.high or not (repeated or _has_ties(points.x)):
+    if points.low == points.high or not _has_ties(sample):
         return 0.0
     values, mass = _distinct(points)
     # The level and size pick the lower of two middle gaps, which an outlier cannot be.
@@ -42,8 +42,7 @@ def without_point_masses(sample: Sample, points: Points) -> Sample | None:
     Exact zeros, a cap, a code for "missing" and heaps on round numbers are such values. The answer
     is `None` if they are too light to matter.
     """
-    counted = sample.weight_type == "frequency" and sample.weights is not None
-    if not (counted or _has_ties(points.x)):
+    if not _has_ties(sample):
         return None
     (values, mass), size = _distinct(points), sample.effective_size
     per_row = points.mass / size
@@ -57,17 +56,24 @@ def without_point_masses(sample: Sample, points: Points) -> Sample | None:
     places, beside = heavy[towers], beside[towers]
     edges = np.append(values, np.inf)[np.add.outer(places, (0, 1)).ravel()]
     kept = edges.searchsorted(points.x, "right") & 1 == 0
-    rows = np.maximum(np.rint(beside * (not counted)), 1).astype(np.int64)
+    # A count stands for its rows, but Kish's size needs the rows themselves.
+    rows = np.maximum(np.rint(beside * (not _is_counted(sample))), 1).astype(np.int64)
     x, weights = np.append(points.x[kept], values[places].repeat(rows)), points.vectors[0]
     if weights is not None:
         weights = np.append(weights[kept] / per_row, (beside / rows).repeat(rows))
     return dataclasses.replace(sample, x=x[:, None], weights=weights)
 
 
-def _has_ties(x: Floats) -> bool:
-    """Whether there are enough to affect a rule. Large data is not sorted to learn that."""
-    stride = max(1, math.isqrt(x.size) // _SUBSAMPLE)
-    some = np.sort(x[::stride])
+def _is_counted(sample: Sample) -> bool:
+    return sample.weight_type == "frequency" and sample.total_weight > sample.n
+
+
+def _has_ties(sample: Sample) -> bool:
+    """Whether there may be enough to affect a rule. Large data is not sorted to learn that."""
+    if _is_counted(sample):
+        return True
+    stride = max(1, math.isqrt(sample.n) // _SUBSAMPLE)
+    some = np.sort(sample.values[::stride])
     return some.size - _run_starts(some).size >= min(stride, _FEWEST_TIES)
 
 
