@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,11 @@ _MOST_TAIL_BINS = 32
 # Cross-validation tries every count up to this, and then counts 2% apart.
 _EVERY_COUNT = 100
 # A spread below this share of the values' size is rounding error.
-_NEGLIGIBLE = 1e-13
+_NEGLIGIBLE = 1e-14
+# Where most values are tied, the quartiles give way to quantiles ever further out.
+_TAIL_LEVELS = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
+# Data beyond this power of two, or within its inverse, is rescaled while bins are chosen.
+_SAFE_EXPONENT = 300
 
 
 class _Frame(NamedTuple):
@@ -80,38 +85,64 @@ def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
     low, high = request.limits or (sample.low.item(), sample.high.item())
     if sample.low.item() == sample.high.item():
         return equal_bins(low, high, 1, request.log, fixed=True)
-    # A power of two brings any units to where nothing overflows, and changes no digit.
-    exponent = math.frexp(max(-low, high))[1]
-    exponent = exponent if abs(exponent) > 300 and not request.log else 0
-    limits = low, high
-    if request.log or exponent:
-        forward = np.log if request.log else lambda x: np.ldexp(x, -exponent)
-        ends = {name: forward(getattr(sample, name)) for name in ("x", "low", "high")}
-        sample, limits = dataclasses.replace(sample, **ends), forward(limits).tolist()
-    edges = _edges(sample, str(request.bins), *limits, dimensions, not request.log)
-    if request.log or exponent:
-        with np.errstate(over="ignore"):
-            edges = np.exp(edges) if request.log else np.ldexp(edges, exponent)
-        edges = edges.clip(-LARGEST, LARGEST)
-    if request.log or request.limits:
+    choose = _log_edges if request.log else _linear_edges
+    edges = choose(sample, str(request.bins), low, high, dimensions)
+    if request.limits:
         edges = np.concatenate([[low], edges[1:-1].clip(low, high), [high]])
     edges[0], edges[-1] = min(edges[0], low), max(edges[-1], high)
     return axis_of(edges if (edges[1:] > edges[:-1]).all() else np.unique(edges))
 
 
+def _linear_edges(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Floats:
+    exponent = math.frexp(max(-low, high))[1]
+    if abs(exponent) <= _SAFE_EXPONENT:
+        return _edges(sample, rule, low, high, dimensions, _lattice(sample))
+    # A power of two changes no digit. This one leaves most room for a bulk far below an outlier.
+    shift = _SAFE_EXPONENT - exponent
+    sample = _mapped(sample, lambda x: np.ldexp(x, shift))
+    edges = _linear_edges(sample, rule, math.ldexp(low, shift), math.ldexp(high, shift), dimensions)
+    with np.errstate(over="ignore"):
+        return np.ldexp(edges, -shift).clip(-LARGEST, LARGEST)
+
+
+def _log_edges(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Floats:
+    limits = np.log([low, high]).tolist()
+    edges = _edges(_mapped(sample, np.log), rule, limits[0], limits[1], dimensions, (0.0, 0.0))
+    inner = np.exp(edges[1:-1]).clip(low, high)
+    step, origin = _lattice(sample)
+    if not step:
+        return np.concatenate([[low], inner, [high]])
+    # Edges move to midway between lattice points, so bins narrower than a step merge.
+    inner = origin + (np.floor((inner - origin) / step) + 0.5) * step
+    inner = inner[(low < inner) & (inner < high)]
+    return np.concatenate([[max(low - step / 2, low / 2)], inner, [min(high + step / 2, LARGEST)]])
+
+
+def _mapped(sample: Sample, increasing: Callable[[Floats], Floats]) -> Sample:
+    fields = {name: increasing(getattr(sample, name)) for name in ("x", "low", "high")}
+    return dataclasses.replace(sample, **fields)  # type: ignore[arg-type]
+
+
 def _edges(
-    sample: Sample, rule: str, low: float, high: float, dimensions: int, lattice: bool
+    sample: Sample,
+    rule: str,
+    low: float,
+    high: float,
+    dimensions: int,
+    lattice: tuple[float, float],
 ) -> Floats:
     n = sample.effective_size
     if high - low <= _NEGLIGIBLE * max(-low, high) or sample.low.item() == sample.high.item():
         return np.array([low, high])
-    spread, bulk = 0.0, (low, high)
-    if rule != "sturges":
-        lower, upper = quantiles(sample.values, (0.25, 0.75), sample.weights, n).tolist()
+    spread, bulk, tied = 0.0, (low, high), False
+    for level in () if rule == "sturges" else _TAIL_LEVELS:
+        lower, upper = quantiles(sample.values, (level, 1 - level), sample.weights, n).tolist()
         if upper - lower > max(_NEGLIGIBLE * max(-lower, upper), 1e-280):
             spread = upper - lower
             bulk = max(low, lower - _FENCE * spread), min(high, upper + _FENCE * spread)
-    step, origin = _lattice(sample) if lattice else (0.0, 0.0)
+            break
+        tied = True
+    step, origin = lattice
     step = step if step > _NEGLIGIBLE * (high - low) else 0.0
     most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
     frame = _Frame(low, high, bulk, step, origin, most)
@@ -121,12 +152,12 @@ def _edges(
         return frame.edges(sturges)
     if rule == "cv":
         width = _cross_validated_width(sample, frame)
-    elif rule == "plugin" and spread:
+    elif rule == "plugin" and not tied:
         roughness, scale = derivative_roughness(sample, 1)
         width = scale * (6 / (n * roughness)) ** (1 / 3)
     elif rule != "scott" and spread:
         width = 2 * spread / n ** (1 / 3)
-    else:  # Scott's, which also stands in when the quartiles are tied
+    else:  # Scott's, which also stands in when nearly all values are tied
         deviation = standard_deviation(sample) * math.sqrt(1 - 1 / max(n, 2))
         width = deviation * (24 * math.sqrt(math.pi) / n) ** (1 / 3)
     # The best width falls as n^(-1/(d + 2)), where the rules assume d = 1.

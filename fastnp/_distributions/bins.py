@@ -77,7 +77,7 @@ def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
     if isinstance(bins, str):
         bins = read_choice(bins, "bins", RULES)
     elif _is_sequence(bins):
-        bins = _read_edges(bins)
+        bins = read_edges(bins)
         if log and bins[0] <= 0:
             raise ValueError("bins must be positive when scale='log'; raise the first edge")
         return Request(bins, None, log)
@@ -87,7 +87,8 @@ def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
     return Request(bins, None if limits is None else read_limits(limits, log), log)
 
 
-def _read_edges(bins: Any) -> Floats:
+def read_edges(bins: Any) -> Floats:
+    """One column's edges, as a private copy."""
     edges = np.array(as_floats(bins, "bins"))
     if edges.ndim != 1 or edges.size < 2 or not (edges[1:] > edges[:-1]).all():
         raise ValueError(
@@ -126,9 +127,13 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
         low, high, fixed = max(low, math.ulp(0)) if log else low, min(high, LARGEST), False
     if not log and (edges := even_edges(low, high, count)) is not None:
         return Axis(edges, True)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         if log:
             edges = np.geomspace(low, high, count + 1)
+            # An edge meant to be 32 must not be a float above it, with all the 32s a bin lower.
+            whole = np.rint(edges)
+            slack = min(1e-14, (high / low - 1) / count / 4)
+            edges = np.where(np.abs(edges - whole) <= slack * whole, whole, edges)
         elif math.isinf(high - low):
             edges = np.linspace(low / 4, high / 4, count + 1) * 4
         else:

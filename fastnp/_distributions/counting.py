@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import as_floats, as_real, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bins import Axis, even_edges, is_nested, read_limits
+from fastnp._distributions.bins import Axis, even_edges, is_nested, read_edges, read_limits
 from fastnp._loops.extremes import column_extremes
 from fastnp._loops.histogram import count_slots
 from fastnp._types import Data, Floats
 
+ONE_COLUMN = Columns(1)
+# Up to this many values, sorting them is quicker than making a table to search the edges.
+_SORTED = 4000
 # From this many values a dtype or layout gets a loop of its own, rather than a converted copy.
 _LARGE = 200_000
 _COUNTED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1")))
@@ -41,30 +44,40 @@ def merged(*tallies: Tally) -> Tally:
     return Tally(slots, total, 1 / inverse if inverse else 0.0)
 
 
-def count_plain(
-    x: Data, bins: Any, limits: Any, weight_type: str, nan_policy: str
-) -> tuple[NDArray[Any], Floats] | None:
-    """The slots and edges of a short, clean vector in `bins` equal bins; None for anything else.
-
-    In such a call, the general route's bookkeeping takes several times as long as the counting.
-    """
-    if not (
+def is_short_vector(x: Data, weight_type: str, nan_policy: str) -> bool:
+    """Whether only NaN could be wrong with `x`, and full validation would outlast the work."""
+    return (
         type(x) is np.ndarray
-        and type(bins) is int
         and x.ndim == 1
         and 0 < x.size < _LARGE
-        and 0 < bins < _LARGE
         and x.dtype.kind in "fiub"
         and _are_valid(weight_type, nan_policy)
-        and (limits is None or not is_nested(limits))
-    ):
-        return None
+    )
+
+
+def count_plain(x: NDArray[Any], bins: Any, limits: Any) -> tuple[NDArray[Any], Floats] | None:
+    """The slots and edges of a short vector, given a count or an array of edges; or else None."""
     values = np.ascontiguousarray(x, dtype=np.float64)
+    if type(bins) is np.ndarray and bins.ndim == 1 and bins.size > 1 and x.size <= _SORTED:
+        if limits is not None or bins.dtype.kind not in "fiu":
+            return None
+        return _count_sorted(np.sort(values), read_edges(bins))
+    if type(bins) is not int or not 0 < bins < _LARGE or is_nested(limits):
+        return None
     edges = even_edges(*(_extremes(values) if limits is None else read_limits(limits, False)), bins)
     if edges is None:
         return None
     slots = count_slots(values[None], None, [edges], True, False)[0]
     return None if slots[-2] else (slots, edges)
+
+
+def _count_sorted(ordered: Floats, edges: Floats) -> tuple[NDArray[Any], Floats] | None:
+    if math.isnan(ordered[-1]):
+        return None
+    ends = np.zeros(edges.size + 3, dtype=np.int64)
+    ends[1:-2] = ordered.searchsorted(edges)
+    ends[-3:-1], ends[-1] = ordered.searchsorted(edges[-1], "right"), ordered.size
+    return ends[1:] - ends[:-1], edges
 
 
 def _are_valid(weight_type: str, nan_policy: str) -> bool:
@@ -166,7 +179,7 @@ def column_sample(values: Floats, weights: Floats | None, weight_type: str) -> S
     """A sample of one column that is known to be clean."""
     table = values[:, None]
     low, high = column_extremes(table)
-    return Sample(table, low, high, Columns(1), weights=weights, weight_type=weight_type)
+    return Sample(table, low, high, ONE_COLUMN, weights=weights, weight_type=weight_type)
 
 
 def _widened(table: NDArray[Any]) -> NDArray[Any]:

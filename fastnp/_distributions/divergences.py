@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from fastnp._types import Floats
 _ROUNDING = 1e-17
 # Where q may only have underflowed to 0, p must be above this share of its height to make it count.
 _MATERIAL = 1e-12
+# From this many nats, the positive and negative parts of the integral can be taken apart.
+_DISTINCT = 1e-3
+# The relative accuracy of a transformed density, the least exact kind.
+_SAME_HEIGHT = 1e-8
 
 
 def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
@@ -51,22 +56,36 @@ def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
         if log_masses[1] == -math.inf:
             return math.inf
 
-    def excess(t: Floats) -> Floats:
-        # p log(p/q) - p + q has the same integral, and is never negative.
-        log_p, log_q = first.logpdf(t) - log_masses[0], second.logpdf(t) - log_masses[1]
-        p, q, change = np.exp(log_p), np.exp(log_q), log_q - log_p
-        terms = np.where(change < 1, p * (np.expm1(change) - change), q - p * (1 + change))
-        terms = np.where(p > 0, np.maximum(terms, 0), q)
-        unsupported = (log_q == -np.inf) & (log_p > -np.inf)
-        if unsupported.any():
-            certain = second.true_zeros | (t < second.support[0]) | (t > second.support[1])
-            certain |= log_p + log_masses[0] > math.log(_MATERIAL * first.height)
-            terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
-        return terms
+    def integral(term: Callable[[Floats, Floats, Floats], Floats]) -> float:
+        """Of a non-negative function of p, q and log(p/q)."""
 
-    divergence = _integral(excess, first, second, limits, _ROUNDING)
+        def integrand(t: Floats) -> Floats:
+            log_p, log_q = first.logpdf(t) - log_masses[0], second.logpdf(t) - log_masses[1]
+            terms = term(np.exp(log_p), np.exp(log_q), log_p - log_q)
+            unsupported = (log_q == -np.inf) & (log_p > -np.inf)
+            if unsupported.any():
+                certain = second.true_zeros | (t < second.support[0]) | (t > second.support[1])
+                certain |= log_p + log_masses[0] > math.log(_MATERIAL * first.height)
+                terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
+            return terms
+
+        return _integral(integrand, first, second, limits, _ROUNDING)
+
+    divergence = integral(_excess)
+    if divergence > _DISTINCT and (first.poles or second.poles):
+        # At a pole the excess mixes the powers of p and q, and a series can follow only one.
+        divergence = integral(lambda p, _, log_ratio: np.fmax(p * log_ratio, 0))
+        if divergence < math.inf:
+            divergence -= integral(lambda p, _, log_ratio: np.fmax(-p * log_ratio, 0))
     # Only a tail that grew until log q itself overflowed gets so far.
     return divergence if divergence < 1e200 else math.inf
+
+
+def _excess(p: Floats, q: Floats, log_ratio: Floats) -> Floats:
+    """p log(p/q) - p + q, which has the integral of its first term and is never negative."""
+    close = p * (np.expm1(-log_ratio) + log_ratio)
+    terms = np.where(np.abs(log_ratio) < 1, close, q + p * (log_ratio - 1))
+    return np.where(p > 0, np.maximum(terms, 0), q)
 
 
 def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
@@ -97,7 +116,10 @@ def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
     height = max(first.height, second.height)
 
     def squared(t: Floats) -> Floats:
-        difference = first.pdf(t) - second.pdf(t)
+        heights = first.pdf(t)
+        difference = heights - second.pdf(t)
+        if first.poles and second.poles:  # which would magnify rounding without limit
+            difference[np.abs(difference) < _SAME_HEIGHT * heights] = 0
         return difference / height * difference  # the square itself overflows in tiny units
 
     return height * _integral(squared, first, second, limits, _ROUNDING * 1e-3)

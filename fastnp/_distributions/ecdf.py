@@ -14,6 +14,7 @@ from fastnp._core.options import read_flag, read_fraction
 from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
+from fastnp._distributions.counting import ONE_COLUMN, is_short_vector
 from fastnp._loops.search import step_function
 from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Data, Floats, NanPolicy, WeightType
@@ -55,6 +56,10 @@ def ecdf(
     >>> fit.cdf([0, 1, 3.5]), fit.quantile([0.5, 0.9])
     (array([0.  , 0.5 , 0.75]), array([1., 4.]))
     """
+    if weights is None and is_short_vector(x, weight_type, nan_policy):
+        ordered = np.sort(x.astype(np.float64, copy=False))
+        if not math.isnan(ordered[-1]):
+            return ECDF(ordered, None, x.size, ONE_COLUMN)
     sample = read_sample(
         x,
         weights=weights,
@@ -92,8 +97,9 @@ class ECDF(Result):
         levels, n = np.nan_to_num(queries.values), self._values.size
         if self._weights is None:
             ranks = np.ceil(levels * n)
-            ranks -= (ranks - 1) / n >= levels  # the product can round up past a whole number
         else:
+            if rows := self._repeated_rows:  # round as those rows would
+                levels = np.ceil(levels * rows) / rows
             ranks = step_function(self._below, None, np.nextafter(levels, -1))
             ranks[levels == 1] = n  # even if the last weights are lost in the sum
         answers = self._values[np.maximum(ranks, 1).astype(np.intp) - 1]
@@ -143,6 +149,12 @@ class ECDF(Result):
     def _below(self) -> Floats:
         """The share of the weight in the first 0, 1, ..., n rows."""
         return _running_share(self._weights)
+
+    @cached_property
+    def _repeated_rows(self) -> float:
+        """The number of rows that whole weights stand for; 0 for other weights."""
+        weights = np.asarray(self._weights)
+        return float(weights.sum()) if (weights == np.rint(weights)).all() else 0.0
 
     @cached_property
     def _above(self) -> Floats:

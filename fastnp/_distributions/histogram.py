@@ -18,7 +18,14 @@ from fastnp._core.result import Result
 from fastnp._distributions.bin_rules import chosen_axis
 from fastnp._distributions.bins import Axis, Request, axis_of, equal_bins, read_requests
 from fastnp._distributions.chunked import ChunkedRows, is_chunked
-from fastnp._distributions.counting import Rows, Tally, count_plain, merged
+from fastnp._distributions.counting import (
+    ONE_COLUMN,
+    Rows,
+    Tally,
+    count_plain,
+    is_short_vector,
+    merged,
+)
 from fastnp._loops.broken_line import broken_line
 from fastnp._loops.search import step_function
 from fastnp._types import Data, Floats, NanPolicy, WeightType
@@ -26,7 +33,6 @@ from fastnp._types import Data, Floats, NanPolicy, WeightType
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ONE_COLUMN = Columns(1)
 # The lowest bar that shows in a plot, as a share of the tallest.
 _VISIBLE = 0.002
 
@@ -77,8 +83,10 @@ def histogram(
     (array([1, 2, 4]), array([0.5, 1.5, 2.5, 3.5]))
     """
     usual = weights is None and type(scale) is str and scale == "linear"
-    if usual and (plain := count_plain(x, bins, range, weight_type, nan_policy)):
-        return Histogram(plain[0], x.size, x.size, (bins,), plain[1], (False,), _ONE_COLUMN)
+    usual = usual and is_short_vector(x, weight_type, nan_policy)
+    if usual and (plain := count_plain(x, bins, range)):
+        slots, edges = plain
+        return Histogram(slots, x.size, x.size, (edges.size - 1,), edges, (False,), ONE_COLUMN)
     rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)
     requests = read_requests(bins, range, scale, rows.columns.width)
     axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
@@ -111,7 +119,7 @@ def _usable(
     low, high = extremes
     if (0 if log else -math.inf) < low and high < math.inf:
         return extremes
-    where = "x" if columns == _ONE_COLUMN else f"column {columns.labels[column]!r} of x"
+    where = "x" if columns == ONE_COLUMN else f"column {columns.labels[column]!r} of x"
     what = (
         "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
     )

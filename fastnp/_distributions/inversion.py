@@ -106,7 +106,9 @@ def slopes(g: Function, x: Floats, step: Floats) -> Floats:
             better = error < least_error[rows]
             best[rows[better]] = (slope + (slope - previous) / 15)[better]
             least_error[rows[better]] = error[better]
-            going = (least_error[rows] > 1e-5) & ~(noise > least_error[rows]) & (left < right)
+            # Extrapolation removes a step's own error but not noise, which falls beside a turn.
+            going = (least_error[rows] > 1e-5) | (better & (noise > 1e-9))
+            going &= ~(noise > least_error[rows]) & (left < right)
             rows, step, previous = rows[going], step[going] / 4, slope[going]
             if rows.size == 0:
                 break

@@ -53,7 +53,7 @@ class Law:
         """The points at which the density is unbounded, each with its side."""
         points = np.unique(self.suspects[np.isfinite(self.suspects)])
         places, sides = np.tile(points, 2), np.repeat([-1, 1], points.size)
-        near = np.maximum(2.0**14 * np.abs(np.spacing(places)), 1e-40 * np.ptp(self.breaks))
+        near = np.maximum(2.0**14 * np.abs(np.spacing(places)), max(1e-40 / self.height, 1e-300))
         t = places + sides * near * np.array([[1], [16], [256]])
         with np.errstate(all="ignore"):
             heights = self.pdf(t.ravel()).reshape(t.shape)

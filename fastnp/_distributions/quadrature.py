@@ -23,8 +23,8 @@ Integrand = Callable[[Floats], Floats]
 _AIM, _PROMISE = 1e-9, 1e-6
 _SHELL_RATIO = 4.0
 _FAR_SHELLS = 30
-# Shells stop this many floats from a pole, where their nodes still have six digits.
-_POLE_FLOATS = 2.0**22
+# Shells stop this many floats from a pole, where the rounding of their nodes can still be undone.
+_POLE_FLOATS = 2.0**17
 _NARROWEST_FLOATS = 64
 # Pieces that refinement may add, beyond a few for each one given.
 _SPARE_PIECES = 50_000
@@ -71,7 +71,7 @@ def integrate(
         last = [
             parts[start : start + count].sum() for start, count in zip(starts, shells, strict=True)
         ]
-        total += _remainder(np.array(last), total)
+        total += _remainder(np.array(last), 1e-13 * total + 1000 * floor)
     if math.isfinite(total) and error > _PROMISE * total + 1000 * floor:
         raise ConvergenceError(
             f"the integral is about {total:.3g}, but its error may be {error:.1g}; the densities "
@@ -90,14 +90,15 @@ def _ladder(pole: float, side: int, edges: Floats, span: float) -> Floats:
     return pole + side * least * _SHELL_RATIO ** np.arange(count - 1, -1, -1)
 
 
-def _remainder(shells: Floats, total: float) -> float:
+def _remainder(shells: Floats, negligible: float) -> float:
     """The sum of the shells after these four."""
-    if not 1e-13 * total < shells[-1] < math.inf or not shells.all():
+    if not negligible < shells[-1] < math.inf or not shells.all():
         return 0.0
-    if shells[-1] > (1 - 1e-4) * shells[-2]:
-        return math.inf
     a, b, c, d = shells / shells[-1]
-    near, far = np.linalg.lstsq([[b, a], [c, b]], [c, d], rcond=1e-8)[0]
+    near, far = np.linalg.lstsq([[b, a], [c, b]], [c, d], rcond=1e-10)[0]
+    # A logarithm can make shells grow for a while, though the power beside it wins in the end.
+    if d > (1 - 1e-4) * c and np.abs(np.roots([1, -near, -far])).max() > 1 - 1e-3:
+        return math.inf
     return float(shells[-1] * max(0, (near * d + far * (c + d)) / (1 - near - far)))
 
 
@@ -109,9 +110,10 @@ def _refined(f: Integrand, left: Floats, right: Floats, floor: float) -> tuple[F
     budget, settled_error = _SPARE_PIECES + 4 * left.size, 0.0
     while left.size:
         values, errors = _apply_rule(f, left, right, order)
-        total = parts.sum() + values.sum()
-        if not math.isfinite(total):
+        if not math.isfinite(values.sum()):
             return np.full(parts.size, math.inf), 0.0
+        # A piece that spans decades can be far too high at first, and must not loosen the rest.
+        total = parts.sum() + np.fmax(values - errors, 0).sum()
         allowed = (_AIM * total + floor) / (left.size + 20)
         split = (errors > allowed) & (right - left > 4 * _NARROWEST_FLOATS * _spacing(left, right))
         budget -= 4 * int(split.sum())
@@ -147,8 +149,12 @@ def _apply_rule(f: Integrand, left: Floats, right: Floats, order: int) -> tuple[
             heights = f(t.ravel()).reshape(t.shape)
             for end, inner in ((0, 1), (-1, -2)):
                 np.copyto(heights[:, end], heights[:, inner], where=~np.isfinite(heights[:, end]))
-            values[rows] = (heights * weights).sum(axis=1) * width[:, 0]
-            # Rounding the nodes to floats moves the answer by this much, however they are placed.
+            # Each node was rounded to a float. The slope carries its height back to its place.
+            moved = ((t - left[rows, None]) / width - nodes) * (heights @ _differentiator(order).T)
+            usable = np.isfinite(moved) & (width > 4 * _NARROWEST_FLOATS * spacing[rows, None])
+            heights = heights - np.where(usable, moved, 0)
+            values[rows] = np.maximum((heights * weights).sum(axis=1), 0) * width[:, 0]
+            # Where between two floats a jump lies cannot be known, and makes this difference.
             noise = np.ptp(heights, axis=1) * np.minimum(spacing[rows], 1e-4 * width[:, 0])
             errors[rows] = np.maximum(
                 np.abs((heights * contrast).sum(axis=1)) * width[:, 0] - noise, 0
@@ -163,6 +169,14 @@ def clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
     moments = np.zeros(order + 1)
     moments[::2] = 1 / (1 - degrees[::2] ** 2)
     return (1 + np.cos(angles)) / 2, np.linalg.solve(np.cos(np.outer(degrees, angles)), moments)
+
+
+@functools.cache
+def _differentiator(order: int) -> Floats:
+    """The matrix from a polynomial's values at those nodes to its slopes there."""
+    chebyshev, x = np.polynomial.chebyshev, 2 * clenshaw_curtis(order)[0] - 1
+    slopes = chebyshev.chebvander(x, order - 1) @ chebyshev.chebder(np.eye(order + 1), scl=2)
+    return slopes @ np.linalg.inv(chebyshev.chebvander(x, order))
 
 
 def subdivided(breaks: Floats, points: int) -> Floats:

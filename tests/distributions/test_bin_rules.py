@@ -112,3 +112,25 @@ def test_any_floats_get_few_bins_that_hold_them_all(rule, x):
     assert counts.size < 100
     assert np.isfinite(edges).all()
     assert_array_equal(counts, counts_by_search(x, edges))
+
+
+@pytest.mark.parametrize("rule", ["auto", "fd", "plugin", "cv"])
+@pytest.mark.parametrize(("zeros", "outlier"), [(0, 1e300), (0, -1.7e308), (9000, 1e6)])
+def test_the_bulk_is_resolved_beside_any_outlier(rule, zeros, outlier):
+    counts, edges = fnp.histogram(np.concatenate([Z, np.zeros(zeros), [outlier]]), rule)
+    assert counts.sum() == Z.size + zeros + 1
+    assert (np.abs(edges) < 2).sum() >= 5
+
+
+@every_rule
+def test_a_spread_of_a_few_hundred_floats_is_not_taken_for_rounding(rule):
+    assert fnp.histogram(1.7e9 + 1e-5 * Z, rule).counts.size >= 8
+
+
+@every_rule
+def test_log_bins_of_whole_numbers_leave_no_comb(rng, rule):
+    x = rng.geometric(0.1, 10_000)
+    counts, edges = fnp.histogram(x, rule, scale="log")
+    assert_array_equal(counts, counts_by_search(x, edges))
+    assert_allclose(edges % 1, 0.5)
+    assert counts[edges[1:] < 30].all()

@@ -177,3 +177,27 @@ def test_bad_input(p, bounds, error, message):
 def test_several_columns_are_refused(rng):
     with pytest.raises(ValueError, match="q has several columns"):
         kl(stats.norm(), fnp.histogram(rng.random((9, 2))))
+
+
+@pytest.mark.parametrize("shapes", [(3, 0.1, 2, 0.2), (0.1, 0.1, 0.3, 0.3), (0.2, 0.2, 0.5, 0.5)])
+def test_two_strong_poles_away_from_zero(shapes):
+    assert kl(stats.beta(*shapes[:2]), stats.beta(*shapes[2:])) == close(beta_kl(*shapes))
+
+
+@pytest.mark.parametrize("index", [0.02, 0.05, 0.1])
+def test_very_heavy_tails(index):
+    assert kl(stats.pareto(index), stats.pareto(3 * index)) == close(2 - math.log(3))
+
+
+def test_a_density_only_thousands_of_floats_wide():
+    assert kl(stats.norm(1.7e9, 1e-3), stats.norm(1.7e9, 2e-3)) == close(math.log(2) - 3 / 8)
+
+
+@pytest.mark.parametrize("divergence", [kl, ise])
+def test_a_transformed_density_matches_its_formula_at_poles(divergence):
+    assert divergence(fnp.transformed_density(stats.norm(), np.square), stats.chi2(1)) < 1e-12
+
+
+def test_rounding_beside_a_pole_is_not_taken_for_divergence():
+    cosine = fnp.transformed_density(stats.uniform(0, 20 * np.pi), np.cos)
+    assert kl(cosine, stats.arcsine(-1, 2)) < 1e-9

@@ -18,7 +18,7 @@ def test_shares_by_counting(x, t):
     fit, t = fnp.ecdf(x), np.array(t + x)
     assert_array_equal(fit.cdf(t), np.mean(x <= t[:, None], axis=1))
     assert_array_equal(fit.sf(t), np.mean(x > t[:, None], axis=1))
-    assert_array_equal(fit.quantile(fit.cdf(x)), x)
+    assert_array_equal(fit.quantile(fit.cdf(x) - 1e-9), x)
 
 
 def test_nan_query():
@@ -72,3 +72,11 @@ def test_result_owns_its_data_pickles_and_plots(ax, x):
     assert pickle.loads(pickle.dumps(fit)).cdf(2) == before
     assert repr(fit).startswith(f"ECDF(n={x.size}")
     assert fit.plot(ax) is ax
+
+
+@pytest.mark.parametrize("n", [25, 100, 1000])
+def test_quantiles_are_numpys_where_levels_fall_on_steps(rng, n):
+    x, levels = rng.normal(size=n), np.append(np.linspace(0, 1, 101), np.arange(n) / n)
+    expected = np.quantile(x, levels, method="inverted_cdf")
+    assert_array_equal(fnp.ecdf(x).quantile(levels), expected)
+    assert_array_equal(fnp.ecdf(x, weights=np.ones(n)).quantile(levels), expected)

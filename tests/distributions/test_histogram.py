@@ -202,3 +202,19 @@ def test_results_pickle_print_and_plot(rng, ax, width):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         fnp.histogram(**{"bins": 3} | options | {"x": np.array(options.get("x", [1, 2]))})
+
+
+@pytest.mark.parametrize("base", [2, 3, 10])
+def test_powers_lie_on_log_edges(base):
+    powers = float(base) ** np.arange(11)
+    assert_array_equal(fnp.histogram(powers, 10, scale="log").edges, powers)
+
+
+@pytest.mark.parametrize("edges", [[0, 1], [-np.inf, 0, 0.5, np.inf], [0.1, 0.3, 2]])
+def test_short_arrays_with_given_edges_count_as_lists_do(edges):
+    x = np.concatenate([edges, np.nextafter(edges, 1), np.nextafter(edges, -1), [np.inf, -9]])
+    short, general = fnp.histogram(x, np.array(edges)), fnp.histogram(x.tolist(), edges)
+    assert_array_equal(short.counts, general.counts)
+    assert_array_equal(short.cdf([0, 0.4, 5]), general.cdf([0, 0.4, 5]))
+    with pytest.raises(ValueError, match="missing"):
+        fnp.histogram(np.append(x, np.nan), np.array(edges))
