@@ -192,21 +192,17 @@ class BandedDesign(Design):
         terms = self.values * vector[:, None]
         return np.asarray(np.bincount(self.columns().ravel(), terms.ravel(), self.size), float)
 
-    def _local_grams(self, weights: Floats | None = None) -> Floats:
-        """Lower triangles of Σ w vv' over the rows v that start at each column."""
+    def gram(self, weights: Floats | None = None) -> Floats:
+        _require_square(self.size)
         rows, width = self.values.shape
         work = rows * width**2
         sums = np.zeros((count_blocks(work, self.size * width**2), self.size, width, width))
         banded_gram(
             self.values, self.first, ABSENT if weights is None else weights, sums, work=work
         )
-        return sums.sum(axis=0)
-
-    def gram(self, weights: Floats | None = None) -> Floats:
-        _require_square(self.size)
-        columns = (np.arange(self.size)[:, None] + np.arange(self.values.shape[1])) % self.size
+        columns = (np.arange(self.size)[:, None] + np.arange(width)) % self.size
         cells = columns[:, :, None] * self.size + columns[:, None, :]
-        total = np.bincount(cells.ravel(), _mirrored(self._local_grams(weights)).ravel())
+        total = np.bincount(cells.ravel(), _mirrored(sums.sum(axis=0)).ravel())
         return np.asarray(total, float).reshape(self.size, self.size)
 
     def take(self, rows: Ints | Bools | slice) -> BandedDesign:

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.spline_values import Steps
-from fastnp._types import Floats, Ints
-
-_BLOCK = 1024
+from fastnp._types import Floats
 
 
 @loop(writes="departures levels windows")
@@ -63,33 +61,3 @@ def _slide_window(row: Floats, last: int, work: Floats, window: Floats) -> None:
     for i in range(last + 1):
         for j in range(i, last + 1):
             work[i, j] = window[i, j]
-
-
-@loop(writes="out")
-def banded_loadings(
-    values: Floats, first: Ints, steps: Steps, windows: Floats, border: Floats, out: Floats
-) -> None:
-    """Each row of a design times its window, and then times `border`."""
-    for block in prange((len(values) + _BLOCK - 1) // _BLOCK):
-        start = np.int64(block) * _BLOCK
-        stop = start + _BLOCK
-        _loadings_block(values[start:stop], first[start:], steps, windows, border, out[start:])
-
-
-@helper()
-def _loadings_block(
-    values: Floats, first: Ints, steps: Steps, windows: Floats, border: Floats, out: Floats
-) -> None:
-    width = windows.shape[1]
-    for row in range(len(values)):
-        start = np.uint64(first[row])
-        for k in range(width):
-            total = 0.0
-            for j in range(len(steps)):
-                total += values[row, j] * windows[start, j, k]
-            out[row, k] = total
-        for k in range(border.shape[1]):
-            total = 0.0
-            for j in range(len(steps)):
-                total += values[row, j] * border[start + np.uint64(j), k]
-            out[row, width + k] = total

@@ -9,14 +9,13 @@ import scipy
 
 from fastnp._core.intervals import critical_value, tube_critical_value
 from fastnp._core.options import read_rng
-from fastnp._regression.bases.expansion import Expansion
+from fastnp._regression.bases.expansion import Expansion, chunk_slices
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._types import Floats, Seed
 
 _SIMULATIONS = 4000
 _SIMULATED_POINTS = 3000
-_CHUNK_VALUES = 1 << 21
 # Thins the grid only for a sandwich on thousands of knots, whose curve is far smoother than they.
 _MOST_ARC_VALUES = 1 << 25
 
@@ -47,9 +46,8 @@ def _arc_length(basis: Expansion, covariance: Covariance, grid: Floats) -> float
     """The length of the path that the standardised estimate traces on the unit sphere."""
     length = 0.0
     grid = np.append(grid[: -1 : 1 + grid.size * covariance.width // _MOST_ARC_VALUES], grid[-1])
-    step = max(1, _CHUNK_VALUES // (covariance.width + 1))
-    for start in range(0, grid.size - 1, step):
-        edges = grid[start : start + step + 1]
+    for rows in chunk_slices(grid.size - 1, covariance.width + 1):
+        edges = grid[rows.start : rows.stop + 1]
         middles, widths = (edges[:-1] / 2 + edges[1:] / 2)[:, None], np.diff(edges)[:, None]
         value = covariance.loadings(basis.design(middles))
         change = covariance.loadings(basis.design(middles, 1)) * widths

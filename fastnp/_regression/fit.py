@@ -20,7 +20,7 @@ from fastnp._core.result import Result
 from fastnp._core.sample import Sample
 from fastnp._core.summary import Summary
 from fastnp._regression.bands import simultaneous_multiple
-from fastnp._regression.bases.expansion import Expansion, read_derivative
+from fastnp._regression.bases.expansion import Expansion, chunk_slices, read_derivative
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance, row_norms
@@ -30,7 +30,6 @@ from fastnp._types import Data, Floats, Matrix, Seed
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CHUNK_VALUES = 1 << 19
 _MOST_NAMES = 10
 _MOST_SUMMARY_ROWS = 300
 
@@ -213,8 +212,8 @@ class BasisFit(Result):
             return np.reshape([row_norms(root) for root in self._raw_roots()], self.coef.shape)
         # A spline's coefficients are raw already, and may be too many for a dense root.
         each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
-        step = max(16, _CHUNK_VALUES // self._known_covariances()[0].width)
-        parts = [self._errors_of(each.take(slice(at, at + step))) for at in range(0, size, step)]
+        chunks = chunk_slices(size, self._known_covariances()[0].width)
+        parts = [self._errors_of(each.take(rows)) for rows in chunks]
         return np.concatenate(parts).T.reshape(self.coef.shape)
 
     def _read(self, t: Data) -> Queries:
@@ -232,11 +231,9 @@ class BasisFit(Result):
         self, points: Matrix, width: int, answer: Callable[[Design], Floats], *along: int
     ) -> Floats:
         out = np.empty((points.shape[0], *self._coef.shape[:-1]))
-        step = max(16, _CHUNK_VALUES // max(width, self._basis.row_width))
         with np.errstate(invalid="ignore", over="ignore"):
-            for start in range(0, len(out), step):
-                design = self._basis.design(points[start : start + step], *along)
-                out[start : start + step] = answer(design).reshape(-1, *out.shape[1:])
+            for rows, design in self._basis.chunks(points, width, *along):
+                out[rows] = answer(design).reshape(-1, *out.shape[1:])
         return out
 
     def _values(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
@@ -288,9 +285,8 @@ class PosteriorFit(BasisFit):
         if not callable(hypothesis):
             raise TypeError("hypothesis must be a function, such as lambda coef: coef[1] > 0")
         size, generator, holds = read_count(size, "size"), read_rng(rng), 0
-        step = max(1, _CHUNK_VALUES // self._basis.size)
-        for start in range(0, size, step):
-            draws = self.sample(min(step, size - start), rng=generator)
+        for rows in chunk_slices(size, self._basis.size):
+            draws = self.sample(rows.stop - rows.start, rng=generator)
             verdicts = np.array([hypothesis(coef) for coef in draws])
             if verdicts.size != len(draws) or not np.isin(verdicts, (0, 1)).all():
                 raise ValueError(

@@ -106,14 +106,12 @@ class Model(Frozen):
     def free_level(self) -> Floats | None:
         """The coefficients of the constant 1, if the basis has it and no penalty sees it."""
         level = self.basis.level
-        for block in self.blocks:
-            if level is None or block.columns.start > 0:
-                break
-            if isinstance(block.penalty, Quadratic):
-                return None if _level_shares(block.null, level) is None else level
-            if block.null.size == 0:
-                return None
-        return level
+        if level is None or not self.blocks or self.blocks[0].columns.start > 0:
+            return level  # the terms of a sum leave its intercept alone
+        block = self.blocks[0]
+        if isinstance(block.penalty, Quadratic):
+            return None if _level_shares(block.null, level) is None else level
+        return level if block.null.size else None
 
     def reported(self, strengths: Sequence[Any] | Floats) -> Any:
         """Working strengths, one entry for each block, as the user's `.strength`.
@@ -122,7 +120,7 @@ class Model(Frozen):
         """
         found = np.zeros((self.terms or 1, *np.shape(strengths)[1:]))
         for block, strength in zip(self.blocks, strengths, strict=True):
-            given = vars(block.penalty)["strength"]
+            given = block.penalty.strength
             if isinstance(given, str):
                 with np.errstate(all="ignore"):
                     given = np.divide(strength, block.unit)
@@ -263,7 +261,7 @@ def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
 def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> list[Block]:
     """The penalty in working units, or nothing where it is zero on the whole basis."""
     rows, null, unit = measure
-    strength, bound = vars(penalty)["strength"], vars(penalty)["bound"]
+    strength, bound = penalty.strength, penalty.bound
     if null.shape[1] == rows.shape[1]:
         return []
     if (bound is not None or not isinstance(strength, str)) and not 0 < unit < math.inf:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import scipy
@@ -29,8 +29,15 @@ class Penalty(Specification):
 
     squared: ClassVar[bool] = True
 
+    if TYPE_CHECKING:  # each penalty has these fields, in its own order
+
+        @property
+        def strength(self) -> float | str: ...
+        @property
+        def bound(self) -> float | None: ...
+
     def __post_init__(self) -> None:
-        strength, bound = vars(self)["strength"], vars(self)["bound"]
+        strength, bound = self.strength, self.bound
         if isinstance(strength, str):
             read_choice(strength, "strength", RULES)
         else:

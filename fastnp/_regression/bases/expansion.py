@@ -20,7 +20,7 @@ from fastnp._core.sample import Sample
 from fastnp._regression.specification import Specification
 from fastnp._types import Floats, Matrix
 
-_CHUNK_VALUES = 1 << 19  # of a design, stored at one time
+_CHUNK_VALUES = 1 << 19  # stored at one time
 _NEWTON_STEPS = 4
 
 
@@ -76,12 +76,12 @@ class Expansion(Frozen):
         """The raw functions at points."""
         return self.design(points).dense()
 
-    def chunks(self, x: Matrix, width: int | None = None) -> Iterator[tuple[slice, Design]]:
+    def chunks(
+        self, x: Matrix, width: int = 1, derivative: int = 0, column: int = 0
+    ) -> Iterator[tuple[slice, Design]]:
         """The design, a few rows at a time, when the caller makes `width` values from each."""
-        step = max(_CHUNK_VALUES // max(self.row_width, width or 1), 16)
-        for start in range(0, max(x.shape[0], 1), step):
-            rows = slice(start, start + step)
-            yield rows, self.design(x[rows])
+        for rows in chunk_slices(x.shape[0], max(self.row_width, width)):
+            yield rows, self.design(x[rows], derivative, column)
 
     @property
     def row_width(self) -> int:
@@ -135,6 +135,12 @@ class Expansion(Frozen):
             step = np.divide(slope, bend, out=np.zeros_like(slope), where=bend > 0)
             points = np.clip(points - step, left, right)
         return points
+
+
+def chunk_slices(rows: int, width: int) -> Iterator[slice]:
+    """Split `rows` so that `width` values for each row of a chunk take little memory."""
+    step = max(_CHUNK_VALUES // width, 16)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 def read_derivative(derivative: int) -> int:

@@ -11,8 +11,13 @@ from fastnp._core.sample import Sample
 from fastnp._regression.bases.expansion import Basis, Expansion
 from fastnp._types import Floats, Matrix
 
-# A centre only has to lie in the bulk of a column, so the median of a few rows will do.
 _CENTRING_ROWS = 31
+
+
+def rough_median(values: Floats) -> Floats:
+    """The median of a few rows, which will do as a centre: that only has to lie in the bulk."""
+    some = np.sort(values[:: 1 + len(values) // _CENTRING_ROWS], axis=0)
+    return some[len(some) // 2]
 
 
 class Linear(Basis):
@@ -40,8 +45,7 @@ class Linear(Basis):
         if not self.intercept:
             centre = np.zeros(low.size)
         elif isinstance(sample.x, np.ndarray):
-            some = np.sort(sample.x[:: 1 + sample.n // _CENTRING_ROWS], axis=0)
-            centre = some[len(some) // 2]
+            centre = rough_median(sample.x)
         else:
             centre = np.clip(0.0, low, high)  # moves only the columns that store every row
         # Powers of two scale exactly.

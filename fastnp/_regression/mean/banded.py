@@ -18,7 +18,7 @@ from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
 from fastnp._loops.banded_qr import triangulate
-from fastnp._loops.banded_solve import back_substitute, banded_loadings
+from fastnp._loops.banded_solve import back_substitute
 from fastnp._loops.lanes import LANES
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
@@ -198,11 +198,10 @@ class BandedCovariance(Covariance):
     def loadings(self, design: Design) -> Floats:
         if not isinstance(design, BandedDesign):
             return design.times(self.root)
-        out, steps = np.empty((len(design.first), self.width)), (0,) * design.values.shape[1]
-        banded_loadings(
-            design.values, design.first, steps, self.windows, self.border, out, work=out.size
-        )
-        return out
+        side = self.band.shape[1]
+        stacked = self.windows.reshape(-1, side)  # each row of the design meets its own window
+        local = BandedDesign(design.values, design.first * side, len(stacked)).times(stacked)
+        return np.concatenate([local, design.times(self.border)], axis=1)
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         return self.coloured(rng.standard_normal((size, len(self.border))).T)[0]

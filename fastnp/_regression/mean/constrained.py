@@ -13,7 +13,7 @@ import scipy
 
 from fastnp._core.design import BandedDesign
 from fastnp._core.errors import ConvergenceError
-from fastnp._programs.exactness import nudged
+from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
 from fastnp._regression.mean import criteria
@@ -88,8 +88,9 @@ def _fit_by_projection(
     unshaped, strengths = fit_smooth(problem, solver.reduced, blocks, shape)
     if (shape @ unshaped.coef >= 0).all():
         return unshaped, strengths
-    coef = project(solver.reduced, unshaped, shape)
-    coef = nudged(coef[None], np.ones(coef.size), shape, None, None)[0]
+    coef = project(solver.reduced, unshaped, shape)[None]
+    coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
+    coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
     df = solver.degrees_of_freedom(_terms(blocks, strengths, coef.size), coef)
     return unshaped._replace(coef=coef, df=min(df, unshaped.df)), strengths
 

@@ -11,7 +11,7 @@ from fastnp._core.design import ABSENT, BandedDesign, DenseDesign, Design, count
 from fastnp._core.sample import Sample
 from fastnp._loops.spline_moments import MOST_DEGREE, SUMS, piece_moments, piece_rows
 from fastnp._regression.bases.expansion import Expansion
-from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.bases.linear import LinearExpansion, rough_median
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.model import Model
 from fastnp._types import Floats, Matrix
@@ -81,8 +81,7 @@ def pose(sample: Sample, model: Model) -> Problem:
     y = np.asarray(sample.y)
     shift = 0.0
     if model.free_level() is not None:
-        some = np.sort(y[:: 1 + y.size // 31])
-        shift = float(some[some.size // 2])
+        shift = float(rough_median(y))
     reach = max(sample.y_extremes[1] - shift, shift - sample.y_extremes[0])
     scale = math.ldexp(1.0, math.frexp(reach)[1])
     working = y - shift
@@ -154,7 +153,7 @@ def _spectrum(problem: Problem, rotation: Floats | None) -> tuple[Floats, Floats
     """Column norms, the eigensystem of the Gram matrix scaled by them, and Φ'Wy in its basis."""
     gram: Floats | float = 0.0
     moment: Floats | float = 0.0
-    width = None if rotation is None else problem.basis.size
+    width = 1 if rotation is None else problem.basis.size
     for rows, design in problem.basis.chunks(problem.x, width):
         if rotation is not None:
             design = DenseDesign(design.times(rotation))

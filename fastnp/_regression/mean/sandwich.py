@@ -13,6 +13,7 @@ import numpy as np
 
 from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
+from fastnp._regression.bases.expansion import chunk_slices
 from fastnp._regression.covariance import Covariance, RootCovariance, symmetric_root
 from fastnp._regression.mean.banded import BandedCovariance
 from fastnp._regression.mean.reduction import Problem, Reduced, reduce
@@ -20,7 +21,6 @@ from fastnp._regression.mean.system import Solution
 from fastnp._types import Floats, Ints
 
 _MOST_DENSE_COEFFICIENTS = 400
-_CHUNK_VALUES = 1 << 20
 
 
 def sandwich(
@@ -47,10 +47,11 @@ def sandwich(
     bread = solution.covariance
     if isinstance(bread, BandedCovariance) and problem.basis.size > _MOST_DENSE_COEFFICIENTS:
         return BandedSandwich(unit, bread, filling, prior)
-    step = max(16, _CHUNK_VALUES // bread.root.shape[0])
+    if penalised and isinstance(filling, SparseDesign):  # many clusters become a few rows
+        filling = DenseDesign(symmetric_root(filling.gram()).T)
     inner = np.zeros((bread.root.shape[1],) * 2)
-    for start in range(0, filling.shape[0], step):
-        inner += DenseDesign(filling.take(slice(start, start + step)).times(bread.root)).gram()
+    for rows in chunk_slices(*filling.shape):
+        inner += DenseDesign(filling.take(rows).times(bread.root)).gram()
     if prior:  # F'λPF = I - F'Φ'WΦF, which stays accurate at any strength
         data = reduced.design.times(bread.root)
         inner += prior**2 * (np.eye(len(inner)) - data.T @ data)

@@ -206,3 +206,13 @@ def test_an_automatic_lasso_stops_where_the_fit_is_undetermined(rng):
     y = np.tanh(np.log(x)) + 0.2 * rng.normal(size=300)
     fit = fnp.least_squares(x, y, basis=fnp.Legendre(7), penalty=fnp.Lasso())
     assert np.mean((y - fit.predict(x)) ** 2) <= y.var() * (1 + 1e-9)
+
+
+def test_increasing_columns_are_non_negative_least_squares(rng):
+    x = rng.normal(size=(100, 8))
+    y = x @ np.linspace(-1, 1, 8) + rng.normal(size=100)
+    fit = fnp.least_squares(x, y, basis=fnp.Linear(intercept=False), shape="increasing")
+    slopes = x.T @ (y - x @ fit.coef)
+    assert 0 < np.count_nonzero(fit.coef) == np.count_nonzero(fit.coef > 0) == fit.df < 8
+    np.testing.assert_allclose(slopes[fit.coef > 0], 0, atol=1e-10)
+    assert (slopes[fit.coef == 0] < 0).all()
