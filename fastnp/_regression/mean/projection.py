@@ -15,14 +15,15 @@ from fastnp._regression.mean.reduction import Reduced
 from fastnp._regression.mean.system import Solution
 from fastnp._types import Floats, Matrix
 
-_MOST_COEFFICIENTS = 300  # the work is dense, and cannot be interrupted
+# Rows of the shape times squared coefficients: under half a second, as it cannot be interrupted.
+_MOST_WORK = 3e7
 _STEPS_EACH = 10
 _SLACK = 1e-11
 
 
 def project(reduced: Reduced, unshaped: Solution, shape: Matrix) -> Floats:
     """The minimum under `shape @ c >= 0`. What cannot be proved raises `ConvergenceError`."""
-    if unshaped.aliased or unshaped.coef.size > _MOST_COEFFICIENTS:
+    if unshaped.aliased or shape.shape[0] * unshaped.coef.size**2 > _MOST_WORK:
         raise ConvergenceError("the coefficients are too many to project, or are not determined")
     root = unshaped.covariance.root
     start = reduced.y @ reduced.design.times(root)
