@@ -52,9 +52,10 @@ def kde(
         One observation to a row.
     bandwidth : float, array_like or str
         The kernel's standard deviation h: a number, one for each column, a covariance matrix
-        (Gaussian only), or a rule. ``"auto"`` is ``"sj"``, Sheather-Jones, in one dimension. The
-        others are ``"isj"`` (improved Sheather-Jones), ``"silverman"``, ``"scott"``, and ``"lscv"``
-        and ``"mlcv"`` (least-squares and likelihood cross-validation).
+        (Gaussian only), or a rule. In one dimension ``"auto"`` is ``"sj"``, Sheather-Jones, kept
+        from oversmoothing clusters far apart. The others are ``"isj"`` (improved Sheather-Jones),
+        ``"silverman"``, ``"scott"``, and ``"lscv"`` and ``"mlcv"`` (least-squares and likelihood
+        cross-validation).
     kernel : str
         ``"gaussian"``, ``"epanechnikov"``, ``"uniform"``, ``"triangular"``, ``"biweight"``,
         ``"triweight"`` or ``"tricube"``.

@@ -163,7 +163,7 @@ def _expand(
 
 @loop(writes="differences")
 def difference_moments(edges: Floats, moments: Floats, width: float, differences: Floats) -> None:
-    """Over pairs of points d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`."""
+    """Over pairs d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`."""
     scaled = np.zeros(edges.size * 2 * LANES)
     # Zeros before each cell's moments turn a product of series into shifted loads.
     for cell in range(edges.size):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
+from fastnp._loops.build import MOST_THREADS
 from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
@@ -27,7 +27,6 @@ from fastnp._types import Floats, Ints
 # A quick sum is redone if the bound on its error is more than this share of it.
 TRUSTED = 1e-7
 
-_CORES = os.cpu_count() or 1
 # The most polynomials of cells that a thread remembers.
 _MOST_POLYNOMIALS = 100_000
 _WORK_A_TASK = 150_000
@@ -49,14 +48,14 @@ class Relative(NamedTuple):
 class KernelSums:
     """Sums of one kernel at one bandwidth, with the tables that make further queries cheap.
 
-    Answers have shape (vector, power + 1, query). `derivative` differentiates the kernel in u;
-    -1 integrates it from its nearer end, with x = t on the right.
+    Answers have shape (vector, power + 1, query). `integrated` replaces the kernel by its integral
+    from the nearer end, with x = t on the right.
     """
 
     def __init__(
-        self, points: Points, kernel: Kernel, bandwidth: float, derivative: int = 0
+        self, points: Points, kernel: Kernel, bandwidth: float, integrated: bool = False
     ) -> None:
-        self.points, self.kernel, self.derivative = points, kernel, derivative
+        self.points, self.kernel, self._integrated = points, kernel, integrated
         self.radius = kernel.scale * float(bandwidth)
         self._derivatives: dict[int, tuple[Floats, Floats]] = {}
 
@@ -102,7 +101,7 @@ class KernelSums:
 
     @property
     def _profile(self) -> Profile:
-        return _profile(self.kernel, self.derivative)
+        return _profile(self.kernel, self._integrated)
 
     def _sum(self, t: Floats, power: int, error: Floats) -> Floats:
         vectors = len(self.points.vectors)
@@ -124,7 +123,7 @@ class KernelSums:
         polynomials = min(t.size, spanned, 2 * edges.size)
         work = ((5 if spanned < 2 * edges.size else 20) * t.size + 600 * polynomials) * len(sums)
         # No bit of an answer depends on its block, so blocks can follow the machine.
-        blocks = max(1, min(_CORES, int(work) // _WORK_A_TASK))
+        blocks = max(1, min(MOST_THREADS, int(work) // _WORK_A_TASK))
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
         slots = table_slots(cells + min(t.size, BATCH))
         for shares, shared_work in _shares(t.size, blocks, work):
@@ -141,7 +140,7 @@ class KernelSums:
         if (t[1:] < t[:-1]).any():
             t, order = sort_with(t, order)
         x, values = self.points.sorted
-        transforms = _transforms(self.kernel, self.derivative, power)
+        transforms = _transforms(self.kernel, self._integrated, power)
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
         # Every task starts by summing a whole window, so there are few.
         tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
@@ -159,26 +158,25 @@ def _shares(queries: int, parts: int, work: float) -> Iterator[tuple[Ints, float
 
 
 @functools.cache
-def _profile(kernel: Kernel, derivative: int) -> Profile:
-    height = kernel.height / kernel.scale**derivative
+def _profile(kernel: Kernel, integrated: bool) -> Profile:
+    height = kernel.height * kernel.scale**integrated
     coefficients = np.empty(0)
     if kernel.compact:
         distance = np.polynomial.Polynomial([1.0, -1.0])  # |z| in powers of 1 - |z|
         shape = (1 - distance**kernel.inner) ** kernel.outer
-        shape = shape.integ() if derivative < 0 else shape.deriv(derivative)
-        coefficients = height * shape.coef.astype(np.float64)
+        coefficients = height * (shape.integ() if integrated else shape).coef.astype(np.float64)
     coefficients.setflags(write=False)
-    return Profile(derivative, kernel.scale, height, coefficients)
+    return Profile(-integrated, kernel.scale, height, coefficients)
 
 
 @functools.cache
-def _transforms(kernel: Kernel, derivative: int, power: int) -> tuple[Floats, float, float]:
+def _transforms(kernel: Kernel, integrated: bool, power: int) -> tuple[Floats, float, float]:
     """The `transforms`, `span` and `rounding` with which the sweep sums u^a·K, where z = s - g."""
-    left = np.polynomial.Polynomial(_profile(kernel, derivative).polynomial)
+    left = np.polynomial.Polynomial(_profile(kernel, integrated).polynomial)
     z = np.polynomial.Polynomial([0.0, 1.0])
     pieces = [left(1 + z)]
-    if kernel.inner % 2 or derivative < 0:
-        pieces.append((-1) ** derivative * left(1 - z))
+    if kernel.inner % 2 or integrated:
+        pieces.append(-left(1 - z) if integrated else left(1 - z))
     size = len(left) + power
     transforms = np.zeros((len(pieces), power + 1, size, -(-size // LANES) * LANES))
     for piece, shape in enumerate(pieces):

@@ -41,7 +41,7 @@ class Tails:
 
     def __init__(self, points: Points, kernel: Kernel, bandwidth: float) -> None:
         self._points = points
-        self._odd = KernelSums(points, kernel, bandwidth, derivative=-1)
+        self._odd = KernelSums(points, kernel, bandwidth, integrated=True)
 
     @cached_property
     def steps(self) -> Steps:

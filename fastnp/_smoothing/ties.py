@@ -16,6 +16,9 @@ from fastnp._types import Floats, Ints
 _ARITHMETIC_NOISE = 1e-11
 # With fewer distinct values, the data is discrete, and has no smooth part to choose h for.
 _FEWEST_VALUES = 10
+# A point mass has twice its neighbours' count and this much more, so over 5 rows beside single
+# ones. Neither is a whole number, so that no rounding of counts can decide.
+_STANDARD_ERRORS, _LEAST_COUNT = 3.1, 5.1
 # Point masses start to shrink h, by a tenth, once they hold this many pairs for each row.
 _PAIRS_A_ROW = 4.0
 # A subsample of 16·√n rows holds about 32 rows of such a mass, so it is sure to have 12 ties.
@@ -37,7 +40,7 @@ def resolution(sample: Sample, points: Points) -> float:
 
 
 def without_point_masses(sample: Sample, points: Points) -> Sample | None:
-    """The sample with each value that towers over its neighbours cut down to the heavier of them.
+    """The sample with each value that towers over its neighbours cut down to their level.
 
     Exact zeros, a cap, a code for "missing" and heaps on round numbers are such values. The answer
     is `None` if they are too light to matter.
@@ -46,11 +49,11 @@ def without_point_masses(sample: Sample, points: Points) -> Sample | None:
         return None
     (values, mass), size = _distinct(points), sample.effective_size
     per_row = points.mass / size
-    heavy = np.flatnonzero(mass > 5.1 * per_row)
-    padded = np.concatenate(([0.0], mass, [0.0]))
-    counts, beside = mass[heavy] / per_row, np.maximum(padded[heavy], padded[heavy + 2]) / per_row
-    # Twice the neighbour's count, and three standard errors more.
-    towers = counts > 2 * beside + 3.1 * np.sqrt(beside)
+    heavy = np.flatnonzero(mass > _LEAST_COUNT * per_row)
+    # The second heaviest of four neighbours, so that two masses side by side hide neither.
+    neighbours = np.pad(mass, 2)[np.add.outer(heavy, (0, 1, 3, 4))]
+    counts, beside = mass[heavy] / per_row, np.sort(neighbours)[:, -2] / per_row
+    towers = counts > 2 * beside + _STANDARD_ERRORS * np.sqrt(beside)
     if values.size < _FEWEST_VALUES or np.square(counts[towers] / size).sum() < _PAIRS_A_ROW / size:
         return None
     places, beside = heavy[towers], beside[towers]

@@ -137,26 +137,23 @@ def test_refining_a_minimum(function):
     assert abs(found) < 3e-5
 
 
-def spoiled(kind, clean, rng):
-    """Data with point masses on top of it."""
-    extra = {
+def point_masses(clean):
+    return {
         "zeros": np.zeros(clean.size),
         "mostly zeros": np.zeros(9 * clean.size),
         "code": np.full(clean.size // 2, -9999.0),
+        "zeros beside a code": np.repeat([-1.0, 0.0], clean.size // 2),
         "heaps": np.round(clean[: clean.size // 2]),
         "noisy constant": np.repeat([0.3, 0.1 + 0.2], 4 * clean.size),
         "zeros and an outlier": np.append(np.zeros(9 * clean.size), 1e15),
-    }[kind]
-    return rng.permutation(np.append(clean, extra))
+    }
 
 
 @pytest.mark.parametrize("rule", ["auto", *SHAPE_RULES])
-@pytest.mark.parametrize(
-    "kind", ["zeros", "mostly zeros", "code", "heaps", "noisy constant", "zeros and an outlier"]
-)
+@pytest.mark.parametrize("kind", point_masses(Z))
 def test_point_masses_leave_the_bandwidth_of_the_rest(kind, rule, rng):
     clean = stats.gamma(4).ppf(stats.norm.cdf(rng.permutation(Z)))
-    x = spoiled(kind, clean, rng)
+    x = rng.permutation(np.append(clean, point_masses(clean)[kind]))
     h = bandwidth(x, rule)
     assert h == pytest.approx(bandwidth(clean, rule), rel=0.2)
     values, counts = np.unique(x, return_counts=True)

@@ -9,8 +9,8 @@ from fastnp._smoothing.sums import KernelSums
 from tests.oracles import kernels as oracle
 
 
-def sums_of(x, vectors, kernel, h, derivative=0):
-    return KernelSums(Points(x, vectors, x.min(), x.max()), kernel, h, derivative)
+def sums_of(x, vectors, kernel, h):
+    return KernelSums(Points(x, vectors, x.min(), x.max()), kernel, h)
 
 
 def direct(terms, u, vectors, power):
@@ -62,17 +62,6 @@ def test_relative_sums_keep_their_digits(name, shape, without_ties, rng):
     np.testing.assert_allclose(
         (sums * np.exp(log_scale))[0, ::2], expected[0, ::2], rtol=1e-8, atol=1e-290
     )
-
-
-@pytest.mark.parametrize("name", ["gaussian", "triweight", "tricube"])
-def test_each_derivative_is_the_slope_of_the_last(name, rng):
-    x, t, h, step = rng.standard_normal(800), np.linspace(-3, 3, 13), 0.4, 1e-5
-    for order in (0, 1):
-        lower, upper = (sums_of(x, (None,), KERNELS[name], h, order + k) for k in (0, 1))
-        slope = -h * (lower.at(t + step) - lower.at(t - step)) / (2 * step)
-        np.testing.assert_allclose(upper.at(t), slope, atol=1e-5)
-        sums, log_scale, _ = upper.relative(t)
-        np.testing.assert_allclose(sums * np.exp(log_scale), slope, atol=1e-5)
 
 
 @pytest.mark.parametrize("h", [1e-5, 0.05])
