@@ -36,6 +36,8 @@ _LARGEST_Y = 1e100
 # A level of fewer than this many typical deviations of y is not worth a pass to remove.
 _HARMLESS_LEVEL = 10.0
 _QUERIES_FOR_SIZE = 8
+# Rounding, beside the largest squared residual. It keeps the variances positive.
+_LEAST_SQUARE = 1e-32
 
 
 class KernelRegression(Result):
@@ -193,7 +195,7 @@ class KernelRegression(Result):
 
     @cached_property
     def _noise(self) -> tuple[Floats, Floats, float]:
-        """The variances of the groups' means if y's were 1, and as estimated, with their unit."""
+        """The variances of the groups' means as estimated and if y's were 1; the first's unit."""
         groups, residuals = self._smoother.data.groups, self._left_out.residuals
         known = np.isfinite(residuals)
         if not known.any():
@@ -201,18 +203,18 @@ class KernelRegression(Result):
                 "standard errors need two observations within one window; pass more data or a "
                 "larger bandwidth"
             )
-        unit = float(np.abs(residuals[known]).max()) or 1.0
-        squares = np.square(residuals / unit)
+        unit = float(np.abs(residuals[known]).max())
+        squares = np.square(residuals / (unit or 1.0)) + _LEAST_SQUARE
         squares[~known] = np.average(squares[known], weights=groups.weights[known])
-        return groups.variances(1.0), groups.variances(squares), unit
+        return groups.variances(squares), groups.variances(1.0), unit
 
     def _with_errors(self, smoother: Smoother, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Estimates, their standard errors, and the sums of their squared weights."""
         *variances, unit = self._noise
         fit = smoother.fit_with_variances(points, tuple(variances))
         with np.errstate(over="ignore"):
-            errors = np.sqrt(np.maximum(fit.variances[1], 0)) * unit * self._unit
-            return self._in_units(fit.estimates), errors, fit.variances[0]
+            errors = np.sqrt(np.maximum(fit.variances[0], 0)) * unit * self._unit
+            return self._in_units(fit.estimates), errors, fit.variances[1]
 
     def _band(self, points: Floats, confidence_level: float, simultaneous: bool) -> Interval:
         corrected = self._smoother.of_degree(band_degree(self.degree))

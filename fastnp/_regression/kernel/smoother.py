@@ -87,7 +87,7 @@ class Smoother:
     def fit_with_variances(self, t: Floats, variances: tuple[Floats, ...]) -> Fit:
         """The fit, and its variance if the groups' means have each of `variances` in turn.
 
-        The first vector is positive.
+        The first vector is positive, and is the one whose accuracy is checked.
         """
         smoother, totals = self.grouped, self.data.groups.totals
         summands = smoother.data.summands(*(totals**2 * vector for vector in variances))

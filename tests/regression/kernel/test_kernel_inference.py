@@ -160,6 +160,18 @@ def test_noiseless_and_constant_y():
         assert_allclose(kernel_regression(X, 0 * X + 4, rule).confidence_band(0.5), (4, 4))
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_one_huge_residual_does_not_drown_the_standard_errors(rng, degree, kernel):
+    x, y = noisy(rng, 200)
+    y[x.argmin()], t = 1e9, np.linspace(0, 1, 41)
+    options = (0.05, degree, kernel)
+    squares = oracle.left_out_residuals(x, y, *options) ** 2
+    fit = kernel_regression(x, y, 0.05, degree=degree, kernel=kernel)
+    expected = np.sqrt(oracle.smoother(x, t, *options) ** 2 @ squares)
+    assert_allclose(fit.standard_error(t), expected, rtol=1e-3)
+
+
 def test_standard_errors_follow_unequal_variance(rng):
     x, t = rng.random(20_000), np.array([0.1, 0.5, 0.9])
     fit = kernel_regression(x, curve(x) + x * rng.normal(size=x.size), 0.02, degree=1)
