@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._programs import highs
+from fastnp._programs.augmented import central_path
 from fastnp._programs.interior import interior_point
 from fastnp._programs.rows import ROUNDING, Point, Rows, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
@@ -17,10 +18,14 @@ TOLERANCE = 1e-10
 _ROWS_EACH = 2
 _UNDECIDED = 3e-3
 _ATTEMPTS = 8
+# Past this many rows each, as with ties, separate curves are quicker in solves of their own.
+_MOST_SHARED_ROWS = 150
+# A row's multiplier is of order one in working units, and counts as no more than this on average.
+_MOST_MASS = 1e3
 # Factors on the floor of softness, and on the cost, that quadratic programmes try in turn. Softer
 # rows keep the multipliers in balance, and stiffer rows tell close residuals apart. A higher cost
 # starts unbounded multipliers nearer zero, which matters where stiff rows cancel each other's.
-_SOFT_FIRST = (1, 1), (1e-6, 1), (1, 1e2), (1e-6, 1e2), (1e3, 1), (1e-2, 1e4), (1e-2, 1), (1e5, 1)
+_SOFT_FIRST = (1, 1), (1e-6, 1), (1, 1e2), (1e-6, 1e2), (1e-2, 1e4), (1e-6, 1e4), (1e3, 1)
 _STIFF_FIRST = _SOFT_FIRST[1], _SOFT_FIRST[0], *_SOFT_FIRST[2:]
 
 
@@ -57,8 +62,11 @@ def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> P
         values = (point.values / cost).clip(rows.lower, rows.upper)
         proof = _prove(rows, linear, parts, coef, step + point.step, values)
         if proof.holds.all():
-            break
+            return proof
         step = proof.point.step if reached.all() else step
+    for step, values in central_path(rows, linear):
+        if (last := _prove(rows, linear, parts, coef, step, values)).holds.all():
+            return last
     return proof
 
 
@@ -77,6 +85,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
         for own in members:
             free[own if own.size <= count else own[certainty[own].argpartition(count)[:count]]] = 1
         chosen = np.flatnonzero(free)
+        if len(parts) > 1 and chosen.size > _MOST_SHARED_ROWS * len(parts):
+            return _settle_each(rows, linear, parts[:, 0], coef, near)
         target = -rows.imbalance(np.where(free, 0.0, held), linear)
         vertex = _vertex(rows.take(chosen).around(step), target, parts, huge)
         if vertex is not None:
@@ -87,6 +97,21 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
             break
         free |= (proof.point.residuals < 0) != (near.residuals < 0)
         count *= 2 if vertex is not None and attempt < _ATTEMPTS // 2 else 4
+    return proof
+
+
+def _settle_each(rows: Rows, linear: Floats, curves: Ints, coef: Floats, near: Point) -> Proof:
+    """`settle_linear`, on one curve at a time."""
+    point = Point(*(part.copy() for part in near))
+    proof = Proof(point, *np.zeros((2, len(coef))), np.ones(len(coef), dtype=bool))
+    for curve in curves.tolist():
+        own, line = np.flatnonzero(rows.curve == curve), slice(curve, curve + 1)
+        alone = rows.take(own)
+        alone = alone._replace(columns=alone.columns % coef.shape[1], curve=alone.curve - curve)
+        start = Point(near.step[line], near.values[own], near.residuals[own])
+        found = settle_linear(alone, linear[line], np.array([[0, 1]]), coef[line], start)
+        point.step[line], point.values[own], point.residuals[own] = found.point
+        proof.gap[line], proof.imbalance[line], proof.holds[line] = found[1:]
     return proof
 
 
@@ -122,7 +147,9 @@ def _prove(
     rounding = ROUNDING * (rows.times(coef + step)[1] + 1 / rows.scale)
     misfit = residuals - rows.softness * values
     slack = np.maximum(np.abs(misfit) - rounding, 0)
-    mass = np.maximum(total(np.abs(values) / rows.scale), 1)
+    # Multipliers that grow without bound and cancel each other must not loosen the proof.
+    most = _MOST_MASS * (total(np.ones(rows.size)) + pooled(np.abs(linear).sum(axis=1), parts) + 1)
+    mass = total(np.abs(values) / rows.scale).clip(1, most)
     # Past the price that makes it hold exactly, a row counts as a constraint to be met.
     price = np.minimum(
         np.where(misfit > 0, rows.upper - values, values - rows.lower),

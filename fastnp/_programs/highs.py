@@ -11,8 +11,8 @@ import numpy as np
 from fastnp._core.errors import ConvergenceError
 from fastnp._types import Floats, Ints
 
-# Past this many columns, the interior point method beats the simplex method.
-_SIMPLEX_COLUMNS = 10_000
+# Past this many columns, and this many more for each row, the interior point beats the simplex.
+_SIMPLEX_COLUMNS, _SIMPLEX_COLUMNS_EACH = 10_000, 20
 # Past this many entries, a solve can last long enough for a user to press Ctrl-C.
 _LONG_SOLVE_ENTRIES = 50_000
 # The tightest that HiGHS accepts. Its tolerances are absolute, so callers scale to order one.
@@ -57,7 +57,8 @@ def solve(program: LinearProgram) -> Vertex | None:
     if short and not hasattr(_thread, "highs"):
         _thread.highs = _new_solver()
     highs = _thread.highs if short else _new_solver()
-    highs.setOptionValue("solver", "simplex" if columns <= _SIMPLEX_COLUMNS else "ipm")
+    wide = columns > _SIMPLEX_COLUMNS + _SIMPLEX_COLUMNS_EACH * rows
+    highs.setOptionValue("solver", "ipm" if wide else "simplex")
     highs.setOptionValue("simplex_iteration_limit", min(1000 + 50 * (columns + rows), 2**31 - 1))
     passed = highs.passModel(
         columns, rows, program.entries.size,

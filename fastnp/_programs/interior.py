@@ -96,6 +96,7 @@ def interior_point(
         np.zeros((side, side)), direction, step, control, answers,
     )  # fmt: skip
     work = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + layout.cost / 4
+    work += 100 * (len(layout.table) + linear.size)
     for start, stop in batches(_MOST_STEPS if lucky is None else _MOST_SAMPLE_STEPS, work):
         compiled.advance(*arguments, stop - start)
         if control[:, compiled.STATUS].all():

@@ -113,9 +113,10 @@ def _round(
     moved = ready = pending & whole
     if model.size and not (whole and quadratic and exact):
         lucky = None if whole else sample.stands_for > 1
+        rough = _ROUGH / len(coef) if joint else _ROUGH  # one curve in doubt holds up all the rest
         point, reached = interior_point(
             model, sample.linear, parts, reach_of(coef),
-            accuracy=_TIGHT if whole and exact else _ROUGH,
+            accuracy=_TIGHT if whole and exact else rough,
             least_mu=_COLD_MU * whole, softness=softness_floor(others), lucky=lucky,
         )  # fmt: skip
     if model.size and not whole:

@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression
 from sklearn.linear_model import Lasso
 
+import fastnp as fnp
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
 from tests.oracles.programs import differences
@@ -39,3 +40,25 @@ def test_a_squared_bound_finds_its_ridge(rng):
     coef, strengths = solve_least_squares(np.eye(15), y, [term])
     np.testing.assert_allclose(coef, expected, atol=1e-7)
     assert strengths[0] == pytest.approx(7, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("power", [0, 8])
+def test_stiff_rows_that_cancel_a_shape(seed, power):
+    rng = np.random.default_rng(seed)
+    z, u = rng.normal(size=300), rng.random(300)
+    x, weights = (np.exp(power * z), np.ones(300)) if power else (u, np.exp(20 * z))
+    y = np.sin(3 * u) + 0.3 * rng.normal(size=300)
+    fit = fnp.least_squares(x, y, basis=fnp.BSpline(), shape="convex", weights=weights)
+    line = np.polynomial.Polynomial.fit(x, y, 1, w=np.sqrt(weights))
+    assert weights @ (y - fit.predict(x)) ** 2 <= weights @ (y - line(x)) ** 2 * (1 + 1e-6)
+
+
+def test_a_shape_that_barely_binds_a_smoothing_spline_on_many_knots(rng):
+    x = rng.random(10_000)
+    y = np.minimum(x, 0.8) + 0.1 * rng.normal(size=x.size)
+    many, few = (
+        fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(0.01), shape="increasing")
+        for basis in (fnp.BSpline(knots=np.sort(x)), fnp.BSpline(200))
+    )
+    np.testing.assert_allclose(many.predict(x), few.predict(x), atol=1e-4)
