@@ -82,9 +82,13 @@ def histogram(
     >>> counts, edges
     (array([1, 2, 4]), array([0.5, 1.5, 2.5, 3.5]))
     """
-    usual = weights is None and type(scale) is str and scale == "linear"
-    usual = usual and is_short_vector(x, weight_type, nan_policy)
-    if usual and (plain := count_plain(x, bins, range)):
+    if (
+        weights is None
+        and type(scale) is str
+        and scale == "linear"
+        and is_short_vector(x, weight_type, nan_policy)
+        and (plain := count_plain(x, bins, range))
+    ):
         slots, edges = plain
         return Histogram(slots, x.size, x.size, (edges.size - 1,), edges, (False,), ONE_COLUMN)
     rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)

@@ -16,8 +16,8 @@ from fastnp._loops.extremes import ordered_bits
 from fastnp._loops.search import BATCH, CELLS_PER_KEY, Table, search_batch, search_table
 from fastnp._types import Floats, Ints
 
-# Below this NumPy's vectorised sort is as fast, and needs no compiling.
-_LEAST_VALUES = 1 << 16
+# Below these sizes NumPy's `sort` and `argsort` lose too little time to be worth compiling for.
+_LEAST_VALUES, _LEAST_PAIRS = 1 << 17, 1 << 16
 _BUCKET_VALUES = 4096
 # Dealing to more places than this at once thrashes the cache.
 _MOST_BUCKETS = 1024
@@ -37,7 +37,7 @@ def sort(values: Floats) -> Floats:
 
 def sort_with(values: Floats, carried: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
     """As `sort`, with a copy of `carried` (contiguous, float64 or int64) in the same order."""
-    if values.size < _LEAST_VALUES:
+    if values.size < _LEAST_PAIRS:
         order = np.argsort(values)
         return values[order], carried[order]
     ordered, moved = _sort(values, carried.view(np.int64))
@@ -51,14 +51,8 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
     homes = np.empty(n, dtype=np.uint32)
     counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
-    _classify(
-        values,
-        splitters,
-        search_table(splitters, CELLS_PER_KEY * buckets),
-        homes,
-        counts,
-        work=3 * n,
-    )
+    table = search_table(splitters, CELLS_PER_KEY * buckets)
+    _classify(values, splitters, table, homes, counts, work=3 * n)
     ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
     places = np.ascontiguousarray(ends - counts)
     ordered, moved = np.empty(n, dtype=np.int64), np.empty_like(carried)

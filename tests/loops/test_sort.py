@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from fastnp._loops.search import search, search_table, step_function
 from fastnp._loops.sort import sort, sort_with
 
-N = 70_001
+N = 140_001  # enough for the compiled sort
 KINDS = {
     "normal": lambda rng: rng.normal(size=N),
     "rounded": lambda rng: rng.normal(size=N).round(1),
