@@ -7,7 +7,7 @@ import fastnp as fnp
 
 N = 500
 LEVELS = (0.5, 0.9, 0.99)
-LINE_SAMPLES, CURVE_SAMPLES = 500, 60
+LINE_SAMPLES, CURVE_SAMPLES = 500, 40
 GRID = np.linspace(0.02, 0.98, 49)
 # The law of the noise, and how fast its spread grows as x goes from 0 to 1.
 NOISES = {
@@ -16,7 +16,7 @@ NOISES = {
     "Normal, spread 1 to 4": (stats.norm(), 3),
 }
 # One chain is enough: only the mean and the raw spread come from the draws.
-SHORT = {"n_chains": 1, "n_draws": 400}
+SHORT = {"n_chains": 1, "n_draws": 300}
 
 
 def holds(interval, truth):
@@ -54,15 +54,19 @@ def curve_coverage(law, growth, level, rng):
     return held / CURVE_SAMPLES
 
 
+def row(name, level):
+    rng = np.random.default_rng([list(NOISES).index(name), LEVELS.index(level)])
+    shares = *line_coverage(*NOISES[name], level, rng), *curve_coverage(*NOISES[name], level, rng)
+    cells = (" / ".join(f"{100 * share:.0f}" for share in cell) for cell in shares)
+    return f"| {name} | {level} | {' | '.join(cells)} |"
+
+
 def main():
-    rng = np.random.default_rng(0)
     print("| Noise | τ | Sandwich | Posterior | Raw draws | Curve, sandwich | Curve, posterior |")
     print("|---" * 7 + "|")
-    for name, noise in NOISES.items():
+    for name in NOISES:
         for level in LEVELS:
-            shares = *line_coverage(*noise, level, rng), *curve_coverage(*noise, level, rng)
-            cells = (" / ".join(f"{100 * share:.0f}" for share in cell) for cell in shares)
-            print(f"| {name} | {level} |", " | ".join(cells), "|", flush=True)
+            print(row(name, level), flush=True)
 
 
 if __name__ == "__main__":

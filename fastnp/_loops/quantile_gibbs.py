@@ -48,9 +48,7 @@ def run_chains(
     Each is `sweeps` sweeps on from the draw before it.
     """
     for chain in prange(coef.shape[0]):
-        _run_chain(
-            energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain]
-        )
+        _run_chain(energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain])
 
 
 @helper()

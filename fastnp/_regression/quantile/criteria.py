@@ -72,7 +72,7 @@ def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     coef, live = problem.parts.working(solution.coef), ~solution.aliased
     found = np.empty((3, len(coef)))
     for fit, loss in enumerate([*losses] * len(trials)):
-        stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit], temperature=0.0)
+        stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit])
         bread = inverse_root(loss.curvature[live][:, live], *(rows[:, live] for rows in stiff))
         found[0, fit] = solution.loss[fit] / problem.weight_unit / loss.noise.unit
         found[1, fit] = np.square(loss.curvature_root[:, live] @ bread).sum()

@@ -24,6 +24,12 @@ _LOG_OFFSET = 0.1
 # The pooled density counts for this many rows in the window for each coefficient.
 _BORROWED_ROWS = 8.0
 _LEAST_WINDOW_ROWS = 4
+# A window over more of the rows than this flattens the density, and errors come out too large.
+_WIDEST_SHARE = 0.6
+# An atom in y, such as a floor at zero, has an endless density that says nothing of other rows.
+# So windows are no narrower, and a borrowed density is no higher, than these densities allow. In
+# units of the local spread, the normal law peaks at 0.27.
+_MOST_FOR_WINDOW, _MOST_BORROWED = 1.0, 0.35
 _THIN_TAIL = 4.9  # observations
 
 
@@ -39,39 +45,55 @@ class Noise(NamedTuple):
 
 def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     """Estimate the noise about the curve with working coefficients `coef`."""
-    weights = problem.weights
     residuals = np.asarray(problem.sample.y) - problem.design.times(coef)
     sizes = np.abs(residuals)
-    rounding = 32 * np.spacing(np.abs(coef).max())
-    off_curve = sizes > rounding
+    off_curve = sizes > 32 * np.spacing(np.abs(coef).max())
     if not off_curve.any():
         return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes), math.inf)
     unit = _quantile(problem, sizes, off_curve, 0.5)
     if (off_curve & (sizes <= _ZERO_SHARE * unit)).any():
         off_curve = sizes > _ZERO_SHARE * unit
         unit = _quantile(problem, sizes, off_curve, 0.5)
+    residuals[~off_curve] = 0
     with np.errstate(over="ignore"):
-        residuals = np.clip(residuals * off_curve / unit, -1e100, 1e100)
-    sizes = np.abs(residuals)
-
+        residuals /= unit
+    np.abs(residuals.clip(-1e100, 1e100, out=residuals), out=sizes)
     spread = _local_spread(problem, sizes, off_curve)
     sizes /= spread
-    # A fit passes through up to `rank` points by design. Any more are ties, and they count.
-    size, on_curve = problem.sample.effective_size, float(weights[~off_curve].sum())
-    ties = problem.sample.weight_type == "frequency" or problem.sample.weights is None
-    zeros = on_curve if ties else np.count_nonzero(~off_curve)
-    tie_share = max(0.0, 1 - problem.rank / zeros) if zeros else 0.0
-    counted = np.where(off_curve, 1.0, tie_share)
+    density, window_rows = _density_at_zero(problem, level, sizes, off_curve)
+    density /= spread
+    return Noise(coef, unit, residuals, density, window_rows)
 
+
+def _density_at_zero(
+    problem: Problem, level: float, sizes: Floats, off_curve: Bools
+) -> tuple[Floats, float]:
+    """Each row's density, from absolute residuals of one spread, and the rows that it rests on."""
+    size, on_curve = problem.sample.effective_size, np.flatnonzero(~off_curve)
+    share = min(_WIDEST_SHARE, 2 * math.sqrt(2) * _hall_sheather(level, size))
+    share = min(1.0, max(share, _LEAST_WINDOW_ROWS / size))
     # The triangle has the variance of a flat window √2 times narrower. On y rounded to a grid it
     # reaches just to the next value, and gives the density before rounding.
-    share = min(1.0, max(2 * math.sqrt(2) * _hall_sheather(level, size), _LEAST_WINDOW_ROWS / size))
     width = _quantile(problem, sizes, off_curve, share) * (1 + 1 / (share * size))
-    kernel = np.maximum(1 - sizes / width, 0) / width
-    pooled = float((weights * counted * kernel).sum() / (weights * counted).sum())
+    width = max(width, share / (2 * _MOST_FOR_WINDOW))
     window_rows = 0.75 * share * size  # (Σ kernel)² / Σ kernel² for the triangle
-    own = counted / (1 + _BORROWED_ROWS * size / window_rows * problem.leverage)
-    return Noise(coef, unit, residuals, (pooled + own * (kernel - pooled)) / spread, window_rows)
+    kernel = width - sizes
+    kernel.clip(min=0, out=kernel)
+    kernel /= width**2
+
+    # A fit passes through up to `rank` points by design. Any more are ties, and they count.
+    weight = float(problem.weights[on_curve].sum())
+    zeros = weight if problem.sample.weight_type == "frequency" else on_curve.size
+    forced = min(1.0, problem.rank / zeros) if zeros else 1.0
+    pooled = (problem.total(kernel) - forced * weight / width) / (size - forced * weight)
+    pooled = min(pooled, _MOST_BORROWED)
+
+    kernel -= pooled
+    kernel[on_curve] *= 1 - forced
+    kernel /= 1 + _BORROWED_ROWS * size / window_rows * problem.leverage
+    kernel += pooled
+    # Far out, the window lies mostly on the inner side, and only the rows beyond tell of the tail.
+    return kernel, min(window_rows, max(min(level, 1 - level) * size, _LEAST_WINDOW_ROWS))
 
 
 def _hall_sheather(level: float, size: float) -> float:
@@ -87,20 +109,27 @@ def _quantile(problem: Problem, values: Floats, rows: Bools, level: float) -> fl
     return float(quantiles(values[rows], [level], weights, max(weights.sum(), 1.0))[0])
 
 
-def _local_spread(problem: Problem, sizes: Floats, off_curve: Bools) -> Floats:
-    """How the noise scales from row to row: log |residual| regressed on the basis."""
+def _local_spread(problem: Problem, sizes: Floats, off_curve: Bools) -> Floats | float:
+    """The typical size of each row's residual: log |residual| regressed on the basis."""
     weights = problem.weights * off_curve
-    logs = np.log(np.minimum(sizes, 1 / _ZERO_SHARE) + _LOG_OFFSET)
-    logs -= (weights * logs).sum() / weights.sum()
-    variance = float((weights * logs * logs).sum() / weights.sum())
+    logs = np.minimum(sizes, 1 / _ZERO_SHARE)
+    logs += _LOG_OFFSET
+    np.log(logs, out=logs)
+    total = float(weights.sum())
+    mean = float(np.einsum("i,i", weights, logs)) / total
+    logs -= mean
     whitened = problem.design.transposed_times(weights * logs) @ problem.whitener
     explained = float(whitened @ whitened)
+    unexplained = max(float(np.einsum("i,i,i", weights, logs, logs)) - explained, 0.0)
     # James and Stein's shrinkage: equal spread, unless more is explained than chance would.
-    chance = variance * float((problem.variances * problem.leverage).sum())
+    chance = float(np.einsum("i,i", problem.variances, problem.leverage))
+    chance *= unexplained / max(total - chance, 1.0)
     if explained <= max(chance, _ZERO_SHARE):
-        return np.ones_like(sizes)
+        return math.exp(mean)
     fitted = problem.design.times(problem.whitener @ whitened * (1 - chance / explained))
-    return np.exp(np.clip(fitted, logs.min(), logs.max()))
+    fitted.clip(logs.min(), logs.max(), out=fitted)
+    fitted += mean
+    return np.exp(fitted, out=fitted)
 
 
 def thin_tail_notes(levels: list[float], size: float) -> list[str]:

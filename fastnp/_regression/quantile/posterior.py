@@ -82,12 +82,12 @@ class BayesianQuantileRegression(PosteriorFit):
 
     def _describe(self) -> dict[str, Any]:
         facts = {"quantile": self.quantile, "basis": self._basis.label, "coef": self.coef}
-        facts |= {"scale": self.scale}
-        return facts | super()._describe()
+        return facts | {"scale": self.scale} | super()._describe()
 
     def _facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"quantile": self.quantile, "scale": self.scale}
-        return facts | {
+        return {
+            "quantile": self.quantile,
+            "scale": self.scale,
             "draws": f"{self.draws.shape[0]} chain(s) of {self.draws.shape[1]}",
             "intervals": "calibrated" if self.calibrated else "raw",
         }
@@ -135,7 +135,8 @@ def bayesian_quantile_regression(
     quantile : float
         The level τ, strictly between 0 and 1.
     scale : float, optional
-        The Laplace scale, in the units of y. By default it is inferred, with prior 1/scale.
+        The Laplace scale, in the units of y. By default it is inferred, with prior 1/scale,
+        and no residual counts towards it for more than 50 times the median one.
     n_draws, n_chains : int
         The draws kept from each chain after its warm-up, and the number of chains.
     calibrate : bool
@@ -187,7 +188,7 @@ def bayesian_quantile_regression(
     mean, working = coef + unit * steps.mean(axis=0), (coef + unit * steps).T
     covariance: Covariance
     if calibrate and noise.unit and own_scale:
-        # Outliers swell the scale. Once the posterior is too wide, its mean drifts from the mode.
+        # Under too large a scale the posterior is too wide, and its mean drifts from the mode.
         drift = max(0.0, 1 - loss.temperature / own_scale) * steps.mean(axis=0)
         root = loss.covariance(mean, strengths, live).root
         covariance = RootCovariance(unit, np.column_stack([root, drift]))

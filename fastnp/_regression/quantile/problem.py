@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +84,17 @@ class Problem(Frozen):
         size, places = solution.aliased.size, np.flatnonzero(solution.aliased).tolist()
         return name_aliased(self.model.basis, (np.eye(1, size, place)[0] for place in places))
 
+    def total(self, values: Floats) -> float:
+        """The sum of one value for each row, times `weights`."""
+        return float((values if self.sample.weights is None else values * self.weights).sum())
+
+    def products(self, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Φ @ matrix, a slice of the rows at a time."""
+        step = max(16, _CHUNK_VALUES // len(matrix))
+        for start in range(0, self.sample.n, step):
+            rows = slice(start, start + step)
+            yield rows, self.design.take(rows).times(matrix)
+
     @cached_property
     def design(self) -> Design:
         """The working functions at the data."""
@@ -129,16 +140,14 @@ class Problem(Frozen):
     def leverage(self) -> Floats:
         """φ'(Φ'WΦ)⁻¹φ for each row: one over the number of observations that it draws on."""
         out = np.empty(self.sample.n)
-        step = max(16, _CHUNK_VALUES // len(self.gram))
-        for start in range(0, out.size, step):
-            rows = self.design.take(slice(start, start + step)).times(self.whitener)
-            np.einsum("ij,ij->i", rows, rows, out=out[start : start + step])
+        for rows, whitened in self.products(self.whitener):
+            np.einsum("ij,ij->i", whitened, whitened, out=out[rows])
         return out
 
     @cached_property
     def rank(self) -> int:
         """The rank of the design."""
-        return round(float((self.weights * self.leverage).sum()))
+        return round(self.total(self.leverage))
 
     @cached_property
     def penalty_rows(self) -> list[Floats]:

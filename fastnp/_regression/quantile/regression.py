@@ -89,11 +89,12 @@ class QuantileRegression(TestedFit):
         return facts | super()._describe()
 
     def _facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {
-            "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles))
+        return {
+            "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles)),
+            "check loss": self.loss,
+            "duality gap": self.duality_gap,
+            "standard errors": self._errors_from,
         }
-        facts |= {"check loss": self.loss, "duality gap": self.duality_gap}
-        return facts | {"standard errors": self._errors_from}
 
     def _notes(self) -> list[str]:
         levels = np.ravel(self.quantiles).tolist() if self._covariances else []

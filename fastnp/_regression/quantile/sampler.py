@@ -26,6 +26,9 @@ _RIGID_SQUARED, _RIGID_ABSOLUTE = 1e12, 1e8
 _PACE, _MOST_SWEEPS = 0.1, 20
 # The first guess of the furthest draw: √p plus this many standard deviations, with room to spare.
 _REACH, _SPARE = 4.5, 1.25
+# Towards the scale, a residual counts for at most this many typical ones. One wild y would
+# otherwise flatten the whole posterior.
+_WILD = 50.0
 
 
 class Mode(NamedTuple):
@@ -48,8 +51,9 @@ def draw_posterior(
     """Steps from the mode, one chain's after another's, and the mean scale; in the noise's unit."""
     loss, problem = mode.loss, mode.loss.problem
     level, size = loss.level, problem.sample.effective_size
-    start = scale or float((loss.slopes * loss.noise.residuals).sum()) / size or 1.0
-    density = float((problem.weights * loss.noise.density).sum()) / size
+    start = scale or float((loss.slopes * loss.noise.residuals.clip(-_WILD, _WILD)).sum()) / size
+    start = start or 1.0
+    density = problem.total(loss.noise.density) / size
     radius = _SPARE * (math.sqrt(problem.rank) + _REACH) * math.sqrt(start / density)
     metric = gram_root(problem.gram)[:, mode.live]
     sweeps = min(math.ceil(_PACE / (level * (1 - level))), _MOST_SWEEPS)
@@ -88,7 +92,9 @@ def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
     # ρ(r) = |r|/2 + (τ - 1/2) r.
     slopes = np.where(near, weights * (loss.level - 0.5), loss.slopes)
     slope = -problem.design.transposed_times(slopes)
-    constant, shape = float((slopes * residuals).sum()), problem.sample.effective_size
+    tame = residuals.clip(-_WILD, _WILD)
+    constant = float((slopes * tame).sum() - (weights * np.abs(residuals - tame))[near].sum() / 2)
+    shape = problem.sample.effective_size
     curvature = np.zeros((live.size, live.size))
     rows, targets = [problem.design.take(near).sparse()], [residuals[near]]
     rates = [weights[near] / 2]

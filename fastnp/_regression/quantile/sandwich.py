@@ -2,7 +2,7 @@
 
 With H its curvature, J the covariance of its slope and P the curvature of the penalties, the
 coefficients have covariance A⁻¹(J + cP)A⁻¹, where A = H + P. The term cP allows for smoothing
-bias, as the prior does in a Bayesian band; c is the ratio of J to H.
+bias, as the prior does in a Bayesian band; c is the ratio of J to H near each row of P.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fastnp._core.intervals import critical_value
 from fastnp._core.result import Frozen
-from fastnp._regression.covariance import RootCovariance
+from fastnp._regression.covariance import RootCovariance, row_norms
 from fastnp._regression.quantile.noise import Noise
 from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.roots import gram_root, inverse_root
@@ -25,6 +26,9 @@ _RIGID = 1e18
 # A density from m observations is as uncertain as a standard deviation on m/2 degrees of freedom.
 # Student's 95% point is then 1 + this / m times the normal's, and errors are widened to match.
 _WIDENING = 2.4
+# Among more clusters than this, none moves the fit enough to matter.
+_MANY_CLUSTERS = 2000
+_MOST_LEVERAGE = 0.9
 
 
 class LocalLoss(Frozen):
@@ -51,8 +55,7 @@ class LocalLoss(Frozen):
         clusters = problem.sample.labels.get("clusters")
         if clusters is None:
             return math.sqrt(level * (1 - level)) * gram_root(problem.score_gram)
-        count = int(clusters.max()) + 1
-        return gram_root(problem.design.filling(self.slopes, clusters) * count / (count - 1))
+        return gram_root(problem.design.filling(self.slopes, clusters))
 
     @cached_property
     def slopes(self) -> Floats:
@@ -80,20 +83,30 @@ class LocalLoss(Frozen):
         with np.errstate(over="ignore"):
             return np.minimum(np.multiply(strengths, units) / self.problem.weight_unit, 1e150)
 
-    def penalty_roots(self, coef: Floats, strengths: Floats, temperature: float) -> list[Floats]:
+    def local_temperatures(self, rows: Floats) -> Floats:
+        """c where each of a penalty's `rows` acts, since the noise may differ along the curve."""
+        whitener = self.problem.whitener
+        spreads = row_norms(rows @ inverse_root(self.curvature))
+        spreads /= np.maximum(row_norms(rows @ whitener), 1e-200)
+        slope = np.square(self.slope_root @ whitener).sum() / self.problem.rank
+        return np.maximum(slope * spreads**2, 1e-12)
+
+    def penalty_roots(
+        self, coef: Floats, strengths: Floats, temperatures: Sequence[Floats] | None = None
+    ) -> list[Floats]:
         """For each penalty, R with R'R its share of P. An absolute value has no curvature.
 
-        In its place stands that of the normal law in the mixture that makes exp(-λ|d|/temperature),
-        at its mean variance given d. At a temperature of 0, only rows with d = 0 are held.
+        In its place stands that of the normal law in the mixture that makes exp(-λ|d|/c), at its
+        mean variance given d. Without `temperatures` c, only rows with d = 0 are held.
         """
-        roots = []
-        blocks, own = self.problem.model.blocks, self.own_strengths(strengths)
-        for block, rows, strength in zip(blocks, self.problem.penalty_rows, own, strict=True):
+        roots, problem = [], self.problem
+        for index, strength in enumerate(self.own_strengths(strengths)):
+            rows = problem.penalty_rows[index]
             sizes = np.abs(rows @ (coef / self.noise.unit))
-            if block.squared or not strength:
+            if problem.model.blocks[index].squared or not strength:
                 curvatures = np.full(len(rows), 2 * strength)
-            elif temperature:
-                curvatures = strength / (sizes + temperature / strength)
+            elif temperatures:
+                curvatures = strength / (sizes + temperatures[index] / strength)
             else:
                 curvatures = np.where(sizes <= 1e-6 * np.abs(rows).max(axis=1), np.inf, 0.0)
             roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, _RIGID)))[:, None])
@@ -115,14 +128,47 @@ class LocalLoss(Frozen):
             # An exact fit, which says nothing if any y would have had one.
             known = self.problem.sample.effective_size > self.problem.rank
             return RootCovariance(1.0, np.full((coef.size, 1), 0.0 if known else np.nan))
-        roots = self.penalty_roots(coef, strengths, self.temperature) if strengths.any() else []
-        stiff = [rows[:, live] for rows in roots]
+        temperatures = [self.local_temperatures(rows) for rows in self.problem.penalty_rows]
+        roots = self.penalty_roots(coef, strengths, temperatures)
         bread = np.zeros((live.size, np.count_nonzero(live)))
-        bread[live] = inverse_root(self.curvature[live][:, live], *stiff)
+        bread[live] = inverse_root(
+            self.curvature[live][:, live], *(rows[:, live] for rows in roots)
+        )
+        scores = self.slope_root @ bread
+        adjusted = self._allowing_for_few_clusters(scores, bread)
+        widening = 1 + _WIDENING / self.noise.window_rows
         if resampled is None:
-            widening = 1 + _WIDENING / self.noise.window_rows
-            variance = widening * bread @ (self.slope_root @ bread).T
+            variance = widening * bread @ adjusted.T
         else:
-            variance = resampled / self.noise.unit
-        bias = [math.sqrt(self.temperature) * bread @ (rows @ bread[live]).T for rows in stiff]
+            growth = np.linalg.norm(adjusted) / np.linalg.norm(scores) if scores.any() else 1.0
+            variance = growth * resampled / self.noise.unit
+        bias = [
+            widening * bread @ (rows @ bread).T * np.sqrt(own)
+            for rows, own in zip(roots, temperatures, strict=True)
+        ]
         return RootCovariance(self.noise.unit, np.hstack([variance, *bias]))
+
+    def _allowing_for_few_clusters(self, scores: Floats, bread: Floats) -> Floats:
+        """`scores`, a root of B'JB, enlarged for what the fit absorbs and for J's own error."""
+        problem, clusters = self.problem, self.problem.sample.labels.get("clusters")
+        if clusters is None or (count := int(clusters.max()) + 1) > _MANY_CLUSTERS:
+            return scores
+        sums = problem.design.cluster_sums(self.slopes, clusters, count).times(bread)
+        # The jackknife: leaving a cluster out moves the fit by its score over 1 - leverage, where
+        # the leverage is the cluster's share of the curvature in the direction of that move.
+        moves = np.concatenate(
+            [
+                np.einsum("ij,ij->i", whitened, sums[clusters[rows]])
+                for rows, whitened in problem.products(bread)
+            ]
+        )
+        own = np.bincount(clusters, problem.weights * self.noise.density * moves**2)
+        leverage = own / np.maximum(np.square(sums).sum(axis=1), 1e-300)
+        sums /= 1 - leverage.clip(max=_MOST_LEVERAGE)[:, None]
+        if not sums.any():
+            return scores
+        # In a tail a few clusters make up most of J. Satterthwaite's degrees of freedom count them.
+        shares = np.square(sums).sum(axis=1)
+        freedom = 2 / max(count * float(np.var(shares / shares.sum())), 2 / (count - 1))
+        widening = critical_value(0.95, freedom) / critical_value(0.95, count - 1)
+        return widening * np.linalg.qr(sums, mode="r")

@@ -56,6 +56,43 @@ def test_rounding_y_hardly_changes_the_errors(rng):
     assert_allclose(rounded.coef_standard_error, smooth.coef_standard_error, rtol=0.2)
 
 
+@pytest.mark.parametrize("kind", ["floor", "switched off", "quiet"])
+def test_rows_with_no_noise_do_not_shrink_the_errors_elsewhere(rng, kind):
+    x, t = rng.uniform(size=300), np.linspace(0.1, 0.4, 7)
+    y = np.sin(6 * x) + 0.3 * rng.normal(size=300)
+    plain = fnp.quantile_regression(x, y, basis=fnp.BSpline())
+    changed = {
+        "floor": np.maximum(y, 0),
+        "switched off": np.where(x < 0.5, y, 0),
+        "quiet": np.where(x < 0.5, y, np.sin(6 * x) + 1e-5 * rng.normal(size=300)),
+    }
+    fit = fnp.quantile_regression(x, changed[kind], basis=fnp.BSpline())
+    assert 0.5 < np.median(fit.standard_error(t) / plain.standard_error(t)) < 2.5
+
+
+def test_a_small_sample_gets_errors_of_the_right_size(rng):
+    fits = [fnp.quantile_regression(*rng.normal(size=(2, 20))) for _ in range(60)]
+    typical = np.median([fit.coef_standard_error[0] for fit in fits])
+    assert 1 < typical / np.sqrt(np.pi / 2 / 20) < 1.5
+
+
+def test_intervals_cover_with_few_uneven_clusters(rng):
+    labels, covered = np.arange(20).repeat(np.geomspace(3, 80, 20).astype(int)), []
+    for _ in range(200):
+        x, shared = rng.normal(size=(2, 20))[:, labels]
+        y = shared + rng.normal(size=labels.size)
+        low, high = fnp.quantile_regression(x, y, 0.9, clusters=labels).coef_interval()
+        covered.append(low[1] < 0 < high[1])
+    assert 0.89 <= np.mean(covered) <= 0.99
+
+
+def test_a_dummy_for_each_cluster_leaves_the_slope_its_error(rng):
+    labels, (x, y) = np.arange(1200) % 30, rng.normal(size=(2, 1200))
+    columns = np.column_stack([x, np.eye(30)[labels, 1:]])
+    fit = fnp.quantile_regression(columns, y, clusters=labels)
+    assert fit.coef_standard_error[1] == pytest.approx(np.sqrt(np.pi / 2 / 1200), rel=0.5)
+
+
 def test_a_wild_outlier_hardly_changes_the_errors(rng):
     x, y = rng.normal(size=(2, 500))
     plain = fnp.quantile_regression(x, y)

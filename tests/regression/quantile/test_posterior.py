@@ -115,10 +115,20 @@ def test_draws_follow_units():
     assert 1e9 * fit.scale == pytest.approx(plain.scale, rel=0.02)
 
 
-def test_intervals_allow_for_the_pull_of_an_outlier(rng):
+@pytest.mark.parametrize("wild", [1e3, -1e12])
+@pytest.mark.parametrize("basis", [fnp.Linear(), fnp.BSpline()], ids=repr)
+def test_a_wild_outlier_hardly_moves_the_posterior(rng, basis, wild):
     x, y = rng.normal(size=(2, 300))
-    y[0] = 1e5
-    fit = fnp.bayesian_quantile_regression(x, y, 0.9, rng=0)
+    y[0] = 4 * np.sign(wild)
+    plain = fnp.bayesian_quantile_regression(x, y, 0.9, basis=basis, rng=0)
+    y[0] = wild
+    fit = fnp.bayesian_quantile_regression(x, y, 0.9, basis=basis, rng=0)
+    assert_allclose(fit.confidence_band([-1, 0, 1]), plain.confidence_band([-1, 0, 1]), atol=0.1)
+    assert fit.scale < 3 * plain.scale
+
+
+def test_intervals_allow_for_the_drift_under_too_large_a_scale(rng):
+    fit = fnp.bayesian_quantile_regression(*rng.normal(size=(2, 300)), 0.9, scale=300, rng=0)
     low, high = fit.coef_interval()
     assert fit.coef[0] > 3
     assert low[0] < 1.2816 < high[0]
