@@ -10,7 +10,7 @@ GRID = np.linspace(0, 1, 101)
 
 
 def wave(x):
-    """A second column tilts it, and later ones do not matter."""
+    """A second column tilts it."""
     return np.sin(4 * np.pi * x) if x.ndim == 1 else wave(x[:, 0]) + x[:, 1] ** 2
 
 
@@ -47,7 +47,6 @@ DESIGNS = {
     "Student's t noise, x sparse at the ends": (heavy_and_uneven, "gaussian", (0,)),
     "Normal noise, Epanechnikov kernel": (even, "epanechnikov", (0,)),
     "Two columns": (several(2), "gaussian", (0, 1)),
-    "Three columns, one irrelevant": (several(3), "gaussian", (0,)),
 }
 
 

@@ -43,10 +43,10 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
             "spread to go by; drop the column, or give bandwidth as numbers"
         )
     columns = [column_of(sample, column) for column in range(width)]
-    marginal = "sj" if rule in ("auto", "lscv", "mlcv") else rule
+    marginal = "auto" if rule in ("lscv", "mlcv") else rule
     bandwidths = np.array([rule_bandwidth(column, marginal) for column in columns])
     bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
-    if marginal != rule:
+    if marginal == "auto":
         # A column alone shows several modes, but not a narrow ridge; correlations show the ridge.
         ridge = map(_resolved, columns, _allowing_for_correlation(columns))
         bandwidths = np.minimum(bandwidths, list(ridge))

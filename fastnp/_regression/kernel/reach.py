@@ -25,7 +25,8 @@ def rows_within_reach(line: KernelSums, t: Floats, degree: int) -> Ints:
     # The union of the intervals has a hole wherever one opens after all earlier ones have closed.
     holes = lows[1:] > highs[:-1]
     ends = np.column_stack([lows[np.append(True, holes)], highs[np.append(holes, True)]]).ravel()
-    return np.flatnonzero(step_function(ends, np.arange(ends.size + 1) % 2.0, line.points.x) > 0)
+    inside = np.resize([0.0, 1.0], ends.size + 1)
+    return np.flatnonzero(step_function(ends, inside, line.points.x) > 0)
 
 
 def _gaussian_reach(line: KernelSums, t: Floats, degree: int) -> Floats:
