@@ -66,14 +66,13 @@ def _triangulate(
             for entry in range(length):
                 store(row, entry * LANES, spread(rows[index, entry]))
             variance = penalty_variance if penalised[index] else spread(1.0)
-            spent = _LARGE * total(variance)  # an empty pivot takes all that is left of a row
             for step in range(min(width, size - column)):
                 base = ((column + step) & (_RING - 1)) * slot
                 lead = load(row, step * LANES)
                 keep, take, variance = _rotation(pivots, base, lead, variance)
                 _rotate(pivots, base - step * LANES, row, step + 1, width, lead, keep, take)
                 _rotate(pivots, base, row, width, length, lead, keep, take)
-            for step in range(width, length if total(variance) < spent else 0):
+            for step in range(width, length):
                 base = (_RING + step - width) * slot
                 lead = load(row, step * LANES)
                 keep, take, variance = _rotation(pivots, base + step * LANES, lead, variance)

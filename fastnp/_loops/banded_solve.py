@@ -21,8 +21,7 @@ def back_substitute(
     The last columns of `departures` and `levels` become u and a; the others, the last columns of
     R⁻¹. `windows[j]` becomes a root of the covariance, given a, of the u alive from j on.
     """
-    width, nullity = len(steps), len(levels)
-    size = len(departures) - nullity
+    width, nullity, size = len(steps), len(levels), len(departures)
     work = np.zeros((width, width))
     for column in range(size + nullity - 1, -1, -1):
         row = factor[column]

@@ -1,7 +1,9 @@
 """One banded penalty on B-splines, in time and memory linear in the knots.
 
-Coefficients are written c = u + Na, where N spans the penalty's null space and u ends in as many
-zeros as N has columns. The penalty then sees u alone, so a huge strength leaves exactly Na.
+Coefficients are written c = u + Na, where N spans the penalty's null space and u is pinned to
+zero in as many places as N has columns. The penalty then sees u alone, so a huge strength leaves
+exactly Na. The pins go where the knots are tightest: beside an outlier of x the coefficients are so
+loose that u and Na would be huge, and cancel.
 """
 
 from __future__ import annotations
@@ -44,16 +46,6 @@ class Rows(NamedTuple):
     penalised: Bools
 
 
-def _merged(data: Rows, penalty: Rows) -> Rows:
-    """Both kinds of row in one order. Those of the penalty have no dense columns."""
-    first = np.concatenate([data.first, penalty.first])
-    order = first.argsort(kind="stable")
-    table = np.zeros((first.size, data.table.shape[1]))
-    table[: data.first.size] = data.table
-    table[data.first.size :, : penalty.table.shape[1]] = penalty.table
-    return Rows(table.take(order, axis=0), first[order], order >= data.first.size)
-
-
 class BandedSystem:
     """See `System` and `Path`: with one penalty, this is both."""
 
@@ -62,27 +54,43 @@ class BandedSystem:
     def __init__(self, reduced: Reduced, basis: SplineExpansion, block: Block | None) -> None:
         data = reduced.design
         assert isinstance(data, BandedDesign)
-        self._data, self._basis, self._rest = data, basis, reduced.rest
+        self._basis, self._rest = basis, reduced.rest
+        self._size, self._width = basis.size, basis.degree + 1
         self._null = np.empty((basis.size, 0)) if block is None else block.null
-        self.nullity, self._width = self._null.shape[1], basis.degree + 1
-        self._size = basis.size - self.nullity
+        self.nullity = self._null.shape[1]
+        reach = max(self.nullity, 1) + basis.degree
+        tightest = int((basis.knots[reach:] - basis.knots[:-reach]).argmin())
+        self._pinned = slice(tightest, tightest + self.nullity)
 
-        table = np.concatenate([data.values, data.times(self._null), reduced.y[:, None]], axis=1)
-        self._rows = self._fitted = self._shortened(table, data.first)
-        self._penalty = BandedDesign(data.values[:0], data.first[:0], basis.size)
-        if block is not None:
-            assert isinstance(block.rows, BandedDesign)
-            self._penalty = block.rows
-            table = np.zeros((len(block.rows.first), self._width))
-            table[:, : block.rows.values.shape[1]] = block.rows.values
-            self._rows = _merged(self._fitted, self._shortened(table, block.rows.first))
+        penalty = data.take(slice(0)) if block is None else block.rows
+        assert isinstance(penalty, BandedDesign)
+        self._data, self._penalty = data, penalty
+        self._fitted = self._shortened(np.column_stack([data.values, reduced.y]), data.first)
+        self._rows = self._fitted if block is None else self._merged()
+
+    def _merged(self) -> Rows:
+        """The data's rows and the penalty's in one order, as they act on u and a."""
+        data, width = self._fitted, self._width
+        padded = np.zeros((len(self._penalty.first), width))
+        padded[:, : self._penalty.values.shape[1]] = self._penalty.values
+        penalty, count = self._shortened(padded, self._penalty.first), data.first.size
+        first = np.concatenate([data.first, penalty.first])
+        free = np.ones(self._size + width)
+        free[self._pinned] = 0.0
+        values = np.concatenate([data.table[:, :width], penalty.table])
+        table = np.zeros((first.size, width + self.nullity + 1))
+        table[:, :width] = values * free[first[:, None] + np.arange(width)]
+        table[:count, width:-1] = BandedDesign(values[:count], data.first, self._size).times(
+            self._null
+        )
+        table[:count, -1] = data.table[:, -1]
+        order = first.argsort(kind="stable")
+        return Rows(table.take(order, axis=0), first[order], order >= count)
 
     @cached_property
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
-        factor = self._factor(self._fitted, 1.0)
-        corner = factor[self._size : -1, self._width :]
-        pivots = np.append(factor[: self._size, 0], corner.diagonal()) ** 2
+        pivots = self._factor(self._fitted, 1.0)[: self._size, 0] ** 2
         squares = np.bincount(
             self._data.columns().ravel(), self._data.values.ravel() ** 2, pivots.size
         )
@@ -92,9 +100,7 @@ class BandedSystem:
     def span(self) -> tuple[float, float]:
         """From near interpolation, on all but the tightest pieces, to near the null space."""
         data, penalty = (
-            np.bincount(
-                rows.first, np.einsum("ij,ij->i", rows.values, rows.values), self._basis.size
-            )
+            np.bincount(rows.first, np.einsum("ij,ij->i", rows.values, rows.values), self._size)
             for rows in (self._data, self._penalty)
         )
         held = (data > _SPENT * data.max()) & (penalty > 0)
@@ -115,7 +121,8 @@ class BandedSystem:
                 *self._rows, self._width, self._size, strengths[start:stop], _NO_FACTOR,
                 sums[start:stop], work=work * (stop - start - 1),
             )  # fmt: skip
-        return sums[:, 0].ravel() - self._size * logs, sums[:, 1].ravel() + self._rest
+        determinants = sums[:, 0].ravel() - (self._size - self.nullity) * logs
+        return determinants, sums[:, 1].ravel() + self._rest
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
         # In log strength, the determinant's slope is nullity - df, and the other's is λ c'Pc.
@@ -141,7 +148,8 @@ class BandedSystem:
         )
 
     def _solve(self, strength: float) -> tuple[Floats, BandedCovariance]:
-        factor, size = self._factor(self._rows, strength), len(self._null)
+        factor, size = self._factor(self._rows, strength), self._size
+        factor[self._pinned, 0] = np.inf
         departures, levels = (
             np.zeros((size, self.nullity + 1)),
             np.zeros((self.nullity, self.nullity + 1)),
@@ -157,7 +165,7 @@ class BandedSystem:
 
     def _shortened(self, table: Floats, first: Ints) -> Rows:
         """Rows with the cross-products of these: one for each column, if these are many more."""
-        if first.size > len(self._null) + _SPARE_ROWS:
+        if first.size > self._size + _SPARE_ROWS:
             table = self._factor(Rows(table, first, np.zeros(first.size, dtype=bool)), 1.0)
             first = np.minimum(np.arange(len(table)), self._size)
         return Rows(table, first, np.zeros(first.size, dtype=bool))
@@ -189,7 +197,7 @@ class BandedCovariance(Covariance):
     @cached_property
     def root(self) -> Floats:
         require_memory(3 * len(self.border) ** 2, "the covariance", "use standard_error(t)")
-        return self.coloured(np.eye(len(self.border)))[0]
+        return self.coloured(np.eye(sum(self.border.shape)))[0]
 
     @property
     def width(self) -> int:
@@ -204,19 +212,17 @@ class BandedCovariance(Covariance):
         return np.concatenate([local, design.times(self.border)], axis=1)
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        return self.coloured(rng.standard_normal((size, len(self.border))).T)[0]
+        return self.coloured(rng.standard_normal((size, sum(self.border.shape))).T)[0]
 
     def coloured(self, noise: Floats) -> tuple[Floats, Floats]:
         """`root @ noise`, and its part u."""
         size = len(self.band)
-        local = np.zeros(noise.shape)
-        local[:size] = self._substitute(noise[:size], "T")
+        local = self._substitute(noise[:size], "T")
         return local + self.border @ noise[size:], local + self.departures[:, :-1] @ noise[size:]
 
     def whitened(self, columns: Floats) -> Floats:
         """`root.T @ columns`."""
-        local = self._substitute(columns[: len(self.band)], "N")
-        return np.vstack([local, self.border.T @ columns])
+        return np.vstack([self._substitute(columns, "N"), self.border.T @ columns])
 
     def _substitute(self, columns: Floats, transposed: str) -> Floats:
         """R⁻¹ (for "T") or R'⁻¹ (for "N") times columns: the rows of R are LAPACK's band of R'."""

@@ -289,3 +289,20 @@ def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     same_bits_on_any_threads(
         lambda: fnp.least_squares(np.c_[x, x * x], y, weights=x).coef_covariance
     )
+
+
+@pytest.mark.parametrize("rule", ["reml", "gcv"])
+@pytest.mark.parametrize("far", [[1e9], [-1e9], [-1e9, 1e9]])
+def test_far_outliers_of_x_leave_the_rest_of_the_curve_alone(rng, rule, far):
+    x = rng.random(2000)
+    y = np.sin(12 * x) + 0.3 * rng.normal(size=x.size)
+    knots, t = np.linspace(0, 1, 41), np.linspace(0.05, 0.95, 30)
+    penalty = fnp.Roughness(rule)
+    clean = fnp.least_squares(x, y, basis=fnp.BSpline(knots=knots), penalty=penalty)
+    basis = fnp.BSpline(knots=np.sort(np.append(knots, far)))
+    fit = fnp.least_squares(
+        np.append(x, far), np.append(y, np.zeros(len(far))), basis=basis, penalty=penalty
+    )
+    assert fit.df == pytest.approx(clean.df + len(far), abs=1)
+    np.testing.assert_allclose(fit.predict(t), clean.predict(t), atol=5e-3)
+    np.testing.assert_allclose(fit.standard_error(t), clean.standard_error(t), rtol=0.03)
