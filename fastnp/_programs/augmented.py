@@ -18,10 +18,15 @@ _MOST_STEPS = 100
 _TO_BOUNDARY = 0.995
 # Keeps the system regular where rows repeat, or leave a coefficient free.
 _RIDGE = 1e-30
+# Pivoting can join every pair of rows that share a column, so long columns fill the factors in.
+_MOST_FILL = 4e6
 
 
 def central_path(rows: Rows, linear: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """The step and the multipliers after each of Mehrotra's iterations."""
+    """The step and the multipliers after each of Mehrotra's iterations; none if too costly."""
+    fill = np.square(np.bincount(rows.columns), dtype=float).sum()
+    if fill > _MOST_FILL + 100 * rows.entries.size:
+        return
     sparse = scipy.sparse
     matrix = sparse.csr_array(
         (rows.entries, rows.columns.view(np.int32), rows.starts), shape=(rows.size, linear.size)

@@ -64,6 +64,7 @@ def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> P
         if proof.holds.all():
             return proof
         step = proof.point.step if reached.all() else step
+    # Else the normal equations may have lost the softer rows.
     for step, values in central_path(rows, linear):
         if (last := _prove(rows, linear, parts, coef, step, values)).holds.all():
             return last
@@ -72,10 +73,12 @@ def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> P
 
 def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: Point) -> Proof:
     """Hold most multipliers at the bounds that they are `near`, and let HiGHS find the others."""
+    # A row is in doubt if its residual is small beside its multiplier's distance from the bound.
     held = np.where(near.residuals < 0, rows.lower, rows.upper)
     inset = np.abs(near.values - held)
     certainty = np.abs(near.residuals) / (inset + 1e-100)
     free = inset > _UNDECIDED * np.minimum(rows.upper - rows.lower, 1)
+    # Bounds far beyond any multiplier are given as infinite, which spares HiGHS their rounding.
     huge = 1e4 * (1 + np.abs(near.values).sum())
     step, values = near.step, near.values.clip(rows.lower, rows.upper)
     order = np.argsort(rows.curve.astype(np.min_scalar_type(len(coef))), kind="stable")
@@ -83,7 +86,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
     count = _ROWS_EACH * coef.shape[1]
     for attempt in range(_ATTEMPTS):
         for own in members:
-            free[own if own.size <= count else own[certainty[own].argpartition(count)[:count]]] = 1
+            least = certainty[own].argpartition(count)[:count] if own.size > count else slice(None)
+            free[own[least]] = True
         chosen = np.flatnonzero(free)
         if len(parts) > 1 and chosen.size > _MOST_SHARED_ROWS * len(parts):
             return _settle_each(rows, linear, parts[:, 0], coef, near)
@@ -93,7 +97,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
             step, values = step + vertex.coef, held.copy()
             values[chosen] = vertex.values.clip(rows.lower[chosen], rows.upper[chosen])
         proof = _prove(rows, linear, parts, coef, step, values)
-        if free.all() if vertex is None else proof.holds.all():
+        hopeless = vertex is None and free.all()
+        if hopeless or (vertex is not None and proof.holds.all()):
             break
         free |= (proof.point.residuals < 0) != (near.residuals < 0)
         count *= 2 if vertex is not None and attempt < _ATTEMPTS // 2 else 4

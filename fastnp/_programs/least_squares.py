@@ -71,11 +71,9 @@ def _column_factors(gram: scipy.sparse.csr_array, users: list[scipy.sparse.csr_a
     """Scales that give the Gram matrix a unit diagonal, but for columns with almost no data."""
     sizes = np.sqrt(gram.diagonal())
     for rows in users:
-        # Columns that one row joins are in the same units.
+        # Rows that sum to zero are differences, so the columns that they join have one unit.
         joined = rows[np.diff(rows.indptr) > 1].indices
-        if joined.size and (
-            abs(rows).sum() and np.abs(rows.sum(axis=1)).max() < 1e-9 * abs(rows).max()
-        ):
+        if joined.size and np.abs(rows.sum(axis=1)).max() < 1e-9 * abs(rows).max():
             sizes[joined] = np.maximum(sizes[joined], _NEARLY_EMPTY**0.5 * sizes[joined].max())
     return 1 / np.where(sizes > 0, sizes, sizes.max() or 1.0)
 

@@ -18,8 +18,7 @@ _MARGIN_WORK = 25
 
 def between(matrix: Matrix, pairs: Ints, columns: int) -> Rows:
     """`matrix @ (c[j + 1] - c[j]) >= 0` for each j of `pairs`."""
-    matrix = scipy.sparse.csr_array(matrix)
-    rows = constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
+    rows = _first_pair(scipy.sparse.csr_array(matrix))
     return rows.take(np.flatnonzero(np.diff(rows.starts))).repeated(pairs, columns)
 
 
@@ -36,18 +35,20 @@ def crossing_rows(frame: Frame, working: Floats, tolerance: float) -> tuple[Rows
         for pair, own in enumerate(margins.T, start):
             crossed = np.flatnonzero(own < limits)
             # Equal margins most likely belong to equal rows.
-            places.append(
-                crossed[np.unique(own[crossed], return_index=True)[1][: _ROWS_EACH * columns]]
-            )
+            worst_first = np.unique(own[crossed], return_index=True)[1]
+            places.append(crossed[worst_first[: _ROWS_EACH * columns]])
             pairs.append(np.full(places[-1].size, pair))
     if not places:
         return NO_ROWS, np.empty(0, dtype=np.int64)
     chosen, owners = np.concatenate(places), np.concatenate(pairs)
-    matrix = frame.design.take(chosen).sparse()
-    rows = constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
+    rows = _first_pair(frame.design.take(chosen).sparse())
     shift = np.repeat(owners * columns, np.diff(rows.starts)).astype(np.uint32)
     rows = rows._replace(columns=rows.columns + shift, curve=owners)
     return violated(rows, working, tolerance), np.unique(chosen)
+
+
+def _first_pair(matrix: scipy.sparse.csr_array) -> Rows:
+    return constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
 
 
 def violated(rows: Rows, working: Floats, tolerance: float) -> Rows:

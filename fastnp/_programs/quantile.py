@@ -23,7 +23,7 @@ from fastnp._programs.screening import Data, spread_rows
 from fastnp._types import Floats, Ints, Matrix
 
 _MOST_ORDERING_ROUNDS = 200
-# The share of the weight that may bear all the loss before that share becomes the unit.
+# If the rows that bear the loss weigh under this share of the mean, theirs becomes the unit.
 _SLIGHT = 1e-3
 # Refits that are solved side by side share the cost of each call, within this many weights.
 _MOST_REFITS, _MOST_WEIGHTS = 100, 1 << 21
@@ -60,9 +60,8 @@ def solve_reweighted(
     # Copied as they come, in case the caller fills one array again and again.
     while batch := [np.array(own) for own in itertools.islice(weights, together)]:
         start = solution.coef.repeat(len(batch), axis=0)
-        yield from solver.solve(quantiles.repeat(len(batch)), np.array(batch), start, True).coef[
-            :, None
-        ]
+        refits = solver.solve(quantiles.repeat(len(batch)), np.array(batch), start, True)
+        yield from refits.coef[:, None]
 
 
 class _Solver:
@@ -80,25 +79,32 @@ class _Solver:
         self, quantiles: Floats, weights: Floats, start: Floats | None, exact: bool
     ) -> Solution:
         """One curve for each of `quantiles`, with no weights, one line of them, or one for each."""
-        frame, weight, size = self._frame, _mean_weight(weights), self._frame.y.size
         # Tolerances are relative to `weight`. A heavy row that pins the curve adds nothing to the
         # loss, so it must not set that, or the other rows would be lost in them.
+        weight = _mean_weight(weights)
         while True:
             try:
                 solution = self._solve(quantiles, weights, weight, start, exact)
             except ConvergenceError:
-                lighter = _mean_weight(weights * (weights <= weight))
-                if not 0 < lighter < _SLIGHT * weight:
+                lighter = _mean_weight(weights[weights <= weight])
+                if not (weights.size and 0 < lighter < _SLIGHT * weight):
                     raise
             else:
-                if not len(weights) or solution.loss.min() / weight > frame.unit * _SLIGHT * size:
-                    return solution
-                working = frame.working(solution.coef)
-                misses = np.abs(frame.y - frame.design.times(working.T).T)
-                lighter = _mean_weight(weights * (misses > TOLERANCE * reach_of(working)[:, None]))
+                lighter = self._weight_off_curves(solution, weights, weight)
                 if not 0 < lighter < _SLIGHT * weight:
                     return solution
             weight = lighter
+
+    def _weight_off_curves(self, solution: Solution, weights: Floats, weight: float) -> float:
+        """The mean weight of the rows that bear the loss, or `weight` if plainly not far under."""
+        frame = self._frame
+        slight = solution.loss.min() / weight / frame.unit < _SLIGHT * frame.y.size
+        if not (slight and weights.size) or frame.aliased.all():
+            return weight
+        working = frame.working(solution.coef)
+        misses = np.abs(frame.y - frame.design.times(working.T).T)
+        off = misses > TOLERANCE * reach_of(working).max()
+        return _mean_weight(np.broadcast_to(weights, off.shape)[off]) if off.any() else weight
 
     def _solve(
         self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None, exact: bool
@@ -116,9 +122,7 @@ class _Solver:
 
         sides = np.column_stack([quantiles - 1, quantiles])
         data = Data(frame.design, frame.y, weights / weight, sides)
-        gains = [gain for _, gain in self._terms] + (
-            [] if self._shape is None else [self._shape[1]]
-        )
+        gains = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
         if frame.aliased.all() or not any(part.any() for part in (frame.y, *gains)):
             residuals = frame.y * np.where(frame.y < 0, sides[:, :1], sides[:, 1:])
@@ -165,9 +169,8 @@ class _Solver:
                     points.append(self._design_rows(places))
             else:
                 points.append(scipy.sparse.csr_array(ordering(frame.users(working))))
-                new = violated(
-                    between(frame.rows(points[-1])[0], pairs, columns), working, tolerance
-                )
+                candidates = between(frame.rows(points[-1])[0], pairs, columns)
+                new = violated(candidates, working, tolerance)
             if new.size == 0:
                 return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
             rows = stack([rows, new])
@@ -237,9 +240,8 @@ class _Solver:
         ]
         if self._shape is not None:
             blocks.append((program.shape, *self._shape))
-        coef = frame.users(
-            working, zeros_at(blocks, working, frame.factor.size) if blocks else None
-        )
+        zeros = zeros_at(blocks, working, frame.factor.size) if blocks else None
+        coef = frame.users(working, zeros)
         units = frame.unit * frame.factor * ~frame.aliased + 1e-300
         return nudged(coef, units, program.shape, points, frame.level)
 

@@ -189,3 +189,11 @@ def test_a_row_that_pins_the_curve_does_not_hide_the_others(rng, n, heavy):
     pinned = solve(line(x, y, weights=np.where(y == 0, heavy, 1)))
     through_zero = solve(line(x, y)._replace(intercept=False))
     np.testing.assert_allclose(pinned.coef[0], np.append(0, through_zero.coef), atol=1e-9)
+
+
+def test_floored_y_gives_separate_curves_their_own_optima(rng):
+    x = rng.random(1500)
+    y = np.maximum(np.sin(6 * x) + 0.3 * rng.normal(size=x.size), 0)
+    program = QuantileProgram(programs.splines(x, 25), y, np.r_[0.4, 0.5, 0.6], level=np.ones(25))
+    alone = [solve(program._replace(quantiles=np.r_[q])).loss[0] for q in program.quantiles]
+    np.testing.assert_allclose(solve(program).loss, alone, rtol=1e-9)
