@@ -75,17 +75,16 @@ class BandedSystem:
         padded[:, : self._penalty.values.shape[1]] = self._penalty.values
         penalty, count = self._shortened(padded, self._penalty.first), data.first.size
         first = np.concatenate([data.first, penalty.first])
-        free = np.ones(self._size + width)
-        free[self._pinned] = 0.0
-        values = np.concatenate([data.table[:, :width], penalty.table])
+        fitted = BandedDesign(data.table[:, :width].copy(), data.first, self._size)
         table = np.zeros((first.size, width + self.nullity + 1))
-        table[:, :width] = values * free[first[:, None] + np.arange(width)]
-        table[:count, width:-1] = BandedDesign(values[:count], data.first, self._size).times(
-            self._null
-        )
-        table[:count, -1] = data.table[:, -1]
+        table[:count, :width], table[count:, :width] = fitted.values, penalty.table
+        table[:count, width:-1], table[:count, -1] = fitted.times(self._null), data.table[:, -1]
         order = first.argsort(kind="stable")
-        return Rows(table.take(order, axis=0), first[order], order >= count)
+        table, first, pins = table.take(order, axis=0), first[order], self._pinned
+        near = slice(*first.searchsorted([pins.start - width + 1, pins.stop]))
+        columns = first[near, None] + np.arange(width)
+        table[near, :width] *= (columns < pins.start) | (columns >= pins.stop)
+        return Rows(table, first, order >= count)
 
     @cached_property
     def determined(self) -> bool:
