@@ -92,10 +92,13 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
         if len(parts) > 1 and chosen.size > _MOST_SHARED_ROWS * len(parts):
             return _settle_each(rows, linear, parts[:, 0], coef, near)
         target = -rows.imbalance(np.where(free, 0.0, held), linear)
-        vertex = _vertex(rows.take(chosen).around(step), target, parts, huge)
+        # Curves that interpolate under a slight penalty have multipliers under HiGHS's tolerance.
+        cost = 1 / np.abs(values).sum().clip(1e-6, 1) if attempt else 1.0
+        small = rows.take(chosen).around(step).weighted(cost)
+        vertex = _vertex(small, target * cost, parts, huge * cost)
         if vertex is not None:
             step, values = step + vertex.coef, held.copy()
-            values[chosen] = vertex.values.clip(rows.lower[chosen], rows.upper[chosen])
+            values[chosen] = (vertex.values / cost).clip(rows.lower[chosen], rows.upper[chosen])
         proof = _prove(rows, linear, parts, coef, step, values)
         hopeless = vertex is None and free.all()
         if hopeless or (vertex is not None and proof.holds.all()):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import fastnp as fnp
 from fastnp._programs.program import QuantileProgram, Term
 from fastnp._programs.quantile import solve, solve_reweighted
 from fastnp._programs.screening import Screen
@@ -197,3 +198,13 @@ def test_floored_y_gives_separate_curves_their_own_optima(rng):
     program = QuantileProgram(programs.splines(x, 25), y, np.r_[0.4, 0.5, 0.6], level=np.ones(25))
     alone = [solve(program._replace(quantiles=np.r_[q])).loss[0] for q in program.quantiles]
     np.testing.assert_allclose(solve(program).loss, alone, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slight_lasso_interpolates_beside_a_far_point(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random(41)
+    y = np.sin(3 * x) + 0.3 * rng.normal(size=41)
+    x[0] = 1e9
+    fit = fnp.quantile_regression(x, y, basis=fnp.BSpline(60), penalty=fnp.Lasso(1e-9))
+    np.testing.assert_allclose(fit.predict(x), y, atol=1e-9)
