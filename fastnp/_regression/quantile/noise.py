@@ -68,8 +68,8 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
 def _density_at_zero(
     problem: Problem, level: float, sizes: Floats, off_curve: Bools
 ) -> tuple[Floats, float]:
-    """Each row's density, from absolute residuals of one spread, and the rows that it rests on."""
-    size, on_curve = problem.sample.effective_size, np.flatnonzero(~off_curve)
+    """Each row's density, from |residual| / spread, and how many observations it rests on."""
+    size = problem.sample.effective_size
     share = min(_WIDEST_SHARE, 2 * math.sqrt(2) * _hall_sheather(level, size))
     share = min(1.0, max(share, _LEAST_WINDOW_ROWS / size))
     # The triangle has the variance of a flat window √2 times narrower. On y rounded to a grid it
@@ -82,14 +82,14 @@ def _density_at_zero(
     kernel /= width**2
 
     # A fit passes through up to `rank` points by design. Any more are ties, and they count.
-    weight = float(problem.weights[on_curve].sum())
-    zeros = weight if problem.sample.weight_type == "frequency" else on_curve.size
-    forced = min(1.0, problem.rank / zeros) if zeros else 1.0
-    pooled = (problem.total(kernel) - forced * weight / width) / (size - forced * weight)
-    pooled = min(pooled, _MOST_BORROWED)
+    counted, on_curve = off_curve.astype(np.float64), ~off_curve
+    repeats = problem.sample.weight_type == "frequency"
+    zeros = problem.total(on_curve) if repeats else np.count_nonzero(on_curve)
+    counted[on_curve] = 1 - problem.rank / max(zeros, problem.rank, 1)
+    pooled = min(problem.total(counted * kernel) / problem.total(counted), _MOST_BORROWED)
 
     kernel -= pooled
-    kernel[on_curve] *= 1 - forced
+    kernel *= counted
     kernel /= 1 + _BORROWED_ROWS * size / window_rows * problem.leverage
     kernel += pooled
     # Far out, the window lies mostly on the inner side, and only the rows beyond tell of the tail.

@@ -21,7 +21,7 @@ from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.fit import name_aliased
 from fastnp._regression.model import Model, ProgramParts
 from fastnp._regression.quantile.roots import inverse_root
-from fastnp._types import Floats
+from fastnp._types import Bools, Floats
 
 _CHUNK_VALUES = 1 << 18
 
@@ -84,7 +84,7 @@ class Problem(Frozen):
         size, places = solution.aliased.size, np.flatnonzero(solution.aliased).tolist()
         return name_aliased(self.model.basis, (np.eye(1, size, place)[0] for place in places))
 
-    def total(self, values: Floats) -> float:
+    def total(self, values: Floats | Bools) -> float:
         """The sum of one value for each row, times `weights`."""
         return float((values if self.sample.weights is None else values * self.weights).sum())
 

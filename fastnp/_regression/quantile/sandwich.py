@@ -88,7 +88,7 @@ class LocalLoss(Frozen):
         whitener = self.problem.whitener
         spreads = row_norms(rows @ inverse_root(self.curvature))
         spreads /= np.maximum(row_norms(rows @ whitener), 1e-200)
-        slope = np.square(self.slope_root @ whitener).sum() / self.problem.rank
+        slope = np.square(self.slope_root @ whitener).sum() / max(self.problem.rank, 1)
         return np.maximum(slope * spreads**2, 1e-12)
 
     def penalty_roots(
@@ -171,4 +171,4 @@ class LocalLoss(Frozen):
         shares = np.square(sums).sum(axis=1)
         freedom = 2 / max(count * float(np.var(shares / shares.sum())), 2 / (count - 1))
         widening = critical_value(0.95, freedom) / critical_value(0.95, count - 1)
-        return widening * np.linalg.qr(sums, mode="r")
+        return widening * np.asarray(np.linalg.qr(sums, mode="r"))

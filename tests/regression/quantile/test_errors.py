@@ -102,6 +102,11 @@ def test_a_wild_outlier_hardly_changes_the_errors(rng):
     )
 
 
+def test_one_row_with_nearly_all_the_weight():
+    fit = fnp.quantile_regression(X, LINE, weights=np.where(INDEX == 9, 1e18, 1))
+    assert (fit.coef_standard_error > 0).all()
+
+
 def test_a_thin_tail_has_finite_errors_and_a_note():
     fit = fnp.quantile_regression(X, LINE, 0.02)
     assert ((fit.coef_standard_error > 0) & np.isfinite(fit.coef_standard_error)).all()
