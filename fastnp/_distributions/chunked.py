@@ -92,7 +92,9 @@ def _as_array(data: Data) -> Any:
 
 
 def _whole_rows(array: Any) -> list[Any]:
-    return list((array.rechunk({1: -1}) if array.ndim == 2 else array).to_delayed().ravel())
+    array = array.rechunk({1: -1}) if array.ndim == 2 else array
+    # Once optimised, Dask 2024.12 hands a task the key of a persisted chunk, not its values.
+    return list(array.to_delayed(optimize_graph=False).ravel())
 
 
 def _aligned(weights: Any, x: Any) -> Any:
