@@ -93,18 +93,25 @@ class _Solver:
                 lighter = self._weight_off_curves(solution, weights, weight)
                 if not 0 < lighter < _SLIGHT * weight:
                     return solution
-            weight = lighter
+            weight, weights = lighter, weights if weights.size else np.ones((1, self._frame.y.size))
 
     def _weight_off_curves(self, solution: Solution, weights: Floats, weight: float) -> float:
-        """The mean weight of the rows that bear the loss, or `weight` if plainly not far under."""
+        """The weight of the rows that bear the cost, or `weight` if plainly not far under."""
         frame = self._frame
         slight = solution.loss.min() / weight / frame.unit < _SLIGHT * frame.y.size
-        if not (slight and weights.size) or frame.aliased.all():
+        if not (slight and (weights.size or self._terms)) or frame.aliased.all():
             return weight
         working = frame.working(solution.coef)
         misses = np.abs(frame.y - frame.design.times(working.T).T)
         off = misses > TOLERANCE * reach_of(working).max()
-        return _mean_weight(np.broadcast_to(weights, off.shape)[off]) if off.any() else weight
+        if off.any():
+            return _mean_weight(np.broadcast_to(weights if weights.size else 1.0, off.shape)[off])
+        # The curves interpolate, so only the penalties choose among them.
+        price = 0.0
+        for term, (rows, _) in zip(self._program.penalties, self._terms, strict=True):
+            size = np.abs(rows.data).max(initial=0)
+            price += np.max(term.strength) * size * (size * frame.unit if term.squared else 1)
+        return price if price < _SLIGHT**3 * weight else weight
 
     def _solve(
         self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None, exact: bool

@@ -208,3 +208,14 @@ def test_a_slight_lasso_interpolates_beside_a_far_point(seed):
     x[0] = 1e9
     fit = fnp.quantile_regression(x, y, basis=fnp.BSpline(60), penalty=fnp.Lasso(1e-9))
     np.testing.assert_allclose(fit.predict(x), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("strength", [1e-14, 1e-20, 1e-100])
+def test_the_slightest_penalty_chooses_among_interpolants(rng, squared, strength):
+    program = line(rng.normal(size=(20, 50)), rng.normal(size=20), 0.5)
+    slight, plain = (
+        solve(program._replace(penalties=[Term(np.eye(51)[1:], squared, own)]))
+        for own in (strength, 1e-3)
+    )
+    np.testing.assert_allclose(slight.coef, plain.coef, atol=1e-7)
