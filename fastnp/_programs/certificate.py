@@ -111,7 +111,7 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
 def _settle_each(rows: Rows, linear: Floats, curves: Ints, coef: Floats, near: Point) -> Proof:
     """`settle_linear`, on one curve at a time."""
     point = Point(*(part.copy() for part in near))
-    proof = Proof(point, *np.zeros((2, len(coef))), np.ones(len(coef), dtype=bool))
+    proof = Proof(point, np.zeros(len(coef)), np.zeros(len(coef)), np.ones(len(coef), dtype=bool))
     for curve in curves.tolist():
         own, line = np.flatnonzero(rows.curve == curve), slice(curve, curve + 1)
         alone = rows.take(own)
