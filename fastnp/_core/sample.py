@@ -77,8 +77,8 @@ def read_sample(
 
     `labels` holds arguments with one label a row, by name; those that are `None` are left out.
     `own` makes the arrays private copies, for a result that keeps them. `infinite`, `sparse` and
-    `precision` admit infinite x, a sparse x and precision weights. `name` and `weights_name` are what
-    messages call x and the weights.
+    `precision` admit infinite x, a sparse x and precision weights. `name` and `weights_name` are
+    what messages call x and the weights.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", ("sampling", "frequency", "precision")[: 2 + precision])
