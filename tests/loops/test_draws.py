@@ -3,13 +3,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastnp._loops.build import helper
 from fastnp._loops.draws import gamma, index, normal, uniform, word
 
 KEY = np.uint64(1234567)
 
 
-@helper()
+@numba.njit
 def draw_each_kind(key, count, shape, size):
     out = np.empty((4, count))
     for i in range(count):
