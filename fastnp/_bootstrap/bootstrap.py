@@ -103,7 +103,15 @@ def bootstrap(
         "block_length": block_length,
     }
     samples = read_samples(data, read_flag(paired, "paired"), design, nan_policy)
-    job = Job(*assemble(recipe, samples, contrast, studentize, read_rng(rng)))
+    try:
+        job = Job(*assemble(recipe, samples, contrast, studentize, read_rng(rng)))
+    except (IndexError, AttributeError) as error:
+        if any(argument.names for rows in samples for argument in rows.arguments):
+            error.add_note(
+                "A function receives data as NumPy arrays, not as a frame or a series. Index "
+                "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
+            )
+        raise
     values = total * job.statistic.estimate.size * len(job.computed)
     require_memory(values, "n_resamples", "ask for fewer, or for a statistic with fewer values")
     with progress_bar(total, progress, "resamples") as advance:

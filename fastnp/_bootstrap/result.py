@@ -130,7 +130,9 @@ class Bootstrap(Result):
         values = np.broadcast_to(nulls, self._statistic.shape).ravel().tolist()
         pvalues = np.full(self._defined.size, np.nan)
         for place, each in self._methods(method):
-            low, high = each.levels(values[place])
+            # An end that only rounding parts from the null is tied with it, in any units.
+            null, rounding = values[place], float(self._statistic.rounding[place])
+            low, high = each.levels(null - rounding)[0], each.levels(null + rounding)[1]
             sides = {"greater": high, "less": 1 - low, "two-sided": 2 * min(high, 1 - low)}
             pvalues[place] = sides[alternative]
         least = 0 if method == "normal" else 1 / (self._defined + 1)

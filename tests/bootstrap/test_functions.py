@@ -115,3 +115,10 @@ def test_the_grouped_jackknife_is_short_and_close(strata, rng):
     grouped, exact = (fnp.bootstrap(x, f, strata=strata, n_resamples=99) for f in (mean, "mean"))
     assert_allclose(grouped._acceleration, exact._acceleration, atol=0.008)
     assert len(calls) < 400
+
+
+@pytest.mark.parametrize("function", [lambda d: d["a"].mean(), lambda d: d.a.mean()])
+def test_a_function_written_for_a_frame_is_told_what_it_receives(function):
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0, 4.0]})
+    with pytest.raises((IndexError, AttributeError), match="not as a frame"):
+        fnp.bootstrap(frame, function)

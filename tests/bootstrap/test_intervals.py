@@ -187,3 +187,13 @@ def test_plots(ax, rng):
     ax.clear()
     labels = fnp.bootstrap(frame, "median").plot(ax).get_yticklabels()
     assert [label.get_text() for label in labels] == ["cost", "time"]
+
+
+@pytest.mark.parametrize("method", ["bca", "percentile", "basic"])
+@pytest.mark.parametrize("name", ["mean", "median"])
+def test_pvalues_of_tied_data_do_not_depend_on_units(name, method):
+    x = np.array([1, 1, 2, 2, 3, 3, 4, 7, 9, 12])
+    whole, tenths = (fnp.bootstrap(data, name, rng=0) for data in (x, x / 10))
+    for null in range(1, 9):
+        expected = whole.pvalue(null, method=method)
+        assert tenths.pvalue(null / 10, method=method) == pytest.approx(expected)
