@@ -43,8 +43,8 @@ def as_real(data: Data, name: str) -> NDArray[Any]:
 
 def as_labels(data: Data, name: str) -> Ints:
     """Number labels of any type from 0 in sorted order, with -1 for a missing label."""
-    if isinstance(data, list | tuple) and not all(isinstance(item, numbers.Real) for item in data):
-        # NumPy would read tuples as rows, and turn a mix of 1, "1" and NaN into text.
+    if isinstance(data, list | tuple):
+        # NumPy would read tuples as rows, make text of 1 beside "1", and round huge integers.
         data = np.fromiter(data, dtype=object, count=len(data))
     labels = np.asarray(data)
     if labels.dtype.kind == "f" and hasattr(data, "to_list") and np.isnan(labels).any():

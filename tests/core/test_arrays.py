@@ -66,6 +66,7 @@ def test_what_is_not_numbers_is_refused_with_its_cause(data, cause):
         ([1, "1", (1, 2), 1], [0, 1, 2, 0]),
         ([(2, "a"), (1, "b")], [1, 0]),
         (np.array([2**62 + 1, 2**62]), [1, 0]),
+        ([2**63 + 1, 2**63, -1], [2, 1, 0]),
         (pd.Series([2**62 + 1, None, 2**62], dtype="Int64"), [1, -1, 0]),
         (pl.Series([2**62 + 1, None, 2**62]), [1, -1, 0]),
         (np.ma.array([5, 3, 4], mask=[0, 1, 0]), [1, -1, 0]),
