@@ -9,8 +9,11 @@ import pytest
 @pytest.fixture(scope="module")
 def client():
     """A client of two single-threaded workers. A worker that dies is started again."""
+    dask = pytest.importorskip("dask")
     distributed = pytest.importorskip("distributed")
     with (
+        # An idle worker would otherwise take chunks from a busy one, and tests count transfers.
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -24,3 +27,4 @@ def client():
         distributed.Client(cluster) as connected,
     ):
         yield connected
+        connected.wait_for_workers(2, timeout=300)  # closing during a restart can fail
