@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def read_recipe(statistic: Any, q: Any) -> Recipe:
     if any(statistic is function for function in _NUMPY_FUNCTIONS):
         recipe = Recipe(statistic.__name__, as_numpy=True)
     elif callable(statistic):
-        recipe = Recipe(getattr(statistic, "__name__", "statistic"), statistic)
+        recipe = Recipe(getattr(statistic, "__name__", "statistic"), _along_rows(statistic))
     elif isinstance(statistic, str):
         recipe = Recipe(read_choice(statistic, "statistic", _NAMES))
     else:
@@ -57,6 +58,14 @@ def read_recipe(statistic: Any, q: Any) -> Recipe:
     if q is not None:
         raise ValueError("q belongs to statistic='quantile' or 'trimmed_mean'; leave it out")
     return recipe
+
+
+def _along_rows(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function written for SciPy's bootstrap may require an `axis`."""
+    if not inspect.isfunction(function):
+        return function
+    axis = inspect.signature(function).parameters.get("axis")
+    return partial(function, axis=0) if axis and axis.default is axis.empty else function
 
 
 def _read_levels(q: Any, name: str) -> Floats:

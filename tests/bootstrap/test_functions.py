@@ -122,3 +122,10 @@ def test_a_function_written_for_a_frame_is_told_what_it_receives(function):
     frame = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0, 4.0]})
     with pytest.raises((IndexError, AttributeError), match="not as a frame"):
         fnp.bootstrap(frame, function)
+
+
+def test_a_function_that_requires_an_axis_gets_the_rows(rng):
+    x = rng.normal(size=(30, 2))
+    with_axis = fnp.bootstrap(x, lambda a, axis: a.max(axis=axis), n_resamples=20, rng=0)
+    plain = fnp.bootstrap(x, lambda a: a.max(axis=0), n_resamples=20, rng=0)
+    np.testing.assert_array_equal(with_axis.replicates, plain.replicates)
