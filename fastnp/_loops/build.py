@@ -21,6 +21,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite.binding import parse_assembly
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,13 +65,32 @@ def _options(reorder: bool) -> dict[str, Any]:
     }
 
 
+class _ReorderOnce(Compiler):
+    """Fix the order of a helper's sums as soon as it is optimised.
+
+    Numba optimises a callee again inside each caller, and more often in a parallel build, so
+    the serial build would otherwise round differently.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        compiled = super().compile_extra(function)
+        code = str(compiled.library._get_module_for_linking())
+        compiled.library._shared_module = parse_assembly(code.replace(" reassoc ", " "))
+        return compiled
+
+
 def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that loops call. To compile sooner, it has no entry from Python.
 
     `reorder` lets sums vectorise and fuse; leave it off for edge comparisons and compensated
     sums. `inline` forces the body into its caller, which a vectorised caller needs.
     """
-    return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
+    return numba.njit(
+        forceinline=inline,
+        no_cpython_wrapper=True,
+        pipeline_class=_ReorderOnce if reorder else Compiler,
+        **_options(reorder),
+    )
 
 
 def loop(*, writes: str = "", reorder: bool = False) -> Callable[[Callable[..., Any]], Loop]:
