@@ -1,4 +1,6 @@
-import _thread
+import signal
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,15 +60,21 @@ def test_threads_solve_side_by_side():
         assert list(found) == list(range(20))
 
 
-def test_ctrl_c_cancels_a_long_solve():
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_cancels_a_long_solve(request):
+    # A process started in the background inherits a handler that ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     class Endless:
         cancelled = False
 
         def run(self):
             time.sleep(0.05)
-            _thread.interrupt_main()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             for _ in range(1000):
                 time.sleep(0.01 * (not self.cancelled))
+            self.stopped_early = self.cancelled
 
         def cancelSolve(self):
             self.cancelled = True
@@ -74,4 +82,4 @@ def test_ctrl_c_cancels_a_long_solve():
     solver = Endless()
     with pytest.raises(KeyboardInterrupt):
         highs._run_interruptibly(solver)
-    assert solver.cancelled
+    assert solver.stopped_early

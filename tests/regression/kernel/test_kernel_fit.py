@@ -199,12 +199,13 @@ def test_dropped_rows_keep_their_columns():
     assert_allclose(matrix @ y, fit.predict([0.1, 0.2]))
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # about a seed that is never used
 @pytest.mark.parametrize("degree", [0, 1])
 def test_engel_data_against_statsmodels(degree):
     engel = sm.datasets.engel.load_pandas().data
     t = np.linspace(400, 2500, 15)
     model = sm.nonparametric.KernelReg(
-        engel.foodexp, engel.income, "c", reg_type=("lc", "ll")[degree], bw=[200.0], rng=0
+        engel.foodexp, engel.income, "c", reg_type=("lc", "ll")[degree], bw=[200.0]
     )
     fit = kernel_regression(engel.income, engel.foodexp, 200, degree=degree)
     assert_allclose(fit.predict(t), model.fit(t)[0], rtol=1e-8)

@@ -73,7 +73,7 @@ def test_draws_agree_with_the_mean_errors_and_bands(x, basis, sigma):
 @each_model
 @pytest.mark.parametrize("function", [fnp.least_squares, fnp.bayesian_regression])
 def test_results_behave_as_values(function, x, basis, ax):
-    frame = pd.DataFrame(x, columns=["a<b", "c"][: x.ndim])
+    frame = pd.DataFrame(x.copy(), columns=["a<b", "c"][: x.ndim])
     fit = function(frame, pd.Series(WAVE, name="height"), basis=basis)
     expected = fit.standard_error(x)
     frame.iloc[:] = 0.0
