@@ -59,7 +59,7 @@ def scipy(statistic, method="BCa", vectorized=True, **options):
         settings = {"vectorized": vectorized, "batch": batch, "method": method, "rng": 0}
         return bootstrap((x,), statistic, n_resamples=count, **settings).confidence_interval
 
-    return Peer("scipy", run, same_interval, **options)
+    return Peer("SciPy", run, same_interval, **options)
 
 
 def arch(statistic, *block_length):

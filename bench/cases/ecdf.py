@@ -14,16 +14,17 @@ def with_scipy(x, t):
 
 CASES = [
     Case(
-        "ecdf",
-        "ECDF of 10⁶ values at 10⁶ queries",
+        name,
+        f"ECDF of {shown} values at {shown} queries",
         lambda rng, n: {"x": rng.normal(size=n), "t": rng.normal(size=n)},
-        size=10**6,
-        small=10**4,
+        size=size,
+        small=size // 100,
         run=lambda x, t: fnp.ecdf(x).cdf(t),
         peers=[
             Peer("SciPy", with_scipy),
             Peer("sort + searchsorted", lambda x, t: np.sort(x).searchsorted(t, "right") / x.size),
         ],
-        target=10,
+        target=target,
     )
+    for name, shown, size, target in (("ecdf", "10⁶", 10**6, 10), ("ecdf_small", "1,000", 1000, 2))
 ]

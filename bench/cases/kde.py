@@ -85,8 +85,8 @@ CASES = [
         small=500,
         run=pdf("gaussian"),
         peers=[
-            Peer("scipy", scipy_pdf, slow=True),
-            Peer("sklearn", sklearn_pdf("gaussian", 1), slow=True),
+            Peer("SciPy", scipy_pdf, slow=True),
+            Peer("scikit-learn", sklearn_pdf("gaussian", 1), slow=True),
             Peer("kernelsmooth", kernelsmooth_pdf, within(1e-3)),
         ],
         target=500,
@@ -98,7 +98,7 @@ CASES = [
         size=10_000,
         small=500,
         run=pdf("epanechnikov"),
-        peers=[Peer("sklearn", sklearn_pdf("epanechnikov", 5**0.5))],
+        peers=[Peer("scikit-learn", sklearn_pdf("epanechnikov", 5**0.5))],
         target=500,
     ),
     *(
@@ -134,7 +134,7 @@ CASES = [
         small=20_000,
         run=lambda x: fnp.kde(x).bandwidth,
         # R bins the data coarsely. KDEpy's rule is another, and misses the optimum by half here.
-        peers=[Peer("KDEpy", kdepy_isj, agree=None), Peer("R_bw.SJ", "bw.SJ(x)", within(0.2))],
+        peers=[Peer("KDEpy", kdepy_isj, agree=None), Peer("R bw.SJ", "bw.SJ(x)", within(0.2))],
         target=3,
     ),
     *(

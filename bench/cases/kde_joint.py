@@ -62,7 +62,7 @@ CASES = [
             small=500,
             run=gaussian_pdf,
             peers=[
-                Peer("scipy", scipy_pdf, slow=True),
+                Peer("SciPy", scipy_pdf, slow=True),
                 Peer("kernelsmooth", kernelsmooth_pdf, within(1e-3), slow=True),
             ],
             target=10,
@@ -76,7 +76,7 @@ CASES = [
         size=100_000,
         small=2000,
         run=lambda x, t, factor: fnp.kde(x, factor, kernel="epanechnikov").pdf(t),
-        peers=[Peer("sklearn", sklearn_pdf, within(0.03), slow=True)],
+        peers=[Peer("scikit-learn", sklearn_pdf, within(0.03), slow=True)],
         target=20,
     ),
     Case(
@@ -88,5 +88,14 @@ CASES = [
         run=lambda x, t, h: fnp.kde(x, h).grid(256)[1],
         peers=[Peer("KDEpy", kdepy_grid, within(0.01))],
         target=5,
+    ),
+    Case(
+        "kde_small_2d",
+        "Gaussian KDE in 2 dimensions, 100 points at 100 queries",
+        scattered(2),
+        size=100,
+        small=100,
+        run=gaussian_pdf,
+        peers=[Peer("SciPy", scipy_pdf), Peer("kernelsmooth", kernelsmooth_pdf, within(1e-3))],
     ),
 ]

@@ -61,7 +61,7 @@ CASES = [
             run=predict(degree),
             peers=[
                 Peer(
-                    "locpoly",
+                    "R locpoly",
                     f"KernSmooth::locpoly(x, y, degree = {degree}, bandwidth = h)$y",
                     within(0.01),
                 )
@@ -94,5 +94,14 @@ CASES = [
             Peer("statsmodels", statsmodels_predict, slow=True),
         ],
         target=10,
+    ),
+    Case(
+        "nadaraya_watson_small",
+        "Nadaraya-Watson in 2 dimensions, 100 points at 100 queries",
+        surface,
+        size=100,
+        small=100,
+        run=surface_predict,
+        peers=[Peer("kernelsmooth", kernelsmooth_predict, within(0.01))],
     ),
 ]
