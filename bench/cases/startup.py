@@ -1,7 +1,15 @@
+import compileall
 import subprocess
 import sys
 
+import fastnp
 from bench.case import Case, Peer
+
+
+def as_installed(rng, size):
+    """pip byte-compiles what it installs, but not a checkout."""
+    compileall.compile_dir(fastnp.__path__[0], quiet=1)
+    return {}
 
 
 def importing(modules):
@@ -12,7 +20,7 @@ CASES = [
     Case(
         "import",
         "`import fastnp` in a new process",
-        data=lambda rng, size: {},
+        data=as_installed,
         size=1,
         small=1,
         run=importing("fastnp"),
