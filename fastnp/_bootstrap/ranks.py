@@ -6,6 +6,7 @@ resample finds those its own way, without sorting again.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -182,13 +183,13 @@ class _OfRanks(Statistic):
                 np.multiply(scores, factor / total, out=target)
         return self._of_weights(weights), influence.reshape(-1, *weights.shape)
 
+    @abstractmethod
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
         """The statistic of one column, as `(resamples, levels)`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
         """To first order, the statistic moves as a factor times the mean of the rows' scores."""
-        raise NotImplementedError
 
     @cached_property
     def _columns(self) -> list[_Column]:

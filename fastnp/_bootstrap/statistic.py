@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -20,23 +21,23 @@ class Resampled:
     """A flat vector of numbers that is computed from the data, and again from each resample."""
 
     @property
+    @abstractmethod
     def estimate(self) -> Floats:
         """Its value on the data."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def work(self) -> float:
         """Rough nanoseconds for one resample; infinite if it calls code of unknown cost."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def footprint(self) -> int:
         """The 8-byte values held for each resample of a batch."""
-        raise NotImplementedError
 
+    @abstractmethod
     def replicates(self, resamples: Ints) -> Floats:
         """Its value on these resamples, one to a row. No row depends on the others."""
-        raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
         # What is cached is rebuilt, rather than sent to workers or stored.
@@ -47,14 +48,14 @@ class Statistic(Resampled):
     """A statistic, bound to its data."""
 
     @property
+    @abstractmethod
     def shape(self) -> tuple[int, ...]:
         """The shape in which users see it."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def schemes(self) -> tuple[Scheme, ...]:
         """The independent sources of its variation."""
-        raise NotImplementedError
 
     @property
     def deletes_quickly(self) -> bool:
@@ -66,13 +67,13 @@ class Statistic(Resampled):
         """Values closer than this differ only by rounding."""
         return _FEW_ROUNDINGS * np.abs(self.estimate)
 
+    @abstractmethod
     def deleted(self, folds: Folds) -> Floats:
         """Its value without each fold, one to a row."""
-        raise NotImplementedError
 
+    @abstractmethod
     def influence(self, drawn: Drawn) -> tuple[Floats, Floats]:
         """Its values, and how one more of a unit changes them: `(values, resamples, units)`."""
-        raise NotImplementedError
 
 
 @dataclasses.dataclass(eq=False)

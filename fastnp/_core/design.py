@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
+
 import numpy as np
 import scipy
 
@@ -28,9 +30,9 @@ class Design(Frozen):
     """One row for each point and one column for each coefficient."""
 
     @property
+    @abstractmethod
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
-        raise NotImplementedError
 
     def times(self, coef: Floats) -> Floats:
         """Φ @ coef, for `coef` of shape (p,) or (p, q)."""
@@ -77,9 +79,9 @@ class Design(Frozen):
             return self.gram(scores * scores)
         return self.cluster_sums(scores, codes, int(codes.max()) + 1).gram()
 
+    @abstractmethod
     def take(self, rows: Ints | Bools | slice) -> Design:
         """Some of the rows."""
-        raise NotImplementedError
 
     def scaled(self, factors: Floats) -> Design:
         """Each row times its factor."""
@@ -90,9 +92,9 @@ class Design(Frozen):
         require_memory(self.shape[0] * self.shape[1], "the design", "use fewer points at a time")
         return self.sparse().toarray()
 
+    @abstractmethod
     def sparse(self) -> scipy.sparse.csr_array:
         """Φ by compressed rows, with sorted indices."""
-        raise NotImplementedError
 
 
 class DenseDesign(Design):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,9 @@ class Covariance(Frozen):
     unit: float
 
     @property
+    @abstractmethod
     def root(self) -> Floats:
         """F, with a row for each working coefficient."""
-        raise NotImplementedError
 
     @property
     def width(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, ClassVar
 
@@ -47,9 +48,9 @@ class Penalty(Specification):
                 raise ValueError("strength and bound each fix the other; give only one of them")
             self._set(bound=read_positive(bound, "bound", or_zero=True))
 
+    @abstractmethod
     def measure(self, curve: Expansion, sample: Sample) -> Measure:
         """This penalty on the working coefficients of `curve`."""
-        raise NotImplementedError
 
 
 class CoefficientPenalty(Penalty):

@@ -6,6 +6,7 @@ Working functions are those of u = (x - origin) / length, orthonormal on [0, 1].
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from dataclasses import KW_ONLY
 
 import numpy as np
@@ -82,13 +83,13 @@ class SeriesExpansion(Expansion):
 
     length: float
 
+    @abstractmethod
     def _functions(self, u: Floats, derivative: int) -> Floats:
         """A derivative in u of each working function, one row for each point."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _roughness(self, order: int) -> Floats:
         """Rows whose squares sum to the integral of a squared derivative in u."""
-        raise NotImplementedError
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         with np.errstate(invalid="ignore", over="ignore"):
