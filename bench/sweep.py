@@ -4,6 +4,7 @@ python -m bench.sweep [--only PATTERN] [--report] [SECTION ...]
 """
 
 import argparse
+import contextlib
 import inspect
 import os
 import re
@@ -97,12 +98,13 @@ def methods(calls):
     yield ["Result of", *(f"n = {size}" for size in SIZES)]
 
     def slowest(call, x, y):
-        for _ in range(1 + (len(y) <= 10**4)):  # the first round may compile
+        for _ in range(1 + (len(y) < 10**4)):  # the first round may compile
             times = {}
             for name, job in method_jobs(call.fit(x, y), x[:QUERIES]):
                 start = time.perf_counter()
-                job()
-                times[name] = time.perf_counter() - start
+                with contextlib.suppress(ValueError):  # such as a CDF in two dimensions
+                    job()
+                    times[name] = time.perf_counter() - start
         name = max(times, key=times.get)
         return f"`{name}` {duration(times[name])}"
 
@@ -121,11 +123,11 @@ def estimators(calls):
 
 
 def awkward(calls):
-    """Time on awkward data over time on clean data, at n = 10⁵. The target is at most 5."""
+    """Time on awkward data over time on clean data, at n = 10⁵ or 2,000. The target is 5."""
     yield ["Call", *AWKWARD]
     for call in calls:
         if not call.through:
-            clean = data_of(call, 10**4 if call.name in SLOW_AT_A_MILLION else 10**5)
+            clean = data_of(call, 2000 if call.name in SLOW_AT_A_MILLION else 10**5)
             base = seconds(partial(answer, call, *clean))
             times = (seconds(partial(answer, call, *make(*clean))) for make in AWKWARD.values())
             yield [call.name, *(f"{time / base:.1f}" for time in times)]
