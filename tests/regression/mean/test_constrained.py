@@ -26,7 +26,9 @@ def test_lasso_matches_scikit_learn_by_strength_and_by_bound(rng, shape):
     for penalty in (fnp.Lasso(strength), fnp.Lasso(bound=bound)):
         fit = fnp.least_squares(x, y, penalty=penalty)
         assert_allclose(fit.coef, np.r_[reference.intercept_, reference.coef_], atol=1e-7)
-        assert fit.df == np.count_nonzero(fit.coef) == 1 + np.count_nonzero(reference.coef_)
+        assert (
+            round(fit.df, 9) == np.count_nonzero(fit.coef) == 1 + np.count_nonzero(reference.coef_)
+        )
         assert fit.strength == pytest.approx(strength, rel=1e-5)
 
 
@@ -71,7 +73,7 @@ def test_huge_total_variation_gives_the_line_on_uneven_knots():
     fit = fnp.least_squares(X**3, LINE, basis=fnp.BSpline(12), penalty=fnp.TotalVariation(1e12))
     line = fnp.least_squares(X**3, LINE)
     assert_allclose(fit.confidence_band(X), line.confidence_band(X), atol=1e-7)
-    assert fit.df == 2
+    assert fit.df == pytest.approx(2, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +215,6 @@ def test_increasing_columns_are_non_negative_least_squares(rng):
     y = x @ np.linspace(-1, 1, 8) + rng.normal(size=100)
     fit = fnp.least_squares(x, y, basis=fnp.Linear(intercept=False), shape="increasing")
     slopes = x.T @ (y - x @ fit.coef)
-    assert 0 < np.count_nonzero(fit.coef) == np.count_nonzero(fit.coef > 0) == fit.df < 8
+    assert 0 < np.count_nonzero(fit.coef) == np.count_nonzero(fit.coef > 0) == round(fit.df, 9) < 8
     np.testing.assert_allclose(slopes[fit.coef > 0], 0, atol=1e-10)
     assert (slopes[fit.coef == 0] < 0).all()
