@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite.binding import parse_assembly
+from numba._dispatcher import compute_fingerprint
 from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -108,8 +109,8 @@ class Loop:
         self._function = function
         self._writes = writes
         self._reorder = reorder
-        self._builds: dict[Hashable, Callable[..., Any]] = {}
-        self._dispatchers: list[Any] = []  # they own what the builds refer to
+        self._builds: dict[Hashable, Any] = {}  # by signature
+        self._entries: tuple[dict[Hashable, Any], ...] = ({}, {})  # serial and parallel
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Any, work: float = 0) -> Any:
@@ -117,24 +118,34 @@ class Loop:
         launch = _launch
         if work >= PARALLEL_WORK and launch.acquire(blocking=False):
             try:
-                return self._build(arguments, parallel=True)(*arguments)
+                return self._entry(arguments, True)(*arguments)
             finally:
                 launch.release()
-        return self._build(arguments, parallel=False)(*arguments)
+        return self._entry(arguments, False)(*arguments)
 
-    def _build(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
-        key = (parallel, *map(_kind, arguments))
-        build = self._builds.get(key)
-        if build is None:
-            build = self._builds[key] = self._compile(arguments, parallel)
-        return build
+    def _entry(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
+        try:
+            kinds = compute_fingerprint(arguments)  # a hundredth of the cost of a signature
+        except NotImplementedError:  # a callback has none
+            kinds = self._signature(arguments)
+        entry = self._entries[parallel].get(kinds)
+        if entry is None:
+            signature = self._signature(arguments)
+            build = self._builds.setdefault((signature, parallel), self._build(signature, parallel))
+            # The entry point, since a dispatcher cannot match a tuple's arrays to read-only ones.
+            entry = self._entries[parallel][kinds] = build.compile(signature)
+        return entry
 
-    def _compile(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
-        source = self._function
-        signature = tuple(
+    def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        names = inspect.signature(self._function).parameters
+        return tuple(
             _numba_type(argument, writable=name in self._writes)
-            for name, argument in zip(inspect.signature(source).parameters, arguments, strict=True)
+            for name, argument in zip(names, arguments, strict=True)
         )
+
+    def _build(self, signature: tuple[Any, ...], parallel: bool) -> Any:
+        """A dispatcher for one signature, with nothing compiled yet."""
+        source = self._function
         # Numba's cache ignores compile flags and callees in other files, and two processes that
         # save different signatures under one name can swap them. So each build has its own name.
         identity = repr((signature, parallel, _callee_sources(Path(inspect.getfile(source)))))
@@ -149,18 +160,7 @@ class Loop:
         )(clone)
         with contextlib.suppress(RuntimeError):  # no writable cache folder
             build.enable_caching()
-        self._dispatchers.append(build)
-        # The entry point, since the dispatcher cannot match a tuple's arrays to read-only ones.
-        return build.compile(signature)
-
-
-def _kind(argument: Any) -> object:
-    """What decides an argument's Numba type, at a fraction of the cost of `numba.typeof`."""
-    if type(argument) is np.ndarray:
-        return argument.dtype, argument.ndim, argument.flags.c_contiguous
-    if isinstance(argument, tuple):
-        return type(argument), *map(_kind, argument)
-    return type(argument)
+        return build
 
 
 def _numba_type(argument: Any, writable: bool) -> Any:

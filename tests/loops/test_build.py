@@ -22,7 +22,7 @@ DOUBLING = """
         for work in (0, 1e9):
             double(np.arange(3, dtype=dtype), out, work=work)
             assert out.tolist() == [0, 2, 4]
-    print(sum(len(one.stats.cache_misses) for one in double._dispatchers))
+    print(sum(len(one.stats.cache_misses) for one in double._builds.values()))
 """
 
 
