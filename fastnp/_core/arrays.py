@@ -74,6 +74,8 @@ def is_frame(data: Data) -> bool:
 
 def column_names(data: Data) -> tuple[str, ...] | None:
     """The names that a frame or a series carries."""
+    if type(data) is np.ndarray:
+        return None
     if is_frame(data):
         return tuple(map(str, data.columns))
     name = getattr(data, "name", None)
@@ -106,7 +108,7 @@ def _unwrap(data: Data, name: str) -> NDArray[Any]:
 def _unwrap_frame(frame: Data, name: str) -> NDArray[Any]:
     # Converting a mixed frame whole would turn dates into numbers, or numbers into objects.
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes):
-        return np.asarray(frame)
+        return np.asarray(frame.values)
     columns = [
         as_floats(column, f"column {label!r} of {name}")
         for label, column in zip(frame.columns, frame_columns(frame), strict=True)

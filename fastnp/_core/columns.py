@@ -45,36 +45,33 @@ class Columns(NamedTuple):
         """Read query points, matching a frame's columns by name. NaN and infinity pass through."""
         if sparse and is_sparse(t) and t.shape[1:] == (self.width,):
             return Queries(as_sparse(t, name), t.shape[:1])
-        points = as_floats(self._in_fitted_order(t, name), name)
+        points = as_floats(t if self.names is None else self._in_order(self.names, t, name), name)
         if self.width == 1:
-            if is_frame(t) and points.shape[1] != 1:
-                raise self._wrong_width(points.shape, name)
             is_column = points.ndim == 2 and points.shape[1] == 1
+            if points.ndim == 2 and not is_column and is_frame(t):
+                raise self._wrong_width(points.shape, name)
             return Queries(points.reshape(-1, 1), points.shape[:1] if is_column else points.shape)
         if points.shape[-1:] != (self.width,):
             raise self._wrong_width(points.shape, name)
         return Queries(points.reshape(-1, self.width), points.shape[:-1])
 
-    def _in_fitted_order(self, t: Data, name: str) -> Data:
-        if self.names is None:
-            return t
+    def _in_order(self, names: tuple[str, ...], t: Data, name: str) -> Data:
         if is_frame(t):
             given = column_names(t) or ()
         elif self.width > 1 and hasattr(type(t), "iloc"):  # one row of a pandas frame
             given = tuple(map(str, t.index))
         else:
             return t
-        if given == self.names:
+        if given == names:
             return t
-        if any(given.count(label) != 1 or self.names.count(label) != 1 for label in self.names):
+        if any(given.count(label) != 1 or names.count(label) != 1 for label in names):
             raise ValueError(
-                f"{name} has columns {list(given)}, but the data had {list(self.names)}; give "
+                f"{name} has columns {list(given)}, but the data had {list(names)}; give "
                 "each of those once, or pass an array in that order"
             )
         parts = frame_columns(t) if is_frame(t) else list(t)
         chosen = [
-            as_floats(parts[given.index(label)], f"column {label!r} of {name}")
-            for label in self.names
+            as_floats(parts[given.index(label)], f"column {label!r} of {name}") for label in names
         ]
         return np.stack(chosen, axis=-1)
 

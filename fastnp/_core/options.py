@@ -13,6 +13,7 @@ from fastnp._types import Seed
 
 # The most values in one array whose size an option sets: 8 GiB of floats.
 MAX_VALUES = 2**30
+_REAL = (float, int, numbers.Real)  # the last alone is several times slower to test
 
 
 def read_choice(value: Any, name: str, choices: Collection[str]) -> str:
@@ -33,7 +34,7 @@ def read_number(value: Any, name: str) -> float:
     """A finite real number."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a number; got {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number; got {value!r}")

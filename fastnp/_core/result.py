@@ -16,11 +16,12 @@ class Frozen:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
-        for name, value in self.__dict__.items():
-            if isinstance(value, np.ndarray) and value.flags.writeable:
+        fields = self.__dict__
+        for name, value in fields.items():
+            if type(value) is np.ndarray:
                 # A view, so that the flags of an array that the user holds stay as they were.
-                self.__dict__[name] = view = value.view()
-                view.setflags(write=False)
+                fields[name] = view = value.view()
+                view.setflags(False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fastnp._core.arrays import as_floats, as_labels, column_names, is_sparse
 from fastnp._core.columns import Columns, as_sparse
 from fastnp._core.options import read_choice
-from fastnp._core.result import Frozen
 from fastnp._loops.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
 
 
-class Sample(Frozen):
-    """Clean, read-only data with at least one row, no missing value and no zero weight."""
+@dataclass(eq=False, repr=False)
+class Sample:
+    """Clean data with at least one row, no missing value and no zero weight.
+
+    The arrays may be the user's own, so they are never written to.
+    """
 
     x: Matrix  # (n, d), C-ordered
     low: Floats  # the extremes of each column of x
@@ -29,7 +34,7 @@ class Sample(Frozen):
     y_label: str = "y"
     weights: Floats | None = None
     weight_type: str = "sampling"
-    labels: Mapping[str, Ints] = field(default_factory=dict)  # codes from 0, in sorted order
+    labels: dict[str, Ints] = field(default_factory=dict)  # codes from 0, in sorted order
     kept: Bools | None = None  # which of the given rows remain, if any was dropped
 
     @property
@@ -82,96 +87,99 @@ def read_sample(
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", ("sampling", "frequency", "precision")[: 2 + precision])
-    table = _read_table(x, name, one_column, sparse)
-    rows, width = table.shape
+    table = _read_table(x, name, one_column, own, sparse)
+    rows, width = table.values.shape
     names = column_names(x)
     columns = Columns(width, names if names and len(names) == width else None)
+    sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
 
     tables = {name: table}
+    clean = table.finite
     if y is not ...:
-        tables["y"] = _read_table(y, "y", one_column=True)
+        tables["y"] = table = _read_table(y, "y", True, own)
+        _check_rows(table.values, "y", rows, name)
+        clean &= table.finite
     if weights is not None:
-        tables[weights_name] = _read_table(weights, weights_name, one_column=True)
-    codes = {
-        key: as_labels(given, key) for key, given in (labels or {}).items() if given is not None
-    }
-    for key, array in (*tables.items(), *codes.items()):
-        if array.shape[0] != rows:
-            raise ValueError(
-                f"{key} has {array.shape[0]} rows but {name} has {rows}; give one for each row"
-            )
+        tables[weights_name] = table = _read_table(weights, weights_name, True, own)
+        _check_rows(table.values, weights_name, rows, name)
+        clean &= table.finite and table.low.item() != 0
+    for key, given in labels.items() if labels else ():
+        if given is not None:
+            sample.labels[key] = codes = as_labels(given, key)
+            _check_rows(codes, key, rows, name)
+            clean &= bool(codes.min() >= 0)
 
-    extremes = {}
-    for key in tables:
-        tables[key], extremes[key] = _scan(tables[key], own)
-    kept = None
-    finite = all(map(_is_finite, extremes.values()))
-    has_zeros = weights is not None and extremes[weights_name][0][0] == 0
-    if has_zeros or _has_missing(extremes, codes, finite):
+    if not clean:
         kept = _weighted_rows(tables.get(weights_name), weights_name, rows)
-        _drop_missing(kept, tables, codes, nan_policy, name, columns)
-        codes = {key: np.unique(code[kept], return_inverse=True)[1] for key, code in codes.items()}
-        for key in tables:
-            tables[key], extremes[key] = _scan(tables[key][kept], own=False)
-    for key, (low, high) in extremes.items():
-        if not (finite or _is_finite((low, high)) or (infinite and key == name)):
-            where = _locate(key, np.isinf(low) | np.isinf(high), columns if key == name else None)
-            raise ValueError(f"{where} holds infinite values; remove those rows, or clip them")
+        _drop_missing(kept, tables, sample.labels, nan_policy, name, columns)
+        if not kept.all():
+            tables = {key: _scan(table.values[kept], own=False) for key, table in tables.items()}
+            sample.x, sample.low, sample.high, _ = tables[name]
+            sample.kept = kept
+            for key, codes in sample.labels.items():
+                sample.labels[key] = np.unique(codes[kept], return_inverse=True)[1]
+        for key, (_, low, high, finite) in tables.items():
+            if not (finite or (infinite and key == name)):
+                flags = np.isinf(low) | np.isinf(high)
+                raise ValueError(
+                    f"{_locate(key, flags, columns if key == name else None)} holds infinite "
+                    "values; remove those rows, or clip them"
+                )
 
-    vectors = {key: tables[key].reshape(-1) for key in tables if key != name}
+    if y is not ...:
+        values, low, high, _ = tables["y"]
+        sample.y, sample.y_extremes = values.ravel(), (low.item(), high.item())
+        sample.y_label = (column_names(y) or ("y",))[0]
     if weights is not None:
-        _check_weights(vectors[weights_name], extremes[weights_name], weight_type, weights_name)
-    return Sample(
-        x=tables[name],
-        low=extremes[name][0],
-        high=extremes[name][1],
-        columns=columns,
-        y=vectors.get("y"),
-        y_extremes=(0.0, 0.0) if y is ... else (extremes["y"][0].item(), extremes["y"][1].item()),
-        y_label=(column_names(y) or ("y",))[0],
-        weights=vectors.get(weights_name),
-        weight_type=weight_type,
-        labels=codes,
-        kept=kept,
-    )
+        _check_weights(tables[weights_name], weight_type, weights_name)
+        sample.weights = tables[weights_name].values.ravel()
+    return sample
 
 
-def _read_table(data: Data, name: str, one_column: bool, sparse: bool = False) -> Matrix:
+class _Table(NamedTuple):
+    """One argument, with the extremes of each column."""
+
+    values: Matrix
+    low: Floats
+    high: Floats
+    finite: bool
+
+
+def _read_table(data: Data, name: str, one_column: bool, own: bool, sparse: bool = False) -> _Table:
     if data is None:
         raise TypeError(f"{name} is None; pass an array of numbers")
-    table = as_sparse(data, name) if sparse and is_sparse(data) else as_floats(data, name)
-    if table.ndim not in (1, 2) or (one_column and table.shape[1:] not in ((), (1,))):
+    values = as_sparse(data, name) if sparse and is_sparse(data) else as_floats(data, name)
+    shape = values.shape
+    if len(shape) != 1 and (len(shape) != 2 or (one_column and shape[1] != 1)):
         wanted = "(n,)" if one_column else "(n,) or (n, d)"
         raise ValueError(
-            f"{name} must have shape {wanted}, one row for each observation; got {table.shape}"
+            f"{name} must have shape {wanted}, one row for each observation; got {shape}"
         )
-    if 0 in table.shape:
+    if 0 in shape:
         raise ValueError(f"{name} is empty; pass at least one observation")
-    return table.reshape(table.shape[0], -1)
+    return _scan(values.reshape(shape[0], -1), own)
 
 
-def _scan(table: Matrix, own: bool) -> tuple[Matrix, tuple[Floats, Floats]]:
-    if not isinstance(table, np.ndarray):
-        return table, (table.min(axis=0).toarray().ravel(), table.max(axis=0).toarray().ravel())
-    copy = np.empty_like(table) if own else None
-    return table if copy is None else copy, column_extremes(table, copy)
+def _scan(values: Matrix, own: bool) -> _Table:
+    if isinstance(values, np.ndarray):
+        copy = np.empty(values.shape) if own else None
+        low, high = column_extremes(values, copy)
+        values = values if copy is None else copy
+    else:
+        low, high = values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
+    return _Table(values, low, high, all(map(math.isfinite, low.tolist() + high.tolist())))
 
 
-def _is_finite(extremes: tuple[Floats, Floats]) -> bool:
-    return all(map(math.isfinite, extremes[0].tolist() + extremes[1].tolist()))
+def _check_rows(array: Matrix, key: str, rows: int, name: str) -> None:
+    if array.shape[0] != rows:
+        raise ValueError(
+            f"{key} has {array.shape[0]} rows but {name} has {rows}; give one for each row"
+        )
 
 
-def _has_missing(
-    extremes: dict[str, tuple[Floats, Floats]], codes: dict[str, Ints], finite: bool
-) -> bool:
-    return (not finite and any(np.isnan(high).any() for _, high in extremes.values())) or any(
-        code.min() < 0 for code in codes.values()
-    )
-
-
-def _weighted_rows(weights: Floats | None, name: str, rows: int) -> Bools:
+def _weighted_rows(weights: _Table | None, name: str, rows: int) -> Bools:
     """A zero weight deletes its row, whatever else the row holds."""
-    kept = np.ones(rows, dtype=bool) if weights is None else weights[:, 0] != 0
+    kept = np.ones(rows, dtype=bool) if weights is None else weights.values[:, 0] != 0
     if not kept.any():
         raise ValueError(f"{name} are all zero; make at least one positive")
     return kept
@@ -179,13 +187,17 @@ def _weighted_rows(weights: Floats | None, name: str, rows: int) -> Bools:
 
 def _drop_missing(
     kept: Bools,
-    tables: dict[str, Matrix],
+    tables: dict[str, _Table],
     codes: dict[str, Ints],
     nan_policy: str,
     name: str,
     columns: Columns,
 ) -> None:
-    places = {key: (table != table).nonzero() for key, table in tables.items()}
+    places = {
+        key: (table.values != table.values).nonzero()
+        for key, table in tables.items()
+        if np.isnan(table.high).any()
+    }
     places |= {key: (code[:, None] < 0).nonzero() for key, code in codes.items()}
     for key, (row, column) in places.items():
         if nan_policy == "raise" and kept[row].any():
@@ -207,12 +219,11 @@ def _locate(name: str, flags: Bools, columns: Columns | None) -> str:
     return f"column {columns.names[column] if columns.names else column!r} of {name}"
 
 
-def _check_weights(
-    weights: Floats, extremes: tuple[Floats, Floats], weight_type: str, name: str
-) -> None:
-    if extremes[0][0] < 0:
+def _check_weights(table: _Table, weight_type: str, name: str) -> None:
+    weights = table.values
+    if table.low.item() < 0:
         raise ValueError(f"{name} holds negative values; each must be zero or more")
-    if extremes[1][0] > np.finfo(np.float64).max / weights.size:
+    if table.high.item() > sys.float_info.max / weights.size:
         raise ValueError(f"{name} are too large to add up; divide them by a constant")
     if weight_type == "frequency" and (weights != np.rint(weights)).any():
         raise ValueError(

@@ -67,13 +67,12 @@ def test_bad_input_names_the_argument(arguments, message):
 
 
 @pytest.mark.parametrize("shape", [(5,), (5, 3)])
-def test_an_owned_sample_is_a_frozen_copy_and_the_input_stays_writable(shape):
+def test_an_owned_sample_is_a_copy_and_the_input_stays_writable(shape):
     x = np.ones(shape)
     owned, _ = read_sample(x, own=True), read_sample(x)
     x[:] = 0
     for sample in (owned, pickle.loads(pickle.dumps(owned))):
         assert (sample.x == 1).all()
-        assert not sample.x.flags.writeable
 
 
 @given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=3)))
