@@ -6,6 +6,7 @@ python -m bench.sweep [--only PATTERN] [--report] [SECTION ...]
 import argparse
 import contextlib
 import inspect
+import itertools
 import os
 import re
 import subprocess
@@ -26,6 +27,7 @@ from fastnp import sklearn
 from tests.rules.table import CALLS
 
 SIZES = {"100": 100, "10⁴": 10**4, "10⁶": 10**6}
+SIZE_HEADER = [f"n = {size}" for size in SIZES] + [f"{size}, weighted" for size in SIZES]
 # These cost a direct sum over pairs, or thousands of passes over the data.
 SLOW_AT_A_MILLION = ("bayesian_quantile", "local-linear-2d")
 QUERIES = 256
@@ -34,6 +36,7 @@ AWKWARD = {
     "sorted": lambda x, y: (x[order := np.argsort(x.reshape(len(x), -1)[:, 0])], y[order]),
     "rounded": lambda x, y: (x.round(), y.round()),
     "heavy tails": lambda x, y: (heavy(x), heavy(y)),
+    "lognormal": lambda x, y: (np.exp(2 * (x - x.mean()) / x.std()), y),
     "clustered": lambda x, y: (x / 1000 + 4 * (x / 4).round(), y),
     "float32": lambda x, y: (x.astype(np.float32), y.astype(np.float32)),
     "frame": lambda x, y: (pd.DataFrame(np.asfortranarray(x)), pd.Series(y)),
@@ -64,23 +67,24 @@ def answer(call, x, y, **options):
 
 
 def each_size(call, time_one):
-    return [
-        "" if n == 10**6 and call.name in SLOW_AT_A_MILLION else time_one(*data_of(call, n))
-        for n in SIZES.values()
-    ]
+    """`time_one(x, y, options)` at each size, without weights and then with them."""
+    for weighted, n in itertools.product((False, True), SIZES.values()):
+        if (weighted and not call.weighted) or (n == 10**6 and call.name in SLOW_AT_A_MILLION):
+            yield ""
+        else:
+            options = {"weights": np.random.default_rng(1).uniform(1, 2, n)} if weighted else {}
+            yield time_one(*data_of(call, n), options)
 
 
 def sizes(calls):
     """From raw data to the estimate at 256 points, with default options."""
-    yield ["Call", *(f"n = {size}" for size in SIZES), *(f"{size}, weighted" for size in SIZES)]
+    yield ["Call", *SIZE_HEADER]
 
-    def timed(call, weighted, x, y):
-        options = {"weights": np.random.default_rng(1).uniform(1, 2, len(y))} if weighted else {}
+    def timed(call, x, y, options):
         return duration(seconds(partial(answer, call, x, y, **options)))
 
     for call in calls:
-        weighted = each_size(call, partial(timed, call, True)) if call.weighted else [""] * 3
-        yield [call.name, *each_size(call, partial(timed, call, False)), *weighted]
+        yield [call.name, *each_size(call, partial(timed, call))]
 
 
 def method_jobs(result, t):
@@ -95,12 +99,12 @@ def method_jobs(result, t):
 
 def methods(calls):
     """The slowest method of each result, on first use, at up to 256 points."""
-    yield ["Result of", *(f"n = {size}" for size in SIZES)]
+    yield ["Result of", *SIZE_HEADER]
 
-    def slowest(call, x, y):
+    def slowest(call, x, y, options):
         for _ in range(1 + (len(y) < 10**4)):  # the first round may compile
             times = {}
-            for name, job in method_jobs(call.fit(x, y), x[:QUERIES]):
+            for name, job in method_jobs(call.fit(x, y, **options), x[:QUERIES]):
                 start = time.perf_counter()
                 with contextlib.suppress(ValueError):  # such as a CDF in two dimensions
                     job()
@@ -114,12 +118,15 @@ def methods(calls):
 
 
 def estimators(calls):
-    """Each scikit-learn estimator's `fit` on one column, with default options."""
-    yield ["Estimator", *(f"n = {size}" for size in SIZES)]
+    """Each scikit-learn estimator with default options, fitted and then scored at 256 points."""
+    yield ["Estimator", *SIZE_HEADER]
+
+    def timed(estimator, x, y, options):
+        fit = partial(estimator.fit, x[:, None], y, options.get("weights"))
+        return duration(seconds(lambda: fit().score(x[:QUERIES, None], y[:QUERIES])))
+
     for name in sklearn.__all__:
-        fit = getattr(sklearn, name)().fit
-        data = (data_of(CALLS[0], n) for n in SIZES.values())
-        yield [name, *(duration(seconds(partial(fit, x[:, None], y))) for x, y in data)]
+        yield [name, *each_size(CALLS[0], partial(timed, getattr(sklearn, name)()))]
 
 
 def awkward(calls):
@@ -155,7 +162,7 @@ _FIRST_CALL = """
 import sys, time, numpy
 from tests.rules.table import CALLS
 call = next(call for call in CALLS if call.name == sys.argv[1])
-x, y, t = call.data(numpy.random.default_rng(0), 1000)
+x, y, t = call.data(numpy.random.default_rng(0), int(sys.argv[2]))
 start = time.perf_counter()
 call.estimate(call.fit(x, y), t)
 print(time.perf_counter() - start)
@@ -163,16 +170,22 @@ print(time.perf_counter() - start)
 
 
 def first_call(calls):
-    """The first call in a new process, at n = 1,000. The targets are 10 s and 0.5 s."""
-    yield ["Call", "No cache", "From the disk cache"]
-    for call in calls:
+    """The first call in a new process, with no cache and from it. The targets are 10 s and 0.5 s.
+
+    The large size is 10⁵, or 10⁴ for the slowest calls. Its times include the work itself.
+    """
+    yield ["Call", "n = 1,000, no cache", "Cached", "Large, no cache", "Cached"]
+
+    def cold_then_cached(call, n):
         with tempfile.TemporaryDirectory() as cache:
-            run = partial(
-                subprocess.check_output,
-                [sys.executable, "-c", _FIRST_CALL, call.name],
-                env={**os.environ, "NUMBA_CACHE_DIR": cache},
-            )
-            yield [call.name, duration(float(run())), duration(float(run()))]
+            command = [sys.executable, "-c", _FIRST_CALL, call.name, str(n)]
+            environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
+            runs = [subprocess.check_output(command, env=environment) for _ in range(2)]
+        return [duration(float(run)) for run in runs]
+
+    for call in calls:
+        large = 10**4 if call.name in SLOW_AT_A_MILLION else 10**5
+        yield [call.name, *cold_then_cached(call, 1000), *cold_then_cached(call, large)]
 
 
 SECTIONS = {one.__name__: one for one in (sizes, methods, estimators, awkward, growth, first_call)}
@@ -183,7 +196,7 @@ def lines(section, calls):
         "",
         f"## {section.__name__.replace('_', ' ').capitalize()}",
         "",
-        section.__doc__,
+        inspect.getdoc(section),
         "",
     ]
     for index, row in enumerate(section(calls)):
