@@ -7,66 +7,92 @@ pivots are kept as their inverses, so that no rotation has to wait for the last 
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.lanes import LANES, Lanes, load, spread, store, total
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Floats, Ints
 
+Rows: TypeAlias = tuple[Floats, Ints]  # values, and the column of each row's first, never falling
+
+SPENT = 1e-10  # squares below this share of their like leave a coefficient undetermined
 _RING = 8  # a power of two, and at least any width
 _EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
-@loop(writes="factor sums")
+@loop(writes="sums band border")
 def triangulate(
-    rows: Floats,
-    first: Ints,
-    penalised: Bools,
-    width: int,
-    size: int,
+    data: Rows,
+    y: Floats,
+    penalty: Rows,
+    null: Floats,
+    pin: int,
     strengths: Floats,
-    factor: Floats,
     sums: Floats,
+    band: Floats,
+    border: Floats,
 ) -> None:
-    """Eliminate `size` banded columns and then the dense ones, for each group of `strengths`.
+    """Eliminate u and then a from the rows' fit to y by u + `null` a, for each of `strengths`.
 
-    A row holds `width` banded values from column `first` on, then the dense columns; `first` never
-    falls, and banded columns from `size` on are ignored. A `penalised` row has the strength as its
-    weight. `sums[group]` holds zeros, and receives the log determinant of D without its last
-    entry, and that entry. Unless it is empty, `factor` receives the rows of R = √D U at the first
-    strength, laid out as `rows` are.
+    u is zero in one place for each a, from `pin` on. The `penalty` rows see u alone, have the
+    strength as their weight, and are no wider than `data`. Each dozen's `sums` receive the log
+    determinant of D without its last entry, and that entry. Unless empty, `band` and `border`
+    receive R = √D U at the first strength: its columns for u, and those for a and y.
     """
-    for group in prange(len(strengths)):
-        _triangulate(rows, first, penalised, width, size, strengths[group], factor, sums[group])
+    for group in prange(len(sums)):
+        own = strengths[np.int64(group) * LANES :]
+        _triangulate(data, y, penalty, null, pin, own, sums[group], band, border)
 
 
 @helper()
 def _triangulate(
-    rows: Floats,
-    first: Ints,
-    penalised: Bools,
-    width: int,
-    size: int,
+    data: Rows,
+    y: Floats,
+    penalty: Rows,
+    null: Floats,
+    pin: int,
     strengths: Floats,
-    factor: Floats,
     sums: Floats,
+    band: Floats,
+    border: Floats,
 ) -> None:
-    length = rows.shape[1]
-    dense, slot = length - width, length * LANES
+    (values, first), (penalty_values, penalty_first) = data, penalty
+    (size, nullity), width = null.shape, values.shape[1]
+    dense, length = nullity + 1, width + nullity + 1
+    slot = length * LANES
     # A ring of the banded pivots still open, and then the dense ones.
-    pivots, row = np.zeros((_RING + dense) * slot), np.empty(slot)
+    pivots, row = np.empty((_RING + dense) * slot), np.empty(slot)
     for place in range(_RING + dense):
-        entry = 0 if place < _RING else place - _RING + width
-        store(pivots, place * slot + entry * LANES, spread(_EMPTY))
-    product, penalty_variance = np.ones(LANES), 1.0 / load(strengths, 0)
-    index = 0
+        _clear(pivots, place * slot, length, 0 if place < _RING else place - _RING + width)
+    product, penalty_variance = spread(1.0), 1.0 / load(strengths, 0)
+    store(sums, 0, spread(0.0))
+    fitted = held = np.int64(0)
     for column in range(size + dense):
-        while index < len(rows) and (first[index] == column or column == size):
-            for entry in range(length):
-                store(row, entry * LANES, spread(rows[index, entry]))
-            variance = penalty_variance if penalised[index] else spread(1.0)
-            for step in range(min(width, size - column)):
+        alive = width if width < size - column else size - column
+        while True:
+            if fitted < first.size and first[fitted] == column:
+                for entry in range(width):
+                    store(row, entry * LANES, spread(values[fitted, entry]))
+                for k in range(nullity):
+                    value = 0.0
+                    for entry in range(alive):
+                        value += values[fitted, entry] * null[column + entry, k]
+                    store(row, (width + k) * LANES, spread(value))
+                store(row, slot - LANES, spread(y[fitted]))
+                variance, fitted = spread(1.0), fitted + 1
+            elif held < penalty_first.size and penalty_first[held] == column:
+                for entry in range(length):
+                    value = penalty_values[held, entry] if entry < penalty_values.shape[1] else 0.0
+                    store(row, entry * LANES, spread(value))
+                variance, held = penalty_variance, held + 1
+            else:
+                break
+            for step in range(alive):
+                if pin <= column + step < pin + nullity:
+                    continue
                 base = ((column + step) & (_RING - 1)) * slot
                 lead = load(row, step * LANES)
                 keep, take, variance = _rotation(pivots, base, lead, variance)
@@ -77,25 +103,32 @@ def _triangulate(
                 lead = load(row, step * LANES)
                 keep, take, variance = _rotation(pivots, base + step * LANES, lead, variance)
                 _rotate(pivots, base, row, step + 1, length, lead, keep, take)
-            index += 1
 
         base = (column & (_RING - 1) if column < size else _RING + column - size) * slot
         diagonal = base if column < size else base + (width + column - size) * LANES
-        closing = column == size + dense - 1
+        closing = column == size + nullity
         if closing:
             store(sums, LANES, 1.0 / load(pivots, diagonal))
         else:
-            store(product, 0, load(product, 0) * load(pivots, diagonal))
-        if closing or not total(load(product, 0) + 1.0 / load(product, 0)) < _LARGE:
+            product = product * load(pivots, diagonal)
+        if closing or not total(product + 1.0 / product) < _LARGE:
+            store(row, 0, product)
+            product = spread(1.0)
             for lane in range(LANES):
-                sums[0, lane] -= np.log(product[lane])
-                product[lane] = 1.0
-        if len(factor):
+                sums[0, lane] -= np.log(row[lane])
+        if len(band):
             root, pivots[diagonal] = 1 / np.sqrt(pivots[diagonal]), 1.0
-            for entry in range(length):
-                factor[column, entry] = root * pivots[base + entry * LANES]
-        for entry in range(length):
-            store(pivots, base + entry * LANES, spread(0.0 if entry else _EMPTY))
+            for entry in range(width):
+                band[column, entry] = root * pivots[base + entry * LANES]
+            for entry in range(dense):
+                border[column, entry] = root * pivots[base + (width + entry) * LANES]
+        _clear(pivots, base, length, np.int64(0))
+
+
+@helper(inline=True)
+def _clear(pivots: Floats, base: int, length: int, diagonal: int) -> None:
+    for entry in range(length):
+        store(pivots, base + entry * LANES, spread(_EMPTY if entry == diagonal else 0.0))
 
 
 @helper(inline=True)
@@ -126,3 +159,26 @@ def _rotate(
         value, held = load(row, entry * LANES), load(pivots, base + entry * LANES)
         store(row, entry * LANES, value - lead * held)
         store(pivots, base + entry * LANES, keep * held + take * value)
+
+
+@loop(writes="squares")
+def balance_pieces(data: Rows, penalty: Rows, squares: Floats) -> tuple[int, float]:
+    """The strengths at which a piece's data and penalty weigh the same, and the data's weight.
+
+    `squares` is two rows of zeros. The strengths go into the first, and their count is returned.
+    """
+    largest = weight = 0.0
+    for side in range(2):
+        values, first = penalty if side else data
+        for row in range(first.size):
+            for entry in range(values.shape[1]):
+                squares[side, first[row]] += values[row, entry] * values[row, entry]
+    for piece in range(squares.shape[1]):
+        weight += squares[0, piece]
+        largest = squares[0, piece] if squares[0, piece] > largest else largest
+    count = 0
+    for piece in range(squares.shape[1]):
+        if squares[0, piece] > SPENT * largest and squares[1, piece] > 0:
+            squares[0, count] = squares[0, piece] / squares[1, piece]
+            count += 1
+    return count, weight

@@ -7,36 +7,70 @@ from __future__ import annotations
 
 import numpy as np
 
+from fastnp._loops.banded_qr import Rows
 from fastnp._loops.build import helper, loop
 from fastnp._loops.spline_values import Steps
 from fastnp._types import Floats
 
 
-@loop(writes="departures levels windows")
+@loop(writes="unknowns whole windows")
 def back_substitute(
-    factor: Floats, steps: Steps, departures: Floats, levels: Floats, windows: Floats
-) -> None:
-    """Fill outputs that hold zeros on entry, and have a row for each c, or for each a.
+    band: Floats,
+    border: Floats,
+    null: Floats,
+    data: Rows,
+    penalty: Rows,
+    steps: Steps,
+    unknowns: Floats,
+    whole: Floats,
+    windows: Floats,
+) -> tuple[float, float]:
+    """Return the trace of the hat matrix of `data`, and the sum of squares of `penalty` times u.
 
-    The last columns of `departures` and `levels` become u and a; the others, the last columns of
-    R⁻¹. `windows[j]` becomes a root of the covariance, given a, of the u alive from j on.
+    The last column of `unknowns` becomes u and a, and the others the last columns of R⁻¹; `whole`
+    is the same for c. `windows` is a stack of squares of zeros. Square j becomes a root of the
+    covariance, given a, of the u alive from j on, and the last is scratch.
     """
-    width, nullity, size = len(steps), len(levels), len(departures)
-    work = np.zeros((width, width))
+    width, (size, nullity) = len(steps), null.shape
     for column in range(size + nullity - 1, -1, -1):
-        row = factor[column]
         for side in range(nullity + 1):
-            rest = row[width + nullity] if side == nullity else 1.0 * (column == size + side)
-            for k in range(max(column - size + 1, 0), nullity):
-                rest -= row[width + k] * levels[k, side]
-            if column >= size:
-                levels[column - size, side] = rest / row[width + column - size]
-                continue
-            for step in range(1, min(width, size - column)):
-                rest -= row[step] * departures[column + step, side]
-            departures[column, side] = rest / row[0]
+            rest = border[column, side] if side == nullity else 1.0 * (column == size + side)
+            for k in range(nullity):
+                if size + k > column:
+                    rest -= border[column, k] * unknowns[size + k, side]
+            for step in range(1, width):
+                if column + step < size:
+                    rest -= band[column, step] * unknowns[column + step, side]
+            value = rest / (band[column, 0] if column < size else border[column, column - size])
+            unknowns[column, side] = value
+            if column < size:
+                for k in range(nullity):
+                    value += null[column, k] * unknowns[size + k, side]
+                whole[column, side] = value
         if column < size:
-            _slide_window(row, width - 1, work, windows[column])
+            _slide_window(
+                band[column], width - 1, windows[size * width :], windows[column * width :]
+            )
+
+    trace = 0.0
+    for side in range(nullity):
+        trace += _squared_image(data, whole, side, np.int64(1))
+    for side in range(width):
+        trace += _squared_image(data, windows, side, np.int64(width))
+    return trace, _squared_image(penalty, unknowns, nullity, np.int64(1))
+
+
+@helper()
+def _squared_image(rows: Rows, table: Floats, side: int, stride: int) -> float:
+    """The sum of squares of the rows times a column of `table`, each from `stride` × its first."""
+    (values, first), squares = rows, 0.0
+    for row in range(first.size):
+        start, image = first[row] * stride, 0.0
+        for entry in range(values.shape[1]):
+            if start + entry < len(table):
+                image += values[row, entry] * table[start + entry, side]
+        squares += image * image
+    return squares
 
 
 @helper(inline=True)
@@ -46,7 +80,7 @@ def _slide_window(row: Floats, last: int, work: Floats, window: Floats) -> None:
     Roots keep twice the digits that the blocks of the inverse would.
     """
     for i in range(last - 1, -1, -1):  # the last variable leaves, so its column can be emptied
-        length = np.sqrt(work[i, i] ** 2 + work[i, last] ** 2)
+        length = np.sqrt(work[i, i] * work[i, i] + work[i, last] * work[i, last])
         if length > 0:
             cosine, sine = work[i, i] / length, work[i, last] / length
             for j in range(i + 1):

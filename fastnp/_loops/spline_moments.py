@@ -11,8 +11,7 @@ import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.lanes import LANES, add_to, powers
-from fastnp._loops.search import BATCH, Table, search_batch
-from fastnp._loops.spline_values import Steps
+from fastnp._loops.spline_values import BATCH, Steps, find_pieces
 from fastnp._types import Floats, Ints
 
 MOST_DEGREE = (LANES - 1) // 2
@@ -25,47 +24,30 @@ _SPENT = 1e-14
 
 @loop(writes="sums")
 def piece_moments(
-    breaks: Floats,
-    steps: Steps,
-    table: Table,
-    x: Floats,
-    factor: float,
-    y: Floats,
-    weights: Floats,
-    sums: Floats,
+    breaks: Floats, steps: Steps, x: Floats, factor: float, y: Floats, weights: Floats, sums: Floats
 ) -> None:
     """Add to `sums[block]`, for the points `x * factor`. `weights` may be empty."""
     blocks = len(sums)
     for block in prange(blocks):
         start, stop = x.size * np.int64(block) // blocks, x.size * (np.int64(block) + 1) // blocks
         _moments_block(
-            breaks, steps, table, x[start:stop], factor, y[start:stop], weights[start:stop],
-            sums[block],
-        )  # fmt: skip
+            breaks, steps, x[start:stop], factor, y[start:stop], weights[start:stop], sums[block]
+        )
 
 
 @helper()
 def _moments_block(
-    breaks: Floats,
-    steps: Steps,
-    table: Table,
-    x: Floats,
-    factor: float,
-    y: Floats,
-    weights: Floats,
-    sums: Floats,
+    breaks: Floats, steps: Steps, x: Floats, factor: float, y: Floats, weights: Floats, sums: Floats
 ) -> None:
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
     for start in range(0, x.size, BATCH):
         points, targets = x[start : start + BATCH], y[start : start + BATCH]
         given = weights[start : start + BATCH]
+        find_pieces(breaks, factor, points, pieces)
         for i in range(points.size):
-            ratios[i] = points[i] * factor
-        search_batch(breaks[1:], table, ratios[: points.size], pieces)
-        for i in range(points.size):
-            piece = pieces[i] = min(pieces[i], breaks.size - 2)
-            leading[i] = breaks[np.uint64(piece + 1)] - ratios[i]
-            ratios[i] -= breaks[np.uint64(piece)]
+            point, piece = points[i] * factor, pieces[i]
+            ratios[i] = point - breaks[np.uint64(piece)]
+            leading[i] = breaks[np.uint64(piece + 1)] - point
         for i in range(points.size):
             length = ratios[i] + leading[i]
             ahead = leading[i] + _LEAST_V * length
@@ -79,14 +61,22 @@ def _moments_block(
             add_to(sums, pieces[i] * SUMS + LANES, terms * targets[i])
 
 
-@loop(writes="values first targets")
+@loop(writes="scratch values first targets")
 def piece_rows(
-    knots: Floats, steps: Steps, sums: Floats, values: Floats, first: Ints, targets: Floats
+    knots: Floats,
+    steps: Steps,
+    sums: Floats,
+    scratch: Floats,
+    values: Floats,
+    first: Ints,
+    targets: Floats,
 ) -> int:
-    """Write rows and targets with the data's normal equations, and return how many there are."""
+    """Write rows and targets with the data's normal equations, and return how many there are.
+
+    `scratch` holds four squares as wide as a row.
+    """
     width = len(steps)
-    shapes, gram, side = np.empty((width, width)), np.empty((width, width)), np.empty((2, width))
-    moment, column = side[0], side[1]
+    shapes, gram, moment, column = scratch[0], scratch[1], scratch[2, 0], scratch[3, 0]
     count = 0
     for piece in range(sums.size // SUMS):
         own = sums[piece * SUMS :]
@@ -98,7 +88,7 @@ def piece_rows(
         for _ in range(width):  # Cholesky with pivoting, as a piece may hold too few points
             pivot, largest = -1, 0.0
             for a in range(width):
-                if gram[a, a] > max(largest, _SPENT * own[2 * a]):
+                if gram[a, a] > largest and gram[a, a] > _SPENT * own[2 * a]:
                     pivot, largest = a, gram[a, a]
             if pivot < 0:
                 break

@@ -12,12 +12,24 @@ from typing import TypeAlias
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.search import BATCH, Table, search_batch
 from fastnp._types import Floats, Ints
 
 Steps: TypeAlias = tuple[int, ...]  # one entry for each function alive at a point
 
-_BLOCK = 4 * BATCH
+BATCH = 512  # points placed side by side, so that no search waits for its last comparison
+
+
+@helper()
+def find_pieces(breaks: Floats, factor: float, points: Floats, pieces: Ints) -> None:
+    """The piece that holds each of `points * factor`, or the nearest; the first for NaN."""
+    for i in range(points.size):
+        pieces[i] = 0
+    count = breaks.size - 1
+    while count > 1:
+        half = count >> 1
+        for i in range(points.size):
+            pieces[i] += half * (breaks[np.uint64(pieces[i] + half)] <= points[i] * factor)
+        count -= half
 
 
 @helper(inline=True)
@@ -44,22 +56,18 @@ def _local_values(
 def spline_values(
     knots: Floats,
     steps: Steps,
-    table: Table,
     points: Floats,
     factor: float,
     derivative: int,
     values: Floats,
     first: Ints,
 ) -> None:
-    """Rows of the design at `points * factor`, continued linearly beyond the breakpoints.
-
-    `table` indexes the breakpoints after the first.
-    """
-    for block in prange((points.size + _BLOCK - 1) // _BLOCK):
-        start = np.int64(block) * _BLOCK
+    """Rows of the design at `points * factor`, continued linearly beyond the breakpoints."""
+    for block in prange((points.size + BATCH - 1) // BATCH):
+        start = np.int64(block) * BATCH
         _values_block(
-            knots, steps, table, points[start : start + _BLOCK], factor, derivative,
-            values[start:], first[start:],
+            knots, steps, points[start : start + BATCH], factor, derivative, values[start:],
+            first[start:],
         )  # fmt: skip
 
 
@@ -67,7 +75,6 @@ def spline_values(
 def _values_block(
     knots: Floats,
     steps: Steps,
-    table: Table,
     points: Floats,
     factor: float,
     derivative: int,
@@ -75,22 +82,18 @@ def _values_block(
     first: Ints,
 ) -> None:
     width = len(steps)
-    breaks = knots[width - 1 : knots.size - width + 1]
-    positions, here = np.empty(points.size), np.empty(width)
+    breaks, here = knots[width - 1 : knots.size - width + 1], np.empty(width)
+    find_pieces(breaks, factor, points, first)
     for row in range(points.size):
-        positions[row] = points[row] * factor
-    search_batch(breaks[1:], table, positions, first)
-    for row in range(points.size):
-        point = positions[row]
-        piece = first[row] = min(first[row], breaks.size - 2)
-        inside = breaks[0] if point < breaks[0] else min(point, breaks[-1])
+        point, piece = points[row] * factor, first[row]
+        inside = breaks[0] if point < breaks[0] else breaks[-1] if point > breaks[-1] else point
         for again in range(1 + (point != inside)):  # beyond the ends, and for NaN, add the slope
             order = 1 if again else derivative
             _local_values(knots, steps, piece, inside - breaks[piece], order, here)
             for j in range(width):
                 if not again:
                     values[row, j] = here[j]
-                elif derivative == 0 or np.isnan(point):
+                elif derivative == 0 or point != point:
                     values[row, j] += here[j] * (point - inside)
                 elif derivative > 1:
                     values[row, j] = 0.0
@@ -112,3 +115,28 @@ def values_at_nodes(
         root = np.sqrt(length * rule[1, row % nodes])
         for j in range(width):
             values[row, j] *= root
+
+
+@loop(writes="powers")
+def power_coefficients(knots: Floats, steps: Steps, powers: Floats) -> None:
+    """Make column k, of zeros, the coefficients of a polynomial of degree k, after Marsden."""
+    centre = knots[knots.size // 2]
+    for row in range(len(powers) if powers.size else 0):
+        powers[row, 0] = 1.0
+        for shift in range(1, len(steps)):
+            for k in range(powers.shape[1] - 1, 0, -1):
+                powers[row, k] += powers[row, k - 1] * (knots[row + shift] - centre)
+
+
+@loop(writes="breaks")
+def even_quantiles(ordered: Floats, breaks: Floats) -> bool:
+    """Fill `breaks` with evenly spaced quantiles, ends included; return whether they all differ."""
+    pieces, previous, differ = breaks.size - 1, -np.inf, True
+    for j in range(breaks.size):
+        below, remainder = divmod(j * (ordered.size - 1), pieces)
+        value = ordered[below]
+        if remainder:
+            value += remainder / pieces * (ordered[below + 1] - value)
+        differ &= value > previous
+        breaks[j] = previous = value
+    return differ

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,11 +13,10 @@ import scipy
 
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_choice, require_memory
-from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import Term
 from fastnp._regression.bases.additive import Additive, LevelledExpansion, Part, SumExpansion
-from fastnp._regression.bases.expansion import Basis, Expansion, Measure
+from fastnp._regression.bases.expansion import Basis, Detail, Expansion, Measure, TermBasis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.spline import BSpline, SplineExpansion
 from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Ridge, Roughness, TotalVariation
@@ -24,13 +24,13 @@ from fastnp._types import Floats, Ints, Matrix
 
 # The derivative that each shape holds, and its sign.
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
-# Caps on a spline's default pieces: alone under least squares and a quadratic penalty, where
-# pieces are nearly free, and anywhere else.
-_MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
+# A spline's default pieces: where the banded solver makes them nearly free, under any other
+# least squares with `Roughness`, and anywhere else.
+_BANDED, _SMOOTHED, _PLAIN = Detail(200, 4), Detail(30, 4), Detail(30, 1)
 _EXTREME = 1e250
 
 
-class Block(Frozen):
+class Block(NamedTuple):
     """One term's penalty: the sum of (rows c)² or |rows c|, for c the working `coef[columns]`.
 
     `strength` and `bound` go with that sum. The user's P(f) is `unit` times it.
@@ -53,7 +53,7 @@ class Block(Frozen):
         if nullity == 0:
             return np.arange(size)
         directions = self.null / np.abs(self.null).max(axis=0)
-        return np.sort(scipy.linalg.qr(directions.T, mode="r", pivoting=True)[1][nullity:])
+        return np.sort(scipy.linalg.lapack.dgeqp3(directions.T)[1][nullity:] - 1)
 
     def embedded(self, size: int) -> scipy.sparse.csr_array:
         """The rows, as they act on all `size` working coefficients."""
@@ -75,7 +75,7 @@ class ProgramParts(NamedTuple):
         return coef if self.to_working is None else (self.to_working @ coef.T).T
 
 
-class Model(Frozen):
+class Model(NamedTuple):
     """A placed basis, the penalties on it, and rows with `shape @ coef >= 0`."""
 
     basis: Expansion
@@ -137,7 +137,7 @@ def build_model(
 
     With `quantile`, the automatic penalty of a B-spline is total variation.
     """
-    if not isinstance(basis, Basis):
+    if not isinstance(basis, (TermBasis, Additive)):
         raise TypeError(
             f"basis must be Linear(), BSpline(), Fourier(size), Legendre(size) or Additive(...); "
             f"got {basis!r}"
@@ -146,8 +146,7 @@ def build_model(
     if isinstance(basis, Additive):
         return _additive_model(sample, basis, penalty, shape, quantile)
     chosen = _read_penalty(penalty, basis, quantile)
-    banded = isinstance(chosen, Roughness) and shape is None and not quantile
-    curve = basis.place(sample, _most_pieces(chosen, banded))
+    curve = basis.place(sample, _detail(chosen, quantile, alone=shape is None))
     if _needs_level(curve, chosen):
         part = Part(curve, sample.columns.labels[0], 0, slice(1, curve.size + 1))
         total = LevelledExpansion(curve.label, curve.low, curve.high, curve.size + 1, [part])
@@ -158,6 +157,8 @@ def build_model(
         if isinstance(curve, SplineExpansion) and isinstance(chosen, Ridge):
             measure = _with_free_level(measure, curve.level)
         blocks = _blocks(chosen, measure, slice(0, curve.size), 0)
+    if shape is None:
+        return Model(curve, blocks, None, None)
     whole = Part(curve, "", 0, slice(0, curve.size))
     return Model(curve, blocks, _shape_rows([whole], [shape], curve.size), None)
 
@@ -190,7 +191,7 @@ def _additive_model(
     penalties = [_read_penalty(*pair, quantile) for pair in zip(given, bases, strict=True)]
     parts, size = [], 1
     for own, column, chosen in zip(bases, samples, penalties, strict=True):
-        curve = own.place(column, _most_pieces(chosen or overall, banded=False))
+        curve = own.place(column, _detail(chosen or overall, quantile, alone=False))
         skip = 0 if _needs_level(curve, chosen) else 1
         parts.append(
             Part(curve, column.columns.labels[0], skip, slice(size, size + curve.size - skip))
@@ -201,7 +202,7 @@ def _additive_model(
     if overall is None:
         return model
     blocks = _blocks(overall, overall.measure(total, sample), slice(0, size), 0)
-    return dataclasses.replace(model, blocks=blocks, terms=None)
+    return model._replace(blocks=blocks, terms=None)
 
 
 def _sum_model(
@@ -242,15 +243,22 @@ def _read_penalty(penalty: Any, basis: Basis, quantile: bool) -> Penalty | None:
         )
     if isinstance(basis, Linear):
         return None
-    if not isinstance(basis, BSpline):
-        return Roughness()
+    return _spline_penalty(basis.degree, quantile) if isinstance(basis, BSpline) else Roughness()
+
+
+@functools.cache
+def _spline_penalty(degree: int, quantile: bool) -> Penalty:
     if quantile:
-        return TotalVariation(order=min(2, basis.degree + 1))
-    return Roughness(order=min(2, basis.degree)) if basis.degree else Ridge()
+        return TotalVariation(order=min(2, degree + 1))
+    return Roughness(order=min(2, degree)) if degree else Ridge()
 
 
-def _most_pieces(penalty: Penalty | None, banded: bool) -> int | None:
-    return None if penalty is None else _MOST_PIECES_BANDED if banded else _MOST_PIECES
+def _detail(penalty: Penalty | None, quantile: bool, alone: bool) -> Detail | None:
+    if penalty is None:
+        return None
+    if quantile or not isinstance(penalty, Roughness):
+        return _PLAIN
+    return _BANDED if alone else _SMOOTHED
 
 
 def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
@@ -267,7 +275,7 @@ def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> li
     if (bound is not None or not isinstance(strength, str)) and not 0 < unit < math.inf:
         raise ValueError("penalty overflows in the units of x; rescale x")
     if not isinstance(strength, str):
-        strength = min(strength * unit, np.finfo(np.float64).max)
+        strength = min(strength * unit, sys.float_info.max)
     if bound is not None:
         bound /= unit
     return [Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term)]

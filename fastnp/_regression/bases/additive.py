@@ -11,7 +11,7 @@ import scipy
 from fastnp._core.columns import Columns
 from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.sample import Sample
-from fastnp._regression.bases.expansion import Basis, Expansion
+from fastnp._regression.bases.expansion import Basis, Expansion, TermBasis, TermExpansion
 from fastnp._regression.bases.linear import Linear
 from fastnp._types import Floats, Matrix
 
@@ -32,12 +32,10 @@ class Additive(Basis):
     Additive(BSpline(size=10), Linear())
     """
 
-    bases: tuple[Basis, ...]
+    bases: tuple[TermBasis, ...]
 
     def __post_init__(self) -> None:
-        if not self.bases or not all(
-            isinstance(basis, Basis) and not isinstance(basis, Additive) for basis in self.bases
-        ):
+        if not self.bases or not all(isinstance(basis, TermBasis) for basis in self.bases):
             raise TypeError(
                 "Additive takes one basis for each column, as in Additive(BSpline(), Linear()); "
                 f"got {self.bases!r}"
@@ -46,7 +44,7 @@ class Additive(Basis):
     def __repr__(self) -> str:
         return f"Additive({', '.join(map(repr, self.bases))})"
 
-    def split(self, sample: Sample) -> list[tuple[Basis, Sample]]:
+    def split(self, sample: Sample) -> list[tuple[TermBasis, Sample]]:
         """Each term's basis, with its own column of the data."""
         if not isinstance(sample.x, np.ndarray):
             raise TypeError("x is a sparse matrix, which only Linear takes; pass x.toarray()")
@@ -79,7 +77,7 @@ Additive.__init__ = _init_from_bases  # type: ignore[method-assign,assignment]
 class Part(NamedTuple):
     """One term. Its working coefficients from `skip` on sit at `columns` among those of the sum."""
 
-    curve: Expansion
+    curve: TermExpansion
     name: str
     skip: int
     columns: slice

@@ -7,6 +7,7 @@ scaled. `raw` turns those working coefficients into the ones that the user sees.
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -35,15 +36,23 @@ class Measure(NamedTuple):
     unit: float = 1.0
 
 
+class Detail(NamedTuple):
+    """How many pieces a spline takes by default, when a penalty will smooth it."""
+
+    most_pieces: int
+    tail_parts: int  # what each wide piece of a heavy tail is cut into
+
+
 class Basis(Specification):
-    """What `basis=` takes."""
+    """What `basis=` takes: a `TermBasis`, or a sum of them."""
 
-    def place(self, sample: Sample, most_pieces: int | None) -> Expansion:
-        """Fix the functions for this data.
 
-        `most_pieces` caps a spline's default size, and is `None` when nothing will penalise it.
-        """
-        raise NotImplementedError
+class TermBasis(Basis):
+    """A basis that can stand alone, or be one term of a sum."""
+
+    @abstractmethod
+    def place(self, sample: Sample, detail: Detail | None) -> TermExpansion:
+        """Fix the functions for this data. `detail` is `None` when nothing will penalise them."""
 
 
 class Expansion(Frozen):
@@ -55,18 +64,20 @@ class Expansion(Frozen):
     size: int  # the number of working coefficients
 
     @property
+    @abstractmethod
     def names(self) -> list[str]:
         """A name for each raw coefficient."""
-        raise NotImplementedError
 
     @property
     def level(self) -> Floats | None:
         """The working coefficients of the constant 1, if the basis has it."""
-        return np.eye(1, self.size)[0]
+        level = np.zeros(self.size)
+        level[0] = 1.0
+        return level
 
+    @abstractmethod
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         """The working functions, or a derivative along one column of x, at points (m, d)."""
-        raise NotImplementedError
 
     def raw(self, coef: Floats) -> Floats:
         """Working coefficients, along the first axis, as those that the user sees."""
@@ -114,10 +125,6 @@ class Expansion(Frozen):
             f"{self.label} lacks; use basis=BSpline(), or another penalty"
         )
 
-    def shape_rows(self, derivative: int) -> Design:
-        """Rows R such that Rc >= 0 keeps a derivative at zero or above on the whole range."""
-        raise NotImplementedError
-
     def grid(self) -> Floats | None:
         """Sorted points that resolve every combination, if these are smooth curves in one x."""
         return None
@@ -135,6 +142,14 @@ class Expansion(Frozen):
             step = np.divide(slope, bend, out=np.zeros_like(slope), where=bend > 0)
             points = np.clip(points - step, left, right)
         return points
+
+
+class TermExpansion(Expansion):
+    """A placed `TermBasis`."""
+
+    @abstractmethod
+    def shape_rows(self, derivative: int) -> Design:
+        """Rows R such that Rc >= 0 keeps a derivative at zero or above on the whole range."""
 
 
 def chunk_slices(rows: int, width: int) -> Iterator[slice]:
@@ -157,9 +172,9 @@ def curve_range(sample: Sample, label: str) -> tuple[float, float]:
             f"basis {label} is a curve in one column, but x has {sample.columns.width}; "
             "use Additive, with one basis for each column"
         )
-    low, high = float(sample.low[0]), float(sample.high[0])
-    name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
+    low, high = sample.low.item(), sample.high.item()
     if low == high:
+        name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
         raise ValueError(f"{name} is constant, and basis {label} needs two values; use Linear()")
     return low, high
 

@@ -8,7 +8,7 @@ import scipy
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_flag
 from fastnp._core.sample import Sample
-from fastnp._regression.bases.expansion import Basis, Expansion
+from fastnp._regression.bases.expansion import Detail, TermBasis, TermExpansion
 from fastnp._types import Floats, Matrix
 
 _CENTRING_ROWS = 31
@@ -16,11 +16,12 @@ _CENTRING_ROWS = 31
 
 def rough_median(values: Floats) -> Floats:
     """The median of a few rows, which will do as a centre: that only has to lie in the bulk."""
-    some = np.sort(values[:: 1 + len(values) // _CENTRING_ROWS], axis=0)
+    some = values[:: 1 + len(values) // _CENTRING_ROWS].copy()
+    some.sort(0)
     return some[len(some) // 2]
 
 
-class Linear(Basis):
+class Linear(TermBasis):
     """The columns of x, dense or SciPy sparse: also the way to bring your own basis.
 
     Parameters
@@ -40,7 +41,7 @@ class Linear(Basis):
     def __post_init__(self) -> None:
         read_flag(self.intercept, "intercept")
 
-    def place(self, sample: Sample, most_pieces: int | None) -> LinearExpansion:
+    def place(self, sample: Sample, detail: Detail | None) -> LinearExpansion:
         low, high = sample.low, sample.high
         if not self.intercept:
             centre = np.zeros(low.size)
@@ -57,7 +58,7 @@ class Linear(Basis):
         )  # fmt: skip
 
 
-class LinearExpansion(Expansion):
+class LinearExpansion(TermExpansion):
     """Working functions 1 and (x - centre) factor."""
 
     intercept: bool

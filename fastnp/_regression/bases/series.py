@@ -15,7 +15,14 @@ import scipy
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.options import read_count, read_positive
 from fastnp._core.sample import Sample
-from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
+from fastnp._regression.bases.expansion import (
+    Detail,
+    Measure,
+    TermBasis,
+    TermExpansion,
+    curve_range,
+    power,
+)
 from fastnp._types import Floats, Matrix
 
 _MOST_FUNCTIONS = 5000  # every matrix is dense
@@ -25,7 +32,7 @@ _SHAPE_PIECES = 64
 _MOST_SHAPED_FUNCTIONS = 200
 
 
-class Fourier(Basis):
+class Fourier(TermBasis):
     """A constant and waves, orthonormal on the data's range or over one period.
 
     Parameters
@@ -52,13 +59,13 @@ class Fourier(Basis):
         if self.period is not None:
             self._set(period=read_positive(self.period, "period"))
 
-    def place(self, sample: Sample, most_pieces: int | None) -> FourierExpansion:
+    def place(self, sample: Sample, detail: Detail | None) -> FourierExpansion:
         low, high = curve_range(sample, "Fourier")
         length, periodic = self.period or high - low, self.period is not None
         return FourierExpansion("Fourier", sample.low, sample.high, self.size, length, periodic)
 
 
-class Legendre(Basis):
+class Legendre(TermBasis):
     """Polynomials of degree 0 to ``size - 1``, orthonormal on the data's range.
 
     Examples
@@ -73,12 +80,12 @@ class Legendre(Basis):
     def __post_init__(self) -> None:
         self._set(size=read_count(self.size, "size", most=_MOST_FUNCTIONS))
 
-    def place(self, sample: Sample, most_pieces: int | None) -> LegendreExpansion:
+    def place(self, sample: Sample, detail: Detail | None) -> LegendreExpansion:
         low, high = curve_range(sample, "Legendre")
         return LegendreExpansion("Legendre", sample.low, sample.high, self.size, high - low)
 
 
-class SeriesExpansion(Expansion):
+class SeriesExpansion(TermExpansion):
     """What the series share."""
 
     length: float

@@ -14,10 +14,21 @@ from fastnp._core.arrays import as_floats
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import read_count, read_positive, require_memory
 from fastnp._core.sample import Sample
-from fastnp._loops.search import Table, search_table
-from fastnp._loops.sort import sort
-from fastnp._loops.spline_values import Steps, spline_values, values_at_nodes
-from fastnp._regression.bases.expansion import Basis, Expansion, Measure, curve_range, power
+from fastnp._loops.spline_values import (
+    Steps,
+    even_quantiles,
+    power_coefficients,
+    spline_values,
+    values_at_nodes,
+)
+from fastnp._regression.bases.expansion import (
+    Detail,
+    Measure,
+    TermBasis,
+    TermExpansion,
+    curve_range,
+    power,
+)
 from fastnp._types import Data, Floats, Matrix
 
 _MOST_DEGREE = 10
@@ -26,9 +37,12 @@ _MOST_DEGREE = 10
 _TIED = 1e-8
 # Phases this close, as a share of the period, differ by the rounding of the wrap alone.
 _PHASE_RESOLUTION = 2.0**-26
+# Tukey's outer fences, in interquartile ranges past the quartiles; and a wide piece, in median
+# widths. Both are irrational so that rounded x never ties with them, in any units.
+_FENCE, _WIDE = math.pi, 2 * math.pi
 
 
-class BSpline(Basis):
+class BSpline(TermBasis):
     """Piecewise polynomials that join smoothly, and continue linearly past the end knots.
 
     Parameters
@@ -90,38 +104,35 @@ class BSpline(Basis):
         if size <= self.degree:
             raise ValueError(f"knots must number at least {self.degree + 2} to be periodic")
 
-    def place(self, sample: Sample, most_pieces: int | None) -> SplineExpansion:
+    def place(self, sample: Sample, detail: Detail | None) -> SplineExpansion:
         low, high = curve_range(sample, "BSpline")
-        if self.knots is not None:
-            breaks = candidates = self.knots
-        else:
-            candidates = self._distinct_values(sample)
-            breaks = self._quantiles(candidates, most_pieces)
-        if most_pieces is not None and self.period is None:
+        degree, period = self.degree, self.period
+        sites = self._distinct_values(sample) if self.knots is None else self.knots
+        fences = _fences(sites) if period is None else None
+        breaks = self._breaks(sites, detail, heavy_tails=fences is not None)
+        if detail is not None and period is None:
             tolerance = _TIED * (breaks[-1 - breaks.size // 4] - breaks[breaks.size // 4])
-            if _is_crowded(breaks, self.degree, tolerance):
-                apart = np.diff(candidates, prepend=-np.inf) > tolerance
-                breaks = np.append(candidates[apart][:-1], candidates[-1])
-                breaks = self._quantiles(breaks, most_pieces) if self.knots is None else breaks
-        if self.period is None and (low < breaks[0] or high > breaks[-1]):
+            if _is_crowded(breaks, degree, tolerance):
+                apart = np.diff(sites, prepend=-np.inf) > tolerance
+                sites = np.append(sites[apart][:-1], sites[-1])
+                breaks = self._breaks(sites, detail, heavy_tails=fences is not None)
+        start, end = breaks.item(0), breaks.item(-1)
+        if period is None and (low < start or high > end):
             raise ValueError(
-                f"knots span [{breaks[0]:g}, {breaks[-1]:g}] but x spans [{low:g}, {high:g}]; "
+                f"knots span [{start:g}, {end:g}] but x spans [{low:g}, {high:g}]; "
                 "include both ends of the data"
             )
-        # A power of two scales exactly, so a point on a knot stays on it.
-        factor = math.ldexp(1.0, -math.frexp(breaks[-1] - breaks[0])[1])
-        if self.period is None:
-            outer = breaks[:1].repeat(self.degree), breaks[-1:].repeat(self.degree)
+        if period is None:
+            knots = breaks.take(np.arange(-degree, breaks.size + degree), mode="clip")
         else:
-            origin, breaks = breaks[0], np.append(breaks[:-1] - breaks[0], self.period)
-            outer = (
-                breaks[-1 - self.degree : -1] - self.period,
-                breaks[1 : self.degree + 1] + self.period,
-            )
+            breaks = np.append(breaks[:-1] - start, period)
+            before, after = breaks[-1 - degree : -1] - period, breaks[1 : degree + 1] + period
+            knots = np.concatenate([before, breaks, after])
+        # A power of two scales exactly, so a point on a knot stays on it.
+        factor = math.ldexp(1.0, -math.frexp(end - start)[1])
         return SplineExpansion(
-            "BSpline", sample.low, sample.high, breaks.size - 1 + self._surplus, self.degree,
-            np.concatenate([outer[0], breaks, outer[1]]) * factor, factor, self.period,
-            0.0 if self.period is None else float(origin),
+            "BSpline", sample.low, sample.high, breaks.size - 1 + self._surplus, degree,
+            knots * factor, factor, period, 0.0 if period is None else start, fences,
         )  # fmt: skip
 
     def _distinct_values(self, sample: Sample) -> Floats:
@@ -131,42 +142,61 @@ class BSpline(Basis):
         turns = np.rint(turns / _PHASE_RESOLUTION) * _PHASE_RESOLUTION % 1
         return sample.low[0] + self.period * np.append(_distinct(turns), 1.0)
 
-    def _quantiles(self, distinct: Floats, most_pieces: int | None) -> Floats:
-        if self.size is None:
-            pieces = max(
-                _default_pieces(distinct.size, most_pieces), self.degree + 1 - self._surplus
-            )
-        else:
-            pieces = self.size - self._surplus
-        below, remainder = np.divmod(np.arange(pieces + 1) * (distinct.size - 1), pieces)
-        gaps = distinct[np.minimum(below + 1, distinct.size - 1)] - distinct[below]
-        breaks = distinct[below] + remainder / pieces * gaps
-        if not (breaks[1:] > breaks[:-1]).all():
-            raise ValueError("x varies too little for so many knots; centre x, or lower size")
-        return breaks
+    def _breaks(self, sites: Floats, detail: Detail | None, heavy_tails: bool) -> Floats:
+        """The breakpoints, from the given knots or the distinct values of x."""
+        if self.knots is not None:
+            return sites
+        if self.size is not None:
+            return _quantiles(sites, self.size - self._surplus)
+        pieces = max(_default_pieces(sites.size, detail), self.degree + 1 - self._surplus)
+        if detail is None or not heavy_tails:
+            return _quantiles(sites, pieces)
+        # A tail's pieces are too long for a cubic to follow the curve, and no band allows for that.
+        parts = max(1, min(detail.tail_parts, (sites.size - 1) // pieces))
+        finer = _quantiles(sites, pieces * parts)
+        widths = np.diff(finer[::parts])
+        kept = np.append((widths > _WIDE * np.median(widths)).repeat(parts), True)
+        kept[::parts] = True
+        return finer[kept]
 
 
 def _distinct(values: Floats) -> Floats:
-    ordered = sort(values)
+    ordered = np.sort(values)
     rises = ordered[1:] != ordered[:-1]
-    return ordered if rises.all() else np.append(ordered[0], ordered[1:][rises])
+    tied = np.count_nonzero(rises) < rises.size
+    return np.append(ordered[0], ordered[1:][rises]) if tied else ordered
+
+
+def _quantiles(distinct: Floats, pieces: int) -> Floats:
+    breaks = np.empty(pieces + 1)
+    if not even_quantiles(distinct, breaks):
+        raise ValueError("x varies too little for so many knots; centre x, or lower size")
+    return breaks
+
+
+def _fences(sites: Floats) -> tuple[float, float] | None:
+    """The ends of the bulk of sorted values, if any lies beyond them."""
+    lower, upper = sites.item(sites.size // 4), sites.item(-1 - sites.size // 4)
+    low, high = lower - _FENCE * (upper - lower), upper + _FENCE * (upper - lower)
+    return None if low <= sites.item(0) and sites.item(-1) <= high else (low, high)
 
 
 def _is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
     """Whether a slope is anywhere a difference of coefficients over less than `tolerance`."""
     spans = breaks[degree:] - breaks[: max(breaks.size - degree, 0)]
     ends = min(breaks[1] - breaks[0], breaks[-1] - breaks[-2])
-    return degree > 1 and spans.min(initial=ends) < tolerance
+    return degree > 1 and (ends < tolerance or np.count_nonzero(spans < tolerance) > 0)
 
 
-def _default_pieces(distinct: int, most: int | None) -> int:
-    if most is None:  # the size alone smooths, and this is the rate of the best size
+def _default_pieces(distinct: int, detail: Detail | None) -> int:
+    if detail is None:  # the size alone smooths, and this is the rate of the best size
         return max(1, min(round(distinct**0.2), distinct // 4))
     # Enough that the penalty, not the size, sets the smoothness.
-    return min(distinct - 1, most, max(12, min(distinct // 4, round(4 * distinct ** (1 / 3)))))
+    enough = max(12, min(distinct // 4, round(4 * distinct ** (1 / 3))))
+    return min(distinct - 1, detail.most_pieces, enough)
 
 
-class SplineExpansion(Expansion):
+class SplineExpansion(TermExpansion):
     """B-splines in the position (x - origin) factor, wrapped if there is a period."""
 
     degree: int
@@ -174,6 +204,7 @@ class SplineExpansion(Expansion):
     factor: float
     period: float | None
     origin: float
+    fences: tuple[float, float] | None  # the ends of the bulk of x, if it has heavy tails
 
     @property
     def names(self) -> list[str]:
@@ -197,11 +228,6 @@ class SplineExpansion(Expansion):
         """The degree, in the form that loops take."""
         return (0,) * (self.degree + 1)
 
-    @cached_property
-    def table(self) -> Table:
-        """An index of the right ends of the pieces."""
-        return search_table(self.breaks[1:], 4 * self.size + 256)
-
     def phases(self, x: Floats) -> Floats:
         """Values of x, as distances into the period if there is one."""
         if self.period is None:
@@ -213,8 +239,8 @@ class SplineExpansion(Expansion):
         values = np.empty((len(points), self.degree + 1))
         first = np.empty(len(points), dtype=np.int64)
         spline_values(
-            self.knots, self.steps, self.table, self.phases(points[:, 0]), self.factor, derivative,
-            values, first, work=4 * values.size,
+            self.knots, self.steps, self.phases(points[:, 0]), self.factor, derivative, values,
+            first, work=4 * values.size,
         )  # fmt: skip
         if derivative:
             values *= power(self.factor, derivative)
@@ -279,14 +305,10 @@ class SplineExpansion(Expansion):
         return BandedDesign(values, np.arange(len(values)), self.size)
 
     def _polynomials(self, order: int) -> Floats:
-        """Coefficients of the powers below `order` that the basis holds, by Marsden's identity."""
-        count = order if self.period is None else min(order, 1)
-        symmetric = np.zeros((self.size, count))
-        symmetric[:, :1] = 1.0
-        centred = self.knots[:, None] - self.breaks[self.breaks.size // 2]
-        for shift in range(1, self.degree + 1):
-            symmetric[:, 1:] += symmetric[:, :-1] * centred[shift : shift + self.size]
-        return symmetric
+        """Coefficients of the powers below `order` that the basis holds."""
+        powers = np.zeros((self.size, order if self.period is None else min(order, 1)))
+        power_coefficients(self.knots, self.steps, powers)
+        return powers
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,6 +31,7 @@ _LEAST_VALIDATED = 10  # observations
 _PATH_LENGTH = 60
 _STEPS_PAST_LAST_ZERO = 3
 _MOST_DENSE_COEFFICIENTS = 1000
+_MOST_DENSE_ROWS = 100  # coefficients; up to here, a sparse matrix costs more than it saves
 
 
 def fit_constrained(
@@ -48,7 +48,7 @@ def fit_constrained(
     strengths = [0.0 if isinstance(block.strength, str) else block.strength for block in blocks]
     if any(block.squared for block in blocks):
         squared = [
-            block if block.squared else dataclasses.replace(block, strength="auto", bound=None)
+            block if block.squared else block._replace(strength="auto", bound=None)
             for block in blocks
         ]
         chosen = fit_smooth(problem, reduced, squared)[1]
@@ -97,9 +97,17 @@ def _fit_by_projection(
 
 def _terms(blocks: Sequence[Block], strengths: Sequence[float], size: int) -> list[Term]:
     return [
-        Term(block.embedded(size), block.squared, strength, block.bound)
+        Term(_rows(block, size), block.squared, strength, block.bound)
         for block, strength in zip(blocks, strengths, strict=True)
     ]
+
+
+def _rows(block: Block, size: int) -> Matrix:
+    if size > _MOST_DENSE_ROWS:
+        return block.embedded(size)
+    rows = np.zeros((block.rows.shape[0], size))
+    rows[:, block.columns] = block.rows.dense()
+    return rows
 
 
 class _Solver:
@@ -138,7 +146,7 @@ class _Solver:
         squared = [term for term in terms if term.squared and term.strength > 0]
         if coef.size > _MOST_DENSE_COEFFICIENTS or (self.shape is None and not squared):
             free = coef.size - sum(map(np.count_nonzero, tight))
-            return float(np.clip(free, 1, self.reduced.y.size))
+            return float(min(max(free, 1), self.reduced.y.size))
         chosen = (scipy.sparse.csr_array(e)[t].toarray() for e, t in zip(edges, tight, strict=True))
         rows = np.vstack([np.zeros((0, coef.size)), *chosen])
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
@@ -229,9 +237,9 @@ def _gaussian_stand_in(block: Block, strength: float, coef: Floats, variance: fl
     λ|d| touches λd²/(2|d|) at the fit. At zero, the variance of its Laplace prior takes over.
     """
     if block.squared:
-        return dataclasses.replace(block, strength=strength)
+        return block._replace(strength=strength)
     strength = min(max(strength, 1e-50), 1e50)  # nothing changes beyond these, but squares overflow
     sizes = np.abs(block.rows.times(coef[block.columns]))
     sizes = np.maximum(sizes, max(4 * variance / strength, 1e-6 * sizes.max(), 1e-100))
     rows = block.rows.scaled(np.sqrt(sizes.max() / sizes))
-    return dataclasses.replace(block, rows=rows, strength=strength / (2 * sizes.max()))
+    return block._replace(rows=rows, strength=strength / (2 * sizes.max()))

@@ -69,30 +69,30 @@ def minimise(score: Callable[[Floats], Floats], span: tuple[float, float], step:
     Scores come many at a time, as a dozen cost a banded solver no more than one.
     """
     count = -(-int((span[1] - span[0]) / step + 1) // _NODES) * _NODES
-    logs = span[1] - (span[1] - span[0]) / (count - 1) * np.arange(count)  # ties go to the smoother
+    spacing = (span[1] - span[0]) / (count - 1)
+    logs = np.arange(span[1], span[0] - spacing / 2, -spacing)  # ties go to the smoother
     best = int(np.fmin(score(logs), np.inf).argmin())
-    high, low = logs[max(best - 1, 0)], logs[min(best + 1, count - 1)]
+    high, low = logs.item(max(best - 1, 0)), logs.item(min(best + 1, count - 1))
     nodes, interpolation = _chebyshev()
-    points = (high + low) / 2 + (high - low) / 2 * nodes
-    values = np.fmin(score(points), np.inf)
-    if not np.isfinite(values).all():
-        return float(points[values.argmin()])
-    fine = interpolation @ (values - values.min())
-    place = int(fine.argmin())
-    offset = 0.0
+    points = high - (high - low) * nodes
+    values = score(points)
+    if not math.isfinite(sum(values.tolist())):
+        return points.item(np.fmin(values, np.inf).argmin())
+    fine = interpolation.dot(values - values[0])
+    place, offset = int(fine.argmin()), 0.0
     if 0 < place < fine.size - 1:
-        before, at, after = fine[place - 1 : place + 2]
-        offset = (before - after) / (2 * (before - at + after - at))
-    return float(high - (high - low) * (place + offset) / (fine.size - 1))
+        before, at, after = fine[place - 1 : place + 2].tolist()
+        offset = (before - after) / (2 * ((before - at) + (after - at)))
+    return high - (high - low) * (place + offset) / (fine.size - 1)
 
 
 @functools.cache
 def _chebyshev() -> tuple[Floats, Floats]:
-    """Falling nodes, and the matrix from values there to values on a fine, falling grid."""
+    """Nodes in [0, 1], and the matrix from values there to values on a fine grid."""
     chebyshev = np.polynomial.chebyshev
-    nodes = chebyshev.chebpts1(_NODES)[::-1]
-    fine = chebyshev.chebvander(np.linspace(1, -1, _FINE_POINTS), _NODES - 1)
-    return nodes, fine @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+    nodes = chebyshev.chebpts1(_NODES)
+    fine = chebyshev.chebvander(np.linspace(-1, 1, _FINE_POINTS), _NODES - 1)
+    return (nodes + 1) / 2, fine @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
 
 
 def strength_for_bound(path: Path, penalty: Callable[[float], float], bound: float) -> float:

@@ -19,7 +19,7 @@ from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.mean.reduction import Reduced
 from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Floats, Ints
 
 # A column is aliased when earlier ones leave less than this share of it.
 _ALIASED = 1e-11
@@ -33,70 +33,54 @@ class DenseSystem:
 
     def __init__(self, reduced: Reduced, basis: Expansion, blocks: Sequence[Block]) -> None:
         require_memory(8 * basis.size**2, "basis", "use fewer functions, or a Roughness penalty")
-        table = np.column_stack([reduced.design.dense(), reduced.y])
-        if len(table) > table.shape[1]:
-            table = _triangle(table)
-        rows, self._y, self._rest = table[:, :-1], table[:, -1], reduced.rest
-
-        change, owners = np.eye(basis.size), np.full(basis.size, -1)
-        for index, block in enumerate(blocks):
-            change[block.columns, block.columns], held = _ridge_form(block)
-            owners[block.columns.start + held] = index
-        free = np.flatnonzero(owners < 0)
-        # What rounding leaves of a combination of columns that is truly zero.
-        errors = np.linalg.norm(rows, axis=0) * _ALIASED
-        if not isinstance(basis, LinearExpansion):
-            errors[:] = errors.max()  # the functions are of one size, wherever the data lies
-        tolerances = errors @ np.abs(change[:, free])
-        if isinstance(basis, LinearExpansion) and basis.intercept:
-            stored = np.append(0.0, np.spacing(np.abs(basis.centre)) * basis.factor)
-            tolerances += stored @ np.abs(change[:, free]) * np.linalg.norm(rows[:, 0])
-        aliased = _aliased(rows @ change[:, free], tolerances)
-        self._aliased = list(change.T[free[aliased]])
-        order = np.concatenate([free[~aliased], np.flatnonzero(owners >= 0)])
-        self._change, self._owners = change[:, order], owners[order]
-        self._columns = rows @ self._change
-        self._nullity = int(free.size - aliased.sum())
+        rows, self._rest = reduced.design.dense(), reduced.rest
+        change, self._owners = _ridge_coordinates(blocks, basis.size)
+        free = basis.size - self._owners.size
+        table = _triangle(np.concatenate([rows @ change, reduced.y[:, None]], axis=1))
+        tolerances = _rounding(rows, basis) @ np.abs(change[:, :free])
+        self._aliased: list[Floats] = []
+        if len(table) < free or np.count_nonzero(np.abs(table.diagonal()[:free]) <= tolerances):
+            aliased = _aliased(table[:, :free], tolerances)
+            self._aliased = list(change.T[aliased])
+            change, table = np.delete(change, aliased, 1), _triangle(np.delete(table, aliased, 1))
+        self._change, self._table, self._nullity = change, table, free - len(self._aliased)
 
     def solve(self, strengths: Sequence[float]) -> Solution:
-        chosen = np.ones(self._owners.size, dtype=bool)
-        stack, shrinks = self._stack(chosen, strengths, self._y[:, None])
-        triangle = _triangle(stack)[: shrinks.size]
+        nullity, size = self._nullity, self._change.shape[1]
+        if not strengths:
+            root = self._change @ _inverse(self._table[:size, :-1])
+            coef, covariance = root @ self._table[:size, -1], RootCovariance(1.0, root)
+            return Solution(coef, covariance, float(size), 0.0, size, self._aliased)
+        shrinks = 1 / np.sqrt(strengths)[self._owners]
+        stack = self._stack(self._table, shrinks)
+        triangle = _triangle(stack)[:size]
         inverse = _inverse(triangle[:, :-1])
-        scaled = inverse @ triangle[:, -1]
-        root = self._change * shrinks @ inverse
-        df = (
-            self._nullity
-            + np.square(stack[: self._y.size, :-1] @ inverse[:, self._nullity :]).sum()
+        held = inverse[nullity:] @ triangle[:, -1]
+        df = nullity + np.square(stack[: len(self._table), :-1] @ inverse[:, nullity:]).sum()
+        inverse[nullity:] *= shrinks[:, None]
+        coef, covariance = (
+            self._change @ (inverse @ triangle[:, -1]),
+            RootCovariance(1.0, self._change @ inverse),
         )
-        penalty = float(np.square(scaled[self._nullity :]).sum())
-        coef = self._change @ (shrinks * scaled)
-        return Solution(
-            coef, RootCovariance(1.0, root), float(df), penalty, self._nullity, self._aliased
-        )
+        return Solution(coef, covariance, float(df), float(held @ held), nullity, self._aliased)
 
     def path(self, index: int, strengths: Sequence[float]) -> SpectralPath:
-        own = self._owners == index
-        beside = np.column_stack([self._columns[:, own], self._y])
-        stack, shrinks = self._stack(~own, strengths, beside)
-        others = np.linalg.qr(stack[:, : shrinks.size])[0]
-        remainder = stack[:, shrinks.size :] - others @ (others.T @ stack[:, shrinks.size :])
-        other_df = float(np.square(others[: self._y.size]).sum())
-        noise = _NOISE * float(np.linalg.norm(beside[:, :-1]))
-        return SpectralPath(remainder, self._y.size, other_df, self._rest, noise, self._nullity)
+        own, rows = self._owners == index, len(self._table)
+        last = np.concatenate([np.zeros(self._nullity, dtype=bool), own, [True]])
+        shrinks = 1 / np.sqrt(strengths)[self._owners[~own]]
+        stack = self._stack(self._table[:, last.argsort(kind="stable")], shrinks)
+        count = self._nullity + shrinks.size
+        others = np.linalg.qr(stack[:, :count])[0]
+        remainder = stack[:, count:] - others @ (others.T @ stack[:, count:])
+        other_df = float(np.square(others[:rows]).sum())
+        noise = _NOISE * float(np.linalg.norm(stack[:, count:-1]))
+        return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity)
 
-    def _stack(
-        self, chosen: Bools, strengths: Sequence[float], beside: Floats
-    ) -> tuple[Floats, Floats]:
-        """The chosen columns, scaled to unit penalty, above their penalty rows; and the scales."""
-        owners, rows = self._owners[chosen], self._y.size
-        shrinks = 1 / np.sqrt(np.append(strengths, 1.0))[owners]
-        held = np.arange(self._nullity, owners.size)
-        stack = np.zeros((rows + held.size, owners.size + beside.shape[1]))
-        stack[:rows, : owners.size] = self._columns[:, chosen] * shrinks
-        stack[:rows, owners.size :] = beside
-        stack[rows + np.arange(held.size), held] = 1.0
-        return stack, shrinks
+    def _stack(self, table: Floats, shrinks: Floats) -> Floats:
+        """The table above penalty rows for the columns after the free ones, scaled to suit."""
+        stack = np.concatenate([table, np.eye(shrinks.size, table.shape[1], self._nullity)])
+        stack[: len(table), self._nullity : self._nullity + shrinks.size] *= shrinks
+        return stack
 
 
 class SpectralPath:
@@ -134,17 +118,31 @@ class SpectralPath:
         return float(self._squares @ (self._targets / (self._squares + math.exp(log))) ** 2)
 
 
-def _ridge_form(block: Block) -> tuple[Floats, Ints]:
-    """A change of coordinates after which the penalty is the sum of squares of those returned."""
-    size, held = len(block.null), block.held
-    pinned = np.delete(np.arange(size), held)
-    rows = block.rows.dense()[:, held]
-    if len(rows) != held.size or np.tril(rows, -1).any():
-        rows = _triangle(rows)
-    change = np.zeros((size, size))
-    change[:, pinned] = block.null
-    change[np.ix_(held, held)] = _inverse(rows)
-    return change, held
+def _ridge_coordinates(blocks: Sequence[Block], size: int) -> tuple[Floats, Ints]:
+    """The columns of N and then of each E_b, and the block that each of the latter belongs to."""
+    change, owners = np.eye(size), np.full(size, -1)
+    if not blocks:
+        return change, owners[:0]
+    for index, block in enumerate(blocks):
+        own, held = change[block.columns, block.columns], block.held
+        rows = block.rows.dense()[:, held]
+        pinned = np.ones(len(own), dtype=bool)
+        pinned[held] = False
+        own[:, pinned] = block.null
+        own[held[:, None], held] = _inverse(_triangle(rows))
+        owners[block.columns][held] = index
+    return change[:, owners.argsort(kind="stable")], owners[owners >= 0]
+
+
+def _rounding(rows: Floats, basis: Expansion) -> Floats:
+    """What rounding leaves of each column, in a combination that is truly zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", rows, rows))
+    errors = lengths * _ALIASED
+    if not isinstance(basis, LinearExpansion):
+        errors[:] = errors.max()  # the functions are of one size, wherever the data lies
+    elif basis.intercept:  # x was rounded before it was centred
+        errors[1:] += np.spacing(np.abs(basis.centre)) * basis.factor * lengths[0]
+    return errors
 
 
 def _triangle(matrix: Floats) -> Floats:
@@ -159,19 +157,16 @@ def _inverse(triangle: Floats) -> Floats:
     return scipy.linalg.lapack.dtrtri(triangle)[0] if triangle.size else triangle
 
 
-def _aliased(columns: Floats, tolerances: Floats) -> Bools:
+def _aliased(columns: Floats, tolerances: Floats) -> list[int]:
     """Which columns lie in the span of those before them."""
-    rows, count = columns.shape
-    aliased = np.zeros(count, dtype=bool)
-    if rows >= count and (np.abs(_triangle(columns).diagonal()) > tolerances).all():
-        return aliased
-    directions, rank = np.empty((count, rows)), 0
+    directions, aliased = np.empty(columns.T.shape), list[int]()
     for index, column in enumerate(columns.T):
+        found = directions[: index - len(aliased)]
         for _ in range(2):  # once more, for what rounding left
-            column = column - directions[:rank] @ column @ directions[:rank]
+            column = column - found @ column @ found
         length = np.linalg.norm(column)
-        aliased[index] = length <= tolerances[index]
-        if not aliased[index]:
-            directions[rank] = column / length
-            rank += 1
+        if length <= tolerances[index]:
+            aliased.append(index)
+        else:
+            directions[len(found)] = column / length
     return aliased

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -112,7 +111,7 @@ def _strength_unit(block: Block, problem: Problem) -> float:
 def _in_working_units(block: Block, problem: Problem) -> Block:
     if block.bound is not None:
         bound = block.bound / problem.scale / (problem.scale if block.squared else 1.0)
-        return dataclasses.replace(block, bound=bound)
+        return block._replace(bound=bound)
     if isinstance(block.strength, str):
         return block
-    return dataclasses.replace(block, strength=block.strength * _strength_unit(block, problem))
+    return block._replace(strength=block.strength * _strength_unit(block, problem))

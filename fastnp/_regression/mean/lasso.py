@@ -25,12 +25,12 @@ def solve_lasso(
     """The exact minimum, or `None` if the terms are no plain lasso or optimality is not proved."""
     thresholds = np.zeros(moment.size)
     for term in terms:
-        rows = scipy.sparse.csr_array(term.rows)
-        if term.squared or term.bound or (np.diff(rows.indptr) > 1).any():
+        sizes = abs(term.rows)
+        if term.squared or term.bound or (sizes > 0).sum(axis=1).max() > 1:
             return None
-        thresholds[rows.indices] += (
-            np.abs(rows.data) / 2 * (term.strength if term.bound is None else math.inf)
-        )
+        sizes = sizes.sum(axis=0)
+        held = sizes > 0
+        thresholds[held] += sizes[held] / 2 * (term.strength if term.bound is None else math.inf)
     coef, free = start.copy(), thresholds == 0
     most_updates = min(_SWEEPS * coef.size, _MOST_WORK // coef.size)
     noise = _SLACK * np.sqrt(gram.diagonal() * total)
@@ -42,7 +42,7 @@ def solve_lasso(
         signs = np.sign(coef[live])
         if live.size:
             pushed = moment[live] - thresholds[live] * signs
-            _, exact[live], failed = scipy.linalg.lapack.dposv(gram[np.ix_(live, live)], pushed)
+            _, exact[live], failed = scipy.linalg.lapack.dposv(gram[live[:, None], live], pushed)
             if failed:
                 continue
         agrees = (exact[live] * signs > 0) | free[live]

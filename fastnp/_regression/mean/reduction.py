@@ -103,8 +103,11 @@ def reduce(problem: Problem) -> Reduced:
     if isinstance(basis, SplineExpansion) and basis.degree <= MOST_DEGREE:
         design, y = _spline_rows(problem, basis)
     elif rows <= max(2 * basis.size, _SMALL_DESIGN // basis.size):
-        roots = np.ones(rows) if problem.weights is None else np.sqrt(problem.weights)
-        return Reduced(basis.design(problem.x).scaled(roots), problem.y * roots, 0.0, total)
+        values, y = basis.design(problem.x).dense(), problem.y
+        if problem.weights is not None:
+            roots = np.sqrt(problem.weights)
+            values, y = values * roots[:, None], y * roots
+        return Reduced(DenseDesign(values), y, 0.0, total)
     else:
         design, y = _gram_rows(problem)
     return Reduced(design, y, max(total - float(np.einsum("i,i", y, y)), 0.0), total)
@@ -118,13 +121,15 @@ def _spline_rows(problem: Problem, basis: SplineExpansion) -> tuple[Design, Floa
         rows = slice(start, start + _SPLINE_ROWS)
         phases = basis.phases(problem.x[rows, 0])
         piece_moments(
-            basis.breaks, basis.steps, basis.table, phases, basis.factor, problem.y[rows],
-            weights[rows], sums, work=8 * phases.size if len(sums) > 1 else 0,
+            basis.breaks, basis.steps, phases, basis.factor, problem.y[rows], weights[rows], sums,
+            work=8 * phases.size if len(sums) > 1 else 0,
         )  # fmt: skip
     most = pieces * width
     values, first, y = np.empty((most, width)), np.empty(most, dtype=np.int64), np.empty(most)
     total = sums[0] if len(sums) == 1 else sums.sum(axis=0)
-    count = piece_rows(basis.knots, basis.steps, total, values, first, y)
+    count = piece_rows(
+        basis.knots, basis.steps, total, np.empty((4, width, width)), values, first, y
+    )
     return BandedDesign(values[:count], first[:count], basis.size), y[:count]
 
 
@@ -162,7 +167,7 @@ def _spectrum(problem: Problem, rotation: Floats | None) -> tuple[Floats, Floats
         gram, moment = gram + own[0], moment + own[1]
     scales = np.sqrt(np.diag(gram))
     empty = scales == 0
-    scales[empty] = 1.0
+    scales += empty
     values, vectors = np.linalg.eigh(gram / scales / scales[:, None])
-    vectors[np.ix_(empty, values > _NOISE_EIGENVALUE * values[-1])] = 0.0  # they stay exactly empty
+    vectors[empty[:, None] & (values > _NOISE_EIGENVALUE * values[-1])] = 0.0  # they stay empty
     return scales, values, vectors, moment / scales @ vectors

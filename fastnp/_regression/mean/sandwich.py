@@ -82,9 +82,10 @@ class BandedSandwich(Covariance):
 
     @property
     def width(self) -> int:
-        return self.filling.shape[0] + self.bread.penalty.shape[0]
+        return self.filling.shape[0] + len(self.bread.penalty[0])
 
     def loadings(self, design: Design) -> Floats:
         whole, departure = self.bread.coloured(self.bread.whitened(design.dense().T))
-        bias = self.prior * math.sqrt(self.bread.strength) * self.bread.penalty.times(departure)
+        penalty = BandedDesign(*self.bread.penalty, len(departure))
+        bias = self.prior * math.sqrt(self.bread.strength) * penalty.times(departure)
         return np.vstack([self.filling.times(whole), bias]).T

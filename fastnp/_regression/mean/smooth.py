@@ -9,15 +9,17 @@ import numpy as np
 
 from fastnp._core.design import BandedDesign
 from fastnp._core.errors import ConvergenceError
+from fastnp._regression.bases.additive import SumExpansion
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.mean import criteria
 from fastnp._regression.mean.banded import BandedSystem
 from fastnp._regression.mean.dense import DenseSystem
 from fastnp._regression.mean.projection import project
-from fastnp._regression.mean.reduction import Problem, Reduced
+from fastnp._regression.mean.reduction import Problem, Reduced, reduce
 from fastnp._regression.mean.system import Solution, System
 from fastnp._regression.model import Block
+from fastnp._regression.penalties import Roughness
 from fastnp._types import Floats, Matrix
 
 # Terms are tuned in turn until no term's log strength moves by more than this.
@@ -25,6 +27,7 @@ _SETTLED, _BOUND_SETTLED = 1e-3, 1e-9
 _SWEEPS, _BOUND_SWEEPS = 30, 2000
 _VALIDATION_STEP = 2.0  # each of these scores is a pass over the data, or a refit
 _ROUNDING_REACH = 20.0  # in log strength, past the end of a path
+_LEAST_BULK = 20  # observations, below which their own choice of strength is mostly noise
 
 
 def fit_smooth(
@@ -36,7 +39,7 @@ def fit_smooth(
     """
     active = [block for block in blocks if block.strength != 0]
     system = build_system(reduced, problem.basis, active)
-    found = _settle(system, problem, reduced, active, shape)
+    found = _settle(system, problem, reduced, active, shape, _ceilings(problem, active))
     if 0 in found:  # a bound that does not bind
         binding = [block for block, strength in zip(active, found, strict=True) if strength]
         system = build_system(reduced, problem.basis, binding)
@@ -66,12 +69,52 @@ def _is_banded(block: Block, data: BandedDesign) -> bool:
     return isinstance(block.rows, BandedDesign) and block.rows.values.shape[1] <= width and fixed
 
 
+def _ceilings(problem: Problem, blocks: Sequence[Block]) -> list[float]:
+    """For each automatic roughness on heavy-tailed x, the strength that the bulk alone asks for.
+
+    The likelihood counts each coefficient alike, however few rows it serves. So a long, flat tail
+    would have it oversmooth where nearly all the data is.
+    """
+    ceilings = [math.inf] * len(blocks)
+    tailed = [(i, ends) for i, block in enumerate(blocks) if (ends := _fences(problem, block))]
+    if not tailed:
+        return ceilings
+    inside = np.ones(problem.y.size, dtype=bool)
+    for index, (low, high) in tailed:
+        x = problem.x[:, blocks[index].term]
+        inside &= (low <= x) & (x <= high)
+    weights = inside * (1.0 if problem.weights is None else problem.weights)
+    size = float(weights.sum() if problem.counted else problem.size * inside.mean())
+    if size < _LEAST_BULK:
+        return ceilings
+    bulk = problem._replace(weights=weights, size=size)
+    reduced = reduce(bulk)
+    # Rules alone, as the bulk need not meet any other term's bound or folds.
+    ruled = [
+        b._replace(strength="auto", bound=None) if isinstance(b.strength, str) else b
+        for b in blocks
+    ]
+    found = _settle(build_system(reduced, bulk.basis, ruled), bulk, reduced, ruled, None, ceilings)
+    for index, _ in tailed:
+        ceilings[index] = found[index]
+    return ceilings
+
+
+def _fences(problem: Problem, block: Block) -> tuple[float, float] | None:
+    basis, penalty = problem.basis, block.penalty
+    if not (isinstance(penalty, Roughness) and block.strength == "auto" and block.bound is None):
+        return None
+    curve = basis.parts[block.term].curve if isinstance(basis, SumExpansion) else basis
+    return curve.fences if isinstance(curve, SplineExpansion) else None
+
+
 def _settle(
     system: System,
     problem: Problem,
     reduced: Reduced,
     blocks: Sequence[Block],
     shape: Matrix | None,
+    ceilings: Sequence[float],
 ) -> list[float]:
     """Choose each open strength in turn, with the others fixed, until none moves."""
     unknown = [index for index, block in enumerate(blocks) if isinstance(block.strength, str)]
@@ -118,7 +161,7 @@ def _settle(
             return criteria.information(rule, *path.fit(logs), problem.size, reduced.total)
 
         step = max(path.step, _VALIDATION_STEP) if block.strength == "cv" else path.step
-        return math.exp(criteria.minimise(score, path.span, step))
+        return min(math.exp(criteria.minimise(score, path.span, step)), ceilings[index])
 
     slack = [False] * len(blocks)
     for _ in range(_BOUND_SWEEPS if bounded else _SWEEPS):
