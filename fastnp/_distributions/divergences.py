@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastnp._distributions.bounds import read_bounds
-from fastnp._distributions.laws import Law, read_law
+from fastnp._distributions.laws import Density, read_law
+from fastnp._distributions.plain import read_density
 from fastnp._distributions.quadrature import Integrand, integrate
 from fastnp._types import Floats
 
@@ -20,7 +21,9 @@ _MATERIAL = 1e-12
 # From this many nats, the positive and negative parts of the integral can be taken apart.
 _DISTINCT = 1e-3
 # The relative accuracy of a transformed density, the least exact kind.
-_SAME_HEIGHT = 1e-8
+_SAME_HEIGHT = 1e-7
+# The floats by which rounding can move a pole.
+_POLE_DOUBT = 4
 
 
 def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
@@ -114,25 +117,31 @@ def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
     """
     first, second, limits = _read(p, q, bounds)
     height = max(first.height, second.height)
+    poles = np.unique([place for place, _ in first.poles]) if second.poles else np.empty(0)
 
     def squared(t: Floats) -> Floats:
         heights = first.pdf(t)
         difference = heights - second.pdf(t)
-        if first.poles and second.poles:  # which would magnify rounding without limit
-            difference[np.abs(difference) < _SAME_HEIGHT * heights] = 0
+        if poles.size:  # which would magnify rounding without limit
+            nearest = poles[(poles[1:] / 2 + poles[:-1] / 2).searchsorted(t)]
+            doubt = _SAME_HEIGHT + _POLE_DOUBT * np.spacing(abs(nearest)) / abs(t - nearest)
+            difference[abs(difference) < doubt * heights] = 0
         return difference / height * difference  # the square itself overflows in tiny units
 
-    return height * _integral(squared, first, second, limits, _ROUNDING * 1e-3)
+    floor = _ROUNDING if poles.size else _ROUNDING / 1000
+    return height * _integral(squared, first, second, limits, floor)
 
 
-def _read(p: Any, q: Any, bounds: Any) -> tuple[Law, Law, tuple[float, float]]:
+def _read(p: Any, q: Any, bounds: Any) -> tuple[Density, Density, tuple[float, float]]:
     if bounds is None:
         return read_law(p, "p"), read_law(q, "q"), (-math.inf, math.inf)
     low, high = read_bounds(bounds)
-    return read_law(p, "p", (low, high)), read_law(q, "q", (low, high)), (low, high)
+    return read_density(p, "p", (low, high)), read_density(q, "q", (low, high)), (low, high)
 
 
-def _integral(f: Integrand, p: Law, q: Law, limits: tuple[float, float], floor: float) -> float:
+def _integral(
+    f: Integrand, p: Density, q: Density, limits: tuple[float, float], floor: float
+) -> float:
     low = max(limits[0], min(p.support[0], q.support[0]))
     high = min(limits[1], max(p.support[1], q.support[1]))
     if low >= high:
@@ -140,7 +149,7 @@ def _integral(f: Integrand, p: Law, q: Law, limits: tuple[float, float], floor: 
     return integrate(f, np.append(p.breaks, q.breaks), (low, high), p.poles + q.poles, floor=floor)
 
 
-def _log_mass(law: Law, limits: tuple[float, float]) -> float:
+def _log_mass(law: Density, limits: tuple[float, float]) -> float:
     """The log of the mass within the limits, which may lie where the density underflows."""
     ends = np.unique(np.append(law.breaks.clip(*limits), limits))
     ends = ends[np.isfinite(ends)]

@@ -1,9 +1,9 @@
-"""One face for every density on the line: fastnp's, SciPy's, and plain functions."""
+"""One face for every density on the line: fastnp's and SciPy's."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +15,6 @@ from fastnp._types import Floats
 
 # Tail masses at which a SciPy distribution is cut into pieces.
 _TAILS = np.array([1e-15, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])
-# A plain function says nothing of where its mass lies, so its bounds are cut this finely.
-_BLIND_PIECES = 1500
 # A density that grows by this much, twice running, on coming 16 times closer to a point has a pole.
 _POLE_GROWTH = 1.02
 _LOG_UNDERFLOW = -750.0
@@ -24,8 +22,8 @@ _LOG_UNDERFLOW = -750.0
 _WIDEST = 1e250
 
 
-class Law:
-    """What integration and simulation need to know. Methods take and return vectors."""
+class Density(ABC):
+    """What integration needs to know. Methods take and return vectors."""
 
     support = (-math.inf, math.inf)
     # Whether a density of 0 within the support is certainly that, and not underflow.
@@ -34,23 +32,24 @@ class Law:
     breaks: Floats
     suspects: Floats = np.empty(0)
 
+    @abstractmethod
     def pdf(self, t: Floats) -> Floats:
-        raise NotImplementedError
-
-    def tail(self, t: Floats, above: bool) -> Floats:
-        """The mass above t, or at and below it."""
-        raise NotImplementedError
-
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        raise NotImplementedError
+        """The density."""
 
     def logpdf(self, t: Floats) -> Floats:
+        """Its logarithm."""
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(t))
+
+    def thinned_breaks(self, most: int) -> Floats:
+        """About `most` of the breaks or fewer, with the first and the last."""
+        return np.append(self.breaks[: -1 : -(-self.breaks.size // most)], self.breaks[-1])
 
     @cached_property
     def poles(self) -> list[tuple[float, int]]:
         """The points at which the density is unbounded, each with its side."""
+        if self.suspects.size == 0:
+            return []
         points = np.unique(self.suspects[np.isfinite(self.suspects)])
         places, sides = np.tile(points, 2), np.repeat([-1, 1], points.size)
         near = np.maximum(2.0**14 * np.abs(np.spacing(places)), max(1e-40 / self.height, 1e-300))
@@ -64,65 +63,63 @@ class Law:
     @cached_property
     def height(self) -> float:
         """About the greatest value of the density, away from poles."""
-        breaks = self.breaks[:: -(-self.breaks.size // 2000)]
+        breaks = self.thinned_breaks(2000)
         with np.errstate(all="ignore"):
             heights = self.pdf(breaks[:-1] / 2 + breaks[1:] / 2)
             material = np.isfinite(heights) & (heights * np.diff(breaks) > 1e-2 / heights.size)
         return float(heights[material].max(initial=1 / np.ptp(self.breaks)))
 
 
-def read_law(density: Any, name: str, bounds: tuple[float, float] | None = None) -> Law:
-    """A density of one variable; with `bounds`, it may be a plain function."""
-    if isinstance(getattr(density, "_law", None), Law):
-        return density._law
-    law = _as_law(density, name, bounds)
-    breaks = law.breaks
-    if breaks.size < 2 or np.abs(breaks).max() > _WIDEST or np.ptp(breaks) < 1 / _WIDEST:
-        raise ValueError(f"{name} is too wide or too narrow to integrate in floats; rescale it")
+class Law(Density):
+    """A density whose mass is known, and that can be sampled."""
+
+    @abstractmethod
+    def tail(self, t: Floats, above: bool) -> Floats:
+        """The mass above t, or at and below it."""
+
+    @abstractmethod
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Independent values."""
+
+
+def read_law(density: Any, name: str) -> Law:
+    """A fastnp density or a SciPy distribution, of one variable."""
+    law = as_law(density, name)
+    if law is None:
+        raise TypeError(
+            f"{name} must be a fastnp density or a SciPy distribution, or where `bounds` is given "
+            f"a function; got {type(density).__name__}"
+        )
     return law
 
 
-def _as_law(density: Any, name: str, bounds: tuple[float, float] | None) -> Law:
+def as_law(density: Any, name: str) -> Law | None:
+    """As `read_law`, but None for anything else."""
+    law: Law
+    if isinstance(getattr(density, "_law", None), Law):
+        return density._law
     if getattr(getattr(density, "_columns", None), "width", 1) > 1:
         raise ValueError(f"{name} has several columns; pass a density of one variable")
     if isinstance(density, Histogram):
-        return _Binned(density, name)
-    if isinstance(density, KDE):
-        return _Smoothed(density)
-    if hasattr(density, "support") and hasattr(density, "cdf"):
-        return _FromSciPy(density, name)
-    function = getattr(density, "pdf", density)
-    if callable(function) and bounds is not None:
-        return _Plain(function, name, bounds)
-    raise TypeError(
-        f"{name} must be a fastnp density or a SciPy distribution, or where `bounds` is given a "
-        f"function; got {type(density).__name__}"
-    )
+        law = _Binned(density, name)
+    elif isinstance(density, KDE):
+        law = _Smoothed(density)
+    elif hasattr(density, "support") and hasattr(density, "cdf"):
+        law = _FromSciPy(density, name)
+    else:
+        return None
+    check_width(law.breaks, name)
+    return law
 
 
-def vectorised(function: Callable[..., Any], name: str) -> Callable[[Floats], Floats]:
-    """`function` on vectors, with NaN outside its domain, even if it was written for scalars."""
-
-    def one(value: float) -> float:
-        try:
-            return function(value)
-        except (ValueError, ArithmeticError):
-            return math.nan
-
-    def many(t: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            try:
-                values: Any = function(t.copy()) if t.size > 1 else None
-            except (TypeError, ValueError):
-                values = None
-            if np.shape(values) != t.shape:
-                values = [one(value) for value in t.tolist()]
-        values = np.asarray(values)
-        if values.shape != t.shape or values.dtype.kind not in "fiub":
-            raise TypeError(f"{name} must return one real number for each value that it is given")
-        return values.astype(np.float64)
-
-    return many
+def check_width(breaks: Floats, name: str) -> None:
+    """Refuse a density that leaves integration no room."""
+    if (
+        breaks.size < 2
+        or max(-breaks[0], breaks[-1]) > _WIDEST
+        or breaks[-1] - breaks[0] < 1 / _WIDEST
+    ):
+        raise ValueError(f"{name} is too wide or too narrow to integrate in floats; rescale it")
 
 
 class _Binned(Law):
@@ -133,8 +130,10 @@ class _Binned(Law):
         if not (counts.any() and np.isfinite(self.breaks).all()):
             raise ValueError(f"{name} must have finite edges and some rows within them")
         self.support = self.breaks[0], self.breaks[-1]
-        self.pdf = histogram.pdf  # type: ignore[method-assign]
-        self._levels = np.append(0, counts.cumsum()) / counts.sum()
+        self._histogram, self._levels = histogram, np.append(0, counts.cumsum()) / counts.sum()
+
+    def pdf(self, t: Floats) -> Floats:
+        return self._histogram.pdf(t)
 
     def tail(self, t: Floats, above: bool) -> Floats:
         return np.interp(t, self.breaks, 1 - self._levels if above else self._levels)
@@ -145,11 +144,7 @@ class _Binned(Law):
 
 class _Smoothed(Law):
     def __init__(self, estimate: KDE) -> None:
-        self._estimate, self.support = estimate, estimate._support
-
-    @cached_property
-    def breaks(self) -> Floats:  # type: ignore[override]
-        return self._estimate._breaks()
+        self._estimate, self.support, self.breaks = estimate, estimate._support, estimate._breaks()
 
     def pdf(self, t: Floats) -> Floats:
         return self._estimate.pdf(t)
@@ -240,36 +235,3 @@ class _FromSciPy(Law):
     def _call(self, method: str, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.asarray(getattr(self._distribution, method)(values), dtype=np.float64)
-
-
-class _Plain(Law):
-    """A function on given bounds."""
-
-    def __init__(
-        self, function: Callable[..., Any], name: str, bounds: tuple[float, float]
-    ) -> None:
-        self._function, self._name, self.support = vectorised(function, name), name, bounds
-        self.suspects = np.array([*bounds, 0])
-        ends = [end for end in bounds if math.isfinite(end)]
-        if len(ends) == 2:
-            even, scale = np.linspace(*bounds, _BLIND_PIECES), bounds[1] - bounds[0]
-        else:
-            even, scale = np.empty(0), 1e12
-        away = scale * np.geomspace(1e-24 if len(ends) < 2 else 1e-12, 1, _BLIND_PIECES // 4)
-        around = np.add.outer([*ends, 0], np.append(away, -away))
-        self.breaks = np.unique(np.append(even, around).clip(*bounds))
-        heights = self._function(self.breaks[1:-1])
-        self.true_zeros = not (
-            (heights > 0) & (heights < 1e-100 * np.nanmax(heights, initial=0))
-        ).any()
-
-    def pdf(self, t: Floats) -> Floats:
-        inside = (t > self.support[0]) & (t < self.support[1])
-        heights = np.zeros(t.size)
-        heights[inside] = self._function(t[inside])
-        # Towards infinity, formulas such as t² exp(-t) overflow into NaN.
-        heights[np.isnan(heights) & (np.abs(t) > 1e2) & math.isinf(np.ptp(self.support))] = 0
-        if not (heights >= 0).all():
-            place = t[~(heights >= 0)][0]
-            raise ValueError(f"{self._name} is negative or NaN at {place:.6g}; narrow the bounds")
-        return heights

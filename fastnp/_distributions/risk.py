@@ -15,7 +15,8 @@ from fastnp._core.plotting import labelled_axes
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
 from fastnp._distributions.histogram import Histogram
-from fastnp._distributions.laws import Law, read_law, vectorised
+from fastnp._distributions.inversion import vectorised
+from fastnp._distributions.laws import Law, read_law
 from fastnp._distributions.quadrature import integrate, subdivided
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._types import Floats, Seed
@@ -110,8 +111,7 @@ def simulated_risk(
 
 def _common_grid(truth: Law, example: Any) -> tuple[Floats, Floats]:
     """Nodes and weights that follow the truth's mass, and reach wherever estimates spill."""
-    breaks = truth.breaks
-    breaks = np.union1d(breaks[:: -(-breaks.size // _GRID_PIECES)], breaks[-1])
+    breaks = truth.thinned_breaks(_GRID_PIECES)
     away = np.geomspace(1e-4, 1e4, 100) / truth.height
     parts = [subdivided(breaks, _GRID_PIECES), breaks[0] - away, breaks[-1] + away]
     if isinstance(example, Histogram):  # if its edges are fixed, the bias jumps at them

@@ -198,6 +198,46 @@ def test_a_transformed_density_matches_its_formula_at_poles(divergence):
     assert divergence(fnp.transformed_density(stats.norm(), np.square), stats.chi2(1)) < 1e-12
 
 
-def test_rounding_beside_a_pole_is_not_taken_for_divergence():
-    cosine = fnp.transformed_density(stats.uniform(0, 20 * np.pi), np.cos)
-    assert kl(cosine, stats.arcsine(-1, 2)) < 1e-9
+@pytest.mark.parametrize("divergence", [kl, ise])
+@pytest.mark.parametrize(
+    ("source", "g", "expected"),
+    [
+        (stats.uniform(0, 20 * np.pi), np.cos, stats.arcsine(-1, 2)),
+        (stats.uniform(0, 2 * np.pi), lambda x: 100 + np.sin(x), stats.arcsine(99, 2)),
+        (stats.cauchy(), lambda x: x * x / (1 + x * x), stats.arcsine()),
+        (stats.norm(), lambda x: (x - 0.37) ** 2, stats.ncx2(1, 0.37**2)),
+    ],
+)
+def test_rounding_beside_a_pole_is_not_taken_for_divergence(divergence, source, g, expected):
+    assert divergence(fnp.transformed_density(source, g), expected) < 1e-12
+
+
+def test_poles_that_differ_slightly_still_diverge():
+    square = fnp.transformed_density(stats.norm(), np.square)
+    assert ise(square, stats.chi2(1, scale=1.00001)) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("centre", "width", "bounds"),
+    [
+        (1e4, 1, (None, None)),
+        (-1234567.891, 1, (None, 0)),
+        (1.7e9, 0.1, (0, None)),
+        (0.123456, 1e-6, (0, 1)),
+    ],
+)
+def test_a_plain_function_with_a_far_narrow_peak(centre, width, bounds):
+    def peak(t):
+        return np.exp(-(((t - centre) / width) ** 2) / 2) / width / math.sqrt(2 * math.pi)
+
+    square = 1 / (width * math.sqrt(4 * math.pi))
+    assert ise(peak, np.zeros_like, bounds=bounds) == close(square)
+    assert kl(stats.norm(centre, width / 2), peak, bounds=bounds) == close(math.log(2) - 3 / 8)
+
+
+def test_a_plain_function_with_a_light_peak_beside_its_bulk():
+    def mixture(t):
+        return 0.99 * np.exp(-abs(t)) / 2 + 0.01 * np.maximum(1 - abs(t - 54321.5), 0)
+
+    expected = 1e-4 * (1 / 4 + 2 / 3)
+    assert ise(mixture, stats.laplace(), bounds=(None, None)) == close(expected)

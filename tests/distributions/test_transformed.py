@@ -51,8 +51,40 @@ def test_tails_and_odd_queries():
     assert (law.pdf(np.inf), law.cdf(np.inf)) == (0, 1)
 
 
-def test_the_ends_of_the_range_are_included():
-    assert_allclose(fnp.transformed_density(stats.uniform(), lambda x: 2 * x).pdf([0, 2]), 0.5)
+@pytest.mark.parametrize(
+    ("source", "g", "t", "expected"),
+    [
+        (stats.uniform(), lambda x: 2 * x, [0, 2], 0.5),
+        (stats.uniform(-1.5, 7), lambda x: x % 1, [0, 1], 1),
+        (NORMAL, lambda x: 1 - abs(x - 0.3), 1, 2 * NORMAL.pdf(0.3)),
+        (NORMAL, lambda x: np.clip(x, -0.7, 1.1), [-0.7, 1.1], NORMAL.pdf([-0.7, 1.1])),
+        (NORMAL, np.floor, [0, 1], 0),
+        # Levels that only an infinite x reaches.
+        (stats.cauchy(), lambda x: 1 / x, [0, 1e-300, -1e-40], 1 / np.pi),
+        (stats.cauchy(), lambda x: 1 + 1 / x, [1, 1 + 1e-15, 1 - 1e-12], 1 / np.pi),
+        (stats.cauchy(), np.arctan, [-np.pi / 2, np.pi / 2], 1 / np.pi),
+        (stats.pareto(1), lambda x: 1 / x, [-1e-40, 0, 1e-40], [0, 1, 1]),
+        (stats.t(0.5), lambda x: 1 / x, 0, np.inf),
+        (NORMAL, lambda x: 1 / x, 0, 0),
+        (NORMAL, special.ndtr, [0, 1 - 1e-14, 1], 1),
+        (stats.norm(0, 6), special.expit, [0, 1], 0),
+        # Poles, and the way up to them.
+        (NORMAL, np.square, [0, 1e-300], stats.chi2(1).pdf([0, 1e-300])),
+        (NORMAL, lambda x: x * x + 1, [1, 1 + 2**-52], stats.chi2(1).pdf([0, 2**-52])),
+        (NORMAL, lambda x: (x - 0.37) ** 2, [0, 1e-40], [np.inf, 1e20 * NORMAL.pdf(0.37)]),
+        (NORMAL, lambda x: (x - 0.3) ** 3, [0, 1e-60], [np.inf, 1e40 * NORMAL.pdf(0.3) / 3]),
+        (NORMAL, lambda x: x**3 + 1, 1, np.inf),
+        (stats.uniform(1, 4), lambda x: np.sin(x) ** 2, [0, 1], np.inf),
+        (stats.uniform(0, 20 * np.pi), np.cos, [-1, 1 - 2**-51], [np.inf, 2**25 / np.pi]),
+        (stats.dgamma(0.5, 3), lambda x: 2 * x, 6, np.inf),
+        # Zero over zero, and infinity over infinity.
+        (stats.rayleigh(), np.square, 0, 0.5),
+        (stats.maxwell(), np.square, 0, 0),
+        (stats.chi2(1), np.sqrt, 0, 2 * NORMAL.pdf(0)),
+    ],
+)
+def test_singular_points_get_their_limits(source, g, t, expected):
+    assert_allclose(fnp.transformed_density(source, g).pdf(t), expected, rtol=1e-6)
 
 
 def test_kinks_jumps_and_atoms():
