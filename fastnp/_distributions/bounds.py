@@ -75,16 +75,19 @@ class Bounds(NamedTuple):
             return Bounds(*np.log(np.maximum(self, 0.0)).tolist())
 
 
+OPEN = Bounds()
+
+
 def read_bounds(bounds: Any) -> Bounds:
     """`None`, or a pair `(low, high)` in which `None` or infinity leaves that side open."""
     if bounds is None:
-        return Bounds()
+        return OPEN
     ends = as_floats(bounds, "bounds")
     if ends.shape in ((2,), (1, 2)):
         given = np.asarray(bounds, dtype=object).ravel()
         low, high = (
             open_end if item is None else float(end)
-            for item, end, open_end in zip(given, ends.ravel(), Bounds(), strict=True)
+            for item, end, open_end in zip(given, ends.ravel(), OPEN, strict=True)
         )
         if low < high:
             return Bounds(low, high)

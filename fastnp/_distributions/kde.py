@@ -10,14 +10,14 @@ import numpy as np
 
 from fastnp._core.columns import Columns, Queries, read_probabilities
 from fastnp._core.intervals import Interval
-from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
+from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bounds import Bounds, read_bounds
+from fastnp._distributions.bounds import OPEN, Bounds, read_bounds
 from fastnp._distributions.kde_errors import Uncertainty
-from fastnp._distributions.kde_joint import joint_kde
+from fastnp._distributions.kde_joint import joint_kde, read_scale
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.row_draws import RowDraws
 from fastnp._smoothing.bandwidth import read_bandwidth
@@ -92,10 +92,11 @@ def kde(
     choice, limits = read_bandwidth(bandwidth, 1, shape), read_bounds(bounds)
     limits.check(sample.low[0], sample.high[0])
     smoothed_limits = limits
-    if read_choice(scale, "scale", ("linear", "log")) == "log":
+    if read_scale(scale) == "log":
         sample, smoothed_limits = _logarithms(sample), limits.logarithms()
-    h = rule_bandwidth(sample, choice) if isinstance(choice, str) else float(choice[0])
-    density = LineDensity(Points.of(sample), shape, h, smoothed_limits)
+    points = Points.of(sample)
+    h = rule_bandwidth(sample, choice, points) if isinstance(choice, str) else float(choice[0])
+    density = LineDensity(points, shape, h, smoothed_limits)
     return KDE(h, shape.name, None if bounds is None else limits, scale, sample, density)
 
 
@@ -238,7 +239,7 @@ class KDE(Result):
         queries = self._columns.read(t)
         if self.scale == "linear":
             return queries, queries.values
-        low, high = self.bounds or Bounds()
+        low, high = self.bounds or OPEN
         with np.errstate(divide="ignore"):
             position = np.log(np.maximum(queries.values, 0.0))
         # A logarithm can round a point just outside on to the bound.
@@ -255,7 +256,7 @@ class KDE(Result):
     def _in_units(self, positions: Floats) -> Floats:
         if self.scale == "linear":
             return positions
-        (low, high), ends = self.bounds or Bounds(), self._density.bounds
+        (low, high), ends = self.bounds or OPEN, self._density.bounds
         with np.errstate(over="ignore"):
             values = np.clip(np.exp(positions), low, high)
         values[positions == ends.low], values[positions == ends.high] = max(low, 0.0), high

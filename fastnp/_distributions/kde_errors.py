@@ -14,7 +14,7 @@ import numpy as np
 
 from fastnp._core.intervals import Interval, critical_value, tube_critical_value
 from fastnp._core.sample import Sample
-from fastnp._distributions.bounds import Bounds
+from fastnp._distributions.bounds import OPEN
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
@@ -96,7 +96,7 @@ class Uncertainty:
         kernel, (low, high) = density.kernel, density.bounds
         coefficients, roughness = _interior_correction(kernel)
         coefficients = coefficients[:, None]
-        if density.bounds == Bounds():
+        if density.bounds == OPEN:
             return coefficients, roughness
         coefficients, roughness = np.repeat(coefficients, t.size, 1), np.full(t.size, roughness)
         beside = (t < low + density.reach) | (t > high - density.reach)

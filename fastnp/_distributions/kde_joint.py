@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from fastnp._core.plotting import labelled_axes, thinned
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
-from fastnp._distributions.bounds import Bounds, read_bounds
+from fastnp._distributions.bounds import OPEN, Bounds, read_bounds
 from fastnp._distributions.kde_grid import grid_points, grid_values
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_space import SpaceDensity
@@ -54,6 +55,7 @@ class JointKDE(Result):
     kernel: str
     bounds: tuple[Bounds, ...] | None
     scale: tuple[str, ...]
+    _logged: list[int]
     _sample: Sample  # on the scale that is smoothed, as is the density
     _density: SpaceDensity
 
@@ -65,7 +67,8 @@ class JointKDE(Result):
     def logpdf(self, t: Data) -> Any:
         """The log of the density at each row of t, even where the density underflows."""
         queries, positions = self._read(t)
-        return queries.shaped(self._density.logpdf(positions) - self._log_stretch(positions))
+        logs = self._density.logpdf(positions)
+        return queries.shaped(logs - self._log_stretch(positions) if self._logged else logs)
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `pdf` at each row of t, with the bandwidth held fixed."""
@@ -128,10 +131,6 @@ class JointKDE(Result):
     def _draw_rows(self) -> RowDraws:
         return RowDraws(self._sample)
 
-    @cached_property
-    def _logged(self) -> list[int]:
-        return [column for column, scale in enumerate(self.scale) if scale == "log"]
-
     def _read(self, t: Data) -> tuple[Queries, Floats]:
         """The queries, and their positions on the scale that is smoothed."""
         queries = self._sample.columns.read(t)
@@ -146,7 +145,7 @@ class JointKDE(Result):
     def _in_units(self, positions: Floats) -> Floats:
         """Overwrite positions on the scale that is smoothed with values of x."""
         for column in self._logged:
-            ends = self.bounds[column] if self.bounds else Bounds()
+            ends = self.bounds[column] if self.bounds else OPEN
             with np.errstate(over="ignore"):
                 positions[:, column] = np.clip(np.exp(positions[:, column]), *ends)
         return positions
@@ -171,6 +170,7 @@ class JointKDE(Result):
             self.kernel,
             self.bounds and self.bounds[:2],
             self.scale[:2],
+            [column for column in self._logged if column < 2],
             dataclasses.replace(sample, x=x, low=sample.low[:2], high=sample.high[:2]),
             SpaceDensity(x, density.shares, density.kernel, bandwidth, density.bounds[:2]),
         )
@@ -180,25 +180,23 @@ def joint_kde(sample: Sample, bandwidth: Any, kernel: Kernel, bounds: Any, scale
     """`kde` for a sample with several columns, which it keeps."""
     width = sample.columns.width
     choice = read_bandwidth(bandwidth, width, kernel)
-    limits = tuple(map(read_bounds, _for_each_column(bounds, width, "bounds", depth=1)))
-    scales = tuple(
-        read_choice(item, "scale", ("linear", "log"))
-        for item in _for_each_column(scale, width, "scale", depth=0)
-    )
-    logged = [column for column in range(width) if scales[column] == "log"]
-    for column, label in enumerate(sample.columns.labels):
+    limits = _for_each_column(read_bounds, bounds, width, "bounds", depth=1)
+    scales = _for_each_column(read_scale, scale, width, "scale", depth=0)
+    logged, walls = [column for column in range(width) if scales[column] == "log"], list(limits)
+    for column, label in enumerate(sample.columns.labels if logged or bounds is not None else ()):
         limits[column].check(sample.low[column], sample.high[column], f"column {label!r} of x")
-        if column in logged and sample.low[column] <= 0:
+        if column in logged:
+            if sample.low[column] <= 0:
+                raise ValueError(
+                    f"column {label!r} of x must be positive for scale='log'; shift it, or give "
+                    "scale as a list with 'linear' for that column"
+                )
+            walls[column] = limits[column].logarithms()
+        if walls[column] != OPEN and np.ndim(choice) == 2:
             raise ValueError(
-                f"column {label!r} of x must be positive for scale='log'; shift it, or give "
-                "scale as a list with 'linear' for that column"
+                "bounds need a bandwidth for each column, since reflection would tilt a covariance "
+                "matrix; give standard deviations, or drop bounds"
             )
-    walls = [ends.logarithms() if j in logged else ends for j, ends in enumerate(limits)]
-    if np.ndim(choice) == 2 and np.isfinite(walls).any():
-        raise ValueError(
-            "bounds need a bandwidth for each column, since reflection would tilt a covariance "
-            "matrix; give standard deviations, or drop bounds"
-        )
     if logged:
         logs = {name: _logarithms(getattr(sample, name), logged) for name in ("x", "low", "high")}
         sample = dataclasses.replace(sample, **logs)  # type: ignore[arg-type]
@@ -208,18 +206,25 @@ def joint_kde(sample: Sample, bandwidth: Any, kernel: Kernel, bounds: Any, scale
         shares = np.maximum(sample.weights / sample.total_weight, np.finfo(float).tiny)
     density = SpaceDensity(sample.x, shares, kernel, chosen, walls)
     return JointKDE(
-        chosen, kernel.name, None if bounds is None else limits, scales, sample, density
+        chosen, kernel.name, None if bounds is None else limits, scales, logged, sample, density
     )
 
 
-def _for_each_column(option: Any, width: int, name: str, depth: int) -> list[Any]:
+def read_scale(scale: Any) -> str:
+    """The scale on which one column is smoothed."""
+    return read_choice(scale, "scale", ("linear", "log"))
+
+
+def _for_each_column(
+    read: Callable[[Any], Any], option: Any, width: int, name: str, depth: int
+) -> tuple[Any, ...]:
     """An option that is one value for all columns, nested `depth` deep, or a sequence of those."""
-    is_sequence = np.iterable(option) and not isinstance(option, str)
+    is_sequence = not isinstance(option, str | None) and np.iterable(option)
     if not is_sequence or (depth and len(option) == 2 and not any(map(np.iterable, option))):
-        return [option] * width
+        return (read(option),) * width
     if len(option) != width:
         raise ValueError(f"{name} must be given once, or once for each of the {width} columns")
-    return list(option)
+    return tuple(map(read, option))
 
 
 def _logarithms(points: Floats, columns: list[int]) -> Floats:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._core.progress import batches
-from fastnp._distributions.bounds import Bounds
+from fastnp._distributions.bounds import OPEN, Bounds
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.sums import TRUSTED, KernelSums
@@ -47,7 +47,7 @@ class LineDensity:
     @cached_property
     def tails(self) -> Tails:
         """The tails of the density without its bounds."""
-        return Tails(self.points, self.kernel, self.bandwidth)
+        return Tails(self.sums)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -62,7 +62,7 @@ class LineDensity:
     def reflected(self, sums: KernelSums, t: Floats) -> Floats:
         """Sums at t and at its images, added; 0 outside the bounds."""
         total = sums.at(t)[0, 0]
-        if self.bounds != Bounds():
+        if self.bounds != OPEN:
             reached = Bounds(self.points.low - 2 * self.reach, self.points.high + 2 * self.reach)
             for _, _, image in self.bounds.images(t, self._reflections):
                 near = np.flatnonzero(~reached.excludes(image))
@@ -102,7 +102,7 @@ class LineDensity:
         """The mass below, or above, each t."""
         low, high = self.bounds
         shares = self.tails.share(t, above)
-        if self.bounds != Bounds():
+        if self.bounds != OPEN:
             inside, direct = np.clip(t, low, high), np.abs(shares)
             for sign, beyond_high, image in self.bounds.images(inside, self._tail_reflections):
                 folded = self.tails.share(image, beyond_high, beside=direct)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastnp._distributions.bounds import Bounds
+from fastnp._distributions.bounds import OPEN, Bounds
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.tree import PointTree
@@ -32,10 +32,15 @@ class SpaceDensity:
         self.x, self.shares, self.kernel = x, shares, kernel
         self.bandwidth, self.bounds = bandwidth, bounds
         self.metric = Metric.of(bandwidth, x)
-        # The kernel's standard deviation along each column.
-        self.deviations = bandwidth if bandwidth.ndim == 1 else np.sqrt(bandwidth.diagonal())
         self.log_height = len(bounds) * math.log(kernel.height) - self.metric.log_volume
-        self._mirrors = _mirrors(bounds, kernel.reach * self.deviations)
+        self._mirrors = None
+        if bounds.count(OPEN) < len(bounds):
+            self._mirrors = _mirrors(bounds, kernel.reach * self.deviations)
+
+    @property
+    def deviations(self) -> Floats:
+        """The kernel's standard deviation along each column."""
+        return self.bandwidth if self.bandwidth.ndim == 1 else np.sqrt(self.bandwidth.diagonal())
 
     def pdf(self, t: Floats) -> Floats:
         """The density at each row of `t`."""
@@ -44,28 +49,25 @@ class SpaceDensity:
 
     def logpdf(self, t: Floats) -> Floats:
         """The log density at each row of `t`, however far from the data."""
-        logs, inside, points = self._inside(t, -np.inf)
-        sums, levels = self._sums(self._masses, points)
+        sums, levels = self._sums(self._masses[1], t)
+        levels += self.log_height - (math.log(len(self.x)) if self.shares is None else 0.0)
         with np.errstate(divide="ignore"):
-            logs[inside] = np.log(sums[:, 0]) + levels + self.log_height
-        return logs
+            return np.log(sums[:, 0, 0]) + levels
 
     def log_standard_error(self, t: Floats, copy: float | None) -> Floats:
         """The log of the root of Σ pᵢsᵢ(Kᵢ - density)², for rows with shares p.
 
         s is the share of one observation: `copy` if weights are counts, or else p.
         """
-        logs, inside, points = self._inside(t, -np.inf)
         shares = np.full(len(self.x), 1 / len(self.x)) if self.shares is None else self.shares
         products = shares * (shares if copy is None else copy)
-        values = self._tree.arrange(shares, products)
-        sums, levels = self._sums(values, points)
-        squares = self._sums(values[1:], points, squared=True)[0][:, 0]
-        density, mixed = sums.T
+        values = self._masses[0].arrange(shares, products)
+        sums, levels = self._sums(values, t)
+        squares = self._sums(values[1:], t, squared=True)[0][:, 0, 0]
+        density, mixed = sums[:, :, 0].T
         variances = np.maximum(squares - density * (2 * mixed - density * products.sum()), 0)
         with np.errstate(divide="ignore"):
-            logs[inside] = np.log(variances) / 2 + levels + self.log_height
-        return logs
+            return np.log(variances) / 2 + levels + self.log_height
 
     def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:
         """One draw from the kernel at each of `rows`."""
@@ -78,31 +80,21 @@ class SpaceDensity:
         return noise
 
     @cached_property
-    def _tree(self) -> PointTree:
-        return PointTree(self.metric.coordinates(self.x), self.shares, self.metric.widths)
+    def _masses(self) -> tuple[PointTree, Floats]:
+        tree = PointTree(self.metric.coordinates(self.x), self.shares, self.metric.widths)
+        return tree, tree.arrange(self.shares)
 
-    @cached_property
-    def _masses(self) -> Floats:
-        return self._tree.arrange(self.shares) / (len(self.x) if self.shares is None else 1)
-
-    def _inside(self, t: Floats, outside: float) -> tuple[Floats, Ints, Floats]:
-        """Answers for queries that are NaN or out of bounds; which are not, and their points."""
-        points = self.metric.coordinates(t)
-        missing, excluded = np.zeros((2, len(t)), dtype=bool)
-        for column, whitened, bounds in zip(t.T, points.T, self.bounds, strict=True):
-            missing |= np.isnan(column)
-            excluded |= bounds.excludes(column) | ~np.isfinite(whitened)
-        inside = np.flatnonzero(~excluded)
-        return np.where(missing, np.nan, outside), inside, points.take(inside, axis=0)
-
-    def _sums(self, values: Floats, points: Floats, squared: bool = False) -> tuple[Floats, Floats]:
-        sums, levels = self._tree.sums(
-            self.kernel, self.metric.widths, values, points, mirrors=self._mirrors, squared=squared
+    def _sums(self, values: Floats, t: Floats, squared: bool = False) -> tuple[Floats, Floats]:
+        if self._mirrors is not None:
+            low, high = np.array(self.bounds).T
+            t = np.where((t < low) | (t > high), np.inf, t)
+        widths, points = self.metric.widths, self.metric.coordinates(t)
+        return self._masses[0].sums(
+            self.kernel, widths, values, points, mirrors=self._mirrors, squared=squared
         )
-        return sums[:, :, 0], levels
 
 
-def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats | None:
+def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats:
     """The images of a query, as `PointTree.sums` takes them."""
     rows = []
     for column, (ends, reach) in enumerate(zip(bounds, reaches, strict=True)):
@@ -113,4 +105,4 @@ def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats | None:
             for turn in range(turns * math.isfinite(wall)):
                 shift = side * (turn + turn % 2) * length if turn else 0.0
                 rows.append((column, wall, 1 if turn % 2 else -1, shift))
-    return np.array(rows, dtype=np.float64) if rows else None
+    return np.array(rows, dtype=np.float64)

@@ -144,16 +144,20 @@ def _fill_block(
 
 @loop(writes="edges moments")
 def sorted_moments(x: Floats, values: Floats, width: float, edges: Floats, moments: Floats) -> int:
-    """Fill zeroed rows from sorted data, and return how many. `values` is (vectors, n)."""
-    vectors, cell = values.shape[0], -1
-    for i in range(x.size):
-        edge, offset, _ = find_cell(x[i], width, 1 / width)
-        if cell < 0 or edge != edges[cell]:
-            cell += 1
-            edges[cell] = edge
-        for vector in range(vectors):
-            add_to(moments, (cell * vectors + vector) * LANES, powers(values[vector, i], offset))
-    return cell + 1
+    """Fill rows from sorted data, and return how many. `values` with no columns are all 1."""
+    start, cells, per_width = 0, 0, 1 / width
+    while start < x.size:
+        edge = edges[cells] = find_cell(x[start], width, per_width)[0]
+        stop = start
+        for vector in range(len(values)):
+            part, stop = spread(0.0), start
+            while stop < x.size and (stop == start or x[np.uint64(stop)] < edge + width):
+                value = values[vector, np.uint64(stop)] if values.size else 1.0
+                part += powers(value, (x[np.uint64(stop)] - edge) * per_width - 0.5)
+                stop += 1
+            store(moments, (cells * len(values) + vector) * LANES, part)
+        start, cells = stop, cells + 1
+    return cells
 
 
 @loop(writes="new_edges new_moments")
@@ -167,7 +171,7 @@ def merge_cells(
     new_moments: Floats,
 ) -> int:
     """Add cells, taken in `order`, into rows for cells no narrower, and return how many."""
-    vectors, spare = moments.shape[1], np.empty(LANES)
+    vectors, spare = moments.shape[1], np.zeros(2 * LANES)
     stretch, cell = width / new_width, -1
     for source in order:
         edge, offset, _ = find_cell(edges[source], new_width, 1 / new_width)

@@ -13,14 +13,18 @@ import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_cells import BATCH, find_cells, find_slot
-from fastnp._loops.kernel_series import Profile, gaussian_series, times_line
+from fastnp._loops.kernel_series import (
+    FACTORIALS,
+    PER_FACTORIAL,
+    Profile,
+    gaussian_series,
+    times_line,
+)
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
 # A product of two series needs twice as many derivatives as either has terms.
 _ORDERS = 2 * LANES
-_FACTORIALS = np.array([float(math.factorial(k)) for k in range(_ORDERS)])
-_PER_FACTORIAL = 1 / _FACTORIALS
 # By Cramér's bound on Hermite functions, the two series of 12 terms miss at most this multiple
 # of (cell width)¹²·exp(-z²/4).
 _TRUNCATION = 2.5 * 0.5**LANES / math.sqrt(math.factorial(LANES))
@@ -39,7 +43,7 @@ def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats)
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
         for power in range(derivatives.shape[1]):
             for k in range(_ORDERS):
-                derivatives[distance, power, k] = series[k] * _FACTORIALS[k]
+                derivatives[distance, power, k] = series[k] * FACTORIALS[k]
             times_line(series, z * profile.scale, step * profile.scale)
 
 
@@ -154,32 +158,41 @@ def _expand(
             start = (distance * count + power) * _ORDERS
             part = spread(0.0)
             for k in range(LANES):
-                moment = moments[cell, np.uint64(vector), k] * _PER_FACTORIAL[k]
+                moment = moments[cell, np.uint64(vector), k] * PER_FACTORIAL[k]
                 part += load(derivatives, start + k) * moment
             polynomial += part
-        store(polynomials, row + term * LANES, polynomial * load(_PER_FACTORIAL, 0))
+        store(polynomials, row + term * LANES, polynomial * load(PER_FACTORIAL, 0))
     return error
 
 
 @loop(writes="differences")
-def difference_moments(edges: Floats, moments: Floats, width: float, differences: Floats) -> None:
-    """Over pairs d cells apart, add Σ v·v'·(s' - s)^k/k! to zeroed `differences[d, k]`."""
-    scaled = np.zeros(edges.size * 2 * LANES)
-    # Zeros before each cell's moments turn a product of series into shifted loads.
-    for cell in range(edges.size):
-        for k in range(LANES):
-            scaled[(2 * cell + 1) * LANES + k] = moments[cell, 0, k] * _PER_FACTORIAL[k]
-    for cell in range(edges.size):
-        for other in range(cell, edges.size):
-            distance = (edges[other] - edges[cell]) / width
-            if distance >= differences.shape[0]:
-                break
-            product, sign = spread(0.0), 1.0
-            for k in range(LANES):
-                moment = sign * scaled[np.uint64((2 * cell + 1) * LANES + k)]
-                product += load(scaled, (2 * other + 1) * LANES - k) * moment
-                sign = -sign
-            add_to(differences, int(distance) * LANES, product)
+def difference_moments(
+    edges: Floats, moments: Floats, width: float, mass: float, differences: Floats
+) -> None:
+    """Over pairs d cells apart, add Σ v·v'·(s' - s)^k/k!/mass² to zeroed `[block, d, k]`."""
+    blocks = len(differences)
+    for block in prange(blocks):
+        _add_pairs(edges, moments, width, mass, np.int64(block), blocks, differences[block])
+
+
+@helper()
+def _add_pairs(
+    edges: Floats, moments: Floats, width: float, mass: float, block: int, blocks: int, sums: Floats
+) -> None:
+    # Zeros before a cell's moments turn a product of series into shifted loads.
+    own, signs = np.zeros(2 * LANES), powers(1 / mass / mass, -1.0) * load(PER_FACTORIAL, 0)
+    per_width = 1 / width
+    for first in range(block * BATCH, edges.size, blocks * BATCH):
+        for cell in range(np.uint64(first), np.uint64(min(first + BATCH, edges.size))):
+            store(own, LANES, load(moments, cell * np.uint64(moments[0].size)) * signs)
+            for other in range(cell, np.uint64(edges.size)):
+                distance = (edges[other] - edges[cell]) * per_width
+                if distance >= len(sums):
+                    break
+                product = spread(0.0)
+                for k in range(LANES):
+                    product += load(own, LANES - k) * (moments[other, 0, k] * PER_FACTORIAL[k])
+                add_to(sums, int(distance) * LANES, product)
 
 
 @loop()
@@ -192,5 +205,5 @@ def pair_sum(differences: Floats, order: int, step: float) -> float:
         z = distance * step
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
         for k in range(LANES):
-            result += min(distance + 1, 2) * series[k] * _FACTORIALS[k] * differences[distance, k]
+            result += min(distance + 1, 2) * series[k] * FACTORIALS[k] * differences[distance, k]
     return result

@@ -5,9 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastnp._loops.build import helper
-from fastnp._loops.lanes import LANES, Lanes, powers
+from fastnp._loops.lanes import LANES, Lanes, add_to, load, powers, spread
 from fastnp._types import Floats
+
+FACTORIALS = np.array([float(math.factorial(k)) for k in range(3 * LANES)])
+PER_FACTORIAL = 1 / FACTORIALS
 
 
 class Profile(NamedTuple):
@@ -54,16 +59,21 @@ def times_line(series: Floats, intercept: float, slope: float) -> None:
 
 @helper()
 def add_moved(moments: Floats, shift: float, stretch: float, spare: Floats, sums: Floats) -> None:
-    """From the sums of powers of s, add those of shift + stretch·s to `sums`."""
-    factor = 1.0
+    """From the sums of powers of s, add those of shift + stretch·s to `sums`.
+
+    Divided by factorials, that is a product of series. `spare` has a lane of zeros, and then room
+    for one series, so that shifted loads give the product.
+    """
+    power = 1.0
     for k in range(sums.size):
-        spare[k] = moments[k] * factor
-        factor *= stretch
-    # Each pass trades one factor of stretch·s for one of shift + stretch·s.
-    for k in range(sums.size):
-        sums[k] += spare[0]
-        for j in range(sums.size - 1 - k):
-            spare[j] = spare[j + 1] + shift * spare[j]
+        spare[np.uint64(LANES + k)] = power * PER_FACTORIAL[k]
+        power *= shift
+    for lowest in range(0, sums.size, LANES):
+        part, power = spread(0.0), 1.0
+        for k in range(lowest + LANES):
+            part += load(spare, LANES + lowest - k) * (moments[k] * power * PER_FACTORIAL[k])
+            power *= stretch
+        add_to(sums, lowest, part * load(FACTORIALS, lowest))
 
 
 @helper(inline=True)

@@ -13,10 +13,10 @@ import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, powers_from, times_line
-from fastnp._loops.lanes import LANES, spread, store
+from fastnp._loops.lanes import LANES, add_to, spread
 from fastnp._types import Floats
 
-LEAF = 32
+LEAF = 64
 # With this many terms, the Gaussian's series on a node of radius r at z is right to 1e-10 if
 # r·(|z| + 3) is at most _SERIES_LIMIT.
 GAUSSIAN_TERMS = 16
@@ -33,28 +33,27 @@ def _node(start: int, size: int) -> int:
 
 
 @loop(writes="nodes")
-def fill_level(x: Floats, values: Floats, size: int, nodes: Floats) -> None:
-    """Fill the zeroed nodes of `size` points, once those of half that size are filled."""
-    terms = nodes.shape[2]
-    spare = np.empty(terms + LANES)
-    for start in range(0, x.size - size + 1, size):
-        radius = (x[start + size - 1] - x[start]) / 2
-        for vector in range(values.shape[0]):
-            moments = nodes[_node(start, size), vector]
-            if size == LEAF:
-                for lowest in range(0, terms, LANES):
+def fill_nodes(x: Floats, values: Floats, nodes: Floats) -> None:
+    """Fill zeroed `nodes` (node, vector, k), whose last axis is a whole number of lanes."""
+    spare = np.zeros(nodes.shape[2] + LANES)
+    for end in range(LEAF, x.size + 1, LEAF):
+        size = LEAF
+        while end & (size - 1) == 0:  # each node that ends here, after its halves
+            start, half = end - size, size // 2
+            radius = (x[end - 1] - x[start]) / 2
+            for vector in range(len(values)):
+                moments = nodes[_node(start, size), vector]
+                for lowest in range(0, moments.size if size == LEAF else 0, LANES):
                     part = spread(0.0)
-                    for i in range(np.uint64(start), np.uint64(start + size)):
+                    for i in range(np.uint64(start), np.uint64(end)):
                         offset = (x[i] - x[start]) / radius - 1
                         part += powers_from(lowest, values[vector, i], offset)
-                    store(spare, lowest, part)
-                for k in range(terms):
-                    moments[k] = spare[k]
-                continue
-            for first in range(start, start + size, size // 2):
-                stretch = (x[first + size // 2 - 1] - x[first]) / 2 / radius
-                shift = stretch - 1 if first == start else 1 - stretch
-                add_moved(nodes[_node(first, size // 2), vector], shift, stretch, spare, moments)
+                    add_to(moments, lowest, part)
+                for first in range(start, start if size == LEAF else end, half):
+                    stretch = (x[first + half - 1] - x[first]) / 2 / radius
+                    shift = stretch - 1 if first == start else 1 - stretch
+                    add_moved(nodes[_node(first, half), vector], shift, stretch, spare, moments)
+            size *= 2
 
 
 @loop(writes="sums log_scale anchor")
@@ -75,7 +74,7 @@ def tree_sums(
     """Add to zeroed `sums` (query, vector, power). `radius` is the unit of z."""
     order, scale, height, polynomial = profile
     for task in prange((t.size + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
-        series = np.empty(nodes.shape[2])
+        series = np.empty(sums.shape[2] - 1 + (polynomial.size or GAUSSIAN_TERMS))
         start = int(np.int64(task)) * _QUERIES_A_TASK
         for i in range(start, min(start + _QUERIES_A_TASK, t.size)):
             log_scale[i], anchor[i] = _sum_one(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._loops.build import helper
+from fastnp._loops.build import helper, loop
 from fastnp._loops.exponential import multiply_add
 from fastnp._loops.lanes import LANES
 from fastnp._types import Floats, Ints
@@ -20,6 +20,8 @@ from fastnp._types import Floats, Ints
 LEAF = 10 * LANES
 # A reference whose kernel value is at least exp(-this) of the peak is as good as the nearest.
 _NEAR_ENOUGH = 0.5
+# Queries further away than this many units are moved in, so that their slopes stay finite.
+FARTHEST = 1e300
 
 
 class Boxes(NamedTuple):
@@ -28,6 +30,7 @@ class Boxes(NamedTuple):
     points: Floats  # (leaf, column, LEAF); the last leaf is padded with copies of its last point
     low: Floats  # (node, column); above `high` for a node with no points
     high: Floats
+    units: Floats  # of each column, in which all of these are measured
 
 
 class Window(NamedTuple):
@@ -46,20 +49,38 @@ Powers = tuple[int, int] | None
 QUERY, REFERENCE, CURVATURE, _SLOPE, PROBE_ROWS = range(5)
 
 
+@loop(writes="boxes")
+def fill_boxes(x: Floats, order: Ints, boxes: Boxes) -> None:
+    """Deal the rows of `x` into leaves in `order`, and enclose them."""
+    points, low, high, units = boxes
+    first_leaf = len(low) // 2
+    for node in range(len(low) - 1, 0, -1):
+        leaf = node - first_leaf
+        for column in range(units.size):
+            least, most = np.inf, -np.inf
+            if leaf < 0:
+                least = min(low[2 * node, column], low[2 * node + 1, column])
+                most = max(high[2 * node, column], high[2 * node + 1, column])
+            for i in range(LEAF if 0 <= leaf < len(points) else 0):
+                row = np.uint64(order[np.uint64(min(leaf * LEAF + i, order.size - 1))])
+                value = points[leaf, column, i] = x[row, column] / units[column]
+                least, most = min(least, value), max(most, value)
+            low[node, column], high[node, column] = least, most
+
+
 @helper()
 def aim(
     probe: Floats, query: Floats, boxes: Boxes, widths: Floats, powers: Powers, leaves: Ints
 ) -> float:
-    """Point `probe` at `query`, and return the reference's log kernel value.
-
-    `leaves` is scratch space.
+    """Point `probe` at `query`, which is in the units of x, and return the reference's log
+    kernel value. `leaves` is scratch space.
     """
-    points, low, high = boxes
+    points, low, high, units = boxes
     for column in range(query.size):
-        probe[QUERY, column] = query[column]
+        t = probe[QUERY, column] = max(min(query[column] / units[column], FARTHEST), -FARTHEST)
         probe[CURVATURE, column] = -0.5 / (widths[column] * widths[column])
         # No box is nearer than this corner of the root's, so the descent compares exactly.
-        _refer_to(probe, column, max(min(query[column], high[1, column]), low[1, column]))
+        _refer_to(probe, column, max(min(t, high[1, column]), low[1, column]))
     level = 0.0
     if powers is None:
         node, first_leaf = np.int64(1), low.shape[0] // 2

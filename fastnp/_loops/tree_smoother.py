@@ -65,7 +65,7 @@ def smoother_rows(
     if the data cannot determine that. Each query ignores the point at its entry of `skipped`.
     """
     size, terms = log_weights.size, exponents.shape[0]
-    (points, low, high), (widths, margin) = boxes, window
+    (points, low, high, _), (widths, margin) = boxes, window
     probe, leaves = np.empty((PROBE_ROWS, widths.size)), np.empty(len(points), dtype=np.int64)
     logs, scratch = np.empty(size), np.empty(LEAF)
     basis, weighted = np.empty((terms, size)), np.empty((terms, size))

@@ -26,7 +26,7 @@ from fastnp._loops.tree_search import (
 from fastnp._types import Floats, Ints
 
 # Runs of queries are dealt to blocks in turn: neighbours share the cache, and threads the load.
-_BLOCKS, _RUNS_A_BLOCK = 64, 8
+_RUNS_A_BLOCK = 8
 # Below this log kernel value, rounding can put a point far above the nearest, or overflow.
 _LOST_LEVEL = -1e15
 
@@ -49,16 +49,19 @@ def tree_sums(
     terms: Terms,
     mirrors: Floats | None,
     queries: Floats,
+    blocks: int,
     sums: Floats,
     levels: Floats,
 ) -> None:
     """Add to `sums[query, channel, monomial]`, with the kernel divided by `exp(levels[query])`.
 
     `mirrors` has a row (column, wall, sign, shift) for each image of the query, sorted by column.
-    In that column, the kernel is also centred at wall + sign·(t - wall) + shift.
+    In that column, the kernel is also centred at wall + sign·(t - wall) + shift. A query with a
+    NaN has that level; one at infinity has sums of 0.
     """
-    for block in prange(min(_BLOCKS, levels.size)):
-        _sum_block(boxes, window, powers, terms, mirrors, queries, np.int64(block), sums, levels)
+    for block in prange(blocks):
+        place = np.int64(block), blocks
+        _sum_block(boxes, window, powers, terms, mirrors, queries, place, sums, levels)
 
 
 @helper()
@@ -69,20 +72,26 @@ def _sum_block(
     terms: Terms,
     mirrors: Floats | None,
     queries: Floats,
-    block: np.int64,
+    place: tuple[np.int64, int],
     sums: Floats,
     levels: Floats,
 ) -> None:
-    (points, low, high), (widths, margin) = boxes, window
+    (points, low, high, _), (widths, margin) = boxes, window
     values, recipe, later_monomials, squared = terms
     probe, leaves = np.empty((PROBE_ROWS, widths.size)), np.empty(len(points), dtype=np.int64)
     products = np.empty((len(recipe) + 1, LEAF))
     kernel, spare = products[0], products[-1]
-    run = 1 + levels.size // (_BLOCKS * _RUNS_A_BLOCK)
+    block, blocks = place
+    run = 1 + levels.size // (blocks * _RUNS_A_BLOCK)
     for turn in range(run * _RUNS_A_BLOCK):
-        query = (turn // run * _BLOCKS + block) * run + turn % run
+        query = (turn // run * blocks + block) * run + turn % run
         if query >= levels.size:
             break
+        levels[query] = 0.0
+        for column in range(widths.size):
+            levels[query] -= abs(queries[query, column]) / (2 * widths.size)
+        if not np.isfinite(levels[query]):
+            continue
         levels[query] = level = aim(probe, queries[query], boxes, widths, powers, leaves)
         for found in range(find_leaves(probe, low, high, widths, powers, -margin, leaves)):
             leaf = leaves[found]

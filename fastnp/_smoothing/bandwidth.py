@@ -11,6 +11,7 @@ import numpy as np
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice, read_positive
 from fastnp._smoothing.kernels import Kernel
+from fastnp._smoothing.metric import cholesky
 from fastnp._types import Floats
 
 RULES = ("auto", "sj", "isj", "silverman", "scott", "lscv", "mlcv")
@@ -24,22 +25,27 @@ def read_bandwidth(
 ) -> str | Floats:
     """A rule's name, a standard deviation for each of `width` columns, or a covariance matrix.
 
-    A matrix for one column is returned as its standard deviation.
+    A matrix for one column is returned as its standard deviation. `Metric` checks any other.
     """
     if isinstance(bandwidth, str):
         return read_choice(bandwidth, "bandwidth", rules)
     if bandwidth is None or isinstance(bandwidth, numbers.Number):
-        return np.full(width, checked_bandwidth(read_positive(bandwidth, "bandwidth")))
+        return np.array([checked_bandwidth(read_positive(bandwidth, "bandwidth"))] * width)
     values = as_floats(bandwidth, "bandwidth")
     if values.shape not in ((), (width,), (width, width)):
         raise ValueError(
             f"bandwidth must be a rule, a number, one number for each of the {width} column(s) "
             f"or their covariance matrix; got shape {values.shape}"
         )
-    if values.ndim == 2:
-        return _read_covariance(values, kernel)
-    deviations = np.broadcast_to(values, width).tolist()
-    return np.array([checked_bandwidth(read_positive(value, "bandwidth")) for value in deviations])
+    if values.ndim < 2:
+        given = values.tolist() if values.ndim else [values.item()] * width
+        return np.array([checked_bandwidth(read_positive(value, "bandwidth")) for value in given])
+    if kernel.compact:
+        raise ValueError(
+            "bandwidth can be a covariance matrix only with kernel='gaussian'; give one standard "
+            "deviation for each column"
+        )
+    return cholesky(values)[0] if width == 1 else values.copy()
 
 
 def checked_bandwidth(bandwidth: float) -> float:
@@ -50,19 +56,3 @@ def checked_bandwidth(bandwidth: float) -> float:
             f"{MOST_BANDWIDTH}; rescale x"
         )
     return float(bandwidth)
-
-
-def _read_covariance(matrix: Floats, kernel: Kernel) -> Floats:
-    if kernel.compact:
-        raise ValueError(
-            "bandwidth can be a covariance matrix only with kernel='gaussian'; give one standard "
-            "deviation for each column"
-        )
-    if np.isfinite(matrix).all() and (matrix.diagonal() > 0).all():
-        deviations = np.sqrt(matrix.diagonal())
-        correlation = matrix / deviations / deviations[:, None]
-        if np.allclose(correlation, correlation.T) and np.linalg.eigvalsh(correlation)[0] > 1e-14:
-            return deviations if len(matrix) == 1 else matrix / 2 + matrix.T / 2
-    raise ValueError(
-        "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
-    )

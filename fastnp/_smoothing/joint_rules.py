@@ -35,7 +35,7 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
     """The standard deviations that one of `RULES` gives, for any number of columns."""
     width, size = sample.columns.width, sample.effective_size
     if width == 1:
-        return np.array([rule_bandwidth(sample, rule)])
+        return np.array([rule_bandwidth(sample, rule, Points.of(sample))])
     if (sample.low == sample.high).any():
         label = sample.columns.labels[int((sample.low == sample.high).argmax())]
         raise ValueError(
@@ -44,7 +44,7 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
         )
     columns = [column_of(sample, column) for column in range(width)]
     marginal = "auto" if rule in ("lscv", "mlcv") else rule
-    bandwidths = np.array([rule_bandwidth(column, marginal) for column in columns])
+    bandwidths = np.array([rule_bandwidth(one, marginal, Points.of(one)) for one in columns])
     bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
     if marginal == "auto":
         # A column alone shows several modes, but not a narrow ridge; correlations show the ridge.

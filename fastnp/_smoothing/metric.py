@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastnp._loops.kernel_matrix import factorise, whiten
 from fastnp._types import Floats
 
 _ROWS_FOR_CENTRE = 64
@@ -15,35 +17,57 @@ class Metric(NamedTuple):
     """A bandwidth for each column, after a change of coordinates if there was a matrix."""
 
     widths: Floats
-    centre: Floats
+    centre: Floats | None = None
     factor: Floats | None = None  # L, where the kernel's covariance is LL'
-    inverse: Floats | None = None
 
     @classmethod
     def of(cls, bandwidth: Floats, x: Floats) -> Metric:
         """`bandwidth` is a standard deviation for each column of `x`, or a covariance matrix."""
         if bandwidth.ndim == 1:
-            return cls(bandwidth, np.zeros(bandwidth.size))
-        # Through the correlations, since the columns' units may differ by any factor.
-        deviations = np.sqrt(bandwidth.diagonal())
-        factor = np.linalg.cholesky(bandwidth / deviations / deviations[:, None])
-        inverse = np.linalg.inv(factor) / deviations
-        return cls(np.ones(len(bandwidth)), middle_of(x), deviations[:, None] * factor, inverse)
+            return cls(bandwidth)
+        return cls(np.array([1.0] * len(bandwidth)), middle_of(x), cholesky(bandwidth))
 
     @property
     def log_volume(self) -> float:
         """The logarithm of the product of the bandwidths, or of the matrix's root determinant."""
-        return float(np.log(self.widths if self.factor is None else self.factor.diagonal()).sum())
+        sides = self.widths if self.factor is None else self.factor.diagonal()
+        return sum(map(math.log, sides.tolist()))
+
+    @property
+    def inverse(self) -> Floats | None:
+        """The inverse of `factor`."""
+        if self.factor is None:
+            return None
+        origin = np.zeros(self.widths.size)
+        return self._replace(centre=origin).coordinates(np.eye(origin.size)).T
 
     def coordinates(self, x: Floats) -> Floats:
         """Rows of `x` in the coordinates that `widths` apply to."""
-        if self.inverse is None:
+        if self.factor is None:
             return x
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.einsum("ij,kj->ik", x - self.centre, self.inverse)
+        z = np.empty(x.shape)
+        whiten(x, self.centre, self.factor, z)
+        return z
+
+
+def cholesky(covariance: Floats) -> Floats:
+    """The lower triangular factor of a bandwidth matrix."""
+    factor = np.zeros(covariance.shape)
+    if not factorise(covariance, factor):
+        raise ValueError(
+            "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
+        )
+    return factor
+
+
+def few_in_order(values: Floats) -> Floats:
+    """A few values of each column, sorted, which show its bulk at no cost."""
+    some = values[:: len(values) // _ROWS_FOR_CENTRE + 1].copy()
+    some.sort(axis=0)
+    return some
 
 
 def middle_of(values: Floats) -> Floats:
-    """A value from the bulk of each column, at no cost: the median of a few rows."""
-    some = np.sort(values[:: len(values) // _ROWS_FOR_CENTRE + 1], axis=0)
+    """A value from the bulk of each column."""
+    some = few_in_order(values)
     return some[len(some) // 2]

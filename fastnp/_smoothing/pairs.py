@@ -19,24 +19,25 @@ from fastnp._types import Floats
 _DISTANCES = math.ceil(4 * GAUSSIAN_REACH) + 1
 # A search that needs narrower cells is likely to go on, so make them this much narrower still.
 _SPARE = 4
+_WORK_A_CELL, _CELLS_A_BLOCK, _MOST_BLOCKS = 300, 5000, 16
 
 
 class Pairs:
-    """Points, ready for bandwidths of `least` and more. Smaller ones cost another pass."""
+    """Points, with the moments of their differences at each width of cell that was needed."""
 
-    def __init__(self, points: Points, least: float) -> None:
-        self._points = points
-        self._cells = points.cells(cell_width(least))
+    def __init__(self, points: Points) -> None:
+        self.points = points
         self._differences: dict[float, Floats] = {}
 
     def mean(self, bandwidth: float, order: int = 0) -> float:
         """The weighted mean of φ^(order)((x - x') / bandwidth), each point's own pair included."""
         width = cell_width(bandwidth)
         if width not in self._differences:
-            if width < self._cells.width:
-                self._cells = self._points.cells(width / _SPARE)
-            _, edges, moments = self._cells.widened(width)
-            differences = np.zeros((_DISTANCES, LANES))
-            difference_moments(edges, moments / self._points.mass, width, differences)
-            self._differences[width] = differences
+            self.points.prepare(width, width / _SPARE)
+            _, edges, moments = self.points.cells(width)
+            blocks = min(1 + edges.size // _CELLS_A_BLOCK, _MOST_BLOCKS)
+            sums = np.zeros((blocks, _DISTANCES, LANES))
+            work = _WORK_A_CELL * edges.size * (blocks > 1)
+            difference_moments(edges, moments, width, self.points.mass, sums, work=work)
+            self._differences[width] = sums.sum(axis=0) if blocks > 1 else sums[0]
         return pair_sum(self._differences[width], order, width / bandwidth)

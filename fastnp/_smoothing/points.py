@@ -10,7 +10,7 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._loops.kernel_cells import block_moments, merge_cells, sorted_moments
-from fastnp._loops.kernel_tree import LEAF, fill_level
+from fastnp._loops.kernel_tree import LEAF, fill_nodes
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Floats, Ints
@@ -19,6 +19,10 @@ _POINTS_A_BLOCK = 1 << 17
 _MOST_BLOCKS = 64
 # A block with more cells than this has few points to a cell, and is quicker to sort.
 _MOST_CELLS = 1 << 13
+# So are this few points, whatever their cells.
+_FEW_POINTS = 2000
+# Widening a cell costs as much as a pass over this many sorted points.
+_POINTS_A_MERGE = 20
 
 
 class Cells(NamedTuple):
@@ -63,14 +67,23 @@ class Points:
     """Finite x in any order, between `low` and `high`, with vectors of values.
 
     A vector may be `None`, for ones. The first is positive: errors are measured against it.
-    Nothing here depends on a bandwidth, and nothing is computed before it is needed.
+    `is_sorted` promises that x rises strictly. Nothing is computed before it is needed.
     """
 
     def __init__(
-        self, x: Floats, vectors: tuple[Floats | None, ...], low: float, high: float
+        self,
+        x: Floats,
+        vectors: tuple[Floats | None, ...],
+        low: float,
+        high: float,
+        is_sorted: bool = False,
     ) -> None:
         self.x, self.vectors = np.ascontiguousarray(x), vectors
         self.low, self.high = float(low), float(high)
+        self._is_sorted = is_sorted
+        # Not merely whether `sorted` exists, or the last bits would depend on earlier calls.
+        self.prefers_sorted = is_sorted or x.size <= _FEW_POINTS
+        self._finest: Cells | None = None
         self._trees: dict[int, Tree] = {}
 
     @classmethod
@@ -89,9 +102,10 @@ class Points:
     @cached_property
     def sorted(self) -> Sorted:
         """The data in order."""
-        x, vectors = _in_order(self.x, self.vectors)
-        rises = x[1:] != x[:-1]
-        if not rises.all():
+        x, vectors = self.x, list(self.vectors)
+        if not self._is_sorted:
+            x, vectors = _in_order(x, self.vectors)
+        if not (self._is_sorted or (rises := x[1:] != x[:-1]).all()):
             starts = np.concatenate(([0], np.flatnonzero(rises) + 1))
             counts = np.diff(starts, append=x.size).astype(np.float64)
             vectors = [counts if v is None else np.add.reduceat(v, starts) for v in vectors]
@@ -102,6 +116,25 @@ class Points:
 
     def cells(self, width: float) -> Cells:
         """The moments of cells whose `width` is a power of two."""
+        self.prepare(width, width)
+        finest = self._finest
+        if finest is not None and finest.width == width:
+            return finest
+        if finest is not None and finest.width < width:
+            if not self.prefers_sorted or finest.edges.size * _POINTS_A_MERGE < self.sorted.size:
+                return finest.widened(width)
+            return self._sorted_cells(width)
+        self._finest = cells = self._sorted_cells(width)
+        return cells
+
+    def prepare(self, needed: float, width: float) -> None:
+        """If cells as narrow as `needed` take a pass over unsorted data, make them `width` wide."""
+        if not self.prefers_sorted and (self._finest is None or self._finest.width > needed):
+            cells = self._unsorted_cells(width)
+            self._finest, self.prefers_sorted = cells or self._finest, cells is None
+
+    def _unsorted_cells(self, width: float) -> Cells | None:
+        """The cells, or `None` if there are too many."""
         size = self.x.size
         blocks = min(1 + size // _POINTS_A_BLOCK, _MOST_BLOCKS)
         blocks += blocks % 2 * (blocks > 1)  # so that two threads share them evenly
@@ -123,7 +156,7 @@ class Points:
                 work=3 * size * (blocks > 1),
             )
             if -1 in counts.tolist():
-                return self._sorted_cells(width)
+                return None
         unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
         firsts = range(1, edges.size, most + 1)
         used = np.concatenate(list(map(np.arange, firsts, counts + firsts)))
@@ -132,19 +165,19 @@ class Points:
         return unmerged.widened(width, used[unmerged.edges[used].argsort()])
 
     def _sorted_cells(self, width: float) -> Cells:
-        x = self.sorted.x
+        x, values = self.sorted
         most = int(min(x.size, (self.high - self.low) / width + 2))
-        edges, moments = np.empty(most), np.zeros((most, len(self.vectors), LANES))
-        count = sorted_moments(x, self.sorted.vectors(), width, edges, moments)
+        edges, moments = np.empty(most), np.empty((most, len(self.vectors), LANES))
+        count = sorted_moments(x, values, width, edges, moments)
         return Cells(width, edges[:count], moments[:count])
 
     def tree(self, terms: int) -> Tree:
-        """A tree with this many moments at each node."""
+        """A tree with at least this many moments at each node."""
+        terms += -terms % LANES
         if terms not in self._trees:
             x, vectors = self.sorted.x, self.sorted.vectors()
             nodes = np.zeros((2 * (x.size // LEAF), len(vectors), terms))
-            for level in range((x.size // LEAF).bit_length()):
-                fill_level(x, vectors, LEAF << level, nodes)
+            fill_nodes(x, vectors, nodes)
             self._trees[terms] = Tree(vectors, nodes)
         return self._trees[terms]
 

@@ -17,7 +17,7 @@ from fastnp._core.spread import interquartile_range, robust_scale
 from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
-from fastnp._smoothing.points import Points
+from fastnp._smoothing.points import Points, cell_width
 from fastnp._smoothing.search import search_bandwidth, settle_bandwidth
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._smoothing.ties import resolution, without_point_masses
@@ -36,8 +36,8 @@ _SCAN_DEPTH = 16
 _MOST_SURPRISE = 100.0
 
 
-def rule_bandwidth(sample: Sample, rule: str) -> float:
-    """The bandwidth that one of `RULES` gives for a sample with one column."""
+def rule_bandwidth(sample: Sample, rule: str, points: Points) -> float:
+    """The bandwidth that one of `RULES` gives for a sample with one column, and its points."""
     if sample.low[0] == sample.high[0]:
         raise ValueError(
             f"x has only one distinct value, so bandwidth={rule!r} has no spread to go by; "
@@ -46,16 +46,18 @@ def rule_bandwidth(sample: Sample, rule: str) -> float:
     if rule in _THUMB_RULES:
         scale = robust_scale(sample, divisor=1.34)
         return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
-    points = Points.of(sample)
-    if smooth_part := without_point_masses(sample, points):
+    step = resolution(sample, points)
+    if step and (smooth_part := without_point_masses(sample, points)):
         sample, points = smooth_part, Points.of(smooth_part)
-    selector = _Selector(sample, points)
+        step = resolution(sample, points)
+    pairs = Pairs(points)
+    selector = _Selector(sample, pairs, step)
     # Quartiles on two sides of a gap say nothing of the clusters' widths. "sj" keeps to them, as
     # R does, unless they coincide.
     while selector.occupied < _LEAST_OCCUPIED and not (
         rule == "sj" and interquartile_range(sample)
     ):
-        selector = _Selector(sample, points, selector.scale * selector.occupied)
+        selector = _Selector(sample, pairs, step, selector.scale * selector.occupied)
     choose = {
         "isj": selector.improved_sheather_jones,
         "lscv": selector.least_squares,
@@ -69,7 +71,8 @@ def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
 
     The sample has one column, which is not constant.
     """
-    selector = _Selector(sample, Points.of(sample))
+    points = Points.of(sample)
+    selector = _Selector(sample, Pairs(points), resolution(sample, points))
     top = 2 * order + 4
     estimate = _odd_factorial(top) / (2 ** (top / 2 + 1) * math.sqrt(math.pi))  # if normal
     for stage in (top - 2, top - 4):
@@ -85,14 +88,15 @@ def _odd_factorial(order: int) -> int:
 class _Selector:
     """The rules that look at the data's shape. Bandwidths here are multiples of `scale`."""
 
-    def __init__(self, sample: Sample, points: Points, scale: float | None = None) -> None:
-        self.sample, self.points = sample, points
+    def __init__(self, sample: Sample, pairs: Pairs, step: float, scale: float = 0.0) -> None:
+        self.sample, self.pairs = sample, pairs
         self.scale = checked_bandwidth(scale or robust_scale(sample, divisor=1.349))
         self.n = max(sample.effective_size, 2.0)
         # Under half the data's resolution, an estimate would show the rounding.
-        half_step = min(resolution(sample, points) / 2 / self.scale, _WIDEST)
+        half_step = min(step / 2 / self.scale, _WIDEST)
         self.floor = max(half_step, _NARROWEST, LEAST_BANDWIDTH / self.scale)
-        self.pairs = Pairs(self.points, self.scale * self.n**-0.2 / 2)
+        width = cell_width(self.scale * self.n**-0.2 / 2)  # which serves most searches throughout
+        pairs.points.prepare(width, width)
 
     def psi(self, order: int, h: float) -> float:
         """The estimate of |ψ_order| at pilot bandwidth h."""
@@ -148,7 +152,7 @@ class _Selector:
 
     def likelihood(self) -> float:
         """Maximise the mean log of the leave-one-out density at the data."""
-        sample, points = self.sample, self.points
+        sample, points = self.sample, self.pairs.points
         weights = np.ones(sample.n) if points.vectors[0] is None else points.vectors[0]
         own = weights
         if sample.weight_type == "frequency":

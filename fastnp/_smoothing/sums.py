@@ -6,6 +6,7 @@ answer does not depend on the other queries.
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Iterator
@@ -48,16 +49,21 @@ class Relative(NamedTuple):
 class KernelSums:
     """Sums of one kernel at one bandwidth, with the tables that make further queries cheap.
 
-    Answers have shape (vector, power + 1, query). `integrated` replaces the kernel by its integral
-    from the nearer end, with x = t on the right.
+    Answers have shape (vector, power + 1, query).
     """
 
-    def __init__(
-        self, points: Points, kernel: Kernel, bandwidth: float, integrated: bool = False
-    ) -> None:
-        self.points, self.kernel, self._integrated = points, kernel, integrated
+    def __init__(self, points: Points, kernel: Kernel, bandwidth: float) -> None:
+        self.points, self.kernel, self._integrated = points, kernel, False
         self.radius = kernel.scale * float(bandwidth)
         self._derivatives: dict[int, tuple[Floats, Floats]] = {}
+
+    def integrated(self) -> KernelSums:
+        """The sums of the kernel's integral from the nearer end, with x = t on the right."""
+        sums = copy.copy(self)
+        sums._integrated, sums._derivatives = True, {}
+        if not self.kernel.compact:
+            sums.cells = self.cells
+        return sums
 
     def at(self, t: Floats, power: int = 0) -> Floats:
         """The sums, right to about 1e-12 of what the points near each query could add up to."""

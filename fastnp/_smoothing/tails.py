@@ -7,8 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._loops.search import search, search_table
-from fastnp._smoothing.kernels import Kernel
-from fastnp._smoothing.points import Points
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._types import Floats
 
@@ -39,9 +37,8 @@ class Steps:
 class Tails:
     """A kernel's integral is a step plus an odd function that dies away, which is a kernel sum."""
 
-    def __init__(self, points: Points, kernel: Kernel, bandwidth: float) -> None:
-        self._points = points
-        self._odd = KernelSums(points, kernel, bandwidth, integrated=True)
+    def __init__(self, sums: KernelSums) -> None:
+        self._points, self._odd = sums.points, sums.integrated()
 
     @cached_property
     def steps(self) -> Steps:

@@ -10,7 +10,7 @@ import numpy as np
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles
 from fastnp._smoothing.points import Points
-from fastnp._types import Floats, Ints
+from fastnp._types import Bools, Floats
 
 # Values this close, as a share of their spread, differ only as 0.1 + 0.2 does from 0.3.
 _ARITHMETIC_NOISE = 1e-11
@@ -33,6 +33,7 @@ def resolution(sample: Sample, points: Points) -> float:
     """
     if points.low == points.high or not _has_ties(sample):
         return 0.0
+    points.prefers_sorted = True
     values, mass = _distinct(points)
     # The level and size pick the lower of two middle gaps, which an outlier cannot be.
     half_gaps, weights = np.diff(values / 2), np.minimum(mass[1:], mass[:-1])
@@ -45,8 +46,6 @@ def without_point_masses(sample: Sample, points: Points) -> Sample | None:
     Exact zeros, a cap, a code for "missing" and heaps on round numbers are such values. The answer
     is `None` if they are too light to matter.
     """
-    if not _has_ties(sample):
-        return None
     (values, mass), size = _distinct(points), sample.effective_size
     per_row = points.mass / size
     heavy = np.flatnonzero(mass > _LEAST_COUNT * per_row)
@@ -77,17 +76,17 @@ def _has_ties(sample: Sample) -> bool:
         return True
     stride = max(1, math.isqrt(sample.n) // _SUBSAMPLE)
     some = np.sort(sample.values[::stride])
-    return some.size - _run_starts(some).size >= min(stride, _FEWEST_TIES)
+    return bool(some.size - 1 - np.count_nonzero(_rises(some)) >= min(stride, _FEWEST_TIES))
 
 
 def _distinct(points: Points) -> tuple[Floats, Floats]:
     """The values that differ by more than noise, in order, and the mass at each."""
-    starts = _run_starts(points.sorted.x)
+    starts = np.flatnonzero(np.append(True, _rises(points.sorted.x)))
     return points.sorted.x[starts], np.add.reduceat(points.sorted.vectors()[0], starts)
 
 
-def _run_starts(ordered: Floats) -> Ints:
+def _rises(ordered: Floats) -> Bools:
     last = ordered.size - 1
     noise = _ARITHMETIC_NOISE * ordered[3 * last // 4] - _ARITHMETIC_NOISE * ordered[last // 4]
     with np.errstate(over="ignore"):
-        return np.flatnonzero(np.append(True, ordered[1:] - ordered[:-1] > noise))
+        return ordered[1:] - ordered[:-1] > noise

@@ -40,7 +40,7 @@ def test_rules_agree_with_r():
 @pytest.mark.parametrize("order", [0, 4, 14])
 def test_pair_sums_match_direct_sums(order, rng):
     x, weights = rng.standard_t(2, 300), rng.exponential(size=300)
-    pairs = Pairs(Points(x, (weights,), x.min(), x.max()), 0.2)
+    pairs = Pairs(Points(x, (weights,), x.min(), x.max()))
     for h in (3.0, 0.21, 0.01):
         u = (x - x[:, None]) / h
         terms = special.eval_hermitenorm(order, u) * stats.norm.pdf(u)

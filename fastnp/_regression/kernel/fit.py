@@ -14,7 +14,6 @@ from fastnp._core.columns import Columns, Queries
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
-from fastnp._core.plotting import thinned
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
 from fastnp._regression.kernel.bands import band_degree, band_multiples
@@ -25,8 +24,8 @@ from fastnp._regression.kernel.smoother import LeftOut, Smoother
 from fastnp._smoothing.bandwidth import RULES, read_bandwidth
 from fastnp._smoothing.joint_rules import column_bandwidths
 from fastnp._smoothing.kernels import read_kernel
-from fastnp._smoothing.metric import Metric, middle_of
-from fastnp._types import Bools, Data, Floats, NanPolicy, WeightType
+from fastnp._smoothing.metric import Metric, few_in_order
+from fastnp._types import Bools, Data, Floats, Ints, NanPolicy, WeightType
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +34,8 @@ if TYPE_CHECKING:
 _LARGEST_Y = 1e100
 # A level of fewer than this many typical deviations of y is not worth a pass to remove.
 _HARMLESS_LEVEL = 10.0
-_QUERIES_FOR_SIZE = 8
+# The size of the smoother's matrix is foreseen from a few rows, unless it is sure to be small.
+_QUERIES_FOR_SIZE, _FEW_ENTRIES = 8, 10**6
 # Rounding, beside the largest squared residual. It keeps the variances positive.
 _LEAST_SQUARE = 1e-32
 
@@ -93,32 +93,27 @@ class KernelRegression(Result):
         """
         points = self._read(t)[1]
         finite = np.flatnonzero(np.isfinite(points).all(axis=1))
-        groups = self._smoother.data.groups
-        given = np.arange(len(self._x)) if self._kept is None else np.flatnonzero(self._kept)
-        shape = (len(points), len(self._x if self._kept is None else self._kept))
-        shares = groups.weights / groups.totals[groups.labels]
-        members = scipy.sparse.csr_array(
-            (shares, (groups.labels, given[groups.order])), shape=(groups.totals.size, shape[1])
-        )
+        size = len(self._x)
 
-        def rows(chosen: Any) -> scipy.sparse.csr_array:
-            parts = [part @ members for _, part, _ in self._smoother.grouped.rows(points[chosen])]
-            return scipy.sparse.vstack([members[:0], *parts], format="csr")
+        def rows(chosen: Ints) -> scipy.sparse.csr_array:
+            parts = [part for _, part, _ in self._smoother.rows(points[chosen])]
+            return scipy.sparse.vstack([scipy.sparse.csr_array((0, size)), *parts], format="csr")
 
-        if finite.size > _QUERIES_FOR_SIZE:
+        if finite.size > _QUERIES_FOR_SIZE and finite.size * size > _FEW_ENTRIES:
             some = rows(finite[:: finite.size // _QUERIES_FOR_SIZE])
             values = 4 * some.nnz / some.shape[0] * finite.size
             require_memory(values, "t", "ask for the smoother's weights at fewer points")
         known = rows(finite)
-        counts = np.zeros(len(points), dtype=np.int64)
+        entries, columns, counts = known.data, known.indices, np.zeros(len(points), dtype=np.int64)
         counts[finite] = np.diff(known.indptr)
-        self._warn_if_unknown(points, np.where(counts, 0.0, np.nan))
-        gaps = np.cumsum(counts)[counts == 0]
-        entries, columns = np.insert(known.data, gaps, np.nan), np.insert(known.indices, gaps, 0)
+        if self._kept is not None:
+            columns, size = np.flatnonzero(self._kept)[columns], self._kept.size
+        if not counts.all():
+            self._warn_if_unknown(points, np.where(counts, 0.0, np.nan))
+            gaps = np.cumsum(counts)[counts == 0]
+            entries, columns = np.insert(entries, gaps, np.nan), np.insert(columns, gaps, 0)
         ends = np.append(0, np.cumsum(np.maximum(counts, 1)))
-        matrix = scipy.sparse.csr_array((entries, columns, ends), shape=shape)
-        matrix.sort_indices()
-        return matrix
+        return scipy.sparse.csr_array((entries, columns, ends), shape=(len(points), size))
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `predict(t)`, allowing each observation its own variance.
@@ -184,9 +179,9 @@ class KernelRegression(Result):
                 for column in columns:
                     slope /= self._metric.widths[column]
                 values.T[columns] = values.T[columns[::-1]] = slope
-        if self._metric.inverse is not None:
+        if (inverse := self._metric.inverse) is not None:
             for _ in range(order):
-                values = np.einsum("qj...,jk->q...k", values, self._metric.inverse)
+                values = np.einsum("qj...,jk->q...k", values, inverse)
         return values.reshape(-1) if width == 1 else values
 
     @cached_property
@@ -335,7 +330,8 @@ def _centred(sample: Sample) -> tuple[Floats, float, float]:
     if not 1 / _LARGEST_Y < largest < _LARGEST_Y:
         unit = math.ldexp(1.0, math.frexp(largest)[1] - 1)
         y = y / unit
-    level = float(middle_of(y))
-    if abs(level) < _HARMLESS_LEVEL * middle_of(np.abs(thinned(y) - level)):
+    some = few_in_order(y)
+    lower, level, upper = (some.item(some.size * quarters // 4) for quarters in (1, 2, 3))
+    if abs(level) < _HARMLESS_LEVEL * min(level - lower, upper - level):
         return y, 0.0, unit
     return y - level, level, unit

@@ -23,7 +23,8 @@ class Observations:
     """Rows of x with positive weights, or `None` for ones, and y centred near 0.
 
     `copy` is the weight of one observation if weights are counts. `scales` are roughly the
-    bandwidths to be used. Nothing is computed before it is needed.
+    bandwidths to be used. `is_sorted` promises distinct rows in order. Nothing is computed before
+    it is needed.
     """
 
     def __init__(
@@ -34,13 +35,16 @@ class Observations:
         copy: float | None,
         extremes: tuple[Floats, Floats],
         scales: Floats,
+        is_sorted: bool = False,
     ) -> None:
         self.x, self.y, self.weights, self.copy = x, y, weights, copy
-        self.extremes, self.scales = extremes, scales
+        self.extremes, self.scales, self.is_sorted = extremes, scales, is_sorted
 
-    def replace(self, x: Floats, y: Floats, weights: Floats | None) -> Observations:
+    def replace(
+        self, x: Floats, y: Floats, weights: Floats | None, is_sorted: bool = False
+    ) -> Observations:
         """Other rows within the same extremes."""
-        return Observations(x, y, weights, self.copy, self.extremes, self.scales)
+        return Observations(x, y, weights, self.copy, self.extremes, self.scales, is_sorted)
 
     @property
     def width(self) -> int:
@@ -76,26 +80,30 @@ class Observations:
         """Values for each row, ready for kernel sums. The first vector is positive."""
         if self.width > 1:
             return self.tree.arrange(*vectors)
-        return Points(self.x[:, 0], vectors, self.extremes[0][0], self.extremes[1][0])
+        low, high = self.extremes
+        return Points(self.x[:, 0], vectors, low[0], high[0], self.is_sorted)
 
     @cached_property
     def groups(self) -> Groups:
         """The rows gathered by their x. Fits stay the same, and cost by the distinct rows."""
         first, order = sort_with(np.ascontiguousarray(self.x[:, 0]), np.arange(len(self.x)))
-        if self.width > 1 and (first[1:] == first[:-1]).any():
-            order = np.lexsort(self.x.T[::-1])
-        x, y = self.x.take(order, axis=0), self.y[order]
-        weights = np.ones(y.size) if self.weights is None else self.weights[order]
-        is_first = np.append(True, (x[1:] != x[:-1]).any(axis=1))
-        labels = np.cumsum(is_first) - 1
-        if is_first.all():
-            means = self.replace(x, y, None if self.weights is None else weights)
-            totals = weights
+        x, rises = first[:, None], first[1:] != first[:-1]
+        if self.width > 1:
+            order = order if rises.all() else np.lexsort(self.x.T[::-1])
+            x = self.x.take(order, axis=0)
+            rises |= (x[1:, 1:] != x[:-1, 1:]).any(axis=1)
+        y, weights = self.y[order], np.ones(len(x)) if self.weights is None else self.weights[order]
+        if rises.all():
+            labels, totals = np.arange(y.size), weights
+            means = self.replace(x, y, None if self.weights is None else weights, is_sorted=True)
         else:
+            is_first = np.append(True, rises)
+            labels = np.cumsum(is_first) - 1
             totals = _totals(labels, weights)
-            means = self.replace(x[is_first], _totals(labels, weights * y) / totals, totals)
+            levels = _totals(labels, weights * y) / totals
+            means = self.replace(x[is_first], levels, totals, is_sorted=True)
         single = weights if self.copy is None else np.full(y.size, self.copy)
-        return Groups(means, totals, order, labels, y, weights, single)
+        return Groups(means, totals, labels, y, weights, single)
 
     @cached_property
     def highest_powers(self) -> tuple[int, ...]:
@@ -107,7 +115,7 @@ class Observations:
             return (HIGHEST_DEGREE,)
         ordered = np.sort(self.x, axis=0)
         steps = np.minimum((ordered[1:] != ordered[:-1]).sum(axis=0), HIGHEST_DEGREE)
-        scaled = self.tree.locate(self.x)
+        scaled = self.x / self.tree.units
         design = np.column_stack([np.ones(len(scaled)), scaled - middle_of(scaled)])
         design /= np.abs(design).max(axis=1, keepdims=True)  # so that no outlier hides the rest
         triangle = np.abs(np.linalg.qr(design, mode="r"))
@@ -125,13 +133,16 @@ class Groups(NamedTuple):
 
     means: Observations
     totals: Floats  # of each group's weights
-    order: Ints
     labels: Ints
     y: Floats
     weights: Floats
     single: Floats  # the weight of one observation of each row
 
+    def by_row(self, values: Floats) -> Floats:
+        """Each row's value, given each group's."""
+        return values if values.size == self.labels.size else values[self.labels]
+
     def variances(self, noise: Floats | float) -> Floats:
         """The variance of each group's mean, given that of one observation of each row."""
-        totals = self.totals[self.labels]
+        totals = self.by_row(self.totals)
         return _totals(self.labels, self.weights / totals * (self.single / totals) * noise)

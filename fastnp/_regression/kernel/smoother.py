@@ -6,6 +6,7 @@ determine, in gaps and tails, are solved from the points themselves.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -14,8 +15,9 @@ import numpy as np
 import scipy
 
 from fastnp._core.progress import batches
+from fastnp._loops.kernel_fits import solve_fits
 from fastnp._loops.tree_smoother import Rows, smoother_rows
-from fastnp._regression.kernel.moments import Source, Sources, sandwich, solve
+from fastnp._regression.kernel.moments import Source, Sources
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.reach import rows_within_reach
 from fastnp._regression.kernel.terms import polynomial
@@ -26,14 +28,16 @@ from fastnp._types import Floats, Ints
 
 # Bounds on the error that moments may leave: for predictions, and for what needs fewer digits.
 EXACT, ROUGH = 1e-9, 1e-6
-# Past this leverage a residual is mostly rounding, so the point is left out in earnest.
-_HIGHEST_LEVERAGE = 0.99
+# With a leverage this near 1 a residual is mostly rounding, so its point is left out in earnest.
+_LEAST_SPARE = 0.01
 # Entries of explicit rows that are made at once, for a polynomial of one term.
 _ENTRIES_A_BATCH = 1 << 22
 # Sorting this many rows for the sake of gaps and tails costs more than picking those that matter.
 _MANY_ROWS = 50_000
 # Calls with fewer queries tend to come in loops, which the sorted rows repay.
 _MANY_QUERIES = 16
+# Overrated, so that a batch's moments stay in the cache.
+_QUERY_WORK = 1500
 
 
 class Fit(NamedTuple):
@@ -77,10 +81,12 @@ class Smoother:
         """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
         fit, rest = self._from_moments(t, wanted, EXACT, self._sources.ways[:1])
         if rest.size:
-            t, smoother = t[rest], self._near(t[rest]) if len(t) >= _MANY_QUERIES else self
+            t, smoother = (
+                t[rest],
+                (self._near(t[rest]) if len(t) >= _MANY_QUERIES else self).grouped,
+            )
             careful, left = smoother._from_moments(t, wanted, EXACT, smoother._sources.ways[1:])
-            if left.size:
-                smoother.grouped._from_points(careful, t, left, wanted)
+            smoother._from_points(careful, t, left, wanted)
             fit.estimates[rest] = careful.estimates
         return fit.estimates
 
@@ -102,18 +108,19 @@ class Smoother:
         x = groups.means.x
         fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources.ways)
         smoother._from_points(fit, x, rest, 0)
-        leverages = groups.single * fit.leverages[groups.labels]
-        residuals = groups.y - fit.estimates[groups.labels]
-        residuals /= np.maximum(1 - leverages, np.finfo(float).eps)
-        alone = np.flatnonzero(leverages > _HIGHEST_LEVERAGE)
-        alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
+        df = float(np.einsum("i,i", groups.totals, fit.leverages))
+        spare = 1 - groups.single * groups.by_row(fit.leverages)
+        (alone,) = (spare < _LEAST_SPARE).nonzero()
+        residuals = groups.y - groups.by_row(fit.estimates)
+        residuals /= np.maximum(spare, sys.float_info.epsilon, out=spare)
         if alone.size:
+            alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
             own = groups.labels[alone]
             others = smoother._sources.ways_without_own
             without, rest = smoother._from_moments(x[own], 0, ROUGH, others)
             smoother._from_points(without, x[own], rest, 0, skipped=own[rest])
             residuals[alone] = groups.y[alone] - without.estimates
-        return LeftOut(residuals, float((groups.totals * fit.leverages).sum()))
+        return LeftOut(residuals, df)
 
     def rows(
         self, t: Floats, wanted: int = 0, skipped: Ints | None = None
@@ -129,7 +136,7 @@ class Smoother:
         positions = np.empty(size, dtype=np.int64)
         positions[tree.order] = np.arange(size)
         skipped = np.full(len(t), -1) if skipped is None else positions[skipped]
-        exponents, queries = self.terms.exponents, tree.locate(t)
+        exponents = self.terms.exponents
         unit = np.prod((self.bandwidths / tree.units) ** exponents[wanted])
         room = size + min(_ENTRIES_A_BATCH // len(exponents) ** 2, size * len(t))
         places, entries = np.empty(room, dtype=np.int64), np.empty(room)
@@ -137,9 +144,9 @@ class Smoother:
         start = 0
         while start < len(t):
             part = slice(start, start + room // (20 * len(exponents)) + 1)
-            count = len(queries[part])
+            count = len(t[part])
             rows = Rows(np.zeros(count + 1, dtype=np.int64), places, entries, np.empty(count))
-            done = smoother_rows(*fixed, queries[part], skipped[part], rows)
+            done = smoother_rows(*fixed, t[part], skipped[part], rows)
             used = rows.ends[done]
             parts = (unit * entries[:used], tree.order[places[:used]], rows.ends[: done + 1])
             matrix = scipy.sparse.csr_array(parts, shape=(done, size))
@@ -175,26 +182,17 @@ class Smoother:
         vectors: int = 0,
     ) -> tuple[Fit, Ints]:
         """The fit wherever moments determine it, and the finite queries where they do not."""
-        answers = np.full((2 + vectors, len(t)), np.nan)
-        rest = np.flatnonzero(np.isfinite(t).all(axis=1))
-        # Batches this short also keep the stacked matrices in the cache.
-        work = 1500 + 5 * len(self.terms.exponents) ** 3
+        answers, rest = np.empty((2 + vectors, len(t))), np.arange(len(t))
+        gram = self.terms.gram
         for way, source in enumerate(ways):
-            settled = np.empty(rest.size, dtype=bool)
-            for start, stop in batches(rest.size, work):
-                chosen = slice(start, stop) if rest.size == len(t) else rest[start:stop]
-                with np.errstate(all="ignore"):  # undetermined fits are told by their errors
-                    solution = solve(source(t[chosen]), self.terms, wanted)
-                    errors = solution.errors
-                    answers[0, chosen], answers[1, chosen] = solution.estimates, solution.leverages
-                    if squares:
-                        moments = squares[way](t[chosen])
-                        forms, error = sandwich(moments, self.terms, solution.multipliers)
-                        answers[2:, chosen] = forms
-                        # Empty windows stay settled, and a variance needs fewer digits.
-                        errors = np.where(errors == 0, 0, errors + error / 100)
-                settled[start:stop] = errors <= tolerance
-            rest = rest[~settled]
+            kept = 0
+            for start, stop in batches(rest.size, _QUERY_WORK + len(gram) ** 3):
+                points = t[start:stop] if rest.size == len(t) else t[rest[start:stop]]
+                moments = source(points), squares[way](points) if squares else None
+                kept = solve_fits(
+                    *moments, gram, wanted, tolerance, points, rest, start, kept, answers
+                )
+            rest = rest[:kept]
         return Fit(answers[0], answers[1], answers[2:]), rest
 
     def _from_points(

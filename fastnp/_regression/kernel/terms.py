@@ -20,11 +20,8 @@ class Polynomial(NamedTuple):
     exponents: Ints  # (term, column)
     products: Monomials
     gram: Ints  # (term, term): the place of each pair's product
-
-    @property
-    def degree(self) -> int:
-        """The highest degree of any term."""
-        return int(self.exponents[-1].sum())
+    degree: int
+    first_products: int  # the terms themselves are among this many of the products
 
 
 def exponents_up_to(degree: int, most: tuple[int, ...], limit: int) -> Ints:
@@ -59,4 +56,5 @@ def polynomial(degree: int, most: tuple[int, ...]) -> Polynomial:
     pairs = (exponents[:, None] + exponents).reshape(-1, len(most))
     keys = np.column_stack([pairs.sum(axis=1), pairs])
     products, places = np.unique(keys, axis=0, return_inverse=True)
-    return Polynomial(exponents, Monomials.of(products[:, 1:]), places.reshape(len(exponents), -1))
+    monomials, gram = Monomials.of(products[:, 1:]), places.reshape(len(exponents), -1)
+    return Polynomial(exponents, monomials, gram, monomials.degree // 2, int(gram[0].max()) + 1)
