@@ -7,6 +7,7 @@ from bench.case import Case, Peer, within
 
 BINS, LIMITS = 256, (-4.0, 4.0)
 GRID = 100
+UNEVEN = np.sinh(np.linspace(-2, 2, 31))
 # These peers can put a value that is on an edge, or within rounding of one, in the wrong bin.
 NEARLY = within(1e-3)
 
@@ -127,5 +128,6 @@ CASES = [
     ),
     against_numpy("small", "Histogram, 1,000 values, 30 bins", 1000, 30, 3),
     against_numpy("small_auto", "Histogram, 1,000 values, automatic bins", 1000, "auto", 2),
+    against_numpy("small_uneven", "Histogram, 1,000 values, 30 uneven bins", 1000, UNEVEN, 2),
     against_numpy("auto", "Histogram, 10⁶ values, automatic bins", 10**6, "auto", 2),
 ]

@@ -77,6 +77,11 @@ def _bracketed(
 
 
 def _window_mean(ordered: Floats, ends: Any, start: float, window: float) -> float:
+    if type(ends) is range and window == 1:  # no weights, so no search
+        rank = int(start)
+        lower, upper = ordered.item(rank), ordered.item(min(rank + 1, ordered.size - 1))
+        half_rise = (upper / 2 - lower / 2) * (start - rank)
+        return lower + half_rise + half_rise
     first = min(bisect_right(ends, start), ordered.size - 1)
     last = min(bisect_left(ends, start + window, first), ordered.size - 1)
     passed, tops = ordered[first : last + 1].tolist(), ends[first:last]

@@ -47,18 +47,18 @@ class _Frame(NamedTuple):
     origin: float  # a point of the lattice
     most: int  # equal bins
 
-    def edges(self, width: float) -> Floats:
+    def axis(self, width: float) -> Axis:
         """Edges about `width` apart that cover `low` to `high`."""
         width = max(width, (self.bulk[1] - self.bulk[0]) / self.most)
         if self.high - self.low <= width * self.most * (1 + 1e-9):
             return self._equal(self.low, self.high, width)
-        middle = self._equal(*self.bulk, width)
+        middle = self._equal(*self.bulk, width).edges
         width = (middle[-1] - middle[0]) / (middle.size - 1)
         below = middle[0] - self._tail(middle[0] - self.low, width)[::-1]
         above = middle[-1] + self._tail(self.high - middle[-1], width)
-        return np.concatenate([below, middle, above])
+        return Axis(np.concatenate([below, middle, above]), False)
 
-    def _equal(self, low: float, high: float, width: float) -> Floats:
+    def _equal(self, low: float, high: float, width: float) -> Axis:
         if self.step:
             first = math.ceil((low - self.origin) / self.step - SLACK)
             points = max(1, math.floor((high - self.origin) / self.step + SLACK) - first + 1)
@@ -67,7 +67,7 @@ class _Frame(NamedTuple):
             high = low + count * -(-points // count) * self.step
         else:
             count = max(1, math.ceil((high - low) / width * (1 - 1e-9)))
-        return equal_bins(low, high, count, log=False, fixed=False).edges
+        return equal_bins(low, high, count, log=False, fixed=False)
 
     def _tail(self, length: float, width: float) -> Floats:
         """Distances from the bulk, whole widths that about double, up to at least `length`."""
@@ -85,37 +85,38 @@ def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
     low, high = request.limits or (sample.low.item(), sample.high.item())
     if sample.low.item() == sample.high.item():
         return equal_bins(low, high, 1, request.log, fixed=True)
-    choose = _log_edges if request.log else _linear_edges
-    edges = choose(sample, str(request.bins), low, high, dimensions)
+    choose = _log_axis if request.log else _linear_axis
+    edges, even = choose(sample, str(request.bins), low, high, dimensions)
+    if even and not request.limits and edges[0] <= low and high <= edges[-1]:
+        return Axis(edges, even)
     if request.limits:
         edges = np.concatenate([[low], edges[1:-1].clip(low, high), [high]])
     edges[0], edges[-1] = min(edges[0], low), max(edges[-1], high)
     return axis_of(edges if (edges[1:] > edges[:-1]).all() else np.unique(edges))
 
 
-def _linear_edges(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Floats:
+def _linear_axis(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Axis:
     exponent = math.frexp(max(-low, high))[1]
     if abs(exponent) <= _SAFE_EXPONENT:
-        return _edges(sample, rule, low, high, dimensions, _lattice(sample))
+        return _axis(sample, rule, low, high, dimensions, _lattice(sample))
     # A power of two changes no digit. This one leaves most room for a bulk far below an outlier.
     shift = _SAFE_EXPONENT - exponent
     sample = _mapped(sample, lambda x: np.ldexp(x, shift))
-    edges = _linear_edges(sample, rule, math.ldexp(low, shift), math.ldexp(high, shift), dimensions)
+    axis = _linear_axis(sample, rule, math.ldexp(low, shift), math.ldexp(high, shift), dimensions)
     with np.errstate(over="ignore"):
-        return np.ldexp(edges, -shift).clip(-LARGEST, LARGEST)
+        return Axis(np.ldexp(axis.edges, -shift).clip(-LARGEST, LARGEST), False)
 
 
-def _log_edges(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Floats:
+def _log_axis(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Axis:
     limits = np.log([low, high]).tolist()
-    edges = _edges(_mapped(sample, np.log), rule, limits[0], limits[1], dimensions, (0.0, 0.0))
-    inner = np.exp(edges[1:-1]).clip(low, high)
+    axis = _axis(_mapped(sample, np.log), rule, limits[0], limits[1], dimensions, (0.0, 0.0))
+    inner = np.exp(axis.edges[1:-1]).clip(low, high)
     step, origin = _lattice(sample)
-    if not step:
-        return np.concatenate([[low], inner, [high]])
-    # Edges move to midway between lattice points, so bins narrower than a step merge.
-    inner = origin + (np.floor((inner - origin) / step) + 0.5) * step
-    inner = inner[(low < inner) & (inner < high)]
-    return np.concatenate([[max(low - step / 2, low / 2)], inner, [min(high + step / 2, LARGEST)]])
+    if step:  # Edges move to midway between lattice points, so bins narrower than a step merge.
+        inner = origin + (np.floor((inner - origin) / step) + 0.5) * step
+        inner = inner[(low < inner) & (inner < high)]
+        low, high = max(low - step / 2, low / 2), min(high + step / 2, LARGEST)
+    return Axis(np.concatenate([[low], inner, [high]]), False)
 
 
 def _mapped(sample: Sample, increasing: Callable[[Floats], Floats]) -> Sample:
@@ -123,17 +124,17 @@ def _mapped(sample: Sample, increasing: Callable[[Floats], Floats]) -> Sample:
     return dataclasses.replace(sample, **fields)  # type: ignore[arg-type]
 
 
-def _edges(
+def _axis(
     sample: Sample,
     rule: str,
     low: float,
     high: float,
     dimensions: int,
     lattice: tuple[float, float],
-) -> Floats:
+) -> Axis:
     n = sample.effective_size
     if high - low <= _NEGLIGIBLE * max(-low, high) or sample.low.item() == sample.high.item():
-        return np.array([low, high])
+        return Axis(np.array([low, high]), False)
     spread, bulk, tied = 0.0, (low, high), False
     for level in () if rule == "sturges" else _TAIL_LEVELS:
         lower, upper = quantiles(sample.values, (level, 1 - level), sample.weights, n).tolist()
@@ -149,7 +150,7 @@ def _edges(
 
     sturges = (sample.high.item() - sample.low.item()) / (math.log2(n) + 1)
     if rule == "sturges":
-        return frame.edges(sturges)
+        return frame.axis(sturges)
     if rule == "cv":
         width = _cross_validated_width(sample, frame)
     elif rule == "plugin" and not tied:
@@ -162,7 +163,7 @@ def _edges(
         width = deviation * (24 * math.sqrt(math.pi) / n) ** (1 / 3)
     # The best width falls as n^(-1/(d + 2)), where the rules assume d = 1.
     width *= n ** (1 / 3 - 1 / (dimensions + 2))
-    return frame.edges(min(width, sturges) if rule == "auto" and dimensions == 1 else width)
+    return frame.axis(min(width, sturges) if rule == "auto" and dimensions == 1 else width)
 
 
 def _lattice(sample: Sample) -> tuple[float, float]:
@@ -194,7 +195,7 @@ def _cross_validated_width(sample: Sample, frame: _Frame) -> float:
     most = min(frame.most, max(_EVERY_COUNT, 2 * math.sqrt(n)))
     counts = np.unique(np.rint(np.exp(np.arange(0, math.log(most), 0.02))))
     widths = span / np.union1d(counts, np.arange(1, min(_EVERY_COUNT, most) + 1))
-    trials = [frame.edges(width) for width in widths.tolist()]
+    trials = [frame.axis(width).edges for width in widths.tolist()]
     edges = np.concatenate(trials)
     lasts = np.cumsum([trial.size for trial in trials]) - 1
     if sample.weights is None:

@@ -36,6 +36,8 @@ class Axis(NamedTuple):
 
 def read_requests(bins: Any, limits: Any, scale: Any, width: int) -> list[Request]:
     """Read the three options, each given once or once a column."""
+    if type(bins) in (int, str) and type(scale) is str and not is_nested(limits):
+        return [_read_request(bins, limits, scale)] * width
     each_bins = _each(bins, "bins", width, _is_bins_per_column(bins, width))
     each_limits = _each(limits, "range", width, is_nested(limits))
     each_scale = _each(scale, "scale", width, isinstance(scale, list | tuple))
@@ -50,7 +52,7 @@ def _is_sequence(value: Any) -> bool:
 
 def is_nested(value: Any) -> bool:
     """Whether `value` is a sequence that holds another."""
-    return _is_sequence(value) and any(map(_is_sequence, value))
+    return value is not None and _is_sequence(value) and any(map(_is_sequence, value))
 
 
 def _is_bins_per_column(bins: Any, width: int) -> bool:

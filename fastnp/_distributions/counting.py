@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import as_floats, as_real, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bins import Axis, even_edges, is_nested, read_edges, read_limits
+from fastnp._distributions.bins import Axis
 from fastnp._loops.extremes import column_extremes
 from fastnp._loops.histogram import count_slots
+from fastnp._loops.search_few import FEW_VALUES, count_few
 from fastnp._types import Data, Floats
 
 ONE_COLUMN = Columns(1)
-# Up to this many values, sorting them is quicker than making a table to search the edges.
-_SORTED = 4000
+# Up to this many values, searching even edges is quicker than setting up the arithmetic.
+_SEARCHED = 3000
 # From this many values a dtype or layout gets a loop of its own, rather than a converted copy.
 _LARGE = 200_000
 _COUNTED_DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1")))
@@ -49,42 +50,27 @@ def is_short_vector(x: Data, weight_type: str, nan_policy: str) -> bool:
     return (
         type(x) is np.ndarray
         and x.ndim == 1
-        and 0 < x.size < _LARGE
+        and 0 < x.size <= FEW_VALUES
         and x.dtype.kind in "fiub"
         and _are_valid(weight_type, nan_policy)
     )
 
 
-def count_plain(x: NDArray[Any], bins: Any, limits: Any) -> tuple[NDArray[Any], Floats] | None:
-    """The slots and edges of a short vector, given a count or an array of edges; or else None."""
-    values = np.ascontiguousarray(x, dtype=np.float64)
-    if type(bins) is np.ndarray and bins.ndim == 1 and bins.size > 1 and x.size <= _SORTED:
-        if limits is not None or bins.dtype.kind not in "fiu":
-            return None
-        return _count_sorted(np.sort(values), read_edges(bins))
-    if type(bins) is not int or not 0 < bins < _LARGE or is_nested(limits):
-        return None
-    edges = even_edges(*(_extremes(values) if limits is None else read_limits(limits, False)), bins)
-    if edges is None:
-        return None
-    slots = count_slots(values[None], None, [edges], True, False)[0]
-    return None if slots[-2] else (slots, edges)
-
-
-def _count_sorted(ordered: Floats, edges: Floats) -> tuple[NDArray[Any], Floats] | None:
-    if math.isnan(ordered[-1]):
-        return None
-    ends = np.zeros(edges.size + 3, dtype=np.int64)
-    ends[1:-2] = ordered.searchsorted(edges)
-    ends[-3:-1], ends[-1] = ordered.searchsorted(edges[-1], "right"), ordered.size
-    return ends[1:] - ends[:-1], edges
+def count_short(values: Floats, weights: Floats | None, edges: Floats, even: bool) -> Tally | None:
+    """The tally of a short vector with sampling weights, or None if anything is amiss."""
+    if even and weights is None and values.size > _SEARCHED:
+        slots = count_slots(values[None], None, [edges], True, False)[0]
+        return None if slots[-2] else Tally(slots, values.size, values.size)
+    slots = np.zeros(edges.size + 2, np.int64 if weights is None else np.float64)
+    total, squares = count_few(edges, values, weights, slots)
+    return Tally(slots, total, total * total / squares) if 1e-250 < squares < 1e250 else None
 
 
 def _are_valid(weight_type: str, nan_policy: str) -> bool:
     return weight_type in ("sampling", "frequency") and nan_policy in ("raise", "omit")
 
 
-def _extremes(values: NDArray[Any]) -> tuple[float, float]:
+def extremes(values: NDArray[Any]) -> tuple[float, float]:
     """The least and greatest of contiguous values, passing over NaN unless all are."""
     if values.size >= _LARGE and values.dtype == np.float64:
         low, high = (end.item() for end in column_extremes(values[:, None]))
@@ -136,9 +122,9 @@ class Rows:
         if (
             values.flags.c_contiguous
             and (self.columns.width == 1 or self._nan_policy == "raise")
-            and (weights is None or (_extremes(weights)[0] > 0 and self._nan_policy == "raise"))
+            and (weights is None or (extremes(weights)[0] > 0 and self._nan_policy == "raise"))
         ):
-            low, high = _extremes(values)
+            low, high = extremes(values)
             if not math.isnan(high):
                 return low, high
         return float(self.sample.low[column]), float(self.sample.high[column])
@@ -176,10 +162,11 @@ class Rows:
 
 
 def column_sample(values: Floats, weights: Floats | None, weight_type: str) -> Sample:
-    """A sample of one column that is known to be clean."""
+    """A sample of one column, unchecked."""
     table = values[:, None]
-    low, high = column_extremes(table)
-    return Sample(table, low, high, ONE_COLUMN, weights=weights, weight_type=weight_type)
+    return Sample(
+        table, *column_extremes(table), ONE_COLUMN, weights=weights, weight_type=weight_type
+    )
 
 
 def _widened(table: NDArray[Any]) -> NDArray[Any]:

@@ -57,7 +57,8 @@ def ecdf(
     (array([0.  , 0.5 , 0.75]), array([1., 4.]))
     """
     if weights is None and is_short_vector(x, weight_type, nan_policy):
-        ordered = np.sort(x.astype(np.float64, copy=False))
+        ordered = x.astype(np.float64)
+        ordered.sort()
         if not math.isnan(ordered[-1]):
             return ECDF(ordered, None, x.size, ONE_COLUMN)
     sample = read_sample(
@@ -83,13 +84,11 @@ class ECDF(Result):
 
     def cdf(self, t: Data) -> Any:
         """The share of the data at or below `t`."""
-        queries = self._columns.read(t)
-        return queries.shaped(self._share(queries.values, above=False))
+        return self._share(t, above=False)
 
     def sf(self, t: Data) -> Any:
         """The share of the data above `t`, summed from the top so that small shares keep digits."""
-        queries = self._columns.read(t)
-        return queries.shaped(self._share(queries.values, above=True))
+        return self._share(t, above=True)
 
     def quantile(self, p: Data) -> Any:
         """The least value whose `cdf` is at least `p`: NumPy's "inverted_cdf"."""
@@ -160,13 +159,20 @@ class ECDF(Result):
     def _above(self) -> Floats:
         return _running_share(np.asarray(self._weights)[::-1])[::-1].copy()
 
-    def _share(self, t: Floats, above: bool) -> Floats:
+    def _share(self, t: Data, above: bool) -> Any:
+        if type(t) is np.ndarray and t.strides == (8,) and t.dtype == np.float64:
+            return self._steps(t, above)  # reading it would take a fifth of a small call
+        queries = self._columns.read(t)
+        return queries.shaped(self._steps(queries.values, above))
+
+    def _steps(self, t: Floats, above: bool) -> Floats:
         if self._weights is not None:
             return step_function(self._values, self._above if above else self._below, t)
+        n = float(self._values.size)
+        if not above:
+            return step_function(self._values, None, t, n)
         counts = step_function(self._values, None, t)
-        if above:
-            np.subtract(self._values.size, counts, out=counts)
-        return np.divide(counts, self._values.size, out=counts)
+        return np.divide(np.subtract(n, counts, out=counts), n, out=counts)
 
 
 def _running_share(weights: Any) -> Floats:

@@ -16,18 +16,31 @@ from fastnp._core.options import require_memory
 from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
 from fastnp._distributions.bin_rules import chosen_axis
-from fastnp._distributions.bins import Axis, Request, axis_of, equal_bins, read_requests
+from fastnp._distributions.bins import (
+    RULES,
+    Axis,
+    Request,
+    axis_of,
+    equal_bins,
+    even_edges,
+    is_nested,
+    read_limits,
+    read_requests,
+)
 from fastnp._distributions.chunked import ChunkedRows, is_chunked
 from fastnp._distributions.counting import (
     ONE_COLUMN,
     Rows,
     Tally,
-    count_plain,
+    column_sample,
+    count_short,
+    extremes,
     is_short_vector,
     merged,
 )
 from fastnp._loops.broken_line import broken_line
 from fastnp._loops.search import step_function
+from fastnp._loops.search_few import FEW_VALUES
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:
@@ -82,15 +95,10 @@ def histogram(
     >>> counts, edges
     (array([1, 2, 4]), array([0.5, 1.5, 2.5, 3.5]))
     """
-    if (
-        weights is None
-        and type(scale) is str
-        and scale == "linear"
-        and is_short_vector(x, weight_type, nan_policy)
-        and (plain := count_plain(x, bins, range))
-    ):
-        slots, edges = plain
-        return Histogram(slots, x.size, x.size, (edges.size - 1,), edges, (False,), ONE_COLUMN)
+    if type(scale) is str and scale == "linear" and is_short_vector(x, weight_type, nan_policy):
+        plain = weights is None or (weight_type == "sampling" and _is_float_like(weights, x))
+        if plain and (result := _of_short_vector(x, bins, range, weights)):
+            return result
     rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)
     requests = read_requests(bins, range, scale, rows.columns.width)
     axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
@@ -99,6 +107,30 @@ def histogram(
     edges = axes[0].edges if len(axes) == 1 else np.concatenate([axis.edges for axis in axes])
     logs = tuple([request.log for request in requests])
     return Histogram(*rows.tally(axes), shape, edges, logs, rows.columns)
+
+
+def _is_float_like(weights: Data, x: NDArray[Any]) -> bool:
+    return type(weights) is np.ndarray and weights.shape == x.shape and weights.dtype.kind == "f"
+
+
+def _of_short_vector(x: NDArray[Any], bins: Any, limits: Any, weights: Any) -> Histogram | None:
+    """The commonest small calls, with few checks. None leaves the rest to the full validation."""
+    values, even = np.ascontiguousarray(x, np.float64), False
+    weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
+    edges: Floats | None = None
+    if type(bins) is int and 0 < bins <= FEW_VALUES and not is_nested(limits):
+        low, high = extremes(values) if limits is None else read_limits(limits, False)
+        edges, even = even_edges(low, high, bins), True
+    elif limits is None and type(bins) is np.ndarray:
+        if bins.ndim == 1 and bins.size > 1 and bins.dtype.kind in "fiu":
+            edges = bins.astype(np.float64)
+    elif limits is None and weights is None and type(bins) is str and bins in RULES:
+        sample = column_sample(values, None, "sampling")
+        if math.isfinite(sample.high.item() - sample.low.item()):
+            edges, even = chosen_axis(sample, Request(bins, None, False), 1)
+    if edges is None or (tally := count_short(values, weights, edges, even)) is None:
+        return None
+    return Histogram(*tally, (edges.size - 1,), edges, (False,), ONE_COLUMN)
 
 
 def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
@@ -118,11 +150,11 @@ def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
 
 
 def _usable(
-    extremes: tuple[float, float], columns: Columns, column: int, log: bool
+    ends: tuple[float, float], columns: Columns, column: int, log: bool
 ) -> tuple[float, float]:
-    low, high = extremes
+    low, high = ends
     if (0 if log else -math.inf) < low and high < math.inf:
-        return extremes
+        return ends
     where = "x" if columns == ONE_COLUMN else f"column {columns.labels[column]!r} of x"
     what = (
         "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"

@@ -40,7 +40,7 @@ def count_slots(
     The sum of squares is NaN if a weight is negative or, with `whole`, fractional.
     """
     rows = columns.shape[1]
-    axes = np.array([(axis[0], axis[-1], axis.size - 1) for axis in edges])
+    axes = np.array([(axis.item(0), axis.item(-1), axis.size - 1.0) for axis in edges])
     cells = math.prod([axis.size - 1 for axis in edges])
     keys, tables = (None, None) if even else _search_tables(edges, rows)
     blocks = 1

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.search_few import FEW_VALUES, look_up_few
 from fastnp._types import Floats, Ints
 
 # The centre, spread, shift, centre's cell and whether to scan; then the keys before each cell.
@@ -26,6 +27,9 @@ CELLS_PER_KEY = 128
 _MOST_SCANNED = 4
 # A table repays its making from this many values, plus one for every so many keys.
 _LEAST_VALUES, _KEYS_PER_VALUE = 1000, 100
+# `look_up_few` does from this many, if there are at most so many keys for each.
+_LEAST_FEW, _KEYS_PER_FEW = 100, 8
+_NO_HEIGHTS = np.empty(0)
 _HEADER = 5
 # Stretches of equal count, the narrowest of which centres the table.
 _PROBES = 32
@@ -45,18 +49,28 @@ def search(keys: Floats, table: Table, values: Floats) -> Ints:
     return ranks
 
 
-def step_function(keys: Floats, heights: Floats | None, values: Floats) -> Floats:
-    """`heights[k]`, or k if there are none, where k keys are at or below a value. NaN stays NaN.
+def step_function(
+    keys: Floats, heights: Floats | None, values: Floats, total: float = 1.0
+) -> Floats:
+    """`heights[k]`, or without them k / `total`, where k keys are at or below a value.
 
-    `keys` are sorted, and `heights` has one entry more.
+    `keys` are sorted, and `heights` has one entry more. NaN stays NaN.
     """
-    if values.size < _LEAST_VALUES + keys.size // _KEYS_PER_VALUE:
+    few = values.size <= FEW_VALUES and keys.size <= _KEYS_PER_FEW * values.size
+    if values.size < (_LEAST_FEW if few else _LEAST_VALUES + keys.size // _KEYS_PER_VALUE):
         ranks = keys.searchsorted(values, "right")
-        return np.where(np.isnan(values), np.nan, ranks if heights is None else heights[ranks])
-    cells = max(keys.size // 4, min(CELLS_PER_KEY * keys.size, values.size // 16))
-    table, answers = search_table(keys, cells), np.empty(values.size)
-    heights = np.empty(0) if heights is None else heights
-    _look_up(keys, table, heights, np.nan, values, answers, work=5 * values.size)
+        answers = ranks / total if heights is None else heights[ranks]
+        answers[np.isnan(values)] = np.nan
+        return answers
+    answers, heights = np.empty(values.size), _NO_HEIGHTS if heights is None else heights
+    if few:
+        look_up_few(keys, heights, total, values, answers)
+    else:
+        cells = max(keys.size // 4, min(CELLS_PER_KEY * keys.size, values.size // 16))
+        table = search_table(keys, cells)
+        _look_up(keys, table, heights, np.nan, values, answers, work=5 * values.size)
+        if total != 1:
+            answers /= total
     return answers
 
 

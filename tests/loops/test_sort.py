@@ -38,3 +38,11 @@ def test_search(values, size):
     assert_array_equal(search(keys, search_table(keys, min(200 * size, N)), values), expected)
     found = step_function(keys, None, np.append(values, np.nan))
     assert_array_equal(found, np.append(expected, np.nan))
+
+
+@pytest.mark.parametrize("size", [1, 3, 40, 2000])
+def test_few_searches(values, size):
+    keys = np.sort(values[-size:])
+    values = np.concatenate([values[-3000:], np.nextafter(keys, 0), [np.inf, -np.inf]])
+    found = step_function(keys, None, np.append(values, np.nan), 3.0)
+    assert_array_equal(found, np.append(keys.searchsorted(values, "right") / 3, np.nan))
