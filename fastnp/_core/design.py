@@ -213,6 +213,13 @@ class BandedDesign(Design):
     def scaled(self, factors: Floats) -> BandedDesign:
         return BandedDesign(self.values * factors[:, None], self.first, self.size)
 
+    def dense(self) -> Floats:
+        rows = len(self.values)
+        require_memory(rows * self.size, "the design", "use fewer points at a time")
+        cells = self.columns() + self.size * np.arange(rows)[:, None]
+        total = np.bincount(cells.ravel(), self.values.ravel(), rows * self.size)
+        return np.asarray(total, float).reshape(self.shape)
+
     def sparse(self) -> scipy.sparse.csr_array:
         rows, width = self.values.shape
         starts = np.arange(0, rows * width + 1, width)

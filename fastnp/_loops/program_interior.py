@@ -29,6 +29,9 @@ RUNNING, OPTIMAL, FAILED = range(3)
 # A row acts no more stiffly than one whose multiplier has this much room. A stiffer row would
 # drown the others in the normal equations; what it is left short of, later steps make up.
 MOST_ROOM = 1e5
+# A bound that is further off counts as this far at the start. A constraint whose multiplier starts
+# far too high holds the curve rigid until μ is too small for it to move.
+_FIRST_ROOM = 100.0
 _TO_BOUNDARY = 0.999
 # The cube of this is the most that a step aims to leave of μ.
 _PLAIN_STEP = 0.9
@@ -126,11 +129,12 @@ def advance(
 
 @helper()
 def _centre(given: Floats, start: int, stop: int, mu: float, tiles: Floats) -> None:
-    """Put each row on the central path at its gain, as if it had no more than the most room."""
+    """Put each row on the central path at its gain."""
     for row in range(stop - start):
         own, at = tiles[row // TILE], row % TILE
         gain, lower, upper = given[0, start + row], given[2, start + row], given[3, start + row]
-        near_lower, near_upper = max(lower, -MOST_ROOM), min(upper, MOST_ROOM)
+        near_lower = lower if lower > -MOST_ROOM else -_FIRST_ROOM
+        near_upper = upper if upper < MOST_ROOM else _FIRST_ROOM
         width = near_upper - near_lower
         pull = abs(gain) * width / (2 * mu)
         inset = width / (1 + pull + np.sqrt(1 + pull * pull))

@@ -21,7 +21,7 @@ _NARROWEST, _WIDEST, _FARTHEST = 1e-60, 1e60, 1e15
 _FIRST_MU = 0.1
 # A step of this many long steps shows that a sample's programme is unbounded.
 _RUNAWAY = 1e3
-_MOST_STEPS, _MOST_SAMPLE_STEPS = 300, 60
+_MOST_STEPS, _MOST_SAMPLE_STEPS = 300, 150
 # Multiplications in a factorisation, past which a better order of the columns is looked for.
 _WORTH_REORDERING = 1e7
 

@@ -1,8 +1,8 @@
 """The optimum of data and other rows together, by rounds of sampling.
 
-Each round solves a sample roughly, and moves the curves there. Once no row that was drawn by luck
-changes sides, the sample is solved exactly, and every other row is checked. If rounds fail, samples
-grow until they hold the whole data.
+A pilot and some Newton steps come first. Each round then solves a sample roughly, and moves the
+curves there. Once the rows that change sides were all but certain to be drawn, the sample is solved
+exactly, and every other row is checked. If rounds fail, samples grow until they hold all the data.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from fastnp._programs.certificate import (
     softness_floor,
 )
 from fastnp._programs.interior import interior_point
+from fastnp._programs.newton import approach
 from fastnp._programs.rows import Optimum, Point, Rows, reach_of, stack
 from fastnp._programs.screening import Data, Screen
 from fastnp._types import Bools, Floats, Ints
@@ -27,6 +28,8 @@ from fastnp._types import Bools, Floats, Ints
 _ROUGH, _TIGHT = 1e-3, 1e-9
 # Where it starts, at the least, if the optimum may be far off.
 _COLD_MU = 1e-3
+# A sample is solved exactly once its step is expected to cross fewer undrawn rows than this.
+_FEW_MISSED = 0.5
 _PATIENT_ROUNDS = 7
 _WHOLE_ROUNDS = 5
 
@@ -44,6 +47,8 @@ def minimise(
     pending = np.ones(len(coef), dtype=bool)
     if not screen.whole:
         _start_on_pilot(screen, data, others, coef, _parts(pending, joint), warm)
+        if not warm:
+            approach(screen, data, others, coef, _parts(pending, joint))
 
     values = np.zeros(others.size)
     loss, objective, gap = np.zeros((3, len(coef)))
@@ -123,7 +128,7 @@ def _round(
         moved = pending.copy()
         moved[pending] = reached
         unlucky = screen.follow(moved, sample, point.residuals[: sample.rows.size])
-        ready = moved & (pooled(unlucky, parts) == 0)
+        ready = moved & (pooled(unlucky, parts) < _FEW_MISSED)
     if (moved != pending).any():
         screen.widen(pending & ~moved)
 

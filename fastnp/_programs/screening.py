@@ -28,9 +28,11 @@ _ROWS_ROOT, _ROWS_EACH, _ROWS_PER_WORK = 6, 27, 1.5
 _FAR_SHARE = 0.1
 # A quantile with less than this share beyond it turns on those rows, however far off they are, so
 # they get a share of the sample to themselves.
-_THIN_TAIL, _TAIL_SHARE = 0.03, 0.3
+THIN_TAIL, _TAIL_SHARE = 0.03, 0.3
 # Chances taper off past this many times the rows that the next step is expected to cross.
 _COVER = 10
+# A sample covers those rows if they are at most this share of it.
+_COVERED_SHARE = 0.6
 # Sampling costs about as much as solving this many samples at once, and as a pass that
 # takes this many nanoseconds would if its rows were solved too.
 _ROUNDS, _OVERHEAD = 2.2, 20_000
@@ -47,6 +49,11 @@ class Data(NamedTuple):
     weights: Floats  # no line, one line, or one for each curve
     sides: Floats  # (q, 2): the cost of a unit of residual below and above each curve
     parallel: bool = True  # whether passes may take every thread
+
+    @property
+    def tails(self) -> Floats:
+        """The share of the rows below and above each curve: τ and 1 - τ."""
+        return np.abs(self.sides[:, ::-1]) / (self.sides[:, 1:] - self.sides[:, :1])
 
 
 class Sample(NamedTuple):
@@ -95,15 +102,22 @@ class Screen:
         # The `near` that would make one row certain, and the rows that the next step may cross.
         self._near, self._crossings = np.zeros((count, columns)), np.zeros(count)
         self._certain = np.ones(count)
-        self._tails = np.abs(data.sides[:, ::-1]) / np.diff(data.sides)  # τ below, 1 - τ above
-        self._thin = self._tails < _THIN_TAIL
+        self._thin = data.tails < THIN_TAIL
         self._caution = 1.0
         self._draws = 0
 
     @property
     def whole(self) -> bool:
         """Whether samples hold every row."""
-        return _ROUNDS * self._size + _OVERHEAD / (self._work * len(self._curves)) >= self._rows
+        most = _ROUNDS * self._size + _OVERHEAD / (self._work * len(self._curves))
+        return max(most, compiled.TILE) >= self._rows
+
+    @property
+    def covers(self) -> bool:
+        """Whether a sample can hold every row that the next step may cross."""
+        return bool(
+            _COVER * (self._crossings.mean() + self._columns) <= _COVERED_SHARE * self._size
+        )
 
     def widen(self, curves: Bools) -> None:
         """Draw more rows, from further off for `curves`, and overstate them to shorten steps."""
@@ -119,7 +133,8 @@ class Screen:
 
     def pilot(self, coef: Floats, warm: bool) -> Rows:
         """Evenly spread rows for every curve, jittered, as a programme of their own."""
-        size = 100 + 6 * self._columns if warm else int(self._size)
+        cold = max(_ROWS_EACH * self._columns, _ROWS_ROOT * math.isqrt(self._rows))
+        size = 100 + 6 * self._columns if warm else cold
         # A warm start is taken to be as far off as the fit to a resample is.
         errors = self._columns / (self._rows if warm else size)
         self._crossings[:] = 0.5 * self._rows * math.sqrt(errors)
@@ -153,6 +168,16 @@ class Screen:
         slight = (noise > _JITTER) & (noise < 0.01)
         self._settings[compiled.JITTER, slight] = np.maximum(1e-5 * noise[slight], 1e-12)
 
+    def slope(self, coef: Floats) -> Floats:
+        """How fast the loss on all the data falls with each coefficient."""
+        slope, sums = np.zeros_like(coef), self._sweep(coef, np.arange(len(coef)), compiled.SLOPE)
+        slope[:, : self._columns] = sums[:, : self._columns]
+        return slope
+
+    def expect(self, crossings: Floats) -> None:
+        """Plan the next samples for a step that crosses about this many rows of each curve."""
+        self._crossings[:] = crossings
+
     def draw(self, coef: Floats, curves: Ints) -> Sample:
         """A sample for each of `curves`, which increase."""
         linear = np.zeros_like(coef)
@@ -167,7 +192,7 @@ class Screen:
         for redraw in range(_REDRAWS):
             self._draws += 1
             self._curves[:, compiled.NEAR, : self._columns] = self._near * self._certain[:, None]
-            sums = self._sweep(coef, again, self._draws * math.sqrt(2) % 1)
+            sums = self._sweep(coef, again, compiled.DRAW)
             linear[again, : self._columns] = sums[again, : self._columns]
             drawn |= {j: np.flatnonzero(self._marks[j] >= compiled.DRAWN) for j in again.tolist()}
             sizes = np.array([drawn[j].size for j in again.tolist()]) - _FAR_SHARE * self._size
@@ -195,7 +220,7 @@ class Screen:
         return Sample(rows, model, linear, stands_for)
 
     def follow(self, curves: Bools, sample: Sample, residuals: Floats) -> Floats:
-        """Learn from a step of `curves` to these residuals, and count the lucky rows crossed."""
+        """Learn from a step of `curves` to these residuals. Estimate the undrawn rows crossed."""
         rows, count = sample.rows, curves.size
         crossed = np.flatnonzero((residuals < 0) != (sample.model.gain < 0))
         owners, stands_for = rows.curve[crossed], sample.stands_for[crossed]
@@ -205,7 +230,7 @@ class Screen:
             weights = sample.stands_for * rows.upper / rows.scale / self._data.sides[rows.curve, 1]
             moved = np.where(curves[rows.curve], residuals, sample.model.gain)
             self._watch_tails(rows.curve, moved, weights)
-        return totals(owners, stands_for > 1, count)
+        return totals(owners, stands_for - 1, count)
 
     def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
         """The loss on all the data, and the duality gap of rows left undrawn, unless `whole`."""
@@ -214,7 +239,7 @@ class Screen:
             costs = np.maximum(rows.lower * rows.gain, rows.upper * rows.gain)
             return totals(rows.curve, costs, len(coef)), np.zeros(len(coef))
         self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
-        sums = self._sweep(coef, curves, -1.0)
+        sums = self._sweep(coef, curves, compiled.CHECK)
         return sums[:, 0], sums[:, 1]
 
     def _watch_tails(self, owners: Ints, residuals: Floats, weights: Floats) -> None:
@@ -222,7 +247,7 @@ class Screen:
         for side, rate in enumerate((compiled.RATE_BELOW, compiled.RATE_ABOVE)):
             if self._thin[:, side].any():
                 beyond = np.bincount(owners, weights * ((residuals >= 0) == side), len(self._thin))
-                beyond = np.maximum(beyond, self._tails[:, side] * self._rows) + 1
+                beyond = np.maximum(beyond, self._data.tails[:, side] * self._rows) + 1
                 self._settings[rate] = self._thin[:, side] * _TAIL_SHARE * self._size / beyond
 
     def _plan(self) -> Floats:
@@ -239,14 +264,14 @@ class Screen:
         ratios = planned[curves, None] / self._columns / (counts[curves, : self._columns] + 1)
         self._near[curves] *= np.minimum(ratios, 8) ** power
 
-    def _sweep(self, coef: Floats, curves: Ints, phase: float) -> Floats:
+    def _sweep(self, coef: Floats, curves: Ints, task: int) -> Floats:
         self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
         work, shape = self._work * self._rows, (len(coef), self._columns + 3)
         sums = np.zeros((count_blocks(work * len(coef) / 4, math.prod(shape)), *shape))
         for start, stop in batches(curves.size, work):
             compiled.sweep(
                 self._dense, self._sparse, self._data.y, self._data.weights, self._curves,
-                self._columns, curves[start:stop], phase, self._marks, sums,
+                curves[start:stop], task, self._draws * math.sqrt(2) % 1, self._marks, sums,
                 work=work * len(coef) * self._data.parallel,  # so that one fit needs one build
             )  # fmt: skip
         return sums.sum(axis=0)

@@ -77,7 +77,7 @@ def lower_bound(program, coef):
     if program.shape is not None:
         add(-sparse.kron(each, program.shape), None, 0)
     if (ordering := ordering_rows(program)) is not None:
-        add(-sparse.kron(np.diff(np.eye(q), axis=0), ordering), None, 0)
+        add(-sparse.kron(differences(q, 1), ordering), None, 0)
 
     grid = [
         [on_coef, *(on_own if own == group else None for group in range(1, len(costs)))]

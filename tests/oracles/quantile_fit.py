@@ -18,7 +18,7 @@ def least_objective(
     levels = np.atleast_1d(levels)
     q, (n, p) = levels.size, design.shape
     absolute = np.empty((0, p)) if absolute is None else absolute
-    rows = sparse.kron(sparse.eye(q), np.vstack([design, absolute]))
+    rows = sparse.kron(sparse.eye_array(q), np.vstack([design, absolute]))
     free, each = np.ones(len(absolute)), np.broadcast_to(level_weights, q)
     above, below = (
         np.concatenate([each[j] * np.append(np.full(n, side[j]) * weights, free) for j in range(q)])
@@ -26,10 +26,10 @@ def least_objective(
     )
     limits = [sparse.csr_array((1, q * p))]
     if positive is not None:
-        limits.append(sparse.kron(sparse.eye(q), positive))
+        limits.append(sparse.kron(sparse.eye_array(q), positive))
     if order is not None:
-        limits.append(sparse.kron(np.diff(np.eye(q), axis=0), order))
-    limits, slack = sparse.vstack(limits), sparse.eye(above.size)
+        limits.append(sparse.kron(sparse.csr_array(np.diff(np.eye(q), axis=0)), order))
+    limits, slack = sparse.vstack(limits), sparse.eye_array(above.size)
     return optimize.linprog(
         np.concatenate([np.zeros(q * p), above, below]),
         A_ub=sparse.hstack([-limits, sparse.csr_array((limits.shape[0], 2 * above.size))]),

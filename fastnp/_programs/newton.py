@@ -1,0 +1,109 @@
+"""Newton steps between the pilot's optimum and the first sample, at one pass over the data each.
+
+With many rows the loss is nearly quadratic about its optimum. A pass gives its slope exactly, and
+its curvature is read once, from some rows near the curve. Nothing rests on these steps: where they
+are not taken, or fail, the rounds of sampling have more left to do.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastnp._programs.interior import interior_point
+from fastnp._programs.rows import Rows, reach_of, stack
+from fastnp._programs.screening import THIN_TAIL, Data, Screen, spread_rows
+from fastnp._types import Floats, Ints
+
+_MOST_STEPS = 4
+_MOST_COLUMNS = 200  # the curvature is a dense matrix
+# The rows near a curve are twice its smaller tail, but no more than this share of them all.
+_NEAR_SHARE = 0.4
+# The curvature is read from this many near rows for each coefficient, or times √n if that is more.
+_NEAR_EACH, _NEAR_ROOT = 40, 5
+# How much of the curvature assumes that residuals are as dense at one x as at another.
+_POOLED = 0.3
+# Steps go on while each crosses at most this share of the rows that the one before did.
+_PROGRESS = 0.7
+_MEAN_ABSOLUTE = math.sqrt(2 / math.pi)  # of a standard normal
+
+
+def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints) -> None:
+    """Move `coef` until a sample can hold every row that is left to change sides."""
+    (rows, columns), tail = data.design.shape, data.tails.min(axis=1)
+    if screen.covers or columns > _MOST_COLUMNS or tail.min() < THIN_TAIL:
+        return
+    shares = np.minimum(2 * tail, _NEAR_SHARE)
+    wanted = max(_NEAR_EACH * columns, _NEAR_ROOT * math.sqrt(rows)) / shares.min()
+    places = spread_rows(rows, int(wanted))
+    found = _curvature(data, places, coef[:, :columns], shares)
+    if found is None:
+        return
+    curvature, density = found
+    step, slope, crossed = np.zeros_like(coef), np.zeros_like(coef), np.full(len(coef), np.inf)
+    for turn in range(_MOST_STEPS):
+        before, slope = slope, screen.slope(coef)
+        if turn:  # the last step shows how much too flat or too steep the curvature is
+            ratio = ((before - slope) * step).sum(axis=1) / _energy(curvature, step)
+            ratio = np.fmin(np.fmax(ratio, 0.5), 1e6)
+            curvature, density = curvature * ratio[:, None, None], density * ratio
+        step = _step(curvature, slope, others.around(coef), parts, reach_of(coef))
+        last, crossed = crossed, _MEAN_ABSOLUTE * np.sqrt(_energy(curvature, step) * density)
+        if not crossed.sum() < _PROGRESS * last.sum():  # NaN too
+            screen.expect(np.minimum(last, rows))
+            return
+        coef += step
+        # A step errs by the noise in the curvature, and by that in the rows that it crosses.
+        screen.expect(np.sqrt(columns * crossed * (crossed / (shares * places.size) + 0.8)))
+        if screen.covers:
+            return
+
+
+def _curvature(
+    data: Data, places: Ints, coef: Floats, shares: Floats
+) -> tuple[Floats, Floats] | None:
+    """Each curve's Hessian, and the density of its residuals over their cost. None if rows tie."""
+    (rows, columns), design = data.design.shape, data.design.take(places)
+    distances = np.abs(data.y[places] - design.times(coef.T).T)
+    weights = data.weights[0, places] if len(data.weights) else 1.0
+    curvature, density = np.empty((len(coef), columns, columns)), np.empty(len(coef))
+    for curve, (own, share) in enumerate(zip(distances, shares, strict=True)):
+        rank = int(share * own.size)
+        width = np.partition(own, rank)[rank]
+        # Residuals that are spread smoothly put about a tenth of these rows in a tenth the width.
+        if width < 1e-6 or np.count_nonzero(own < width / 10) > rank / 4:
+            return None
+        counted = weights * ((1 - _POOLED) * (own < width) + _POOLED * share)
+        counted *= rows / places.size / (2 * width)
+        curvature[curve], density[curve] = design.gram(counted), counted.sum()
+        # One more row for each column keeps the step short in a column that few rows have.
+        diagonal = curvature[curve].diagonal()
+        curvature[curve] += np.diag(np.where(diagonal > 0, diagonal, density[curve]) / rank)
+        if not (density[curve] > 0 and np.isfinite(curvature[curve]).all()):
+            return None
+    cost = np.ptp(data.sides, axis=1)
+    return curvature * cost[:, None, None], density / cost
+
+
+def _energy(curvature: Floats, step: Floats) -> Floats:
+    own = step[:, : curvature.shape[1]]
+    return np.einsum("qi,qij,qj->q", own, curvature, own)
+
+
+def _step(curvature: Floats, slope: Floats, others: Rows, parts: Ints, reach: Floats) -> Floats:
+    """The step that minimises the quadratic model and the cost of the other rows."""
+    if not others.size:
+        return np.linalg.solve(curvature, slope[..., None])[..., 0]
+    (count, width), columns = slope.shape, curvature.shape[1]
+    roots = np.linalg.cholesky(curvature).swapaxes(1, 2)
+    sizes = np.abs(roots).max(axis=2, keepdims=True)
+    curve, zeros = np.arange(count).repeat(columns), np.zeros(count * columns)
+    squares = Rows(
+        np.arange(curve.size + 1) * columns,
+        (curve[:, None] * width + np.arange(columns)).astype(np.uint32).ravel(),
+        (roots / sizes).ravel(), zeros, zeros - np.inf, zeros + np.inf, sizes.ravel() ** -2,
+        zeros + 1, curve,
+    )  # fmt: skip
+    rows = stack([squares, others])
+    return interior_point(rows, slope, parts, reach, accuracy=1e3, least_mu=0.1)[0].step
