@@ -7,7 +7,7 @@ pivots are kept as their inverses, so that no rotation has to wait for the last 
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,51 +15,41 @@ from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.lanes import LANES, Lanes, load, spread, store, total
 from fastnp._types import Floats, Ints
 
-Rows: TypeAlias = tuple[Floats, Ints]  # values, and the column of each row's first, never falling
-
 SPENT = 1e-10  # squares below this share of their like leave a coefficient undetermined
 _RING = 8  # a power of two, and at least any width
 _EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
-@loop(writes="sums band border")
-def triangulate(
-    data: Rows,
-    y: Floats,
-    penalty: Rows,
-    null: Floats,
-    pin: int,
-    strengths: Floats,
-    sums: Floats,
-    band: Floats,
-    border: Floats,
-) -> None:
-    """Eliminate u and then a from the rows' fit to y by u + `null` a, for each of `strengths`.
+class Rows(NamedTuple):
+    """The fit of u + `null` a to y, with a penalty on u, which is zero from `pin` on for each a."""
 
-    u is zero in one place for each a, from `pin` on. The `penalty` rows see u alone, have the
-    strength as their weight, and are no wider than `data`. Each dozen's `sums` receive the log
-    determinant of D without its last entry, and that entry. Unless empty, `band` and `border`
-    receive R = √D U at the first strength: its columns for u, and those for a and y.
+    values: Floats
+    first: Ints  # the column of each row's first value; it never falls
+    y: Floats
+    rest: float  # the sum of squares that no fit reaches
+    penalty: Floats  # no wider than `values`
+    penalty_first: Ints
+    null: Floats
+    pin: int
+
+
+@loop(writes="sums band border")
+def triangulate(rows: Rows, logs: Floats, sums: Floats, band: Floats, border: Floats) -> None:
+    """Eliminate u and then a, at each of some dozens of log strengths.
+
+    The two rows of `sums` receive what `Path.likelihood` returns. Unless they are empty, `band`
+    and `border` receive R = √D U at the first strength: its columns for u, and those for a and y.
     """
-    for group in prange(len(sums)):
-        own = strengths[np.int64(group) * LANES :]
-        _triangulate(data, y, penalty, null, pin, own, sums[group], band, border)
+    for group in prange(logs.size // LANES):
+        _triangulate(rows, logs, np.int64(group) * LANES, sums, band, border)
 
 
 @helper()
 def _triangulate(
-    data: Rows,
-    y: Floats,
-    penalty: Rows,
-    null: Floats,
-    pin: int,
-    strengths: Floats,
-    sums: Floats,
-    band: Floats,
-    border: Floats,
+    rows: Rows, logs: Floats, start: int, sums: Floats, band: Floats, border: Floats
 ) -> None:
-    (values, first), (penalty_values, penalty_first) = data, penalty
+    values, first, y, rest, penalty, penalty_first, null, pin = rows
     (size, nullity), width = null.shape, values.shape[1]
     dense, length = nullity + 1, width + nullity + 1
     slot = length * LANES
@@ -67,8 +57,10 @@ def _triangulate(
     pivots, row = np.empty((_RING + dense) * slot), np.empty(slot)
     for place in range(_RING + dense):
         _clear(pivots, place * slot, length, 0 if place < _RING else place - _RING + width)
-    product, penalty_variance = spread(1.0), 1.0 / load(strengths, 0)
-    store(sums, 0, spread(0.0))
+    for lane in range(LANES):
+        row[lane] = np.exp(-logs[start + lane])
+    product, penalty_variance = spread(1.0), load(row, 0)
+    store(sums, start, load(logs, start) * float(nullity - size))
     fitted = held = np.int64(0)
     for column in range(size + dense):
         alive = width if width < size - column else size - column
@@ -85,7 +77,7 @@ def _triangulate(
                 variance, fitted = spread(1.0), fitted + 1
             elif held < penalty_first.size and penalty_first[held] == column:
                 for entry in range(length):
-                    value = penalty_values[held, entry] if entry < penalty_values.shape[1] else 0.0
+                    value = penalty[held, entry] if entry < penalty.shape[1] else 0.0
                     store(row, entry * LANES, spread(value))
                 variance, held = penalty_variance, held + 1
             else:
@@ -108,14 +100,14 @@ def _triangulate(
         diagonal = base if column < size else base + (width + column - size) * LANES
         closing = column == size + nullity
         if closing:
-            store(sums, LANES, 1.0 / load(pivots, diagonal))
+            store(sums, logs.size + start, 1.0 / load(pivots, diagonal) + rest)
         else:
             product = product * load(pivots, diagonal)
         if closing or not total(product + 1.0 / product) < _LARGE:
             store(row, 0, product)
             product = spread(1.0)
             for lane in range(LANES):
-                sums[0, lane] -= np.log(row[lane])
+                sums[0, start + lane] -= np.log(row[lane])
         if len(band):
             root, pivots[diagonal] = 1 / np.sqrt(pivots[diagonal]), 1.0
             for entry in range(width):
@@ -162,14 +154,14 @@ def _rotate(
 
 
 @loop(writes="squares")
-def balance_pieces(data: Rows, penalty: Rows, squares: Floats) -> tuple[int, float]:
+def balance_pieces(rows: Rows, squares: Floats) -> tuple[int, float]:
     """The strengths at which a piece's data and penalty weigh the same, and the data's weight.
 
     `squares` is two rows of zeros. The strengths go into the first, and their count is returned.
     """
     largest = weight = 0.0
     for side in range(2):
-        values, first = penalty if side else data
+        values, first = (rows.penalty, rows.penalty_first) if side else (rows.values, rows.first)
         for row in range(first.size):
             for entry in range(values.shape[1]):
                 squares[side, first[row]] += values[row, entry] * values[row, entry]

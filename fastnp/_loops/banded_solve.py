@@ -10,27 +10,26 @@ import numpy as np
 from fastnp._loops.banded_qr import Rows
 from fastnp._loops.build import helper, loop
 from fastnp._loops.spline_values import Steps
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 
 @loop(writes="unknowns whole windows")
 def back_substitute(
+    rows: Rows,
     band: Floats,
     border: Floats,
-    null: Floats,
-    data: Rows,
-    penalty: Rows,
     steps: Steps,
     unknowns: Floats,
     whole: Floats,
     windows: Floats,
-) -> tuple[float, float]:
-    """Return the trace of the hat matrix of `data`, and the sum of squares of `penalty` times u.
+) -> tuple[float, float, float]:
+    """Return the hat matrix's trace, the sum of squared residuals, and the penalty at u.
 
     The last column of `unknowns` becomes u and a, and the others the last columns of R⁻¹; `whole`
     is the same for c. `windows` is a stack of squares of zeros. Square j becomes a root of the
     covariance, given a, of the u alive from j on, and the last is scratch.
     """
+    values, first, y, unreached, penalty, penalty_first, null, _ = rows
     width, (size, nullity) = len(steps), null.shape
     for column in range(size + nullity - 1, -1, -1):
         for side in range(nullity + 1):
@@ -52,20 +51,27 @@ def back_substitute(
                 band[column], width - 1, windows[size * width :], windows[column * width :]
             )
 
-    trace = 0.0
+    trace, zero, one = 0.0, y[:0], np.int64(1)
     for side in range(nullity):
-        trace += _squared_image(data, whole, side, np.int64(1))
+        trace += _squared_image(values, first, zero, whole, side, one)
     for side in range(width):
-        trace += _squared_image(data, windows, side, np.int64(width))
-    return trace, _squared_image(penalty, unknowns, nullity, np.int64(1))
+        trace += _squared_image(values, first, zero, windows, side, np.int64(width))
+    squares = _squared_image(values, first, y, whole, nullity, one)
+    return (
+        trace,
+        squares + unreached,
+        _squared_image(penalty, penalty_first, zero, unknowns, nullity, one),
+    )
 
 
 @helper()
-def _squared_image(rows: Rows, table: Floats, side: int, stride: int) -> float:
-    """The sum of squares of the rows times a column of `table`, each from `stride` × its first."""
-    (values, first), squares = rows, 0.0
+def _squared_image(
+    values: Floats, first: Ints, y: Floats, table: Floats, side: int, stride: int
+) -> float:
+    """|rows × a column of `table` - y|², for rows from `stride` × first on. y may be empty."""
+    squares = 0.0
     for row in range(first.size):
-        start, image = first[row] * stride, 0.0
+        start, image = first[row] * stride, -y[row] if y.size else 0.0
         for entry in range(values.shape[1]):
             if start + entry < len(table):
                 image += values[row, entry] * table[start + entry, side]

@@ -24,21 +24,37 @@ _SPENT = 1e-14
 
 @loop(writes="sums")
 def piece_moments(
-    breaks: Floats, steps: Steps, x: Floats, factor: float, y: Floats, weights: Floats, sums: Floats
+    breaks: Floats,
+    steps: Steps,
+    units: tuple[float, float, float],
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
-    """Add to `sums[block]`, for the points `x * factor`. `weights` may be empty."""
+    """Add to `sums[block]` those of each piece, and then the sum of w y². `weights` may be empty.
+
+    `units` holds a factor of x, and a shift and then a factor of y.
+    """
     blocks = len(sums)
     for block in prange(blocks):
         start, stop = x.size * np.int64(block) // blocks, x.size * (np.int64(block) + 1) // blocks
         _moments_block(
-            breaks, steps, x[start:stop], factor, y[start:stop], weights[start:stop], sums[block]
-        )
+            breaks, steps, units, x[start:stop], y[start:stop], weights[start:stop], sums[block],
+        )  # fmt: skip
 
 
 @helper()
 def _moments_block(
-    breaks: Floats, steps: Steps, x: Floats, factor: float, y: Floats, weights: Floats, sums: Floats
+    breaks: Floats,
+    steps: Steps,
+    units: tuple[float, float, float],
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
+    factor, shift, shrink = units
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
     for start in range(0, x.size, BATCH):
         points, targets = x[start : start + BATCH], y[start : start + BATCH]
@@ -55,10 +71,15 @@ def _moments_block(
             for _ in range(len(steps) - 1):
                 power *= remaining
             ratios[i], leading[i] = ratios[i] / ahead, power
+        squares = 0.0
         for i in range(points.size):
-            terms = powers(leading[i] * given[i] if given.size else leading[i], ratios[i])
-            add_to(sums, pieces[i] * SUMS, terms * leading[i])
-            add_to(sums, pieces[i] * SUMS + LANES, terms * targets[i])
+            weight, target = given[i] if given.size else 1.0, (targets[i] - shift) * shrink
+            lead, place = leading[i], pieces[i] * SUMS
+            terms = powers(lead * weight, ratios[i])
+            add_to(sums, place, terms * lead)
+            add_to(sums, place + LANES, terms * target)
+            squares += weight * target * target
+        sums[-1] += squares
 
 
 @loop(writes="scratch values first targets")
@@ -70,14 +91,14 @@ def piece_rows(
     values: Floats,
     first: Ints,
     targets: Floats,
-) -> int:
-    """Write rows and targets with the data's normal equations, and return how many there are.
+) -> tuple[int, float]:
+    """Write rows and targets with the data's normal equations; return their count and |targets|².
 
     `scratch` holds four squares as wide as a row.
     """
     width = len(steps)
     shapes, gram, moment, column = scratch[0], scratch[1], scratch[2, 0], scratch[3, 0]
-    count = 0
+    count, explained = 0, 0.0
     for piece in range(sums.size // SUMS):
         own = sums[piece * SUMS :]
         _piece_polynomials(knots, width - 1, piece, shapes, column)
@@ -103,8 +124,8 @@ def piece_rows(
                     gram[a, b] -= column[a] * column[b]
                     value += shapes[a, b] * column[b]
                 values[count, a] = value
-            count += 1
-    return count
+            count, explained = count + 1, explained + targets[count] * targets[count]
+    return count, explained
 
 
 @helper(inline=True)

@@ -227,13 +227,13 @@ class BasisFit(Result):
     def _raw_roots(self) -> list[Floats]:
         return [each.unit * self._basis.raw(each.root) for each in self._known_covariances()]
 
+    @np.errstate(invalid="ignore", over="ignore")  # far queries overflow
     def _by_chunks(
         self, points: Matrix, width: int, answer: Callable[[Design], Floats], *along: int
     ) -> Floats:
         out = np.empty((points.shape[0], *self._coef.shape[:-1]))
-        with np.errstate(invalid="ignore", over="ignore"):
-            for rows, design in self._basis.chunks(points, width, *along):
-                out[rows] = answer(design).reshape(-1, *out.shape[1:])
+        for rows, design in self._basis.chunks(points, width, *along):
+            out[rows] = answer(design)
         return out
 
     def _values(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
@@ -245,7 +245,7 @@ class BasisFit(Result):
 
     def _errors_of(self, design: Design) -> Floats:
         errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]
-        return np.stack(errors, axis=1)
+        return errors[0] if self._coef.ndim == 1 else np.stack(errors, axis=1)
 
     def _around(self, queries: Queries, margin: Floats) -> Interval:
         centre = self._ordered(self._values(queries.points))

@@ -113,20 +113,20 @@ class Model(NamedTuple):
             return None if _level_shares(block.null, level) is None else level
         return level if block.null.size else None
 
+    @np.errstate(all="ignore")  # a strength may overflow in the units of x
     def reported(self, strengths: Sequence[Any] | Floats) -> Any:
         """Working strengths, one entry for each block, as the user's `.strength`.
 
         That is 0 without a penalty, and has one entry for each term of an `Additive`.
         """
-        found = np.zeros((self.terms or 1, *np.shape(strengths)[1:]))
+        found = np.zeros((self.terms or 1, *np.asarray(strengths).shape[1:]))
         for block, strength in zip(self.blocks, strengths, strict=True):
             given = block.penalty.strength
-            if isinstance(given, str):
-                with np.errstate(all="ignore"):
-                    given = np.divide(strength, block.unit)
-            found[block.term] = given
+            found[block.term] = (
+                strength / np.float64(block.unit) if isinstance(given, str) else given
+            )
         if self.terms is None:
-            return found[0] if found.ndim > 1 else float(found[0])
+            return found[0] if found.ndim > 1 else found.item()
         return found
 
 

@@ -152,10 +152,10 @@ class TermExpansion(Expansion):
         """Rows R such that Rc >= 0 keeps a derivative at zero or above on the whole range."""
 
 
-def chunk_slices(rows: int, width: int) -> Iterator[slice]:
+def chunk_slices(rows: int, width: int) -> list[slice]:
     """Split `rows` so that `width` values for each row of a chunk take little memory."""
     step = max(_CHUNK_VALUES // width, 16)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def read_derivative(derivative: int) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import KW_ONLY
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -218,7 +217,7 @@ class SplineExpansion(TermExpansion):
     def row_width(self) -> int:
         return self.degree + 1
 
-    @cached_property
+    @property
     def breaks(self) -> Floats:
         """The positions of the breakpoints."""
         return self.knots[self.degree : self.knots.size - self.degree]

@@ -26,16 +26,14 @@ from fastnp._regression.covariance import Covariance
 from fastnp._regression.mean.reduction import Reduced
 from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
-_ROW_WORK = 70  # nanoseconds
-_SPARE_ROWS = 30  # more rows than columns, past which it pays to rotate them together first
+_COLUMN_WORK = 160  # nanoseconds, for a dozen strengths
+_SPARE_ROWS = 40  # more rows than columns, past which it pays to rotate them together first
 _SLOPE_STEP = 2e-3  # in log strength; it balances truncation and rounding at about 1e-7
 # How far the scan of strengths runs past where the penalty and the data balance.
 _MARGIN = 1e5
-_NOTHING = np.empty((0, 0))
-_NO_ROWS = _NOTHING, np.empty(0, dtype=np.int64)
-_ONES = np.ones(LANES)
+_NOTHING, _NOWHERE, _ZEROS = np.empty((0, 0)), np.empty(0, dtype=np.int64), np.zeros(LANES)
 
 
 class BandedSystem:
@@ -46,29 +44,27 @@ class BandedSystem:
     def __init__(self, reduced: Reduced, basis: SplineExpansion, block: Block | None) -> None:
         data, size = reduced.design, basis.size
         assert isinstance(data, BandedDesign)
-        self._basis, self._rest, self._design = basis, reduced.rest, data
-        self._data, self._y = (data.values, data.first), reduced.y
-        self._penalty, self._null, self._pin, self.nullity = _NO_ROWS, np.empty((size, 0)), 0, 0
+        self._basis, self._design, self.nullity = basis, data, 0
+        rows = _unpenalised(data.values, data.first, reduced.y, reduced.rest, size)
         if block is None:
+            self._rows = rows
             return
         assert isinstance(block.rows, BandedDesign)
-        self._penalty = block.rows.values, block.rows.first
-        self._null, self.nullity = block.null, block.null.shape[1]
+        penalty, first, self.nullity = block.rows.values, block.rows.first, block.null.shape[1]
         reach = max(self.nullity, 1) + basis.degree
-        self._pin = int((basis.knots[reach:] - basis.knots[:-reach]).argmin())
-        self.span = self._span()
-        if len(self._y) > size + _SPARE_ROWS:
-            band, y = _shortened(self._data, self._y, size)
-            self._data, self._y = (band, np.arange(size)), y[:size]
-            self._rest += y.item(size) ** 2
-        if block.rows.first.size > size + _SPARE_ROWS:
-            band, _ = _shortened(self._penalty, np.zeros(block.rows.first.size), size)
-            self._penalty = band, np.arange(size)
+        pin = int((basis.knots[reach:] - basis.knots[:-reach]).argmin())
+        self.span = self._span(Rows(*rows[:4], penalty, first, block.null, pin))
+        if rows.y.size > size + _SPARE_ROWS:
+            rows = _shortened(rows)
+        if first.size > size + _SPARE_ROWS:
+            alone = _unpenalised(penalty, first, np.zeros(first.size), 0.0, size)
+            penalty, first = _shortened(alone)[:2]
+        self._rows = Rows(*rows[:4], penalty, first, block.null, pin)
 
-    def _span(self) -> tuple[float, float]:
+    def _span(self, rows: Rows) -> tuple[float, float]:
         """From near interpolation, on all but the tightest pieces, to near the null space."""
         squares, breaks = np.zeros((2, self._basis.size)), self._basis.breaks
-        count, weight = balance_pieces(self._data, self._penalty, squares)
+        count, weight = balance_pieces(rows, squares)
         ratios = squares[0, :count]
         ratios.sort()
         length = breaks.item(-1) - breaks.item(0)
@@ -79,7 +75,7 @@ class BandedSystem:
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
         data, size = self._design, self._basis.size
-        pivots = _shortened(self._data, self._y, size)[0][:, 0] ** 2
+        pivots = _shortened(_unpenalised(*self._rows[:4], size)).values[:, 0] ** 2
         squares = np.bincount(data.columns().ravel(), data.values.ravel() ** 2, size)
         return bool((pivots > SPENT * squares + 1e-100).all())
 
@@ -87,16 +83,13 @@ class BandedSystem:
         return self
 
     def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
-        strengths, sums = np.exp(logs), np.empty((logs.size // LANES, 2, LANES))
-        work = _ROW_WORK * (len(self._y) + len(self._penalty[1]))
-        for start, stop in batches(len(sums), work, least=2):
-            triangulate(
-                self._data, self._y, self._penalty, self._null, self._pin,
-                strengths[start * LANES : stop * LANES], sums[start:stop], _NOTHING, _NOTHING,
-                work=work * (stop - start - 1),
-            )  # fmt: skip
-        determinants = sums[:, 0].ravel() - (self._basis.size - self.nullity) * logs
-        return determinants, sums[:, 1].ravel() + self._rest
+        work, parts = _COLUMN_WORK * self._basis.size, []
+        for start, stop in batches(logs.size // LANES, work, least=2):
+            some = logs[start * LANES : stop * LANES]
+            parts.append(np.empty((2, some.size)))
+            triangulate(self._rows, some, parts[-1], _NOTHING, _NOTHING, work=work)
+        sums = parts[0] if len(parts) == 1 else np.hstack(parts)
+        return sums[0], sums[1]
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
         # In log strength, the determinant's slope is nullity - df, and the other's is λ c'Pc.
@@ -106,44 +99,50 @@ class BandedSystem:
         return df, np.maximum((before + after) / 2 - (after - before) / (2 * _SLOPE_STEP), 0)
 
     def penalty(self, log: float) -> float:
-        return self._solve(math.exp(log))[-1]
+        strength = self._capped(math.exp(log))
+        return self.solve([strength]).penalty / strength
+
+    def _capped(self, strength: float) -> float:
+        """Past this the fit is the null space's to the last digit, and products could overflow."""
+        return min(strength, math.exp(self.span[1] + 40))
 
     def solve(self, strengths: Sequence[float]) -> Solution:
-        if not strengths:
-            coef, covariance, _, _ = self._solve(1.0)
-            return Solution(coef, covariance, float(coef.size), 0.0, coef.size)
-        # Past this cap the fit is the null space's to the last digit, and products could overflow.
-        strength = min(strengths[0], math.exp(self.span[1] + 40))
-        coef, covariance, df, penalty = self._solve(strength)
-        return Solution(coef, covariance, df, strength * penalty, self.nullity)
-
-    def _solve(self, strength: float) -> tuple[Floats, BandedCovariance, float, float]:
-        """The fit, its covariance, df, and c'Pc: from u alone, as Na's rounding could swamp it."""
-        (size, nullity), steps = self._null.shape, self._basis.steps
-        rows = size + nullity + 1
-        band, border = np.empty((rows, len(steps))), np.empty((rows, nullity + 1))
-        triangulate(
-            self._data, self._y, self._penalty, self._null, self._pin, strength * _ONES,
-            np.empty((1, 2, LANES)), band, border,
-        )  # fmt: skip
-        band[self._pin : self._pin + nullity, 0] = np.inf
-        unknowns, whole = np.empty_like(border), np.empty((size, nullity + 1))
+        strength = self._capped(strengths[0]) if strengths else 1.0
+        rows, steps = self._rows, self._basis.steps
+        size, nullity = rows.null.shape
+        band, border, _ = _factor(rows, math.log(strength) + _ZEROS)
+        band[rows.pin : rows.pin + nullity, 0] = np.inf
+        unknowns, whole = np.empty(border.shape), np.empty((size, nullity + 1))
         windows = np.zeros(((size + 1) * len(steps), len(steps)))
-        df, penalty = back_substitute(
-            band, border, self._null, self._data, self._penalty, steps, unknowns, whole, windows
-        )
+        df, squares, penalty = back_substitute(rows, band, border, steps, unknowns, whole, windows)
         covariance = BandedCovariance(
-            1.0, band[:size], windows, whole[:, :-1], unknowns[:size, :-1], self._penalty, strength
-        )
-        return whole[:, -1], covariance, df, penalty
+            1.0, band[:size], windows, whole[:, :-1], unknowns[:size, :-1],
+            (rows.penalty, rows.penalty_first), strength,
+        )  # fmt: skip
+        if not strengths:
+            df, nullity = float(size), size
+        return Solution(whole[:, -1], covariance, df, squares, strength * penalty, nullity)
 
 
-def _shortened(data: Rows, y: Floats, size: int) -> tuple[Floats, Floats]:
-    """One row for each column with the cross-products of these; and their y, then a residual."""
-    band, border = np.empty((size + 1, data[0].shape[1])), np.empty((size + 1, 1))
-    null, sums = np.empty((size, 0)), np.empty((1, 2, LANES))
-    triangulate(data, y, _NO_ROWS, null, 0, _ONES, sums, band, border)
-    return band[:size], border[:, 0]
+def _unpenalised(values: Floats, first: Ints, y: Floats, rest: float, size: int) -> Rows:
+    return Rows(values, first, y, rest, _NOTHING, _NOWHERE, np.empty((size, 0)), 0)
+
+
+def _shortened(rows: Rows) -> Rows:
+    """The same unpenalised problem, with one row for each column."""
+    size = len(rows.null)
+    band, border, rest = _factor(rows, _ZEROS)
+    return Rows(band[:size], np.arange(size), border[:size, 0], rest, *rows[4:])
+
+
+def _factor(rows: Rows, logs: Floats) -> tuple[Floats, Floats, float]:
+    """The band and the border of R, and the least penalised sum of squares."""
+    (size, nullity), sums = rows.null.shape, np.empty((2, LANES))
+    count = size + nullity + 1
+    band, border = np.empty((count, rows.values.shape[1])), np.empty((count, nullity + 1))
+    # The same `work` as a scan's, so that a fit compiles one build of the loop.
+    triangulate(rows, logs, sums, band, border, work=_COLUMN_WORK * size)
+    return band, border, sums.item(LANES)
 
 
 class BandedCovariance(Covariance):
@@ -153,7 +152,7 @@ class BandedCovariance(Covariance):
     windows: Floats  # roots of the blocks along the diagonal of (R'R)⁻¹, stacked
     border: Floats
     departures: Floats  # the part u of each column of `border`
-    penalty: Rows  # they act on u
+    penalty: tuple[Floats, Ints]  # banded rows that act on u
     strength: float
 
     @cached_property

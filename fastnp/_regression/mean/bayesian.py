@@ -87,7 +87,7 @@ def bayesian_regression(
         residual_df = found.spare(found.solution.nullity)
         if math.isnan(residual_df):
             raise ValueError("x has too few rows to infer the noise; give sigma, or a penalty")
-        noise = math.sqrt((found.squares + found.solution.penalty) / residual_df)
+        noise = math.sqrt((found.solution.squares + found.solution.penalty) / residual_df)
     else:
         residual_df, noise = math.inf, sigma / found.noise_unit
     fields = found.fields(found.solution.covariance.times(noise), noise, residual_df)

@@ -69,7 +69,8 @@ def fit_constrained(
     coef, found = solver.solve(terms)
     terms = [term._replace(strength=each) for term, each in zip(terms, found, strict=True)]
     df = solver.degrees_of_freedom(terms, coef)
-    variance = max(reduced.sum_of_squares(coef), 1e-16 * reduced.total) / max(problem.size - df, 1)
+    squares = reduced.sum_of_squares(coef)
+    variance = max(squares, 1e-16 * reduced.total) / max(problem.size - df, 1)
     priors = [
         _gaussian_stand_in(block, float(strength), coef, variance)
         for block, strength in zip(blocks, found, strict=True)
@@ -79,7 +80,9 @@ def fit_constrained(
     nearby = system.solve([float(prior.strength) for prior in priors])
     if coef.size > _MOST_DENSE_COEFFICIENTS and any(term.squared for term in terms):
         df = min(df, nearby.df)
-    return nearby._replace(coef=coef, df=df), [float(strength) for strength in found]
+    return nearby._replace(coef=coef, df=df, squares=squares), [
+        float(strength) for strength in found
+    ]
 
 
 def _fit_by_projection(
@@ -92,7 +95,8 @@ def _fit_by_projection(
     coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
     coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
     df = solver.degrees_of_freedom(_terms(blocks, strengths, coef.size), coef)
-    return unshaped._replace(coef=coef, df=min(df, unshaped.df)), strengths
+    squares = solver.reduced.sum_of_squares(coef)
+    return unshaped._replace(coef=coef, df=min(df, unshaped.df), squares=squares), strengths
 
 
 def _terms(blocks: Sequence[Block], strengths: Sequence[float], size: int) -> list[Term]:

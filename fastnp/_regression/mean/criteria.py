@@ -11,7 +11,7 @@ import numpy as np
 from fastnp._core.errors import ConvergenceError
 from fastnp._loops.lanes import LANES
 from fastnp._regression.folds import held_out_shares
-from fastnp._regression.mean.reduction import Problem, Reduced, reduce
+from fastnp._regression.mean.reduction import Problem, Reduced, reduce, sum_of_squares
 from fastnp._regression.mean.system import Path, Solution
 from fastnp._types import Floats
 
@@ -39,16 +39,16 @@ def information(rule: str, df: Floats, squares: Floats, size: float, total: floa
 
 def leave_one_out(problem: Problem, solution: Solution) -> float:
     """The logarithm of the summed squared error of each observation, predicted from the others."""
-    errors = np.empty_like(problem.y)
+    errors = problem.y()
     for rows, design in problem.basis.chunks(problem.x, solution.covariance.width):
         loadings = solution.covariance.loadings(design)
         leverages = np.einsum("ij,ij->i", loadings, loadings)
         if problem.weights is not None and not problem.counted:
             leverages *= problem.weights[rows]
-        errors[rows] = (problem.y[rows] - design.times(solution.coef)) / np.maximum(
+        errors[rows] = (errors[rows] - design.times(solution.coef)) / np.maximum(
             1 - leverages, 1e-8
         )
-    return math.log(problem.sum_of_squares(errors) + 1e-300)
+    return math.log(sum_of_squares(errors, problem.weights) + 1e-300)
 
 
 def split_into_folds(problem: Problem) -> list[tuple[Reduced, Reduced]]:

@@ -49,20 +49,22 @@ class DenseSystem:
         nullity, size = self._nullity, self._change.shape[1]
         if not strengths:
             root = self._change @ _inverse(self._table[:size, :-1])
-            coef, covariance = root @ self._table[:size, -1], RootCovariance(1.0, root)
-            return Solution(coef, covariance, float(size), 0.0, size, self._aliased)
+            y, covariance = self._table[:, -1], RootCovariance(1.0, root)
+            squares = self._rest + (y.item(size) ** 2 if y.size > size else 0.0)
+            return Solution(
+                root @ y[:size], covariance, float(size), squares, 0.0, size, self._aliased
+            )
         shrinks = 1 / np.sqrt(strengths)[self._owners]
         stack = self._stack(self._table, shrinks)
-        triangle = _triangle(stack)[:size]
+        data, triangle = stack[: len(self._table)], _triangle(stack)[:size]
         inverse = _inverse(triangle[:, :-1])
-        held = inverse[nullity:] @ triangle[:, -1]
-        df = nullity + np.square(stack[: len(self._table), :-1] @ inverse[:, nullity:]).sum()
-        inverse[nullity:] *= shrinks[:, None]
-        coef, covariance = (
-            self._change @ (inverse @ triangle[:, -1]),
-            RootCovariance(1.0, self._change @ inverse),
-        )
-        return Solution(coef, covariance, float(df), float(held @ held), nullity, self._aliased)
+        scaled = inverse @ triangle[:, -1]
+        df = nullity + _sum_of_squares(data[:, :-1] @ inverse[:, nullity:])
+        squares = self._rest + _sum_of_squares(data[:, :-1] @ scaled - data[:, -1])
+        penalty, change = _sum_of_squares(scaled[nullity:]), self._change.copy()
+        change[:, nullity:] *= shrinks
+        covariance = RootCovariance(1.0, change @ inverse)
+        return Solution(change @ scaled, covariance, df, squares, penalty, nullity, self._aliased)
 
     def path(self, index: int, strengths: Sequence[float]) -> SpectralPath:
         own, rows = self._owners == index, len(self._table)
@@ -72,7 +74,7 @@ class DenseSystem:
         count = self._nullity + shrinks.size
         others = np.linalg.qr(stack[:, :count])[0]
         remainder = stack[:, count:] - others @ (others.T @ stack[:, count:])
-        other_df = float(np.square(others[:rows]).sum())
+        other_df = _sum_of_squares(others[:rows])
         noise = _NOISE * float(np.linalg.norm(stack[:, count:-1]))
         return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity)
 
@@ -143,6 +145,10 @@ def _rounding(rows: Floats, basis: Expansion) -> Floats:
     elif basis.intercept:  # x was rounded before it was centred
         errors[1:] += np.spacing(np.abs(basis.centre)) * basis.factor * lengths[0]
     return errors
+
+
+def _sum_of_squares(values: Floats) -> float:
+    return float(np.square(values).sum())
 
 
 def _triangle(matrix: Floats) -> Floats:

@@ -12,7 +12,7 @@ from fastnp._core.sample import Sample
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.fit import BasisFit, Observed, name_aliased
 from fastnp._regression.mean.constrained import fit_constrained
-from fastnp._regression.mean.reduction import Problem, Reduced, pose, reduce
+from fastnp._regression.mean.reduction import Problem, Reduced, pose, reduce, sum_of_squares
 from fastnp._regression.mean.smooth import fit_smooth
 from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block, Model
@@ -50,7 +50,6 @@ class Estimate(NamedTuple):
     reduced: Reduced
     solution: Solution
     strengths: list[float]
-    squares: float  # the weighted sum of squared residuals
 
     def spare(self, used: float) -> float:
         """The degrees of freedom that `used` leaves for the noise; NaN if there are none."""
@@ -69,8 +68,8 @@ class Estimate(NamedTuple):
         """Those of a `GaussianFit`, from a working covariance and a working noise."""
         problem, basis = self.problem, self.model.basis
         coef = self.solution.coef * problem.scale
-        if problem.shift:
-            coef = coef + problem.shift * np.asarray(basis.level)
+        if problem.level is not None:
+            coef += problem.shift * problem.level
         strengths = [
             strength / _strength_unit(block, problem)
             for block, strength in zip(self.model.blocks, self.strengths, strict=True)
@@ -98,10 +97,10 @@ def estimate(sample: Sample, model: Model) -> Estimate:
         solution, strengths = fit_smooth(problem, reduced, blocks)
     else:
         solution, strengths = fit_constrained(problem, reduced, blocks, model.shape)
-    squares = reduced.sum_of_squares(solution.coef)
-    if squares < _CANCELLED * reduced.total:
-        squares = problem.sum_of_squares(problem.residuals(solution.coef))
-    return Estimate(model, problem, reduced, solution, strengths, squares)
+    if solution.squares < _CANCELLED * reduced.total or reduced.total == 0:
+        squares = sum_of_squares(problem.residuals(solution.coef), problem.weights)
+        solution = solution._replace(squares=squares)
+    return Estimate(model, problem, reduced, solution, strengths)
 
 
 def _strength_unit(block: Block, problem: Problem) -> float:

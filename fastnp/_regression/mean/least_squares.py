@@ -105,7 +105,7 @@ def least_squares(
     found = estimate(sample, build_model(sample, basis, penalty, shape))
     problem, solution = found.problem, found.solution
     residual_df = found.spare(solution.df)
-    variance = found.squares / residual_df
+    variance = found.solution.squares / residual_df
     if kind == "model" or math.isnan(residual_df):
         spread = solution.covariance.times(math.sqrt(variance))
     else:
@@ -135,9 +135,9 @@ def _covariance_kind(covariance: str, sample: Sample) -> str:
 
 def _log_likelihood(found: Estimate) -> float:
     problem = found.problem
-    if found.squares == 0:
+    if found.solution.squares == 0:
         return math.inf
-    log_variance = math.log(found.squares / problem.size) + 2 * math.log(problem.scale)
+    log_variance = math.log(found.solution.squares / problem.size) + 2 * math.log(problem.scale)
     total = -problem.size / 2 * (math.log(2 * math.pi) + log_variance + 1)
     if problem.weights is not None and problem.sample.weight_type == "precision":
         total += float(np.log(np.maximum(problem.weights, 5e-324)).sum()) / 2

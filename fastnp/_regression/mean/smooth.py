@@ -79,7 +79,7 @@ def _ceilings(problem: Problem, blocks: Sequence[Block]) -> list[float]:
     tailed = [(i, ends) for i, block in enumerate(blocks) if (ends := _fences(problem, block))]
     if not tailed:
         return ceilings
-    inside = np.ones(problem.y.size, dtype=bool)
+    inside = np.ones(problem.sample.n, dtype=bool)
     for index, (low, high) in tailed:
         x = problem.x[:, blocks[index].term]
         inside &= (low <= x) & (x <= high)

@@ -15,6 +15,7 @@ class Solution(NamedTuple):
     coef: Floats
     covariance: Covariance  # (Φ'WΦ + Σ λP)⁻¹
     df: float  # the trace of the hat matrix
+    squares: float  # the weighted sum of squared residuals
     penalty: float  # Σ λ c'Pc
     nullity: int  # the number of directions that no penalty holds
     aliased: Sequence[Floats] = ()  # directions left out, as earlier ones make them redundant

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.interpolate
 import statsmodels.api as sm
 from hypothesis import given
@@ -306,3 +307,54 @@ def test_far_outliers_of_x_leave_the_rest_of_the_curve_alone(rng, rule, far):
     assert fit.df == pytest.approx(clean.df + len(far), abs=1)
     np.testing.assert_allclose(fit.predict(t), clean.predict(t), atol=5e-3)
     np.testing.assert_allclose(fit.standard_error(t), clean.standard_error(t), rtol=0.03)
+
+
+@pytest.mark.parametrize("degree", [6, 9])
+def test_high_degrees_on_few_rows_equal_the_dense_formula(rng, degree):
+    (x, y), breaks = wave(rng, 150), np.linspace(0, 1, 6)
+    basis = fnp.BSpline(knots=breaks, degree=degree)
+    fit = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(1e-4))
+    splines = scipy.interpolate.BSpline(np.pad(breaks, degree, "edge"), np.eye(5 + degree), degree)
+    roughness = scipy.integrate.quad_vec(
+        lambda t: np.outer(splines(t, 2), splines(t, 2)), 0, 1, points=breaks
+    )[0]
+    assert_allclose(
+        fit.coef, penalised(splines(x), y, 1e-4 * roughness, np.ones(150))[0], atol=1e-7
+    )
+
+
+def test_a_constant_has_no_noise(rng):
+    fit = fnp.least_squares(rng.random(500), np.full(500, 3.0), basis=fnp.BSpline())
+    assert (fit.sigma, fit.log_likelihood) == (0, np.inf)
+
+
+@pytest.mark.parametrize("additive", [False, True])
+@pytest.mark.parametrize(("truth", "n"), [(np.tanh, 200), (np.sin, 2000)], ids=["flat", "waving"])
+def test_bands_cover_on_heavy_tailed_x(rng, truth, n, additive):
+    t, held = np.tan(np.linspace(-1.5, 1.5, 61)), []
+    for _ in range(40):
+        x, basis, points = rng.standard_cauchy(n), fnp.BSpline(), t
+        y = truth(x) + 0.3 * rng.normal(size=n)
+        if additive:
+            x, basis, points = (
+                np.c_[rng.random(n), x],
+                fnp.Additive(fnp.Linear(), basis),
+                np.c_[0 * t + 0.5, t],
+            )
+        low, high = fnp.least_squares(x, y, basis=basis).confidence_band(points)
+        held.append((low <= truth(t)) & (truth(t) <= high))
+    assert 0.93 < np.mean(held) < 0.99
+
+
+def test_heavy_tails_follow_units_and_counts(rng):
+    x, counts = rng.standard_cauchy(300).round(1), rng.integers(1, 4, 300)
+    y, basis = np.tanh(x) + 0.3 * rng.normal(size=300), fnp.BSpline()
+    fit = fnp.least_squares(x, y, basis=basis, weights=counts, weight_type="frequency")
+    x, y = x.repeat(counts), y.repeat(counts)
+    moved = fnp.least_squares(7 + 1e3 * x, y, basis=basis)
+    given = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(fit.strength))
+    assert_allclose(moved.confidence_band(7 + 1e3 * T), fit.confidence_band(T), atol=1e-6)
+    assert_allclose(given.coef, fit.coef, atol=1e-8)
+    assert (
+        fit.strength < fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness("reml")).strength
+    )
