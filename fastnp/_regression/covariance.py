@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from functools import cached_property
 
 import numpy as np
 
@@ -50,18 +49,6 @@ class RootCovariance(Covariance):
     @property
     def root(self) -> Floats:
         return self.factor
-
-
-class MatrixCovariance(Covariance):
-    """A covariance `unit`² × `matrix`. Standard errors are NaN if any entry is not finite."""
-
-    matrix: Floats
-
-    @cached_property
-    def root(self) -> Floats:
-        if not np.isfinite(self.matrix).all():
-            return np.full((len(self.matrix), 1), np.nan)
-        return symmetric_root(self.matrix)
 
 
 def symmetric_root(matrix: Floats) -> Floats:

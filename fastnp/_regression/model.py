@@ -14,13 +14,12 @@ import scipy
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_choice, require_memory
 from fastnp._core.sample import Sample
-from fastnp._programs.program import Term
 from fastnp._regression.bases.additive import Additive, LevelledExpansion, Part, SumExpansion
 from fastnp._regression.bases.expansion import Basis, Detail, Expansion, Measure, TermBasis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.spline import BSpline, SplineExpansion
 from fastnp._regression.penalties import Lasso, Penalty, Quadratic, Ridge, Roughness, TotalVariation
-from fastnp._types import Floats, Ints, Matrix
+from fastnp._types import Floats, Ints
 
 # The derivative that each shape holds, and its sign.
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
@@ -60,21 +59,6 @@ class Block(NamedTuple):
         return _embedded(self.rows, self.columns, size)
 
 
-class ProgramParts(NamedTuple):
-    """A model in the terms of `fastnp._programs`."""
-
-    design: Matrix
-    intercept: bool
-    level: Floats | None
-    penalties: list[Term]  # a strength still to be chosen is 0
-    shape: scipy.sparse.csr_array | None
-    to_working: scipy.sparse.csr_array | None
-
-    def working(self, coef: Floats) -> Floats:
-        """The solver's coefficients, (p,) or (q, p), as working ones."""
-        return coef if self.to_working is None else (self.to_working @ coef.T).T
-
-
 class Model(NamedTuple):
     """A placed basis, the penalties on it, and rows with `shape @ coef >= 0`."""
 
@@ -82,26 +66,6 @@ class Model(NamedTuple):
     blocks: Sequence[Block]
     shape: scipy.sparse.csr_array | None
     terms: int | None  # how many, if there is a strength for each term of an `Additive`
-
-    def program_parts(self, x: Matrix) -> ProgramParts:
-        """The design at x, the penalties and the shape, for a solver that centres x itself."""
-        design, intercept, to_working = self.basis.solver_form(x)
-
-        def converted(rows: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-            return rows if to_working is None else rows @ to_working
-
-        penalties = [
-            Term(
-                converted(block.embedded(self.basis.size)),
-                block.squared,
-                0.0 if isinstance(block.strength, str) else block.strength,
-                block.bound,
-            )
-            for block in self.blocks
-        ]
-        shape = None if self.shape is None else converted(self.shape)
-        level = None if intercept else self.basis.level
-        return ProgramParts(design, intercept, level, penalties, shape, to_working)
 
     def free_level(self) -> Floats | None:
         """The coefficients of the constant 1, if the basis has it and no penalty sees it."""

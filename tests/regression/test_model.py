@@ -175,15 +175,12 @@ def test_lowest_points_hold_the_minimum(rng, basis):
     ],
     ids=repr,
 )
-def test_raw_working_and_solver_coefficients_give_one_curve(rng, basis, penalty, columns):
+def test_raw_and_working_coefficients_give_one_curve(rng, basis, penalty, columns):
     x = 100 + rng.normal(size=(50, columns))
     built = model(basis, penalty, x=x)
-    coef, parts = rng.normal(size=built.basis.size), built.program_parts(x)
-    solver_curve = parts.design @ coef[int(parts.intercept) :] + parts.intercept * coef[0]
-    working = parts.working(coef)
-    np.testing.assert_allclose(curve(built, working, x), solver_curve)
+    working = rng.normal(size=built.basis.size)
     np.testing.assert_allclose(
-        built.basis.design_matrix(x) @ built.basis.raw(working), solver_curve
+        built.basis.design_matrix(x) @ built.basis.raw(working), curve(built, working, x)
     )
     assert len(built.basis.names) == built.basis.raw(working).size
 

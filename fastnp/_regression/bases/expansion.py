@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from fastnp._core.design import DenseDesign, Design
+from fastnp._core.design import Design
 from fastnp._core.options import read_count
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
@@ -98,14 +98,6 @@ class Expansion(Frozen):
     def row_width(self) -> int:
         """About how many values a row of the design stores."""
         return self.size
-
-    def solver_form(self, x: Matrix) -> tuple[Matrix, bool, scipy.sparse.csr_array | None]:
-        """The design for a solver that centres it itself, and whether an intercept is implied.
-
-        The last item turns that solver's coefficients into working ones, unless it is `None`.
-        """
-        design = self.design(x)
-        return design.dense() if isinstance(design, DenseDesign) else design.sparse(), False, None
 
     def order_rows(self) -> scipy.sparse.csr_array | None:
         """Rows R such that R(c - b) >= 0 keeps curve c above b on the whole range, if any do."""

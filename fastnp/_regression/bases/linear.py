@@ -101,15 +101,6 @@ class LinearExpansion(TermExpansion):
             return np.hstack([ones, points])
         return scipy.sparse.hstack([scipy.sparse.csr_array(ones), points], format="csr")
 
-    def solver_form(self, x: Matrix) -> tuple[Matrix, bool, scipy.sparse.csr_array]:
-        slopes = np.arange(self.intercept, self.size)
-        entries, columns, starts = 1 / self.factor, slopes, np.arange(self.size + 1)
-        if self.intercept:
-            entries = np.concatenate([[1.0], self.centre, entries])
-            columns = np.concatenate([[0], slopes, slopes])
-            starts[1:] += slopes.size
-        return x, self.intercept, scipy.sparse.csr_array((entries, columns, starts))
-
     def shape_rows(self, derivative: int) -> Design:
         if derivative > 1:
             raise ValueError(

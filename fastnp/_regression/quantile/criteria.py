@@ -38,10 +38,11 @@ def _cross_validated(folds: Floats, losses: Sequence[LocalLoss], trials: Floats)
     problem, levels = losses[0].problem, np.array([loss.level for loss in losses])
     scores, start = np.zeros((len(trials), len(losses))), None
     for shares in folds:
-        start = problem.trial_fits(levels, trials, 1 - shares, start).coef
-        coef = problem.parts.working(start).reshape(*scores.shape, -1)
+        kept = (1 - shares) * problem.weights * problem.weight_unit
+        start = problem.trial_fits(levels, trials, start, weights=kept).coef
+        coef = start.reshape(*scores.shape, -1)
         held = np.flatnonzero(shares)
-        design, y = problem.design.take(held), np.asarray(problem.sample.y)[held]
+        design, y = problem.design.take(held), problem.y[held]
         weights = problem.weights[held] * shares[held]
         for trial, j in np.ndindex(scores.shape):
             residuals = (y - design.times(coef[trial, j])) / losses[j].noise.unit
@@ -69,7 +70,7 @@ def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     """Each fit's loss, its degrees of freedom tr(A⁻¹H), and the optimism tr(A⁻¹J) of that loss."""
     problem = losses[0].problem
     solution = problem.trial_fits(np.array([loss.level for loss in losses]), trials)
-    coef, live = problem.parts.working(solution.coef), ~solution.aliased
+    coef, live = solution.coef, ~solution.aliased
     found = np.empty((3, len(coef)))
     for fit, loss in enumerate([*losses] * len(trials)):
         stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit])

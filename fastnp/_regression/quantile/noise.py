@@ -40,16 +40,17 @@ class Noise(NamedTuple):
     unit: float  # the typical size of a residual
     residuals: Floats  # in that unit, and exactly 0 on the curve
     density: Floats  # for each row, in that unit; its weighted sums are what is accurate
-    window_rows: float  # how many observations the density rests on
+    window_rows: float = math.inf  # how many observations the density rests on
+    window: Bools | None = None  # the rows near the curve
 
 
 def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     """Estimate the noise about the curve with working coefficients `coef`."""
-    residuals = np.asarray(problem.sample.y) - problem.design.times(coef)
+    residuals = problem.y - problem.design.times(coef)
     sizes = np.abs(residuals)
     off_curve = sizes > 32 * np.spacing(np.abs(coef).max())
     if not off_curve.any():
-        return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes), math.inf)
+        return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes))
     unit = _quantile(problem, sizes, off_curve, 0.5)
     if (off_curve & (sizes <= _ZERO_SHARE * unit)).any():
         off_curve = sizes > _ZERO_SHARE * unit
@@ -60,14 +61,14 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     np.abs(residuals.clip(-1e100, 1e100, out=residuals), out=sizes)
     spread = _local_spread(problem, sizes, off_curve)
     sizes /= spread
-    density, window_rows = _density_at_zero(problem, level, sizes, off_curve)
+    density, *window = _density_at_zero(problem, level, sizes, off_curve)
     density /= spread
-    return Noise(coef, unit, residuals, density, window_rows)
+    return Noise(coef, unit, residuals, density, *window)
 
 
 def _density_at_zero(
     problem: Problem, level: float, sizes: Floats, off_curve: Bools
-) -> tuple[Floats, float]:
+) -> tuple[Floats, float, Bools]:
     """Each row's density, from |residual| / spread, and how many observations it rests on."""
     size = problem.sample.effective_size
     share = min(_WIDEST_SHARE, 2 * math.sqrt(2) * _hall_sheather(level, size))
@@ -78,6 +79,7 @@ def _density_at_zero(
     width = max(width, share / (2 * _MOST_FOR_WINDOW))
     window_rows = 0.75 * share * size  # (Σ kernel)² / Σ kernel² for the triangle
     kernel = width - sizes
+    near = kernel > 0
     kernel.clip(min=0, out=kernel)
     kernel /= width**2
 
@@ -93,7 +95,7 @@ def _density_at_zero(
     kernel /= 1 + _BORROWED_ROWS * size / window_rows * problem.leverage
     kernel += pooled
     # Far out, the window lies mostly on the inner side, and only the rows beyond tell of the tail.
-    return kernel, min(window_rows, max(min(level, 1 - level) * size, _LEAST_WINDOW_ROWS))
+    return kernel, min(window_rows, max(min(level, 1 - level) * size, _LEAST_WINDOW_ROWS)), near
 
 
 def _hall_sheather(level: float, size: float) -> float:

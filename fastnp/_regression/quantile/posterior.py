@@ -17,15 +17,15 @@ from fastnp._core.options import (
     require_memory,
 )
 from fastnp._core.sample import read_sample
-from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
-from fastnp._regression.covariance import Covariance, MatrixCovariance, RootCovariance
+from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
 from fastnp._regression.quantile.problem import Problem
+from fastnp._regression.quantile.roots import gram_root
 from fastnp._regression.quantile.sampler import WARM_UP, Mode, draw_posterior
 from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._regression.quantile.strength import choose_strengths
@@ -166,9 +166,9 @@ def bayesian_quantile_regression(
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
     require_memory(values, "n_draws × n_chains", "draw fewer")
 
-    problem, levels = Problem(sample, model, model.program_parts(sample.x)), np.array([level])
-    solution = solve(problem.program(levels, choose_strengths(problem, levels)))
-    coef, strengths = problem.parts.working(solution.coef[0]), solution.strengths[:, 0]
+    problem, levels = Problem(sample, model), np.array([level])
+    solution = problem.fit(levels, choose_strengths(problem, levels))
+    coef, strengths = solution.coef[0], solution.strengths[:, 0]
     noise = read_noise(problem, level, coef)
     if not noise.unit and scale is None and sample.effective_size <= problem.rank:
         raise ValueError(
@@ -186,19 +186,17 @@ def bayesian_quantile_regression(
             mode, given, n_chains, n_draws, generator, progress
         )
     mean, working = coef + unit * steps.mean(axis=0), (coef + unit * steps).T
-    covariance: Covariance
     if calibrate and noise.unit and own_scale:
         # Under too large a scale the posterior is too wide, and its mean drifts from the mode.
         drift = max(0.0, 1 - loss.temperature / own_scale) * steps.mean(axis=0)
-        root = loss.covariance(mean, strengths, live).root
-        covariance = RootCovariance(unit, np.column_stack([root, drift]))
+        root = np.column_stack([loss.covariance(mean, strengths, live).root, drift])
     else:
-        covariance = MatrixCovariance(unit, np.atleast_2d(np.cov(steps.T)))
+        root = gram_root(np.atleast_2d(np.cov(steps.T))).T
     return BayesianQuantileRegression(
         strength=model.reported(strengths),
         _basis=model.basis,
         _coef=mean,
-        _covariances=[covariance],
+        _covariances=[RootCovariance(unit, root)],
         _residual_df=math.inf,
         _observed=Observed.of(sample),
         quantile=level,

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
-from fastnp._core.design import Design
+from fastnp._core.design import DenseDesign, Design
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
-from fastnp._programs.program import QuantileProgram, Solution
-from fastnp._programs.quantile import solve
+from fastnp._programs.program import QuantileProgram, Solution, Term
+from fastnp._programs.quantile import solve, solve_reweighted
 from fastnp._regression.bases.expansion import Expansion
+from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.fit import name_aliased
-from fastnp._regression.model import Model, ProgramParts
+from fastnp._regression.model import Model
 from fastnp._regression.quantile.roots import inverse_root
 from fastnp._types import Bools, Floats
 
@@ -27,57 +28,103 @@ _CHUNK_VALUES = 1 << 18
 
 
 class Problem(Frozen):
-    """Everything but the strengths that are still to be chosen."""
+    """Everything but the strengths that are still to be chosen. Coefficients are working ones."""
 
     sample: Sample
     model: Model
-    parts: ProgramParts
 
-    def program(
+    def fit(
         self,
         levels: Floats,
-        strengths: Sequence[float] | Floats,
+        strengths: Floats,
+        start: Floats | None = None,
         *,
-        noncrossing: bool = False,
-        level_weights: Floats | None = None,
-    ) -> QuantileProgram:
-        """The programme for `levels`, with a strength for each penalty, or one for each curve."""
-        parts = self.parts
-        return QuantileProgram(
-            parts.design,
-            np.asarray(self.sample.y),
-            levels,
-            weights=self.sample.weights,
-            intercept=parts.intercept,
-            level=parts.level,
-            quantile_weights=level_weights,
-            penalties=[
-                term._replace(strength=strength)
-                for term, strength in zip(parts.penalties, strengths, strict=True)
-            ],
-            shape=parts.shape,
-            ordering=_ordering(self.model.basis) if noncrossing and levels.size > 1 else None,
-        )
+        exact: bool = True,
+        **changes: Any,
+    ) -> Solution:
+        """Curves at `levels`, with a strength for each penalty, or one for each curve too.
+
+        `changes` replace fields of the programme. Without an `ordering`, the fits are separate.
+        """
+        program = self._program(levels, strengths)._replace(**changes)
+        solution = solve(program, None if start is None else self._for_solver(start), exact=exact)
+        return solution._replace(coef=self._working(solution.coef))
 
     def trial_fits(
+        self, levels: Floats, trials: Floats, start: Floats | None = None, **changes: Any
+    ) -> Solution:
+        """A separate fit at each level for each row of strengths, solved side by side."""
+        arguments = np.tile(levels, len(trials)), trials.repeat(levels.size, axis=0).T, start
+        try:
+            return self.fit(*arguments, **changes)
+        except ConvergenceError:  # a strength at the end of a grid needs no proof to be passed over
+            return self.fit(*arguments, exact=False, **changes)
+
+    def refits(
         self,
         levels: Floats,
-        trials: Floats,
-        kept: Floats | None = None,
-        start: Floats | None = None,
-    ) -> Solution:
-        """A separate fit at each level for each row of strengths, solved side by side.
+        strengths: Floats,
+        coef: Floats,
+        weights: Iterable[Floats],
+        **changes: Any,
+    ) -> Iterator[Floats]:
+        """What the coefficients `coef` of a fit become under each of `weights` in turn."""
+        program = self._program(levels, strengths)._replace(**changes)
+        near = Solution(self._for_solver(coef), *[None] * 4)
+        return map(self._working, solve_reweighted(program, near, weights))
 
-        `kept` multiplies the weights.
-        """
-        program = self.program(np.tile(levels, len(trials)), trials.repeat(levels.size, axis=0).T)
-        if kept is not None:
-            given = program.weights
-            program = program._replace(weights=kept if given is None else kept * given)
-        try:
-            return solve(program, start)
-        except ConvergenceError:  # a strength at the end of a grid needs no proof to be passed over
-            return solve(program, start, exact=False)
+    def ordering(self) -> Any:
+        """Where neighbouring curves are held in order."""
+        basis = self.model.basis
+        if isinstance(basis, SeriesExpansion):
+            return functools.partial(_crossings, basis)
+        rows: scipy.sparse.csr_array | None = basis.order_rows()
+        return "design" if rows is None else rows
+
+    def _program(self, levels: Floats, strengths: Floats) -> QuantileProgram:
+        program = self._posed
+        terms = zip(program.penalties, strengths, strict=True)
+        penalties = [term._replace(strength=strength) for term, strength in terms]
+        return program._replace(quantiles=levels, penalties=penalties)
+
+    @cached_property
+    def _posed(self) -> QuantileProgram:
+        """The solver centres the columns of `Linear` itself, so it works on raw coefficients."""
+        sample, model, basis = self.sample, self.model, self.model.basis
+        blocks = [block.embedded(basis.size) for block in model.blocks]
+        shape, intercept, level = model.shape, False, basis.level
+        if not isinstance(basis, LinearExpansion):
+            design = self.design
+            matrix = design.dense() if isinstance(design, DenseDesign) else design.sparse()
+        else:
+            matrix, intercept, level = sample.x, basis.intercept, None
+            if blocks or shape is not None:
+                change = _raw_to_working(basis)
+                blocks = [rows @ change for rows in blocks]
+                shape = None if shape is None else shape @ change
+        terms = zip(blocks, model.blocks, strict=True)
+        return QuantileProgram(
+            matrix, self.y, np.empty(0), weights=sample.weights, intercept=intercept, level=level,
+            penalties=[Term(rows, block.squared, bound=block.bound) for rows, block in terms],
+            shape=shape,
+        )  # fmt: skip
+
+    def _for_solver(self, coef: Floats) -> Floats:
+        basis = self.model.basis
+        return basis.raw(coef.T).T if isinstance(basis, LinearExpansion) else coef
+
+    def _working(self, coef: Floats) -> Floats:
+        basis = self.model.basis
+        if not isinstance(basis, LinearExpansion):
+            return coef
+        slopes = coef[:, basis.intercept :]
+        level = coef[:, : basis.intercept] + (slopes @ basis.centre)[:, None]
+        return np.concatenate([level, slopes / basis.factor], axis=1)
+
+    @property
+    def y(self) -> Floats:
+        """The response."""
+        return np.asarray(self.sample.y)
 
     def name_aliased(self, solution: Solution) -> tuple[str, ...]:
         """Warn of the coefficients that the data cannot tell from the others, and list them."""
@@ -155,12 +202,14 @@ class Problem(Frozen):
         return [block.embedded(len(self.gram)).toarray() for block in self.model.blocks]
 
 
-def _ordering(basis: Expansion) -> Any:
-    """Where neighbouring curves are held in order."""
-    if isinstance(basis, SeriesExpansion):
-        return functools.partial(_crossings, basis)
-    rows: scipy.sparse.csr_array | None = basis.order_rows()
-    return "design" if rows is None else rows
+def _raw_to_working(basis: LinearExpansion) -> scipy.sparse.csr_array:
+    slopes = np.arange(basis.intercept, basis.size)
+    entries, columns, starts = 1 / basis.factor, slopes, np.arange(basis.size + 1)
+    if basis.intercept:
+        entries = np.concatenate([[1.0], basis.centre, entries])
+        columns = np.concatenate([[0], slopes, slopes])
+        starts[1:] += slopes.size
+    return scipy.sparse.csr_array((entries, columns, starts))
 
 
 def _crossings(basis: Expansion, coef: Floats) -> Floats:

@@ -11,7 +11,6 @@ import scipy
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.sample import read_sample
-from fastnp._programs.quantile import solve
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.covariance import RootCovariance
@@ -177,17 +176,19 @@ def quantile_regression(
         refit_values = 3 * n_resamples * levels.size * model.basis.size
         require_memory(refit_values, "n_resamples", "use fewer")
 
-    problem = Problem(sample, model, model.program_parts(sample.x))
+    problem = Problem(sample, model)
     strengths = choose_strengths(problem, levels)
-    program = problem.program(
-        levels, strengths, noncrossing=noncrossing, level_weights=level_weights
-    )
-    solution = solve(program)
-    coef = problem.parts.working(solution.coef)
+    joint = {}
+    if noncrossing and levels.size > 1:
+        joint = {"ordering": problem.ordering(), "quantile_weights": level_weights}
+    solution = problem.fit(levels, strengths, **joint)
+    coef = solution.coef
 
     roots: Any = [None] * levels.size
     if covariance == "bootstrap":
-        roots = bootstrap_roots(problem, program, solution, n_resamples, read_rng(rng), progress)
+        roots = bootstrap_roots(
+            problem, levels, strengths, solution, n_resamples, read_rng(rng), progress, **joint
+        )
 
     def covariance_of(j: int) -> RootCovariance:
         loss = LocalLoss(problem, levels[j], read_noise(problem, levels[j], coef[j]))

@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastnp._core.progress import progress_bar
 from fastnp._core.sample import Sample
-from fastnp._programs.program import QuantileProgram, Solution
-from fastnp._programs.quantile import solve_reweighted
+from fastnp._programs.program import Solution
 from fastnp._regression.quantile.problem import Problem
 from fastnp._types import Floats
 
 
 def bootstrap_roots(
     problem: Problem,
-    program: QuantileProgram,
+    levels: Floats,
+    strengths: Floats,
     solution: Solution,
     n_resamples: int,
     rng: np.random.Generator,
     progress: bool | None,
+    **changes: Any,
 ) -> Floats:
     """For each curve, F (p, n_resamples) with FF' the covariance of its working coefficients."""
     weights = (_random_weights(problem.sample, rng) for _ in range(n_resamples))
     refits = np.empty((n_resamples, *solution.coef.shape))
     with progress_bar(n_resamples, progress, "fits") as advance:
-        for index, coef in enumerate(solve_reweighted(program, solution, weights)):
+        for index, coef in enumerate(
+            problem.refits(levels, strengths, solution.coef, weights, **changes)
+        ):
             refits[index] = coef - solution.coef
             advance(1)
-    refits = (refits - refits.mean(axis=0)) / math.sqrt(n_resamples - 1)
-    return np.array([problem.parts.working(curve).T for curve in refits.swapaxes(0, 1)])
+    return (refits - refits.mean(axis=0)).transpose(1, 2, 0) / math.sqrt(n_resamples - 1)
 
 
 def _random_weights(sample: Sample, rng: np.random.Generator) -> Floats:

@@ -8,7 +8,7 @@ bias, as the prior does in a Bayesian band; c is the ratio of J to H near each r
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from fastnp._regression.covariance import RootCovariance, row_norms
 from fastnp._regression.quantile.noise import Noise
 from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.roots import gram_root, inverse_root
+from fastnp._regression.quantile.ties import widened_for_ties
 from fastnp._types import Bools, Floats
 
 # A row with this many times the data's curvature is as good as a constraint.
@@ -146,7 +147,16 @@ class LocalLoss(Frozen):
             widening * bread @ (rows @ bread).T * np.sqrt(own)
             for rows, own in zip(roots, temperatures, strict=True)
         ]
-        return RootCovariance(self.noise.unit, np.hstack([variance, *bias]))
+        root = np.hstack([variance, *bias])
+        problem, noise = self.problem, self.noise
+
+        def refit(weights: Iterable[Floats]) -> Floats:
+            fits = problem.refits(np.array([self.level]), strengths, noise.coef[None], weights)
+            return (np.vstack(list(fits)) - coef) / noise.unit
+
+        if resampled is None and noise.window is not None:
+            root = widened_for_ties(problem, noise.window, self.slopes, bread, root, refit)
+        return RootCovariance(noise.unit, root)
 
     def _allowing_for_few_clusters(self, scores: Floats, bread: Floats) -> Floats:
         """`scores`, a root of B'JB, enlarged for what the fit absorbs and for J's own error."""

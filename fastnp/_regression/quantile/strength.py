@@ -38,7 +38,8 @@ _NORMAL_PEAK = 0.269  # in the unit of half the interquartile range
 
 def choose_strengths(problem: Problem, levels: Floats) -> Floats:
     """One strength for each penalty, in the programme's units: as given, or by its rule."""
-    strengths = np.array([term.strength for term in problem.parts.penalties], dtype=float)
+    given = [block.strength for block in problem.model.blocks]
+    strengths = np.array([0.0 if isinstance(each, str) else each for each in given])
     criteria = {
         index: read_rule(block.strength, problem.sample)
         for index, block in enumerate(problem.model.blocks)
@@ -72,7 +73,7 @@ def choose_strengths(problem: Problem, levels: Floats) -> Floats:
 
 def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
     """The losses if y were all noise, and normal. Wild values of y are drawn in."""
-    sample, y = problem.sample, np.asarray(problem.sample.y)
+    sample, y = problem.sample, problem.y
     quartiles = quantiles(y, (0.25, 0.5, 0.75), sample.weights, sample.effective_size)
     low, middle, high = quartiles.tolist()
     unit = float(high / 2 - low / 2 or np.abs(y - middle).max())
@@ -84,7 +85,7 @@ def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
     flat = np.zeros(problem.model.basis.size)
     heights = np.exp(-(scipy.special.ndtri(levels) ** 2) / 2) * _NORMAL_PEAK
     return [
-        LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height), math.inf))
+        LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height)))
         for level, height in zip(levels.tolist(), heights, strict=True)
     ]
 
@@ -92,7 +93,7 @@ def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
 def _refitted(losses: Sequence[LocalLoss], strengths: Floats) -> list[LocalLoss]:
     """The losses about the fit with these strengths, except where it leaves no noise to read."""
     problem, levels = losses[0].problem, np.array([loss.level for loss in losses])
-    coef = problem.parts.working(problem.trial_fits(levels, strengths[None]).coef)
+    coef = problem.trial_fits(levels, strengths[None]).coef
     noises = (read_noise(problem, *fit) for fit in zip(levels.tolist(), coef, strict=True))
     return [
         LocalLoss(problem, old.level, noise) if noise.unit else old

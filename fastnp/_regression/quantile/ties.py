@@ -1,0 +1,94 @@
+"""How far a curve can move when y is discrete, or has an atom such as a floor.
+
+The loss is then no quadratic: a curve sticks to one value of y until it jumps to the next, and
+swings freely about the place where it crosses one. So the sandwich is checked by refits, under the
+weights that are least favourable to it (Efron's tilting), and is widened until it holds them all.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.covariance import row_norms
+from fastnp._regression.quantile.problem import Problem
+from fastnp._types import Bools, Floats
+
+# From sets of weights to how far each moves the coefficients.
+Refit = Callable[[Iterable[Floats]], Floats]
+
+# Refits are tilted by this many standard deviations, and must lie within the 95% interval. Its
+# long side alone would need 1.64, and both sides 1.96.
+_TILT, _REACH = 1.8, 1.96
+# The sandwich holds if two rows near the curve share their y less often than this.
+_RARE_TIES = 0.03
+# Two directions with a higher cosine would give nearly the same refit.
+_ALIKE = 0.8
+_MOST_DIRECTIONS = 32
+
+
+def widened_for_ties(
+    problem: Problem, near: Bools, slopes: Floats, bread: Floats, root: Floats, refit: Refit
+) -> Floats:
+    """The sandwich's `root`, with more columns if the rows `near` the curve are often tied."""
+    if not _often_tied(problem, near):
+        return root
+    gauges = _gauges(problem, bread)
+    moves = refit(_tilted_weights(problem, slopes, gauges @ bread @ bread.T)) / _REACH
+    # Stretch the ellipsoid along the move that lies furthest outside it, until none does.
+    whitened = np.linalg.lstsq(gauges @ root, gauges @ moves.T, rcond=1e-7)[0].T
+    for _ in moves:
+        squares = np.square(whitened).sum(axis=1)
+        worst, most = squares.argmax(), squares.max()
+        if most <= 1 + 1e-6:
+            break
+        root = np.column_stack([root, moves[worst] * math.sqrt(1 - 1 / most)])
+        whitened -= np.outer(whitened @ whitened[worst], whitened[worst]) * (1 - most**-0.5) / most
+    return root
+
+
+def _often_tied(problem: Problem, near: Bools) -> bool:
+    y = problem.y[near]
+    if problem.sample.weights is None:
+        masses, alone = np.unique(y, return_counts=True)[1], y.size
+    else:
+        masses = np.bincount(np.unique(y, return_inverse=True)[1], problem.weights[near])
+        alone = problem.variances[near].sum()
+    tied, pairs = (masses * masses).sum() - alone, masses.sum() ** 2 - alone
+    return bool(tied > _RARE_TIES * pairs > 0)
+
+
+def _gauges(problem: Problem, bread: Floats) -> Floats:
+    """Rows that measure the curve: its mean, and each slope or each local mean."""
+    basis, gram = problem.model.basis, problem.gram
+    gauges = np.eye(basis.size)[basis.intercept :] if isinstance(basis, LinearExpansion) else gram
+    if basis.level is not None:
+        gauges = np.vstack([gram @ basis.level, gauges])
+    lengths = row_norms(gauges @ bread)
+    gauges = gauges[lengths > 0] / lengths[lengths > 0, None]
+    whitened = gauges @ bread
+    kept: list[int] = []
+    for index, cosines in enumerate(np.abs(whitened @ whitened.T)):
+        if not (cosines[kept] > _ALIKE).any():
+            kept.append(index)
+    return gauges[kept[:: math.ceil(len(kept) / _MOST_DIRECTIONS)]]
+
+
+def _tilted_weights(problem: Problem, slopes: Floats, ways: Floats) -> Iterator[Floats]:
+    """For each row of `ways`, the two sets of weights that push the fit furthest along it."""
+    sample, clusters = problem.sample, problem.sample.labels.get("clusters")
+    for way in ways:
+        pull = slopes * problem.design.times(way)
+        if clusters is not None:
+            pull = np.bincount(clusters, pull)
+        variance = np.einsum("i,i", pull, pull)
+        if clusters is None and sample.weight_type == "frequency":
+            pull /= problem.weights  # that of each repeat
+            variance = np.einsum("i,i,i", pull, pull, problem.weights)
+        tilt = np.exp((pull * (_TILT / (math.sqrt(variance) or 1.0))).clip(-_TILT, _TILT))
+        tilt = tilt if clusters is None else tilt[clusters]
+        given = 1.0 if sample.weights is None else sample.weights
+        yield from (given * tilt, given / tilt)
