@@ -20,9 +20,11 @@ from fastnp._types import Bools, Floats
 # From sets of weights to how far each moves the coefficients.
 Refit = Callable[[Iterable[Floats]], Floats]
 
-# Refits are tilted by this many standard deviations, and must lie within the 95% interval. Its
-# long side alone would need 1.64, and both sides 1.96.
-_TILT, _REACH = 1.8, 1.96
+# Refits are tilted by this many standard deviations. A 95% interval needs 1.64 if one of its sides
+# is much the longer, and 1.96 if not.
+_TILT = 1.75
+# A refit lies within this many errors, so that a 95% interval does not end just short of an atom.
+_REACH = 1.94
 # The sandwich holds if two rows near the curve share their y less often than this.
 _RARE_TIES = 0.03
 # Two directions with a higher cosine would give nearly the same refit.

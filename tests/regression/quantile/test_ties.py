@@ -14,7 +14,7 @@ def test_counts_that_are_often_zero_agree_with_the_bootstrap():
     resampled = [0.072, 0.0019, 0.013, 0.0039, 0.0046, 0.083, 0.0036, 0.01, 0.017, 0.28]
     visits = statsmodels.datasets.randhie.load_pandas().data
     fit = fnp.quantile_regression(visits.drop(columns="mdvis"), visits.mdvis, 0.25)
-    assert_allclose(fit.coef_standard_error / resampled, 1.3, atol=0.55)
+    assert_allclose(fit.coef_standard_error / resampled, 1.3, atol=0.5)
 
 
 @pytest.mark.parametrize("function", [fnp.quantile_regression, fnp.bayesian_quantile_regression])
@@ -22,7 +22,7 @@ def test_a_median_that_may_be_either_of_two_ratings(function):
     group, ratings = np.repeat([0, 0, 0, 0, 1, 1, 1], [50, 51, 49, 50, 20, 160, 20]), [1, 2, 3, 4]
     y = np.repeat([*ratings, *ratings[:3]], [50, 51, 49, 50, 20, 160, 20])
     low, high = function(group, y).confidence_band([0, 1])
-    assert low[0] < 2.01 and high[0] > 2.95
+    assert low[0] < 2 < 3 < high[0]
     assert high[1] - low[1] < 0.5
 
 
