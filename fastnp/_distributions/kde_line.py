@@ -17,7 +17,7 @@ from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._smoothing.tails import Tails
-from fastnp._types import Floats
+from fastnp._types import Bools, Floats
 
 # Bandwidths beyond which a Gaussian's mass underflows.
 _UNDERFLOW_REACH = 39.0
@@ -25,7 +25,8 @@ _UNDERFLOW_REACH = 39.0
 _FLAT_WIDTHS = 3.0
 # In a tail this light, the density's absolute accuracy no longer gives the slope.
 _FAINT_TAIL = 1e-9
-_QUANTILE_TOLERANCE = 1e-11  # in bandwidths
+# In bandwidths. On a smooth curve, what remains after a Newton step is about its square.
+_QUANTILE_TOLERANCE, _LAST_NEWTON_STEP = 1e-11, 3e-7
 _MOST_QUANTILE_STEPS = 200
 # An even grid is kept if it is too small to show a shape anyway, or if it finds the mass to this.
 _FEW_GRID_POINTS, _GRID_MASS_ERROR = 32, 0.02
@@ -98,7 +99,7 @@ class LineDensity:
         logs[outside] = -np.inf
         return logs - (math.log(self.points.mass) + math.log(self.bandwidth))
 
-    def tail(self, t: Floats, above: bool) -> Floats:
+    def tail(self, t: Floats, above: bool | Bools) -> Floats:
         """The mass below, or above, each t."""
         low, high = self.bounds
         shares = self.tails.share(t, above)
@@ -106,46 +107,46 @@ class LineDensity:
             inside, direct = np.clip(t, low, high), np.abs(shares)
             for sign, beyond_high, image in self.bounds.images(inside, self._tail_reflections):
                 folded = self.tails.share(image, beyond_high, beside=direct)
-                shares += folded * (sign if above == beyond_high else -sign)
-        shares[t <= low], shares[t >= high] = above, not above
-        return np.clip(shares, 0.0, 1.0, out=shares)
+                shares += folded * sign * (2 * (above == beyond_high) - 1)
+            np.copyto(shares, above, where=t <= low)
+            np.copyto(shares, np.logical_not(above), where=t >= high)
+        return shares.clip(0.0, 1.0, out=shares)
 
     def quantile(self, levels: Floats) -> Floats:
         """The least t whose CDF reaches each level."""
         answers = np.full(levels.size, np.nan)
         answers[levels == 0], answers[levels == 1] = self.support
-        for above in (False, True):
-            wanted = np.flatnonzero((levels > 0) & (levels < 1) & ((levels > 0.5) == above))
-            for start, stop in batches(wanted.size, 500):
-                answers[wanted[start:stop]] = self._invert(levels[wanted[start:stop]], above)
+        (wanted,) = ((levels > 0) & (levels < 1)).nonzero()
+        for start, stop in batches(wanted.size, 500):
+            answers[wanted[start:stop]] = self._invert(levels[wanted[start:stop]])
         return answers
 
-    def _invert(self, levels: Floats, above: bool) -> Floats:
+    @np.errstate(all="ignore")
+    def _invert(self, levels: Floats) -> Floats:
         """Newton's method on the log of the nearer tail, within a bracket that it must shrink."""
-        steps = self.tails.steps
-        t = np.clip(steps.quantile(levels) + steps.width / 2, *self.bounds)
+        steps, is_smooth = self.tails.steps, not self.kernel.compact
+        t = (steps.quantile(levels) + steps.width / 2).clip(*self.bounds)
         # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
-        margin = self.reach if self.kernel.compact else (_UNDERFLOW_REACH + 1) * self.bandwidth
-        low, high = np.clip(t - margin, *self.support), np.clip(t + margin, *self.support)
-        shares, direction = (1 - levels, -1) if above else (levels, 1)
-        answers, active = t.copy(), np.arange(t.size)
-        last_step = high - low
+        margin = (_UNDERFLOW_REACH + 1) * self.bandwidth if is_smooth else self.reach
+        low, high = (t - margin).clip(*self.support), (t + margin).clip(*self.support)
+        answers, active, last_step = t.copy(), np.arange(t.size), high - low
         for _ in range(_MOST_QUANTILE_STEPS):
-            found, density = self.tail(t, above), self.pdf(t)
-            reached = direction * (found - shares) >= 0
+            above, shares = levels > 0.5, np.minimum(levels, 1 - levels)
+            found = self.tail(t, above)
+            reached = np.where(above, found <= shares, found >= shares)
             low, high = np.where(reached, low, t), np.where(reached, t, high)
-            with np.errstate(all="ignore"):
-                slope = density / found
-                if (faint := found < _FAINT_TAIL).any():
-                    slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
-                trial = t - direction * np.log(found / shares) / slope
-                sound = (low <= trial) & (trial <= high) & (np.abs(trial - t) <= last_step * 0.9)
-            trial = np.where(sound, trial, low + (high - low) / 2)
-            answers[active], last_step = trial, np.abs(trial - t)
-            going = last_step > _QUANTILE_TOLERANCE * self.bandwidth
+            slope = self.pdf(t) / found
+            if (faint := found < _FAINT_TAIL).any():
+                slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
+            step = np.abs(np.log(found / shares) / slope)
+            sound = step <= np.minimum(high - low, 0.9 * last_step)
+            last_step = np.where(sound, step, (high - low) / 2)
+            answers[active] = t = np.where(reached, t - last_step, t + last_step)
+            tolerance = np.where(sound & is_smooth, _LAST_NEWTON_STEP, _QUANTILE_TOLERANCE)
+            going = last_step > np.maximum(tolerance * self.bandwidth, np.abs(np.spacing(t)) / 2)
             if not going.any():
                 break
-            active, shares, t = active[going], shares[going], trial[going]
+            active, levels, t = active[going], levels[going], t[going]
             low, high, last_step = low[going], high[going], last_step[going]
         return answers
 

@@ -70,7 +70,7 @@ def block_moments(
     moments: Floats,
     counts: Ints,
 ) -> None:
-    """For each block of the data, fill rows 1 to its count; the count is -1 if they run out.
+    """For each block of the data, fill rows 1 to its zeroed count; a count is -1 if they run out.
 
     `moments` is (block, row, vector, k). A pass fills `vector`, and the next if there is one. Empty
     values mean ones. With no `slots`, every cell from that of `low` has a row, occupied or not.
@@ -79,6 +79,9 @@ def block_moments(
     for block in prange(blocks):
         start = x.size * np.int64(block) // blocks
         stop = x.size * (np.int64(block) + 1) // blocks
+        if counts[np.int64(block) - 1] < 0:  # no use going on
+            counts[block] = -1
+            continue
         counts[block] = _fill_block(
             x[start:stop],
             (first[start:stop], second[start:stop]),

@@ -13,8 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.kernel_series import powers_from
-from fastnp._loops.lanes import LANES, load, spread, store, total
+from fastnp._loops.lanes import LANES, Lanes, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
 # The most queries in a round, and the most points that pass a break in it: about an L1 cache.
@@ -32,19 +31,22 @@ def compact_sums(
     rounding: float,
     t: Floats,
     order: Ints,
-    shares: Ints,
     sums: Floats,
     error: Floats,
+    first: int,
+    count: int,
+    parts: int,
 ) -> None:
-    """For each share of finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
+    """At `count` finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
     Answers go to the places in `order`. `values` is (vector, point), with no columns if all are 1.
     With points at s and the query at g radii from a centre, `transforms[piece, power, j, k]` is the
     coefficient of g^j·s^k. A centre serves for `span` radii, and sums are right to `rounding` times
     the mass that has entered.
     """
-    for task in prange(shares.size - 1):
-        start, stop = shares[task], shares[task + 1]
+    for part in prange(parts):
+        start = first + count * np.int64(part) // parts
+        stop = first + count * (np.int64(part) + 1) // parts
         _sweep(x, values, radius, transforms, span, rounding, t[:stop], order, start, sums, error)
 
 
@@ -148,7 +150,7 @@ def _restart_moments(
                 added = spread(0.0)
                 for i in range(np.uint64(first), np.uint64(min(first + _POINTS, passed[at]))):
                     value = values[vector, i] if values.size else 1.0
-                    added += powers_from(lowest, value, (x[i] - centre) * per_radius)
+                    added += _powers_from(lowest, value, (x[i] - centre) * per_radius)
                 carried += added
             store(moments, ((at + 1) * rows - 1) * row_size + column, carried)
 
@@ -178,7 +180,7 @@ def _run_moments(
             for i in range(ranks[at, last]):
                 offset = (x[np.uint64(first + i)] - centre) * per_radius
                 value = values[vector, np.uint64(first + i)] if values.size else 1.0
-                added += powers_from(lowest, value, offset)
+                added += _powers_from(lowest, value, offset)
                 store(moments, row + (i + 1) * row_size, before + added)
             store(moments, carry, before + added)
 
@@ -236,3 +238,12 @@ def _skip(ordered: Floats, start: int, origin: float, limit: float) -> int:
         if start + step <= ordered.size and ordered[start + step - 1] - origin < limit:
             start += step
     return start
+
+
+@helper(inline=True)
+def _powers_from(lowest: int, value: float, offset: float) -> Lanes:
+    """value·offset^(lowest + k) in lane k, where `lowest` is a multiple of the number of lanes."""
+    if lowest:
+        step = offset**LANES
+        value *= step if lowest == LANES else step ** (lowest // LANES)
+    return powers(1.0, offset) * value

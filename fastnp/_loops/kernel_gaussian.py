@@ -20,8 +20,8 @@ from fastnp._loops.kernel_series import (
     gaussian_series,
     times_line,
 )
-from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store, total
-from fastnp._types import Floats, Ints
+from fastnp._loops.lanes import LANES, load, powers, spread, store, total
+from fastnp._types import Floats
 
 # A product of two series needs twice as many derivatives as either has terms.
 _ORDERS = 2 * LANES
@@ -55,14 +55,17 @@ def gaussian_sums(
     derivatives: Floats,
     errors: Floats,
     t: Floats,
-    shares: Ints,
     slots: int,
     sums: Floats,
     error: Floats,
+    first: int,
+    count: int,
+    parts: int,
 ) -> None:
-    """Fill `sums` (term, query), and `error` unless it is empty, for each share of the queries."""
-    for block in prange(shares.size - 1):
-        start, stop = shares[block], shares[block + 1]
+    """Fill `sums` (term, query), and `error` unless it is empty, for `count` queries."""
+    for part in prange(parts):
+        start = first + count * np.int64(part) // parts
+        stop = first + count * (np.int64(part) + 1) // parts
         _sum_block(edges, moments, width, derivatives, errors, t, start, stop, slots, sums, error)
 
 
@@ -163,47 +166,3 @@ def _expand(
             polynomial += part
         store(polynomials, row + term * LANES, polynomial * load(PER_FACTORIAL, 0))
     return error
-
-
-@loop(writes="differences")
-def difference_moments(
-    edges: Floats, moments: Floats, width: float, mass: float, differences: Floats
-) -> None:
-    """Over pairs d cells apart, add Σ v·v'·(s' - s)^k/k!/mass² to zeroed `[block, d, k]`."""
-    blocks = len(differences)
-    for block in prange(blocks):
-        _add_pairs(edges, moments, width, mass, np.int64(block), blocks, differences[block])
-
-
-@helper()
-def _add_pairs(
-    edges: Floats, moments: Floats, width: float, mass: float, block: int, blocks: int, sums: Floats
-) -> None:
-    # Zeros before a cell's moments turn a product of series into shifted loads.
-    own, signs = np.zeros(2 * LANES), powers(1 / mass / mass, -1.0) * load(PER_FACTORIAL, 0)
-    per_width = 1 / width
-    for first in range(block * BATCH, edges.size, blocks * BATCH):
-        for cell in range(np.uint64(first), np.uint64(min(first + BATCH, edges.size))):
-            store(own, LANES, load(moments, cell * np.uint64(moments[0].size)) * signs)
-            for other in range(cell, np.uint64(edges.size)):
-                distance = (edges[other] - edges[cell]) * per_width
-                if distance >= len(sums):
-                    break
-                product = spread(0.0)
-                for k in range(LANES):
-                    product += load(own, LANES - k) * (moments[other, 0, k] * PER_FACTORIAL[k])
-                add_to(sums, int(distance) * LANES, product)
-
-
-@loop()
-def pair_sum(differences: Floats, order: int, step: float) -> float:
-    """Σ v·v'·φ^(order)(z' - z) over all pairs, for an even order and cells `step` wide in z."""
-    profile = Profile(order, 1.0, 1 / math.sqrt(2 * math.pi), differences[0, :0])
-    series = np.empty(LANES)
-    result = 0.0
-    for distance in range(differences.shape[0]):
-        z = distance * step
-        gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
-        for k in range(LANES):
-            result += min(distance + 1, 2) * series[k] * FACTORIALS[k] * differences[distance, k]
-    return result

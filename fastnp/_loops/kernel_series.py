@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._loops.build import helper
-from fastnp._loops.lanes import LANES, Lanes, add_to, load, powers, spread
+from fastnp._loops.lanes import LANES, add_to, load, spread
 from fastnp._types import Floats
 
 FACTORIALS = np.array([float(math.factorial(k)) for k in range(3 * LANES)])
@@ -74,12 +74,3 @@ def add_moved(moments: Floats, shift: float, stretch: float, spare: Floats, sums
             part += load(spare, LANES + lowest - k) * (moments[k] * power * PER_FACTORIAL[k])
             power *= stretch
         add_to(sums, lowest, part * load(FACTORIALS, lowest))
-
-
-@helper(inline=True)
-def powers_from(lowest: int, value: float, offset: float) -> Lanes:
-    """value·offset^(lowest + k) in lane k, where `lowest` is a multiple of the number of lanes."""
-    if lowest:
-        step = offset**LANES
-        value *= step if lowest == LANES else step ** (lowest // LANES)
-    return powers(1.0, offset) * value

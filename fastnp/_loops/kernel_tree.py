@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, powers_from, times_line
-from fastnp._loops.lanes import LANES, add_to, spread
+from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, times_line
+from fastnp._loops.lanes import LANES, load, powers, spread, store
 from fastnp._types import Floats
 
 LEAF = 64
@@ -35,25 +35,35 @@ def _node(start: int, size: int) -> int:
 @loop(writes="nodes")
 def fill_nodes(x: Floats, values: Floats, nodes: Floats) -> None:
     """Fill zeroed `nodes` (node, vector, k), whose last axis is a whole number of lanes."""
-    spare = np.zeros(nodes.shape[2] + LANES)
+    _, vectors, terms = nodes.shape
+    spare, table = np.zeros(terms + LANES), np.empty(LEAF * terms)
     for end in range(LEAF, x.size + 1, LEAF):
-        size = LEAF
-        while end & (size - 1) == 0:  # each node that ends here, after its halves
-            start, half = end - size, size // 2
-            radius = (x[end - 1] - x[start]) / 2
-            for vector in range(len(values)):
-                moments = nodes[_node(start, size), vector]
-                for lowest in range(0, moments.size if size == LEAF else 0, LANES):
-                    part = spread(0.0)
-                    for i in range(np.uint64(start), np.uint64(end)):
-                        offset = (x[i] - x[start]) / radius - 1
-                        part += powers_from(lowest, values[vector, i], offset)
-                    add_to(moments, lowest, part)
-                for first in range(start, start if size == LEAF else end, half):
-                    stretch = (x[first + half - 1] - x[first]) / 2 / radius
-                    shift = stretch - 1 if first == start else 1 - stretch
-                    add_moved(nodes[_node(first, half), vector], shift, stretch, spare, moments)
-            size *= 2
+        start = np.uint64(end - LEAF)
+        radius = (x[end - 1] - x[start]) / 2
+        for i in range(LEAF):
+            offset = (x[start + np.uint64(i)] - x[start]) / radius - 1
+            row, step = powers(1.0, offset), offset**LANES
+            for lowest in range(0, terms, LANES):
+                store(table, i * terms + lowest, row)
+                row = row * step
+        for vector in range(vectors):
+            for lowest in range(0, terms, LANES):
+                part = spread(0.0)
+                for i in range(LEAF):
+                    part += load(table, i * terms + lowest) * values[vector, start + np.uint64(i)]
+                store(nodes, (_node(end - LEAF, LEAF) * vectors + vector) * terms + lowest, part)
+        half = LEAF
+        while end & (2 * half - 1) == 0:  # each larger node that ends here
+            radius, node = (x[end - 1] - x[end - 2 * half]) / 2, _node(end - 2 * half, 2 * half)
+            for first in range(end - 2 * half, end, half):
+                stretch = (x[first + half - 1] - x[first]) / 2 / radius
+                shift, child = (
+                    stretch - 1 if first + half < end else 1 - stretch,
+                    _node(first, half),
+                )
+                for vector in range(vectors):
+                    add_moved(nodes[child, vector], shift, stretch, spare, nodes[node, vector])
+            half *= 2
 
 
 @loop(writes="sums log_scale anchor")

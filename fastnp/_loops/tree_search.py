@@ -19,7 +19,7 @@ from fastnp._types import Floats, Ints
 # Points in a leaf: enough to repay the visit, few enough that boxes follow a kernel's outline.
 LEAF = 10 * LANES
 # A reference whose kernel value is at least exp(-this) of the peak is as good as the nearest.
-_NEAR_ENOUGH = 0.5
+_NEAR_ENOUGH = 2.0
 # Queries further away than this many units are moved in, so that their slopes stay finite.
 FARTHEST = 1e300
 

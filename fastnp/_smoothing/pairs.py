@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.kernel_gaussian import difference_moments, pair_sum
+from fastnp._loops.kernel_pairs import difference_moments, pair_sum
 from fastnp._loops.lanes import LANES
 from fastnp._smoothing.kernels import GAUSSIAN_REACH
 from fastnp._smoothing.points import Points, cell_width
@@ -19,7 +19,6 @@ from fastnp._types import Floats
 _DISTANCES = math.ceil(4 * GAUSSIAN_REACH) + 1
 # A search that needs narrower cells is likely to go on, so make them this much narrower still.
 _SPARE = 4
-_WORK_A_CELL, _CELLS_A_BLOCK, _MOST_BLOCKS = 300, 5000, 16
 
 
 class Pairs:
@@ -35,9 +34,6 @@ class Pairs:
         if width not in self._differences:
             self.points.prepare(width, width / _SPARE)
             _, edges, moments = self.points.cells(width)
-            blocks = min(1 + edges.size // _CELLS_A_BLOCK, _MOST_BLOCKS)
-            sums = np.zeros((blocks, _DISTANCES, LANES))
-            work = _WORK_A_CELL * edges.size * (blocks > 1)
-            difference_moments(edges, moments, width, self.points.mass, sums, work=work)
-            self._differences[width] = sums.sum(axis=0) if blocks > 1 else sums[0]
+            self._differences[width] = sums = np.zeros((_DISTANCES, LANES))
+            difference_moments(edges, moments, width, self.points.mass, sums)
         return pair_sum(self._differences[width], order, width / bandwidth)

@@ -22,7 +22,7 @@ _MOST_CELLS = 1 << 13
 # So are this few points, whatever their cells.
 _FEW_POINTS = 2000
 # Widening a cell costs as much as a pass over this many sorted points.
-_POINTS_A_MERGE = 20
+_POINTS_A_MERGE = 12
 
 
 class Cells(NamedTuple):
@@ -106,32 +106,31 @@ class Points:
         if not self._is_sorted:
             x, vectors = _in_order(x, self.vectors)
         if not (self._is_sorted or (rises := x[1:] != x[:-1]).all()):
-            starts = np.concatenate(([0], np.flatnonzero(rises) + 1))
-            counts = np.diff(starts, append=x.size).astype(np.float64)
-            vectors = [counts if v is None else np.add.reduceat(v, starts) for v in vectors]
-            x = x[starts]
-        if all(vector is None for vector in vectors):
-            return Sorted(x, np.empty((len(vectors), 0)))
-        return Sorted(x, np.array([np.ones(x.size) if v is None else v for v in vectors]))
+            ends = np.flatnonzero(np.concatenate(([True], rises, [True])))
+            counts = np.subtract(ends[1:], ends[:-1], dtype=np.float64)
+            vectors = [counts if v is None else np.add.reduceat(v, ends[:-1]) for v in vectors]
+            x = x[ends[:-1]]
+        values = np.empty((len(vectors), x.size * any(v is not None for v in vectors)))
+        for row, vector in enumerate(vectors):
+            values[row] = 1.0 if vector is None else vector
+        return Sorted(x, values)
 
     def cells(self, width: float) -> Cells:
         """The moments of cells whose `width` is a power of two."""
-        self.prepare(width, width)
-        finest = self._finest
-        if finest is not None and finest.width == width:
+        finest = self.prepare(width, width)
+        if finest.width == width:
             return finest
-        if finest is not None and finest.width < width:
-            if not self.prefers_sorted or finest.edges.size * _POINTS_A_MERGE < self.sorted.size:
-                return finest.widened(width)
+        if self.prefers_sorted and finest.edges.size * _POINTS_A_MERGE > self.sorted.size:
             return self._sorted_cells(width)
-        self._finest = cells = self._sorted_cells(width)
-        return cells
+        return finest.widened(width)
 
-    def prepare(self, needed: float, width: float) -> None:
-        """If cells as narrow as `needed` take a pass over unsorted data, make them `width` wide."""
-        if not self.prefers_sorted and (self._finest is None or self._finest.width > needed):
-            cells = self._unsorted_cells(width)
-            self._finest, self.prefers_sorted = cells or self._finest, cells is None
+    def prepare(self, needed: float, width: float) -> Cells:
+        """The finest cells so far, made anew and `width` wide unless they are as fine as needed."""
+        if self._finest is None or self._finest.width > needed:
+            cells = None if self.prefers_sorted else self._unsorted_cells(width)
+            self.prefers_sorted = cells is None
+            self._finest = cells or self._sorted_cells(width)
+        return self._finest
 
     def _unsorted_cells(self, width: float) -> Cells | None:
         """The cells, or `None` if there are too many."""
@@ -143,7 +142,7 @@ class Points:
         # Rows can be counted off directly if few are empty, and floats still count them exactly.
         direct = spanned <= min(size // blocks / 16, most + 1) and abs(self.low) < 2**50 * width
         slots = 0 if direct else table_slots(most)
-        edges, counts = np.empty((blocks, most + 1)), np.empty(blocks, dtype=np.int64)
+        edges, counts = np.empty((blocks, most + 1)), np.zeros(blocks, dtype=np.int64)
         moments = _aligned_empty((*edges.shape, len(self.vectors), LANES))
         vectors = [
             self.x[:0] if vector is None else np.ascontiguousarray(vector)

@@ -20,7 +20,7 @@ from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points, cell_width
 from fastnp._smoothing.search import search_bandwidth, settle_bandwidth
 from fastnp._smoothing.sums import TRUSTED, KernelSums
-from fastnp._smoothing.ties import resolution, without_point_masses
+from fastnp._smoothing.ties import resolution, smooth_part
 from fastnp._types import Floats
 
 # Multiples of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
@@ -46,10 +46,7 @@ def rule_bandwidth(sample: Sample, rule: str, points: Points) -> float:
     if rule in _THUMB_RULES:
         scale = robust_scale(sample, divisor=1.34)
         return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
-    step = resolution(sample, points)
-    if step and (smooth_part := without_point_masses(sample, points)):
-        sample, points = smooth_part, Points.of(smooth_part)
-        step = resolution(sample, points)
+    sample, points, step = smooth_part(sample, points)
     pairs = Pairs(points)
     selector = _Selector(sample, pairs, step)
     # Quartiles on two sides of a gap say nothing of the clusters' widths. "sj" keeps to them, as

@@ -9,21 +9,20 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
-from fastnp._loops.build import MOST_THREADS
+from fastnp._loops.build import MOST_THREADS, Loop
 from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort_with
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 # A quick sum is redone if the bound on its error is more than this share of it.
 TRUSTED = 1e-7
@@ -132,11 +131,8 @@ class KernelSums:
         blocks = max(1, min(MOST_THREADS, int(work) // _WORK_A_TASK))
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
         slots = table_slots(cells + min(t.size, BATCH))
-        for shares, shared_work in _shares(t.size, blocks, work):
-            kernel_gaussian.gaussian_sums(
-                *(edges, moments, width, derivatives, errors, t, shares, slots, sums, error),
-                work=shared_work,
-            )
+        fixed = edges, moments, width, derivatives, errors, t, slots, sums, error
+        _in_parts(kernel_gaussian.gaussian_sums, fixed, t.size, blocks, work)
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
         order = np.flatnonzero(np.isfinite(t))
@@ -150,17 +146,14 @@ class KernelSums:
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
         # Every task starts by summing a whole window, so there are few.
         tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
-        for shares, shared_work in _shares(t.size, tasks, work):
-            kernel_compact.compact_sums(
-                x, values, self.radius, *transforms, t, order, shares, sums, error, work=shared_work
-            )
+        fixed = x, values, self.radius, *transforms, t, order, sums, error
+        _in_parts(kernel_compact.compact_sums, fixed, t.size, tasks, work)
 
 
-def _shares(queries: int, parts: int, work: float) -> Iterator[tuple[Ints, float]]:
-    """For each batch of queries, the ends of its parts and the work that threads can share."""
+def _in_parts(fill: Loop, fixed: tuple[Any, ...], queries: int, parts: int, work: float) -> None:
+    """Run a loop on each batch of queries, in `parts` that threads can share."""
     for start, stop in batches(queries, work / max(queries, 1)):
-        ends = [start + (stop - start) * part // parts for part in range(parts + 1)]
-        yield np.array(ends, dtype=np.int64), work * (parts > 1)
+        fill(*fixed, start, stop - start, parts, work=work * (parts > 1))
 
 
 @functools.cache

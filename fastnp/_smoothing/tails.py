@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastnp._loops.search import search, search_table
+from fastnp._loops.search import step_function
 from fastnp._smoothing.sums import TRUSTED, KernelSums
-from fastnp._types import Floats
+from fastnp._types import Bools, Floats
 
 
 class Steps:
@@ -19,15 +19,16 @@ class Steps:
         # The first t that each lies wholly below.
         with np.errstate(over="ignore"):
             self._passed = np.maximum(places + width, np.nextafter(places, np.inf))
-        self._table = search_table(self._passed, places.size)
         self._below = np.concatenate(([0.0], masses.cumsum()))
         self._above = np.concatenate((masses[::-1].cumsum()[::-1], [0.0]))
         self._below /= self._below[-1]
         self._above /= self._above[0]
 
-    def share(self, t: Floats, above: bool) -> Floats:
+    def share(self, t: Floats, above: bool | Bools) -> Floats:
         """The share of the mass that is below each t, or else the rest."""
-        return (self._above if above else self._below)[search(self._passed, self._table, t)]
+        if isinstance(above, bool):
+            return step_function(self._passed, self._above if above else self._below, t)
+        return np.where(above, self.share(t, True), self.share(t, False))
 
     def quantile(self, levels: Floats) -> Floats:
         """The first place up to which the share of the mass reaches each level."""
@@ -52,16 +53,17 @@ class Tails:
     def _point_steps(self) -> Steps:
         return Steps(self._points.sorted.x, self._points.sorted.vectors()[0])
 
-    def share(self, t: Floats, above: bool, beside: Floats | float = 0.0) -> Floats:
+    def share(self, t: Floats, above: bool | Bools, beside: Floats | float = 0.0) -> Floats:
         """The share of the mass below, or above, each t.
 
         It is accurate relative to itself plus `beside`, which it is going to be added to.
         """
-        factor = (1 if above else -1) / self._points.mass
+        mass = self._points.mass
         odd, error = self._odd.with_error(t)
-        shares = self.steps.share(t, above) + factor * odd[0, 0]
-        doubtful = np.flatnonzero(error * (abs(factor) / TRUSTED) > shares + beside)
+        shares = self.steps.share(t, above) + (2 * above - 1) / mass * odd[0, 0]
+        (doubtful,) = (error / (mass * TRUSTED) > shares + beside).nonzero()
         if doubtful.size:
-            odd = self._odd.relative(t[doubtful]).sums
-            shares[doubtful] = self._point_steps.share(t[doubtful], above) + factor * odd[0, 0]
+            t, above = t[doubtful], np.broadcast_to(above, t.shape)[doubtful]
+            odd = (2 * above - 1) / mass * self._odd.relative(t).sums[0, 0]
+            shares[doubtful] = self._point_steps.share(t, above) + odd
         return shares

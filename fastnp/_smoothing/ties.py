@@ -9,6 +9,7 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles
+from fastnp._loops.search import step_function
 from fastnp._smoothing.points import Points
 from fastnp._types import Bools, Floats
 
@@ -25,6 +26,15 @@ _PAIRS_A_ROW = 4.0
 _SUBSAMPLE, _FEWEST_TIES = 16, 12
 
 
+def smooth_part(sample: Sample, points: Points) -> tuple[Sample, Points, float]:
+    """The sample and its points with no point masses, and their `resolution`."""
+    if not _has_ties(sample):
+        return sample, points, 0.0
+    if rest := _without_point_masses(sample, points):
+        sample, points = rest, Points.of(rest)
+    return sample, points, resolution(sample, points)
+
+
 def resolution(sample: Sample, points: Points) -> float:
     """The step that tied data was rounded to, or 0 if few values are tied.
 
@@ -33,14 +43,13 @@ def resolution(sample: Sample, points: Points) -> float:
     """
     if points.low == points.high or not _has_ties(sample):
         return 0.0
-    points.prefers_sorted = True
     values, mass = _distinct(points)
     # The level and size pick the lower of two middle gaps, which an outlier cannot be.
     half_gaps, weights = np.diff(values / 2), np.minimum(mass[1:], mass[:-1])
     return 2 * float(quantiles(half_gaps, [0.5 - 1e-9], weights, size=1e12)[0])
 
 
-def without_point_masses(sample: Sample, points: Points) -> Sample | None:
+def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
     """The sample with each value that towers over its neighbours cut down to their level.
 
     Exact zeros, a cap, a code for "missing" and heaps on round numbers are such values. The answer
@@ -57,7 +66,7 @@ def without_point_masses(sample: Sample, points: Points) -> Sample | None:
         return None
     places, beside = heavy[towers], beside[towers]
     edges = np.append(values, np.inf)[np.add.outer(places, (0, 1)).ravel()]
-    kept = edges.searchsorted(points.x, "right") & 1 == 0
+    kept = step_function(edges, np.resize([1.0, 0.0], edges.size + 1), points.x) > 0
     # A count stands for its rows, but Kish's size needs the rows themselves.
     rows = np.maximum(np.rint(beside * (not _is_counted(sample))), 1).astype(np.int64)
     x, weights = np.append(points.x[kept], values[places].repeat(rows)), points.vectors[0]
@@ -81,8 +90,12 @@ def _has_ties(sample: Sample) -> bool:
 
 def _distinct(points: Points) -> tuple[Floats, Floats]:
     """The values that differ by more than noise, in order, and the mass at each."""
-    starts = np.flatnonzero(np.append(True, _rises(points.sorted.x)))
-    return points.sorted.x[starts], np.add.reduceat(points.sorted.vectors()[0], starts)
+    points.prefers_sorted = True
+    x, mass = points.sorted.x, points.sorted.vectors()[0]
+    if (rises := _rises(x)).all():
+        return x, mass
+    starts = np.flatnonzero(np.append(True, rises))
+    return x[starts], np.add.reduceat(mass, starts)
 
 
 def _rises(ordered: Floats) -> Bools:

@@ -38,7 +38,7 @@ _FEWEST_MERGED = 10
 # With more distinct rows than this, the dips of cross-validation are wide.
 _SMOOTH_SCORE_ROWS = 5000
 # The last steps of a search are few, so they can afford this many times the rows of the rest.
-_REFINED = 2.5
+_REFINED = 6
 # The risk is averaged over this many points, and in one dimension summed over this many rows.
 _RISK_POINTS, _RISK_ROWS = 400, 30_000
 _PILOT_DEGREE, _PILOT_TERMS = 40, 150
@@ -58,14 +58,19 @@ def select_bandwidths(
     data = _without_copies(data)
     distinct, score = data.groups.totals.size, _prediction_error(data, kernel, degree)
     sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
-    rows = affordable_rows(data.width, pair_work(data.width, sums))
+    rows = affordable_rows(data.width, _REFINED * pair_work(data.width, sums))
     if data.width == 1 or distinct <= rows:
         return search_bandwidths(score, start, low, high, coarse=distinct > _SMOOTH_SCORE_ROWS)
+    # Most steps are taken on a few rows, and only the last on as many as can be afforded.
+    final = int(_REFINED * rows) if distinct > _REFINED * rows else data.count
+    if final < data.count:
+        score = _prediction_error(_thinned(data, int(final)), kernel, degree)
     rough_score = _prediction_error(_thinned(data, rows), kernel, degree)
     # The best bandwidth falls as this power of the number of rows.
-    shrinkage = (rows / data.count) ** (1 / (data.width + 4 * (degree // 2 + 1)))
-    rough = np.maximum(shrinkage * search_bandwidths(rough_score, start, low, high), low)
-    return refine_bandwidths(score, rough, low, high) if distinct <= _REFINED * rows else rough
+    power = 1 / (data.width + 4 * (degree // 2 + 1))
+    rough = search_bandwidths(rough_score, start, low, high) * (rows / final) ** power
+    refined = refine_bandwidths(score, np.maximum(rough, low), low, high)
+    return np.maximum(refined * (final / data.count) ** power, low)
 
 
 def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
