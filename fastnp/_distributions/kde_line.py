@@ -25,8 +25,9 @@ _UNDERFLOW_REACH = 39.0
 _FLAT_WIDTHS = 3.0
 # In a tail this light, the density's absolute accuracy no longer gives the slope.
 _FAINT_TAIL = 1e-9
-# In bandwidths. On a smooth curve, what remains after a Newton step is about its square.
-_QUANTILE_TOLERANCE, _LAST_NEWTON_STEP = 1e-11, 3e-7
+_QUANTILE_TOLERANCE = 1e-11  # in bandwidths
+# On a smooth curve, a Newton step this small in bandwidths and in log mass leaves about its square.
+_LAST_NEWTON_STEP = 3e-7
 _MOST_QUANTILE_STEPS = 200
 # An even grid is kept if it is too small to show a shape anyway, or if it finds the mass to this.
 _FEW_GRID_POINTS, _GRID_MASS_ERROR = 32, 0.02
@@ -129,6 +130,7 @@ class LineDensity:
         # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
         margin = (_UNDERFLOW_REACH + 1) * self.bandwidth if is_smooth else self.reach
         low, high = (t - margin).clip(*self.support), (t + margin).clip(*self.support)
+        close = _LAST_NEWTON_STEP * is_smooth
         answers, active, last_step = t.copy(), np.arange(t.size), high - low
         for _ in range(_MOST_QUANTILE_STEPS):
             above, shares = levels > 0.5, np.minimum(levels, 1 - levels)
@@ -138,11 +140,12 @@ class LineDensity:
             slope = self.pdf(t) / found
             if (faint := found < _FAINT_TAIL).any():
                 slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
-            step = np.abs(np.log(found / shares) / slope)
+            excess = np.abs(np.log(found / shares))
+            step = excess / slope
             sound = step <= np.minimum(high - low, 0.9 * last_step)
             last_step = np.where(sound, step, (high - low) / 2)
             answers[active] = t = np.where(reached, t - last_step, t + last_step)
-            tolerance = np.where(sound & is_smooth, _LAST_NEWTON_STEP, _QUANTILE_TOLERANCE)
+            tolerance = np.where(sound & (excess < close), _LAST_NEWTON_STEP, _QUANTILE_TOLERANCE)
             going = last_step > np.maximum(tolerance * self.bandwidth, np.abs(np.spacing(t)) / 2)
             if not going.any():
                 break

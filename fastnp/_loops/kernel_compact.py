@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.lanes import LANES, Lanes, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
@@ -33,37 +33,14 @@ def compact_sums(
     order: Ints,
     sums: Floats,
     error: Floats,
-    first: int,
-    count: int,
-    parts: int,
 ) -> None:
-    """At `count` finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
+    """At finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
     Answers go to the places in `order`. `values` is (vector, point), with no columns if all are 1.
     With points at s and the query at g radii from a centre, `transforms[piece, power, j, k]` is the
     coefficient of g^j·s^k. A centre serves for `span` radii, and sums are right to `rounding` times
     the mass that has entered.
     """
-    for part in prange(parts):
-        start = first + count * np.int64(part) // parts
-        stop = first + count * (np.int64(part) + 1) // parts
-        _sweep(x, values, radius, transforms, span, rounding, t[:stop], order, start, sums, error)
-
-
-@helper()
-def _sweep(
-    x: Floats,
-    values: Floats,
-    radius: float,
-    transforms: Floats,
-    span: float,
-    rounding: float,
-    t: Floats,
-    order: Ints,
-    start: int,
-    sums: Floats,
-    error: Floats,
-) -> None:
     breaks, vectors, padded = transforms.shape[0] + 1, values.shape[0], transforms.shape[3]
     # A point is left of a break when x - t is less than this. The window includes both its ends.
     limits = np.empty(breaks)
@@ -73,7 +50,7 @@ def _sweep(
     passed, ranks = np.zeros(breaks, dtype=np.int64), np.empty((breaks, _BATCH), dtype=np.int64)
     moments = np.empty((breaks, _POINTS + 2, vectors * padded))
     coming, found = np.empty(_POINTS), np.empty((sums.shape[0], _BATCH))
-    stop, centre, tried = start, 0.0, int(np.int64(_BATCH))
+    start, stop, centre, tried = int(np.int64(0)), int(np.int64(0)), 0.0, int(np.int64(_BATCH))
     while start < t.size:
         if start == stop:
             stop = _skip(t, start + 1, t[start], span * radius)

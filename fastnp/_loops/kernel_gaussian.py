@@ -59,13 +59,13 @@ def gaussian_sums(
     sums: Floats,
     error: Floats,
     first: int,
-    count: int,
+    last: int,
     parts: int,
 ) -> None:
-    """Fill `sums` (term, query), and `error` unless it is empty, for `count` queries."""
+    """Fill `sums` (term, query), and `error` unless it is empty, from `first` to `last`."""
     for part in prange(parts):
-        start = first + count * np.int64(part) // parts
-        stop = first + count * (np.int64(part) + 1) // parts
+        start = first + (last - first) * np.int64(part) // parts
+        stop = first + (last - first) * (np.int64(part) + 1) // parts
         _sum_block(edges, moments, width, derivatives, errors, t, start, stop, slots, sums, error)
 
 

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.kernel_series import Profile, add_moved, gaussian_series, times_line
 from fastnp._loops.lanes import LANES, load, powers, spread, store
 from fastnp._types import Floats
@@ -24,7 +24,6 @@ _SERIES_LIMIT = 1.25
 # Points are left out when all of them together weigh under exp(-_NEGLIGIBLE) of one that is in.
 _NEGLIGIBLE = 34.0
 _UNDERFLOW = 750.0
-_QUERIES_A_TASK = 64
 
 
 @helper(inline=True)
@@ -67,7 +66,7 @@ def fill_nodes(x: Floats, values: Floats, nodes: Floats) -> None:
 
 
 @loop(writes="sums log_scale anchor")
-def tree_sums(
+def relative_sums(
     x: Floats,
     values: Floats,
     mass: float,
@@ -82,92 +81,59 @@ def tree_sums(
     anchor: Floats,
 ) -> None:
     """Add to zeroed `sums` (query, vector, power). `radius` is the unit of z."""
-    order, scale, height, polynomial = profile
-    for task in prange((t.size + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
-        series = np.empty(sums.shape[2] - 1 + (polynomial.size or GAUSSIAN_TERMS))
-        start = int(np.int64(task)) * _QUERIES_A_TASK
-        for i in range(start, min(start + _QUERIES_A_TASK, t.size)):
-            log_scale[i], anchor[i] = _sum_one(
-                x,
-                values,
-                mass,
-                nodes,
-                radius,
-                Profile(order, scale, height, polynomial),
-                distinct,
-                without_ties,
-                t[i],
-                series,
-                sums[i],
-            )
-
-
-@helper()
-def _sum_one(
-    x: Floats,
-    values: Floats,
-    mass: float,
-    nodes: Floats,
-    radius: float,
-    profile: Profile,
-    distinct: int,
-    without_ties: bool,
-    t: float,
-    series: Floats,
-    sums: Floats,
-) -> tuple[float, float]:
-    left, right = 0, x.size
-    while left < right:
-        middle = (left + right) // 2
-        left, right = (middle + 1, right) if x[middle] < t else (left, middle)
-    if without_ties and right < x.size and x[right] == t:
-        right += 1
-    nearest, farthest = _neighbours(x, t, left, right, distinct)
-    if nearest < 0 or np.isnan(t):
-        return 0.0, t
-    anchor, compact = x[nearest], profile.polynomial.size > 0
-    anchor_z = min(max((anchor - t) / radius, -1e300), 1e300)
-    # The Gaussian is measured against its value at the anchor; its integral is not.
-    log_scale = 0.0 if compact or profile.order < 0 else -anchor_z * anchor_z / 2
-    limit = _fall((x[farthest] - anchor) / radius, anchor_z) + _NEGLIGIBLE
-    limit = min(_UNDERFLOW, limit + math.log(mass / values[0, farthest]))
-    for side in (-1, 1):
-        edge = left - 1 if side < 0 else right
-        count, most = 0, left if side < 0 else x.size - right
-        while count < most:
-            middle = (count + most) // 2
-            point = x[edge + side * middle]
-            if compact:
-                matters = abs(point - t) <= radius
-            else:
-                matters = _fall((point - anchor) / radius, anchor_z) <= limit
-            count, most = (middle + 1, most) if matters else (count, middle)
-        start = left - count if side < 0 else right
-        stop = start + count
-        while start < stop:
-            size = _largest_node(x, start, stop, radius, t, compact)
-            step = (x[start + size - 1] - x[start]) / 2 / radius
-            offset = (x[start] - anchor) / radius + step
-            terms = series[: series.size if size > 1 else 1]
-            if compact:
-                inside = (radius - abs(x[start] - t)) / radius - side * step
-                _compact_series(profile, inside, side, step, terms)
-            else:
-                z = anchor_z + offset
-                fall = z * z / 2 if profile.order < 0 else _fall(offset, anchor_z)
-                gaussian_series(profile, z, math.exp(-fall), step, terms)
-            for power in range(sums.shape[1]):
-                for vector in range(sums.shape[0]):
-                    if size == 1:
-                        sums[vector, power] += terms[0] * values[vector, start]
-                        continue
-                    node, part = _node(start, size), 0.0
-                    for k in range(terms.size):
-                        part += terms[k] * nodes[node, vector, k]
-                    sums[vector, power] += part
-                times_line(terms, offset * profile.scale, step * profile.scale)
-            start += size
-    return log_scale, anchor
+    compact, is_integral = profile.polynomial.size > 0, profile.order < 0
+    series = np.empty(sums.shape[2] - 1 + (profile.polynomial.size or GAUSSIAN_TERMS))
+    for i in range(t.size):
+        query = t[i]
+        left, right = 0, x.size
+        while left < right:
+            middle = (left + right) // 2
+            left, right = (middle + 1, right) if x[middle] < query else (left, middle)
+        if without_ties and right < x.size and x[right] == query:
+            right += 1
+        nearest, farthest = _neighbours(x, query, left, right, distinct)
+        if nearest < 0 or np.isnan(query):
+            log_scale[i], anchor[i] = 0.0, query
+            continue
+        origin = anchor[i] = x[nearest]
+        anchor_z = min(max((origin - query) / radius, -1e300), 1e300)
+        # The Gaussian is measured against its value at the anchor; its integral is not.
+        log_scale[i] = 0.0 if compact or is_integral else -anchor_z * anchor_z / 2
+        limit = _fall((x[farthest] - origin) / radius, anchor_z) + _NEGLIGIBLE
+        limit = min(_UNDERFLOW, limit + math.log(mass / values[0, farthest]))
+        for side in range(-1, 2, 2):
+            edge = left - 1 if side < 0 else right
+            count, most = 0, left if side < 0 else x.size - right
+            while count < most:
+                middle = (count + most) // 2
+                point = x[edge + side * middle]
+                if compact:
+                    matters = abs(point - query) <= radius
+                else:
+                    matters = _fall((point - origin) / radius, anchor_z) <= limit
+                count, most = (middle + 1, most) if matters else (count, middle)
+            start = left - count if side < 0 else right
+            stop = start + count
+            while start < stop:
+                size = _largest_node(x, start, stop, radius, query, compact)
+                step = (x[start + size - 1] - x[start]) / 2 / radius
+                offset = (x[start] - origin) / radius + step
+                terms = series[: series.size if size > 1 else 1]
+                if compact:
+                    inside = (radius - abs(x[start] - query)) / radius - side * step
+                    _compact_series(profile, inside, side, step, terms)
+                else:
+                    z = anchor_z + offset
+                    fall = z * z / 2 if is_integral else _fall(offset, anchor_z)
+                    gaussian_series(profile, z, math.exp(-fall), step, terms)
+                for power in range(sums.shape[2]):
+                    for vector in range(len(values)):
+                        part = terms[0] * values[vector, start] if size == 1 else 0.0
+                        for k in range(terms.size if size > 1 else 0):
+                            part += terms[k] * nodes[_node(start, size), vector, k]
+                        sums[i, vector, power] += part
+                    times_line(terms, offset * profile.scale, step * profile.scale)
+                start += size
 
 
 @helper()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.exponential import LOG2_E, exponential, rough_power_of_two
 from fastnp._loops.lanes import LANES, load, spread, total
 from fastnp._loops.tree_search import (
@@ -25,8 +25,6 @@ from fastnp._loops.tree_search import (
 )
 from fastnp._types import Floats, Ints
 
-# Runs of queries are dealt to blocks in turn: neighbours share the cache, and threads the load.
-_RUNS_A_BLOCK = 8
 # Below this log kernel value, rounding can put a point far above the nearest, or overflow.
 _LOST_LEVEL = -1e15
 
@@ -49,7 +47,6 @@ def tree_sums(
     terms: Terms,
     mirrors: Floats | None,
     queries: Floats,
-    blocks: int,
     sums: Floats,
     levels: Floats,
 ) -> None:
@@ -59,34 +56,12 @@ def tree_sums(
     In that column, the kernel is also centred at wall + sign·(t - wall) + shift. A query with a
     NaN has that level; one at infinity has sums of 0.
     """
-    for block in prange(blocks):
-        place = np.int64(block), blocks
-        _sum_block(boxes, window, powers, terms, mirrors, queries, place, sums, levels)
-
-
-@helper()
-def _sum_block(
-    boxes: Boxes,
-    window: Window,
-    powers: Powers,
-    terms: Terms,
-    mirrors: Floats | None,
-    queries: Floats,
-    place: tuple[np.int64, int],
-    sums: Floats,
-    levels: Floats,
-) -> None:
     (points, low, high, _), (widths, margin) = boxes, window
     values, recipe, later_monomials, squared = terms
     probe, leaves = np.empty((PROBE_ROWS, widths.size)), np.empty(len(points), dtype=np.int64)
     products = np.empty((len(recipe) + 1, LEAF))
     kernel, spare = products[0], products[-1]
-    block, blocks = place
-    run = 1 + levels.size // (blocks * _RUNS_A_BLOCK)
-    for turn in range(run * _RUNS_A_BLOCK):
-        query = (turn // run * blocks + block) * run + turn % run
-        if query >= levels.size:
-            break
+    for query in range(levels.size):
         levels[query] = 0.0
         for column in range(widths.size):
             levels[query] -= abs(queries[query, column]) / (2 * widths.size)

@@ -9,17 +9,18 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
-from fastnp._loops.build import MOST_THREADS, Loop
+from fastnp._loops.build import MOST_THREADS
 from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort_with
+from fastnp._loops.threads import balanced_parts, run_in_parts
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats
@@ -29,7 +30,7 @@ TRUSTED = 1e-7
 
 # The most polynomials of cells that a thread remembers.
 _MOST_POLYNOMIALS = 100_000
-_WORK_A_TASK = 150_000
+_WORK_A_TASK, _WORK_A_SWEEP = 150_000, 1_000_000
 # About how many windows of a compact kernel it takes to cover the data.
 _WINDOWS = 16
 # The rounding error of running moments, as a share of the mass that they have held.
@@ -88,14 +89,15 @@ class KernelSums:
         tree = points.tree(power + (self._profile.polynomial.size or kernel_tree.GAUSSIAN_TERMS))
         sums = np.zeros((t.size, len(points.vectors), power + 1))
         log_scale, anchor = np.empty(t.size), np.empty(t.size)
-        work = 2000 + 500 * len(points.vectors) * power
-        for start, stop in batches(t.size, work):
-            kernel_tree.tree_sums(
-                *(points.sorted.x, tree.vectors, points.mass, tree.nodes),
-                *(self.radius, self._profile, distinct, without_ties),
-                *(array[start:stop] for array in (t, sums, log_scale, anchor)),
-                work=work * (stop - start),
-            )
+        data = points.sorted.x, tree.vectors, points.mass, tree.nodes
+        options = self.radius, self._profile, distinct, without_ties
+
+        def fill(part: slice) -> None:
+            answers = sums[part], log_scale[part], anchor[part]
+            kernel_tree.relative_sums(*data, *options, t[part], *answers)
+
+        work = t.size * (2000 + 500 * len(points.vectors) * power)
+        run_in_parts(fill, t.size, balanced_parts(work), work)
         sums[np.isnan(t)] = np.nan
         return Relative(sums.transpose(1, 2, 0), log_scale, anchor)
 
@@ -132,7 +134,8 @@ class KernelSums:
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
         slots = table_slots(cells + min(t.size, BATCH))
         fixed = edges, moments, width, derivatives, errors, t, slots, sums, error
-        _in_parts(kernel_gaussian.gaussian_sums, fixed, t.size, blocks, work)
+        for start, stop in batches(t.size, work / max(t.size, 1)):
+            kernel_gaussian.gaussian_sums(*fixed, start, stop, blocks, work=work * (blocks > 1))
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
         order = np.flatnonzero(np.isfinite(t))
@@ -144,16 +147,13 @@ class KernelSums:
         x, values = self.points.sorted
         transforms = _transforms(self.kernel, self._integrated, power)
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
-        # Every task starts by summing a whole window, so there are few.
-        tasks = min(t.size, 16, 1 << (work // _WORK_A_TASK).bit_length() // 2)
-        fixed = x, values, self.radius, *transforms, t, order, sums, error
-        _in_parts(kernel_compact.compact_sums, fixed, t.size, tasks, work)
 
+        def fill(part: slice) -> None:
+            queries = t[part], order[part]
+            kernel_compact.compact_sums(x, values, self.radius, *transforms, *queries, sums, error)
 
-def _in_parts(fill: Loop, fixed: tuple[Any, ...], queries: int, parts: int, work: float) -> None:
-    """Run a loop on each batch of queries, in `parts` that threads can share."""
-    for start, stop in batches(queries, work / max(queries, 1)):
-        fill(*fixed, start, stop - start, parts, work=work * (parts > 1))
+        # Every part starts by summing a whole window, so there are few. They change the last bits.
+        run_in_parts(fill, t.size, min(16, 1 << (work // _WORK_A_SWEEP).bit_length() // 2), work)
 
 
 @functools.cache

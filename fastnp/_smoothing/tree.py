@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._core.progress import batches
+from fastnp._loops.threads import balanced_parts, run_in_parts
 from fastnp._loops.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
 from fastnp._loops.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
@@ -28,7 +28,6 @@ _CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
 # A query reaches every one of so few leaves, however the rows are dealt.
 _FEW_LEAVES = 2
-_WORK_A_BLOCK, _MOST_BLOCKS = 50_000, 64
 
 
 class Monomials(NamedTuple):
@@ -108,12 +107,13 @@ class PointTree:
         terms = Terms(values, recipe, later_monomials, squared)
         sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
         passes = len(values) * len(recipe) + (0 if mirrors is None else 5 * len(mirrors))
-        work = self.order.size * pair_work(t.shape[1], passes)
+        work = len(t) * self.order.size * pair_work(t.shape[1], passes)
         fixed = self.boxes, self.window(kernel, bandwidths, degree), powers_of(kernel), terms
-        for start, stop in batches(len(t), work, least=2):
-            part, whole = slice(start, stop), work * (stop - start)
-            blocks = min(1 + int(whole) // _WORK_A_BLOCK, _MOST_BLOCKS)
-            tree_sums(*fixed, mirrors, t[part], blocks, sums[part], levels[part], work=whole)
+
+        def fill(part: slice) -> None:
+            tree_sums(*fixed, mirrors, t[part], sums[part], levels[part])
+
+        run_in_parts(fill, len(t), balanced_parts(work), work)
         if is_large:
             sums[order], levels[order] = sums.copy(), levels.copy()
         if degree:
