@@ -21,14 +21,8 @@ _ROUNDER = 1.5 * 2.0**52
 _FUSED = ("contract",)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, check: bool) -> Any:
-    array = context.make_array(kind)(context, builder, array)
-    check = check and context.enable_boundscheck
-    return cgutils.get_item_pointer(context, builder, kind, array, [index], boundscheck=check)
-
-
 def _locator(width: int) -> Any:
-    """Build `locate(values, start, (low, high, bins), slots, at)` for `width` values.
+    """Build `locate(values, start, (low, high, bins), slots)` for `width` values.
 
     The values are float64, float32 or signed integers.
     It writes 0 below `low`, 1 + the bin inside, `bins` + 1 for NaN and `bins` + 2 above `high`.
@@ -38,9 +32,10 @@ def _locator(width: int) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def item(position: int, lane: int) -> Any:
-            array, start = arguments[position : position + 2]
-            index = builder.add(start, start.type(lane))
-            return _address(context, builder, signature.args[position], array, index, check=True)
+            kind, check = signature.args[position], context.enable_boundscheck
+            array = context.make_array(kind)(context, builder, arguments[position])
+            index = [builder.add(arguments[1], cgutils.intp_t(lane))]
+            return cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=check)
 
         def vector(scalars: list[Any]) -> Any:
             result = ir.VectorType(scalars[0].type, width)(None)
@@ -73,24 +68,10 @@ def _locator(width: int) -> Any:
         builder.store(builder.trunc(slot, ints), target, align=4)
 
     @intrinsic
-    def locate(typing: Any, values: Any, start: Any, axis: Any, slots: Any, at: Any) -> Any:
-        return numba.void(values, numba.intp, axis, slots, numba.intp), generate
+    def locate(typing: Any, values: Any, start: Any, axis: Any, slots: Any) -> Any:
+        return numba.void(values, numba.intp, axis, slots), generate
 
     return locate
 
 
 locate_one, locate_group = _locator(1), _locator(GROUP)
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for `array[index]` to be brought into the cache. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, arguments[0], arguments[1], check=False)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read_and_keep_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), *read_and_keep_data])
-
-    return numba.void(array, numba.intp), generate

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.even_bins import GROUP, locate_group, locate_one, prefetch
+from fastnp._loops.even_bins import GROUP, locate_group, locate_one
+from fastnp._loops.prefetch import prefetch
 from fastnp._loops.search import BATCH, CELLS_PER_KEY, search_batch, search_table
 from fastnp._loops.spread import weight_of
 from fastnp._types import Floats
@@ -136,7 +137,7 @@ def _add_and_locate(
     for group in range(0, BATCH, GROUP):
         for lane in range(GROUP):
             counts[slots[np.uint64(group + lane)]] += weight_of(weights, start + group + lane)
-        locate_group(ahead, group, limits, slots, group)
+        locate_group(ahead, group, limits, slots)
         prefetch(ahead, group + _LOOKAHEAD)
         if weights is not None:
             prefetch(weights, start + BATCH + group)
@@ -147,10 +148,10 @@ def _locate_even(values: Numbers, axis: Floats, slots: Slots) -> None:
     limits = axis[0], axis[1], axis[2]
     grouped = values.size // GROUP * GROUP
     for group in range(0, grouped, GROUP):
-        locate_group(values, group, limits, slots, group)
+        locate_group(values, group, limits, slots)
         prefetch(values, group + _LOOKAHEAD)
     for i in range(grouped, values.size):
-        locate_one(values, i, limits, slots, i)
+        locate_one(values, i, limits, slots)
 
 
 @helper()
@@ -176,11 +177,20 @@ def _combine(slots: Slots, cells: int, more: Slots, bins: int) -> None:
 
 @helper(reorder=True)
 def _checked_squares(weights: Floats, whole: bool, slots: Slots, missing: int) -> float:
-    squares, signs, fractional, bits = 0.0, 0, 0, weights.view(np.int64)
-    for i in range(weights.size):
-        weight = weights[i]
-        squares += weight * weight if slots[i] != np.uint32(missing) else 0.0
-        signs |= bits[i]
+    signs, fractional, gaps, bits = 0, 0, weights.size < BATCH, weights.view(np.int64)
+    for i in range(slots.size):
+        gaps |= slots[i] == np.uint32(missing)
+    a = b = c = d = 0.0
+    if gaps:
+        for i in range(weights.size):
+            a += weights[i] * weights[i] if slots[i] != np.uint32(missing) else 0.0
+            signs |= bits[i]
+    else:
+        for i in range(BATCH // 4):  # four sums, since one would wait on its own additions
+            j, k, m = i + BATCH // 4, i + BATCH // 2, i + 3 * BATCH // 4
+            a, b = a + weights[i] ** 2, b + weights[j] ** 2
+            c, d = c + weights[k] ** 2, d + weights[m] ** 2
+            signs |= bits[i] | bits[j] | bits[k] | bits[m]
     for i in range(weights.size if whole else 0):
         fractional += weights[i] != np.rint(weights[i])
-    return np.nan if signs < 0 or fractional else squares
+    return np.nan if signs < 0 or fractional else a + b + c + d

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
-from fastnp._loops.even_bins import prefetch
+from fastnp._loops.prefetch import prefetch
 from fastnp._loops.program_blocks import transpose_block
 from fastnp._loops.program_rows import Columns, Compressed
 from fastnp._types import Floats, Ints
