@@ -59,7 +59,10 @@ def highest_points(f: Function, low: Floats, best: Floats, high: Floats) -> Floa
         reach = np.where(_SIXTEENTHS < 0, (best - low)[:, None], (high - best)[:, None])
         trials = best[:, None] + reach * _SIXTEENTHS
         heights = np.fmax(f(trials), -np.inf)
-        top = np.where(heights[:, 16] == heights.max(axis=1), 16, heights.argmax(axis=1))
+        tops = heights.max(axis=1)
+        if (heights == tops[:, None]).all():
+            break
+        top = np.where(heights[:, 16] == tops, 16, heights.argmax(axis=1))
         low, high = trials[rows, np.maximum(top - 1, 0)], trials[rows, np.minimum(top + 1, 32)]
         best = trials[rows, top]
     return best

@@ -178,21 +178,15 @@ class _FromSciPy(Law):
         self.support = float(low), float(high)
         self._distribution, self._frozen = distribution, hasattr(distribution, "ppf")
         # A mixture's own quantiles would pass over a light, narrow component.
-        self._parts = [_FromSciPy(part, name) for part in getattr(distribution, "components", ())]
-
-    @cached_property
-    def breaks(self) -> Floats:  # type: ignore[override]
-        if self._parts:
-            return np.unique(np.concatenate([part.breaks for part in self._parts]))
-        inverses = ("ppf", "isf") if self._frozen else ("icdf", "iccdf")
-        points = np.concatenate([self.support, *(self._call(name, _TAILS) for name in inverses)])
-        return np.unique(points[np.abs(points) < _WIDEST])
-
-    @cached_property
-    def suspects(self) -> Floats:  # type: ignore[override]
-        if self._parts:
-            return np.concatenate([part.suspects for part in self._parts])
-        return np.append(self.support, self._distribution.median())
+        if parts := [_FromSciPy(part, name) for part in getattr(distribution, "components", ())]:
+            points = np.concatenate([part.breaks for part in parts])
+            self.suspects = np.concatenate([part.suspects for part in parts])
+        else:
+            lower = self._call("ppf" if self._frozen else "icdf", _TAILS)
+            upper = self._call("isf" if self._frozen else "iccdf", _TAILS[:-1])
+            points = np.concatenate([self.support, lower, upper])
+            self.suspects = np.append(self.support, lower[-1])  # and the median
+        self.breaks = np.unique(points[np.abs(points) < _WIDEST])
 
     def pdf(self, t: Floats) -> Floats:
         heights = self._call("pdf", t)

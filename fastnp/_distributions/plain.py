@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._core.progress import batches
 from fastnp._distributions.inversion import (
     Function,
     at_once,
@@ -26,7 +27,7 @@ _PIECES = 1500
 # Peaks are sought at every number of so many digits in these decades. One that is centred on a
 # round number, as many are, is then found however narrow it is.
 _FIRST_DIGITS, _MOST_DIGITS = 3, 5
-_DECADES = range(-12, 13)
+_DECADES = 10.0 ** np.arange(-12, 13)
 _MOST_PEAKS = 500
 # Breaks on each side of a peak, in steps of the search.
 _AROUND_PEAK = np.outer([-1, 1], 4.0 ** np.arange(-15, 8)).ravel()
@@ -66,8 +67,8 @@ class _Plain(Density):
         breaks = np.concatenate([even, around.ravel(), beside.ravel(), peaks])
         self.breaks = np.unique(breaks.clip(*bounds))
         heights = self._function(subdivided(self.breaks, 8 * self.breaks.size)[1:-1])
-        tallest = heights[np.isfinite(heights)].max(initial=0)
-        self.true_zeros = not ((heights > 0) & (heights < 1e-100 * tallest)).any()
+        self._tallest = heights[np.isfinite(heights)].max(initial=0)
+        self.true_zeros = not ((heights > 0) & (heights < 1e-100 * self._tallest)).any()
 
     @property
     def _is_bounded(self) -> bool:
@@ -75,9 +76,10 @@ class _Plain(Density):
 
     def is_all_found(self) -> bool:
         """Whether the mass is a density's: 1, or any at all where finite bounds may cut it."""
+        if self._is_bounded:
+            return self._tallest > 0
         with contextlib.suppress(ConvergenceError):
-            mass = integrate(self.pdf, self.breaks, self.support, self.poles)
-            return mass > 0 if self._is_bounded else abs(mass - 1) < 1e-6
+            return abs(integrate(self.pdf, self.breaks, self.support, self.poles) - 1) < 1e-6
         return False
 
     def pdf(self, t: Floats) -> Floats:
@@ -96,13 +98,16 @@ def _peaks(
     f: Function, anchors: list[float], bounds: tuple[float, float], digits: int
 ) -> tuple[Floats, Floats]:
     """The tops of the sharpest peaks that the search touches, however faintly; and its steps."""
-    # Each decade overlaps the next, since a peak shows only between two neighbours.
+    # One more at each end, since a peak shows only between two neighbours.
     mantissas = np.arange(10 ** (digits - 1) - 1, 10**digits + 1) / 10 ** (digits - 1)
-    found = [np.empty((4, 0))]
-    for anchor in anchors:
-        for unit in np.outer([-1, 1], np.power(10.0, _DECADES)).ravel():
-            t = anchor + unit * (mantissas if unit > 0 else mantissas[::-1])
-            found.append(_brackets(f, t[(t > bounds[0]) & (t < bounds[1])]))
+    found = []
+    for start, stop in batches(_DECADES.size, 1000 * mantissas.size):
+        units = _DECADES[start:stop]
+        away = np.outer(units, mantissas[1:-1]).ravel()
+        away = np.concatenate([units[:1] * mantissas[0], away, units[-1:] * mantissas[-1]])
+        for anchor in anchors:
+            for t in (anchor - away[::-1], anchor + away):
+                found.append(_brackets(f, t[(t > bounds[0]) & (t < bounds[1])]))
     if math.isfinite(bounds[1] - bounds[0]):
         found.append(_brackets(f, np.linspace(*bounds, 3 * 10 ** (digits + 1))[1:-1]))
     brackets = np.hstack(found)

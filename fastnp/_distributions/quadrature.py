@@ -120,7 +120,9 @@ def _refined(f: Integrand, left: Floats, right: Floats, floor: float) -> tuple[F
         split &= budget > 0
         parts += np.bincount(owners[~split], values[~split], parts.size)
         settled_error += errors[~split].sum()
-        cuts = np.linspace(left[split], right[split], 5, axis=1)
+        if not split.any():
+            break
+        cuts = _cut(left[split], right[split], 4)
         left, right, owners = cuts[:, :-1].ravel(), cuts[:, 1:].ravel(), owners[split].repeat(4)
     return parts, settled_error
 
@@ -130,40 +132,39 @@ def _spacing(left: Floats, right: Floats) -> Floats:
 
 
 def _apply_rule(f: Integrand, left: Floats, right: Floats, order: int) -> tuple[Floats, Floats]:
-    nodes, weights = clenshaw_curtis(order)
-    contrast = weights.copy()
-    contrast[::2] -= clenshaw_curtis(order // 2)[1]
-    values, errors = np.zeros((2, left.size))
-    spacing = _spacing(left, right)
+    """The integral over each piece, and its error."""
+    results, spacing = np.zeros((2, left.size)), _spacing(left, right)
     # A sliver between two roundings of one point is no part of either side.
     wide = np.flatnonzero(right - left > 4 * spacing)
     for start, stop in batches(wide.size, 300 * order):
         rows = wide[start:stop]
-        width = (right - left)[rows, None]
-        # The outer nodes move just inside, to take the piece's own side of a jump.
-        inset = np.maximum(1e-12 * width, 2 * spacing[rows, None])
-        t = (left[rows, None] + width * nodes).clip(
-            left[rows, None] + inset, right[rows, None] - inset
-        )
         with np.errstate(all="ignore"):
-            heights = f(t.ravel()).reshape(t.shape)
-            for end, inner in ((0, 1), (-1, -2)):
-                np.copyto(heights[:, end], heights[:, inner], where=~np.isfinite(heights[:, end]))
-            # Each node was rounded to a float. The slope carries its height back to its place.
-            moved = ((t - left[rows, None]) / width - nodes) * (heights @ _differentiator(order).T)
-            usable = np.isfinite(moved) & (width > 4 * _NARROWEST_FLOATS * spacing[rows, None])
-            heights = heights - np.where(usable, moved, 0)
-            values[rows] = np.maximum((heights * weights).sum(axis=1), 0) * width[:, 0]
-            # Where between two floats a jump lies cannot be known, and makes this difference.
-            noise = np.ptp(heights, axis=1) * np.minimum(spacing[rows], 1e-4 * width[:, 0])
-            errors[rows] = np.maximum(
-                np.abs((heights * contrast).sum(axis=1)) * width[:, 0] - noise, 0
-            )
-    return values, errors
+            results[:, rows] = _integrals(f, left[rows], right[rows], spacing[rows], order)
+    return results[0], results[1]
 
 
-@functools.cache
-def clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
+def _integrals(
+    f: Integrand, left: Floats, right: Floats, spacing: Floats, order: int
+) -> tuple[Floats, Floats]:
+    """As `_apply_rule`, with a row for each node so that NumPy's inner loops are long."""
+    nodes, weights, contrast, differentiator = _rule(order)
+    width = right - left
+    # The outer nodes move just inside, to take the piece's own side of a jump.
+    inset = np.maximum(1e-12 * width, 2 * spacing)
+    t = np.minimum(np.maximum(left + width * nodes, left + inset), right - inset)
+    heights = f(t.T.ravel()).reshape(t.T.shape).T.copy()  # in order, which suits a KDE
+    for end, inner in ((0, 1), (-1, -2)):
+        np.copyto(heights[end], heights[inner], where=~np.isfinite(heights[end]))
+    # Each node was rounded to a float. The slope carries its height back to its place.
+    moved = ((t - left) / width - nodes) * (differentiator @ heights)
+    heights -= np.where(np.isfinite(moved) & (width > 4 * _NARROWEST_FLOATS * spacing), moved, 0)
+    # Where between two floats a jump lies cannot be known, and makes this difference.
+    noise = (heights.max(axis=0) - heights.min(axis=0)) * np.minimum(spacing, 1e-4 * width)
+    values, errors = (heights * weights).sum(axis=0), abs((heights * contrast).sum(axis=0))
+    return np.maximum(values, 0) * width, np.maximum(errors * width - noise, 0)
+
+
+def _clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
     """The `order` + 1 nodes and weights on [0, 1] that integrate polynomials of that degree."""
     angles, degrees = np.linspace(np.pi, 0, order + 1), np.arange(order + 1)
     moments = np.zeros(order + 1)
@@ -172,15 +173,25 @@ def clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
 
 
 @functools.cache
-def _differentiator(order: int) -> Floats:
-    """The matrix from a polynomial's values at those nodes to its slopes there."""
-    chebyshev, x = np.polynomial.chebyshev, 2 * clenshaw_curtis(order)[0] - 1
+def _rule(order: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Columns of nodes, weights and the error's weights; and the matrix from values to slopes."""
+    nodes, weights = _clenshaw_curtis(order)
+    contrast = weights.copy()
+    contrast[::2] -= _clenshaw_curtis(order // 2)[1]
+    chebyshev, x = np.polynomial.chebyshev, 2 * nodes - 1
     slopes = chebyshev.chebvander(x, order - 1) @ chebyshev.chebder(np.eye(order + 1), scl=2)
-    return slopes @ np.linalg.inv(chebyshev.chebvander(x, order))
+    differentiator = slopes @ np.linalg.inv(chebyshev.chebvander(x, order))
+    return nodes[:, None], weights[:, None], contrast[:, None], differentiator
 
 
 def subdivided(breaks: Floats, points: int) -> Floats:
     """The breaks, with each piece cut evenly so that there are at least `points` in all."""
     parts = -(-points // (breaks.size - 1))
-    inner = np.linspace(breaks[:-1], breaks[1:], parts, endpoint=False, axis=1)
-    return np.unique(np.append(inner, breaks[-1]))
+    return np.unique(_cut(breaks[:-1], breaks[1:], parts))
+
+
+def _cut(left: Floats, right: Floats, parts: int) -> Floats:
+    """A row of even cuts for each piece, with both its ends."""
+    cuts = left[:, None] + (right - left)[:, None] * (np.arange(parts + 1) / parts)
+    cuts[:, -1] = right
+    return cuts

@@ -71,8 +71,9 @@ def _resolving_grid(source: Law, g: Function) -> tuple[Floats, Floats]:
     points, turns = _FIRST_POINTS, 0
     while points < _MOST_POINTS and turns < _MOST_RUNS:
         grid = subdivided(breaks, points)
-        turns = count_pieces(g(grid))
-        if turns == count_pieces(g(subdivided(breaks, points // 3))):
+        y = g(grid)
+        turns = count_pieces(y)
+        if turns == count_pieces(np.append(y[:-1:3], y[-1])):
             return _defined(source, g, np.union1d(grid, near_zero))
         points *= 3
     raise ValueError(

@@ -20,7 +20,7 @@ from fastnp._distributions.inversion import EPSILON, crossings, slopes, vectoris
 from fastnp._distributions.laws import Law, read_law
 from fastnp._distributions.power_law import RUNGS, TRUSTED, PowerLaw, fit_power_law
 from fastnp._distributions.runs import count_pieces, find_runs
-from fastnp._types import Data, Floats, Ints
+from fastnp._types import Bools, Data, Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,7 +99,7 @@ class _Roots(NamedTuple):
     cells: Ints  # and of the root's bracket
     x: Floats
     misses: Floats
-    reached: Any  # whether g passes the level without a jump
+    reached: Bools  # whether g passes the level without a jump
 
 
 class _Image(Law):
@@ -132,8 +132,9 @@ class _Image(Law):
                 found.append(pairs)
             pairs = np.hstack(found)
             rows, cells = pairs[0], pairs[3:]
-            roots = crossings(self._apply, t[rows], self.x[cells], self.y[cells])
-            yield _Roots(rows, pairs[1:3], cells, *roots)
+            if rows.size:
+                roots = crossings(self._apply, t[rows], self.x[cells], self.y[cells])
+                yield _Roots(rows, pairs[1:3], cells, *roots)
 
     def pdf(self, t: Floats) -> Floats:
         heights = self._limit(t, t)
