@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from typing import Any, Literal
 
 from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
-from fastnp._bootstrap.execution import Job, run_on
+from fastnp._bootstrap.execution import run_on
 from fastnp._bootstrap.inputs import Rows, read_samples
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._bootstrap.statistic import Contrast, Statistic
@@ -104,15 +104,15 @@ def bootstrap(
     }
     samples = read_samples(data, read_flag(paired, "paired"), design, nan_policy)
     try:
-        job = Job(*assemble(recipe, samples, contrast, studentize, read_rng(rng)))
+        job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
     except (IndexError, AttributeError) as error:
-        if any(argument.names for rows in samples for argument in rows.arguments):
+        if any(any(rows.names) for rows in samples):
             error.add_note(
                 "A function receives data as NumPy arrays, not as a frame or a series. Index "
                 "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
             )
         raise
-    values = total * job.statistic.estimate.size * len(job.computed)
+    values = total * job.statistic.estimate.size * (1 if job.studentizer is None else 2)
     require_memory(values, "n_resamples", "ask for fewer, or for a statistic with fewer values")
     with progress_bar(total, progress, "resamples") as advance:
         if executor is None:
@@ -127,8 +127,8 @@ def _names(
 ) -> tuple[str, tuple[str, ...]]:
     """What to call the statistic, and each of its values if that is known."""
     rows = samples[0]
-    title, columns = recipe.name, rows.arguments[0].names or ()
-    if len(columns) == len(rows.arguments) == 1 and len(samples) == 1:
+    title, columns = recipe.name, rows.names[0] or ()
+    if len(columns) == len(rows.arrays) == len(samples) == 1:
         title = f"{title} of {columns[0]}"
     if isinstance(statistic, Contrast):
         first, second = rows.group_names or ("first", "second")

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._bootstrap.statistic import Resampled, Statistic
+from fastnp._bootstrap.statistic import Statistic
+from fastnp._bootstrap.studentize import Studentizer
 from fastnp._loops.build import MOST_THREADS
 from fastnp._types import Floats
 
@@ -24,49 +25,44 @@ _BATCH_VALUES = 1 << 20
 _FASTEST_GROWTH = 8
 # Batches submitted before any worker is known, and so the fewest that a run is split into.
 _FIRST_BATCHES = 4
-_JOBS_HELD = 4
+# A worker lets a job go when it has this many newer ones, or has had no use for it this long.
+_JOBS_HELD, _IDLE_SECONDS = 4, 10.0
 
-# The jobs that this process has been sent, oldest first.
-_held: dict[str, Job] = {}
+# The jobs that this process has been sent, oldest first, each with the timer that will drop it.
+_held: dict[str, tuple[Job, threading.Timer]] = {}
 
 
 class Job(NamedTuple):
     """All that is needed to compute any replicate."""
 
     statistic: Statistic
-    errors: Resampled | None
-
-    @property
-    def computed(self) -> tuple[Resampled, ...]:
-        """What is computed from each resample."""
-        return (self.statistic,) if self.errors is None else (self.statistic, self.errors)
+    studentizer: Studentizer | None
 
     def allocate(self, count: int) -> list[Floats]:
-        """Room for replicates and, if there are errors, for their studentized values."""
-        return [np.empty((count, self.statistic.estimate.size)) for _ in self.computed]
+        """Room for replicates and, if there is a studentizer, for their studentized values."""
+        tables = 1 if self.studentizer is None else 2
+        return [np.empty((count, self.statistic.estimate.size)) for _ in range(tables)]
 
     def run(self, start: int, stop: int, advance: Callable[[int], None]) -> list[Floats]:
         """Compute these replicates here."""
         results = self.allocate(stop - start)
-        footprint = max(each.footprint for each in self.computed)
+        footprint = (self.studentizer or self.statistic).footprint
         pace = _Pace(self, _BATCH_VALUES // footprint, step=MOST_THREADS)
         done = 0
         while done < stop - start:
             began, count = time.perf_counter(), min(pace.size, stop - start - done)
-            resamples = np.arange(start + done, start + done + count)
-            values = results[0][done : done + count] = self.statistic.replicates(resamples)
-            if self.errors is not None:
-                errors = self.errors.replicates(resamples)
-                results[1][done : done + count] = self._studentized(values, errors)
+            resamples, batch = (
+                np.arange(start + done, start + done + count),
+                slice(done, done + count),
+            )
+            if self.studentizer is None:
+                results[0][batch] = self.statistic.replicates(resamples)
+            else:
+                results[0][batch], results[1][batch] = self.studentizer.pivots(resamples)
             pace.record(count, time.perf_counter() - began)
             done += count
             advance(count)
         return results
-
-    @np.errstate(all="ignore")
-    def _studentized(self, values: Floats, errors: Floats) -> Floats:
-        deviations = values - self.statistic.estimate
-        return np.where(np.abs(deviations) <= self.statistic.rounding, 0.0, deviations / errors)
 
 
 class _Pace:
@@ -74,7 +70,7 @@ class _Pace:
 
     def __init__(self, job: Job, most: int, step: int = 1) -> None:
         self._most, self._step = most, step
-        self._set(_BATCH_SECONDS * 1e9 / sum(each.work for each in job.computed))
+        self._set(_BATCH_SECONDS * 1e9 / (job.studentizer or job.statistic).work)
 
     def record(self, count: int, seconds: float) -> None:
         self._set(min(_FASTEST_GROWTH * self.size, _BATCH_SECONDS * count / max(seconds, 1e-9)))
@@ -93,14 +89,31 @@ class _Reply(NamedTuple):
 def _run_batch(token: str, start: int, stop: int, sent: Job | None, attempt: int) -> _Reply:
     """Run on a worker. `attempt` keeps Dask from answering a repeated call from its cache."""
     began = time.perf_counter()
-    if sent is not None:
-        _held.setdefault(token, sent)
-        for old in list(_held)[:-_JOBS_HELD]:
-            _held.pop(old, None)
-    job = _held.get(token, sent)
-    results = None if job is None else job.run(start, stop, lambda count: None)
+    job, _ = _held.get(token, (sent, None))
+    results = None
+    if job is not None:
+        _hold(token, job)
+        results = job.run(start, stop, lambda count: None)
+        _hold(token, job)
     process = (platform.node(), os.getpid())
     return _Reply(process, threading.get_ident(), time.perf_counter() - began, results)
+
+
+def _hold(token: str, job: Job) -> None:
+    """Keep a job for its next batch. Dropping it too soon costs only sending it again."""
+    timer = threading.Timer(_IDLE_SECONDS, _release, [token])
+    timer.daemon = True
+    if earlier := _held.get(token):
+        earlier[1].cancel()
+    _held[token] = job, timer
+    timer.start()
+    for old in list(_held)[:-_JOBS_HELD]:
+        _release(old)
+
+
+def _release(token: str) -> None:
+    if held := _held.pop(token, None):
+        held[1].cancel()
 
 
 def run_on(
@@ -159,5 +172,5 @@ def run_on(
     finally:
         for future in running:
             future.cancel()
-        _held.pop(token, None)
+        _release(token)
     return results

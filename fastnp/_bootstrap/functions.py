@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastnp._bootstrap.jackknife import Folds
 from fastnp._bootstrap.parts import Part
-from fastnp._bootstrap.schemes import Scheme
+from fastnp._bootstrap.schemes import Scheme, index_type, starts_of
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.arrays import as_floats
-from fastnp._loops.bootstrap_functions import as_callback, call_on_resamples
+from fastnp._loops.bootstrap_functions import as_callback, call_on_resamples, member_rows
+from fastnp._loops.build import MOST_THREADS
 from fastnp._types import Floats, Ints
+
+# A batch of the jackknife is kept short for Ctrl-C, and small in memory.
+_BATCH_FOLDS, _BATCH_VALUES = 32 * MOST_THREADS, 1 << 20
+_SHORTENED = "the jackknife's shorter data; pass method='percentile', which needs no jackknife"
 
 
 @dataclass(eq=False)
@@ -26,111 +29,97 @@ class Function(Statistic):
 
     function: Callable[..., Any]
     name: str  # of the argument that it came as
-    parts: tuple[Part, ...]
-    dtypes: tuple[type, ...]
-    value: Floats  # on the data
+    parts: Sequence[Part]
+    value: Any = None  # on the data
 
-    @classmethod
-    def of(
-        cls, function: Callable[..., Any], name: str, parts: Sequence[Part], dtypes: Sequence[type]
-    ) -> Function:
-        """Call the function on the data. `dtypes` has the type of each argument as it was given."""
-        floats = tuple(
-            array if part.places is None else array[part.places]
-            for part in parts
-            for array in part.arrays
-        )
-        arrays: tuple[NDArray[Any], ...] = tuple(map(np.array, floats, dtypes))
-        if as_callback(function, arrays) is None and as_callback(function, floats) is not None:
-            arrays = tuple(array.copy() for array in floats)  # it was compiled for floats alone
-        dtypes = tuple(array.dtype.type for array in arrays)
-        value = function(*arrays)
-        if value is None or np.size(value := as_floats(value, f"the value of {name}")) == 0:
-            raise TypeError(f"{name} returned nothing; it must return a number or an array")
-        return cls(function, name, tuple(parts), dtypes, value.copy())
-
-    @property
-    def estimate(self) -> Floats:
-        return self.value.reshape(-1)
-
-    @property
-    def work(self) -> float:
-        return math.inf
-
-    @property
-    def footprint(self) -> int:
-        return self.value.size + sum(len(part.arrays[0]) for part in self.parts)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.shape
-
-    @property
-    def schemes(self) -> tuple[Scheme, ...]:
-        return tuple(dict.fromkeys(part.scheme for part in self.parts))
-
-    @property
-    def deletes_quickly(self) -> bool:
-        return False
+    def __post_init__(self) -> None:
+        floats = tuple(array for part in self.parts for array in part.arrays)
+        dtypes = (dtype for part in self.parts for dtype in part.dtypes)
+        self._arrays = tuple(map(np.asarray, floats, dtypes))
+        self._callback = as_callback(self.function, self._arrays)
+        if self._callback is None and (callback := as_callback(self.function, floats)) is not None:
+            self._arrays, self._callback = floats, callback  # it was compiled for floats alone
+        if self.value is None:
+            value = self.function(*map(np.array, self._arrays))
+            if value is None or (value := as_floats(value, f"the value of {self.name}")).size == 0:
+                raise TypeError(
+                    f"{self.name} returned nothing; it must return a number or an array"
+                )
+            self.value = value.copy()
+        self.estimate, self.shape, self.work = self.value.reshape(-1), self.value.shape, math.inf
+        self.schemes = tuple(dict.fromkeys(part.scheme for part in self.parts))
+        self.footprint = self.value.size + sum(array.size for array in floats)
+        self._listers = list(map(_lister, self.parts))
 
     def replicates(self, resamples: Ints) -> Floats:
-        drawn = self._for_each_array(part.resampled_rows(resamples) for part in self.parts)
-        values = np.empty((resamples.size, self.value.size))
-        succeeded = np.zeros(resamples.size, dtype=bool)
+        return self._values([listed(resamples) for listed in self._listers], "a resample")
+
+    def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
+        folds = np.arange(scheme.size) if folds is None else folds
+        of_rows = [
+            folds[part.row_units()] if part.scheme is scheme else np.full(len(part.arrays[0]), -1)
+            for part in self.parts
+        ]
+        count, step = folds.max() + 1, min(_BATCH_FOLDS, 1 + _BATCH_VALUES // self.footprint)
+        values = []
+        for batch in np.split(np.arange(count)[:, None], range(step, count, step)):
+            values.append(self._values([_kept_rows(each != batch) for each in of_rows], _SHORTENED))
+        return np.concatenate(values)
+
+    def _values(self, listed: list[tuple[Ints, Ints]], source: str) -> Floats:
+        """`listed` has for each part the rows of all calls end to end, and where each starts."""
+        each = (lists for part, lists in zip(self.parts, listed, strict=True) for _ in part.arrays)
+        rows, bounds = zip(*each, strict=True)
+        values = np.empty((bounds[0].size - 1, self.value.size))
         if self._callback is not None:
-            rows, bounds = zip(*drawn, strict=True)
+            done = np.zeros(len(values), dtype=bool)
             call_on_resamples(
-                self._callback, self._arrays, rows, bounds, values, succeeded, work=math.inf
+                self._callback, self._arrays, rows, bounds, values, done, work=math.inf
             )
+            if done.all():
+                return values
         # Where compiled code failed, calling it from Python raises the user's own exception.
-        for place in np.flatnonzero(~succeeded).tolist():
-            chosen = [rows[bounds[place] : bounds[place + 1]] for rows, bounds in drawn]
-            values[place] = self._call(chosen, "a resample")
+        for place, value in enumerate(map(self.function, *map(_taken, self._arrays, rows, bounds))):
+            if self.shape or not isinstance(value, float):
+                value = as_floats(value, f"the value of {self.name}")
+                if value.shape != self.shape:
+                    raise ValueError(
+                        f"{self.name} must always return one shape, but gave {self.shape} on the "
+                        f"data and {value.shape} on {source}"
+                    )
+                value = value.reshape(-1)
+            values[place] = value
         return values
 
-    def deleted(self, folds: Folds) -> Floats:
-        labels = folds.labels()
-        given = []
-        for part in self.parts:
-            rows = np.arange(len(part.arrays[0])) if part.places is None else part.places
-            given.append((rows, part.by_row(labels)[rows] if part.scheme is folds.scheme else None))
-        values = np.empty((folds.size, self.value.size))
-        for fold in range(folds.size):
-            kept = (rows if of_row is None else rows[of_row != fold] for rows, of_row in given)
-            values[fold] = self._call(self._for_each_array(kept), _SHORTENED)
-        return values
 
-    @cached_property
-    def _arrays(self) -> tuple[NDArray[Any], ...]:
-        floats = (array for part in self.parts for array in part.arrays)
-        return tuple(
-            array.astype(dtype, copy=False)
-            for array, dtype in zip(floats, self.dtypes, strict=True)
-        )
+def _lister(part: Part) -> Callable[[Ints], tuple[Ints, Ints]]:
+    """A function that lists the rows of resamples. No row has copies."""
+    scheme, units, sizes = part.scheme, part.row_units(), part.sizes
+    members, starts = (
+        np.argsort(units, kind="stable"),
+        starts_of(np.bincount(units, None, scheme.size)),
+    )
+    # Without clusters each place keeps its stratum, so a function may tell strata apart by place.
+    order = units if sizes is None else np.arange(scheme.size)
 
-    @property
-    def _callback(self) -> Any:
-        return as_callback(self.function, self._arrays)
+    def listed(resamples: Ints) -> tuple[Ints, Ints]:
+        drawn = scheme.units(resamples)
+        bounds = np.arange(0, drawn.size + 1, scheme.size)
+        if part.units is None:
+            return drawn.reshape(-1), bounds
+        if sizes is not None:
+            bounds = starts_of(sizes.take(drawn).sum(axis=1))
+        rows = np.empty(bounds[-1], dtype=index_type(units.size))
+        member_rows(drawn, order, starts, members, bounds, rows, work=rows.size)
+        return rows, bounds
 
-    def _for_each_array(self, for_each_part: Iterable[Any]) -> list[Any]:
-        pairs = zip(self.parts, for_each_part, strict=True)
-        return [item for part, item in pairs for _ in part.arrays]
-
-    def _call(self, rows: Sequence[Ints], source: str) -> Any:
-        value = self.function(*map(_take, self._arrays, rows))
-        if isinstance(value, float) and not self.value.shape:
-            return value
-        value = as_floats(value, f"the value of {self.name}")
-        if value.shape != self.value.shape:
-            raise ValueError(
-                f"{self.name} must always return one shape, but gave {self.value.shape} on the "
-                f"data and {value.shape} on {source}"
-            )
-        return value.reshape(-1)
+    return listed
 
 
-_SHORTENED = "the jackknife's shorter data; pass method='percentile', which needs no jackknife"
+def _kept_rows(is_kept: Any) -> tuple[Ints, Ints]:
+    rows = np.arange(is_kept.shape[1], dtype=index_type(is_kept.shape[1]))
+    return np.broadcast_to(rows, is_kept.shape)[is_kept], starts_of(is_kept.sum(axis=1))
 
 
-def _take(array: NDArray[Any], rows: Ints) -> NDArray[Any]:
-    return array.take(rows, axis=0)
+def _taken(array: Any, rows: Ints, bounds: Ints) -> Iterator[Any]:
+    return (array.take(rows[start:stop], axis=0) for start, stop in pairwise(bounds.tolist()))

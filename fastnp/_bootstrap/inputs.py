@@ -16,28 +16,21 @@ from fastnp._types import Data, Floats, Ints
 _EXACT_INTEGERS = 2**53
 
 
-class Argument(NamedTuple):
-    """Where one of the user's arrays lies in a table, and what it was."""
-
-    columns: int | slice
-    dtype: type
-    names: tuple[str, ...] | None
-
-
 class Rows(NamedTuple):
-    """One independent sample: a private table, with what the design says of each row."""
+    """One independent sample: private arrays, with what the design says of each row."""
 
-    table: Floats
-    arguments: tuple[Argument, ...]
+    arrays: tuple[Floats, ...]
+    dtypes: tuple[type, ...]  # in which a user's function receives each array
+    names: tuple[tuple[str, ...] | None, ...]  # of each array's columns
     labels: Mapping[str, Ints]  # any of "strata", "clusters" and "groups"
     counts: Ints | None
     block_length: float | None
     group_names: tuple[str, ...]
 
-    def take(self, rows: NDArray[Any]) -> Rows:
+    def take(self, rows: Ints) -> Rows:
         """The rows with these numbers."""
         return self._replace(
-            table=self.table.take(rows, axis=0),
+            arrays=tuple(array.take(rows, axis=0) for array in self.arrays),
             labels={name: codes[rows] for name, codes in self.labels.items()},
             counts=None if self.counts is None else self.counts[rows],
         )
@@ -88,39 +81,37 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
     return value
 
 
-def _read_rows(arrays: dict[str, Data], design: dict[str, Any], nan_policy: str) -> Rows:
-    names = [column_names(array) for array in arrays.values()]
-    reals = {name: _read_array(array, name) for name, array in arrays.items()}
-    name, first = next(iter(reals.items()))
-    if len(reals) > 1:
-        if len({len(array) for array in reals.values()}) > 1:
-            lengths = [len(array) for array in reals.values()]
-            raise ValueError(
-                f"paired arrays in data must have equally many rows; got {lengths}. For "
-                "independent samples pass paired=False"
-            )
-        name, table = "data", np.column_stack(list(reals.values()))
+def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) -> Rows:
+    names = tuple(map(column_names, given.values()))
+    reals = list(map(_read_array, given.values(), given))
+    if len(reals) == 1:
+        [(name, table)] = given.items()
+        table = table if names[0] else reals[0]  # messages name a frame's columns
+    elif len(set(lengths := list(map(len, reals)))) == 1:
+        name, table = "data", np.column_stack(reals)
     else:
-        table = arrays[name] if names[0] else first  # messages name a frame's columns
+        raise ValueError(
+            f"paired arrays in data must have equally many rows; got {lengths}. For independent "
+            "samples pass paired=False"
+        )
     sample = read_sample(
         table,
         weights=design.get("counts"),
         weights_name="counts",
         nan_policy=nan_policy,
-        labels={key: design.get(key) for key in ("strata", "clusters", "groups")},
+        labels={key: design[key] for key in ("strata", "clusters", "groups") if key in design},
         name=name,
         own=len(reals) == 1,
     )
-    arguments, start = [], 0
-    for array, labels in zip(reals.values(), names, strict=True):
-        width = 1 if array.ndim == 1 else array.shape[1]
-        span = slice(start, start + width)
-        dtype = _dtype(array, sample.low[span], sample.high[span])
-        arguments.append(Argument(start if array.ndim == 1 else span, dtype, labels))
-        start += width
+    arrays, dtypes, stop = [], [], 0
+    for real in reals:
+        span = slice(stop, stop := stop + real.size // len(real))
+        arrays.append(np.ascontiguousarray(sample.x[:, span]).reshape(-1, *real.shape[1:]))
+        dtypes.append(_dtype(real, sample, span))
     return Rows(
-        sample.x,
-        tuple(arguments),
+        tuple(arrays),
+        tuple(dtypes),
+        names,
         sample.labels,
         _read_counts(sample.weights),
         _read_block_length(design.get("block_length"), sample.n),
@@ -148,13 +139,14 @@ def _read_array(data: Data, name: str) -> NDArray[Any]:
     return array
 
 
-def _dtype(array: NDArray[Any], low: Floats, high: Floats) -> type:
+def _dtype(array: NDArray[Any], sample: Sample, span: slice) -> type:
     """What a user's function receives: it may use booleans as masks, and integers as indices."""
     if array.dtype.kind == "b":
         return np.bool_
-    if array.dtype.kind in "iu" and max(-low.min(), high.max()) < _EXACT_INTEGERS:
-        return np.int64
-    return np.float64
+    if array.dtype.kind == "f":
+        return np.float64
+    largest = max(-sample.low[span].min(), sample.high[span].max())
+    return np.int64 if largest < _EXACT_INTEGERS else np.float64
 
 
 def _read_counts(counts: Floats | None) -> Ints | None:

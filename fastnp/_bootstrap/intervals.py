@@ -1,7 +1,8 @@
 """The five kinds of interval, for one value of a statistic.
 
 Each is an increasing map from a level to an end: the 95% interval runs from the end at 0.025 to
-that at 0.975. A p-value comes from the inverse map, so it agrees with the interval.
+that at 0.975. A p-value comes from the inverse map, so it agrees with the interval. The
+replicates' own `Distribution` is the percentile method.
 """
 
 from __future__ import annotations
@@ -15,26 +16,15 @@ from fastnp._core.errors import warn
 
 # With fewer replicates than this, all may lie on one side of the estimate by chance.
 _TELLING_SIZE = 50
+_NORMAL = NormalDist()
 
 
 class Method(Protocol):
-    def end(self, level: float) -> float:
-        """The value that the parameter lies under, with confidence `level`."""
+    def quantile(self, level: float) -> float:
+        """The end: the value that the parameter lies under, with confidence `level`."""
 
     def levels(self, value: float) -> tuple[float, float]:
         """The least and the greatest level whose end is `value`."""
-
-
-class Percentile(NamedTuple):
-    """The replicates' own quantiles."""
-
-    replicates: Distribution
-
-    def end(self, level: float) -> float:
-        return self.replicates.quantile(level)
-
-    def levels(self, value: float) -> tuple[float, float]:
-        return self.replicates.levels(value)
 
 
 class BiasCorrected(NamedTuple):
@@ -58,7 +48,7 @@ class BiasCorrected(NamedTuple):
         below = min(max((under + through) / 2, 0.5), replicates.size - 0.5)
         return cls(replicates, _probit(below / replicates.size), acceleration)
 
-    def end(self, level: float) -> float:
+    def quantile(self, level: float) -> float:
         bent = _bend(self.bias + _probit(level), -self.acceleration)
         return self.replicates.quantile(_normal_cdf(self.bias + bent))
 
@@ -73,41 +63,31 @@ class BiasCorrected(NamedTuple):
 
 
 class Pivotal(NamedTuple):
-    """estimate - scale * (pivot - origin): basic, or studentized if the pivot is a t statistic."""
+    """estimate - scale * (pivot - origin): the basic, normal and studentized methods."""
 
-    pivots: Distribution
+    pivots: Method
     estimate: float
     scale: float
     origin: float
 
-    def end(self, level: float) -> float:
+    def quantile(self, level: float) -> float:
         return self.estimate - self.scale * (self.pivots.quantile(1 - level) - self.origin)
 
     def levels(self, value: float) -> tuple[float, float]:
         if self.scale == 0:
-            return _levels_of_point(self.estimate, value)
+            return float(value > self.estimate), float(value >= self.estimate)
         low, high = self.pivots.levels(self.origin + (self.estimate - value) / self.scale)
         return 1 - high, 1 - low
 
 
-class Normal(NamedTuple):
-    """centre + z * standard error."""
+class StandardNormal:
+    """The pivot of the normal method."""
 
-    centre: float
-    standard_error: float
-
-    def end(self, level: float) -> float:
-        return self.centre + _probit(level) * self.standard_error
+    def quantile(self, level: float) -> float:
+        return _probit(level)
 
     def levels(self, value: float) -> tuple[float, float]:
-        if self.standard_error == 0:
-            return _levels_of_point(self.centre, value)
-        level = _normal_cdf((value - self.centre) / self.standard_error)
-        return level, level
-
-
-def _levels_of_point(point: float, value: float) -> tuple[float, float]:
-    return float(value > point), float(value >= point)
+        return _normal_cdf(value), _normal_cdf(value)
 
 
 def _bend(z: float, a: float) -> float:
@@ -116,7 +96,7 @@ def _bend(z: float, a: float) -> float:
 
 
 def _probit(level: float) -> float:
-    return NormalDist().inv_cdf(min(max(level, 1e-300), 1 - 2**-53))
+    return _NORMAL.inv_cdf(min(max(level, 1e-300), 1 - 2**-53))
 
 
 def _normal_cdf(z: float) -> float:

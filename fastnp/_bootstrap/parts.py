@@ -1,200 +1,148 @@
-"""A sample's rows, sorted into the units that its scheme draws."""
+"""A sample's rows, and the units that its scheme draws them in."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._bootstrap.inputs import Rows
-from fastnp._bootstrap.schemes import (
-    MANY_COPIES,
-    Independent,
-    Scheme,
-    Stationary,
-    index_type,
-    starts_of,
-)
+from fastnp._bootstrap.schemes import MANY_COPIES, Independent, Scheme, Stationary, starts_of
 from fastnp._core.options import require_memory
-from fastnp._loops.bootstrap_functions import cluster_rows
 from fastnp._loops.bootstrap_repeats import count_matches
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Floats, Ints
 
 # Every so many rows are searched for common values. A prime, to miss periods in the data.
 _PROBE_STEP = 31
 
 
-@dataclass(eq=False)
-class Part:
+class Part(NamedTuple):
     """Arrays whose rows are resampled together. Parts with one scheme draw the same units."""
 
     arrays: tuple[Floats, ...]
+    dtypes: tuple[type, ...]  # in which a user's function receives each array
     scheme: Scheme
-    starts: Ints | None = None  # each unit's first row, and the end, unless the units are the rows
+    units: Ints | None = None  # each row's unit, unless that is its own number
+    sizes: Ints | None = None  # each unit's rows, with their copies, unless every unit is one row
     copies: Ints | None = None  # how often each row stands in its unit
-    places: Ints | None = None  # where each of the given rows is now, if they were sorted
 
-    def by_unit(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Add up, along the last axis, one value for each row into one for each unit."""
-        if self.starts is None:
+    def by_unit(self, values: Floats) -> Floats:
+        """Add up `values[k, row]` into one for each unit."""
+        if self.units is None:
             return values
-        if self.copies is not None:
-            values = values * self.copies
-        has_rows = self.starts[1:] > self.starts[:-1]
-        totals = np.zeros((*values.shape[:-1], self.scheme.size), dtype=values.dtype)
-        totals[..., has_rows] = np.add.reduceat(values, self.starts[:-1][has_rows], axis=-1)
-        return totals
-
-    def by_row(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Give each row its unit's value, along the last axis."""
-        return values if self.starts is None else np.repeat(values, np.diff(self.starts), axis=-1)
+        values = values if self.copies is None else values * self.copies
+        return np.array([np.bincount(self.units, each, self.scheme.size) for each in values])
 
     def row_weights(self, weights: Ints) -> Ints:
-        """How often each row appears, when the units appear `weights` times."""
-        return self.by_row(weights) if self.copies is None else self.by_row(weights) * self.copies
+        """How often each row appears, when the units appear `weights[resample]` times."""
+        weights = weights if self.units is None else weights[:, self.units]
+        return weights if self.copies is None else weights * self.copies
 
-    def unit_sizes(self) -> Ints:
-        """The number of rows in each unit, with their copies."""
-        return self.by_unit(np.ones(len(self.arrays[0]), dtype=np.int64))
+    def row_units(self) -> Ints:
+        """Each row's unit."""
+        return np.arange(self.scheme.size) if self.units is None else self.units
 
-    def resampled_rows(self, resamples: Ints) -> tuple[Ints, Ints]:
-        """The rows of all these resamples end to end, and where each one starts. No copies."""
-        units = self.scheme.units(resamples)
-        if self.starts is None:
-            # Each place keeps its stratum, so a function may tell strata apart by place.
-            rows = units if self.places is None else units.take(self.places, axis=1)
-            return rows.reshape(-1), np.arange(0, rows.size + 1, rows.shape[1])
-        bounds = starts_of(np.diff(self.starts).take(units).sum(axis=1))
-        rows = np.empty(bounds[-1], dtype=index_type(self.starts[-1]))
-        cluster_rows(units, self.starts, bounds, rows, work=rows.size)
-        return rows, bounds
+    def take(self, rows: Ints) -> Part:
+        """The rows with these numbers, still drawn by the units of the whole."""
+        units, copies = self.row_units()[rows], None if self.copies is None else self.copies[rows]
+        arrays = tuple(array[rows] for array in self.arrays)
+        sizes = np.bincount(units, copies, self.scheme.size).astype(np.int64)
+        return Part(arrays, self.dtypes, self.scheme, units, sizes, copies)
 
     def pooled(self) -> Part:
         """The values of a table as one column, in which each row's values stay together."""
         (table,) = self.arrays
         if table.ndim == 1:
             return self
-        rows, width = table.shape
-        starts = np.arange(rows + 1) if self.starts is None else self.starts
-        copies = None if self.copies is None else np.repeat(self.copies, width)
-        return Part((table.reshape(-1),), self.scheme, starts * width, copies)
+        rows = np.arange(table.size) // table.shape[1]
+        return self._replace(arrays=()).take(rows)._replace(arrays=(table.reshape(-1),))
 
 
-class Needs(NamedTuple):
-    """What the statistic asks of the resamples."""
+def arrange(rows: Rows, rng: np.random.Generator, *, every_row: bool, tiled: bool) -> list[Part]:
+    """One part, or one for each group.
 
-    every_row: bool  # a function is called, so no row can stand for several
-    any_order: bool  # the statistic does not depend on the order of the rows
-
-
-def arrange(rows: Rows, needs: Needs, generator: np.random.Generator) -> list[Part]:
-    """One part, or one for each group."""
-    if needs.every_row and rows.counts is not None:
+    `every_row` says that a function is called, so that no row can stand for several. `tiled` says
+    that the statistic does not depend on the order of the rows.
+    """
+    if every_row and rows.counts is not None:
         require_memory(
-            float(rows.counts.sum()) * rows.table.shape[1],
+            float(rows.counts.sum()) * sum(array[0].size for array in rows.arrays),
             "counts",
             "a function receives every row; use a named statistic, which does not",
         )
-        repeated = np.repeat(np.arange(rows.counts.size), rows.counts)
-        rows = rows._replace(counts=None).take(repeated)
-    if "groups" not in rows.labels:
-        parts = [_sort_into_units(rows, needs, generator)]
-    elif _groups_share_units(rows):
-        whole = _sort_into_units(rows, needs, generator)
-        parts = [_subset(whole, rows.labels["groups"] == group) for group in (0, 1)]
-    else:
-        members = [np.flatnonzero(rows.labels["groups"] == group) for group in (0, 1)]
-        parts = [_sort_into_units(rows.take(chosen), needs, generator) for chosen in members]
+        rows = rows._replace(counts=None).take(np.repeat(np.arange(rows.counts.size), rows.counts))
+    groups, clusters = rows.labels.get("groups"), rows.labels.get("clusters")
+    members = [] if groups is None else [np.flatnonzero(groups == group) for group in (0, 1)]
+    if groups is None:
+        parts = [_find_units(rows, rng, every_row, tiled)]
+    elif rows.block_length is None and (clusters is None or _outer(clusters, groups) is not None):
+        parts = [_find_units(rows.take(chosen), rng, every_row, tiled) for chosen in members]
+    else:  # a block or a cluster can hold rows of both groups, which are then not independent
+        parts = list(map(_find_units(rows, rng, every_row, tiled).take, members))
+    unit = "rows" if clusters is None else "clusters"
     for part in parts:
-        _require_variation(part, rows)
+        if (part.scheme.draws if part.sizes is None else np.count_nonzero(part.sizes)) < 2:
+            holder = "data" if groups is None else "each of the groups"
+            raise ValueError(f"{holder} must have at least two {unit}, or nothing varies; got one")
+        if isinstance(part.scheme, Independent) and part.scheme.draws < part.scheme.strata.size:
+            raise ValueError(
+                f"strata each hold just one of the {unit}, so nothing varies; merge similar strata"
+            )
     return parts
 
 
-def _groups_share_units(rows: Rows) -> bool:
-    """Whether a block or a cluster can hold rows of both groups, which are then not independent."""
-    if "clusters" not in rows.labels:
-        return rows.block_length is not None
-    clusters, groups = rows.labels["clusters"], rows.labels["groups"]
-    return not _is_nested(clusters, groups)
-
-
-def _is_nested(inner: Ints, outer: Ints) -> bool:
-    outer_of = np.empty(inner.max() + 1, dtype=np.int64)
-    outer_of[inner] = outer
-    return bool((outer_of[inner] == outer).all())
-
-
-def _sort_into_units(rows: Rows, needs: Needs, generator: np.random.Generator) -> Part:
-    key = np.uint64(generator.random() * 2**53)
+def _find_units(rows: Rows, rng: np.random.Generator, every_row: bool, tiled: bool) -> Part:
+    """Number the rows or clusters, stratum by stratum."""
+    key = np.uint64(rng.random() * 2**53)
     if rows.block_length is not None:
-        return Part(_arrays(rows), Stationary.of(key, len(rows.table), rows.block_length))
-    if not needs.every_row and rows.counts is None and "clusters" not in rows.labels:
+        blocks = Stationary(key, len(rows.arrays[0]), rows.block_length)
+        return Part(rows.arrays, rows.dtypes, blocks)
+    if not every_row and rows.counts is None and "clusters" not in rows.labels:
         rows = _merge_repeats(rows)
     strata, clusters = rows.labels.get("strata"), rows.labels.get("clusters")
-    places, starts, edges = None, None, np.array([0, len(rows.table)])
-    if strata is not None or clusters is not None:
-        sort_key = _sort_key(strata, clusters)
-        # NumPy sorts integers of 16 bits in linear time.
-        order = np.argsort(sort_key.astype(np.min_scalar_type(sort_key.max())), kind="stable")
-        rows, places = rows.take(order), np.empty_like(order)
-        places[order] = np.arange(order.size)
-        edges = _run_edges(sort_key[order])
+    units, counts, edges = None, rows.counts, np.array([0, len(rows.arrays[0])])
     if clusters is not None:
-        starts, edges = edges, np.array([0, edges.size - 1])
-        if strata is not None:
-            edges = _run_edges(rows.labels["strata"][starts[:-1]])
-    unit_copies, row_copies = (rows.counts, None) if starts is None else (None, rows.counts)
-    scheme = Independent.of(key, edges, unit_copies, tiled=needs.any_order)
-    return Part(_arrays(rows), scheme, starts, row_copies, places)
+        units = np.cumsum(np.bincount(clusters) > 0)[clusters] - 1  # a group has only some labels
+        counts, edges = None, np.array([0, units.max() + 1])
+        if strata is not None and (strata := _outer(units, strata)) is None:
+            raise ValueError(
+                "clusters must each lie within one of the strata, since they are drawn whole; if "
+                "labels start again in each stratum, pass clusters=list(zip(strata, clusters))"
+            )
+    if strata is not None and strata.min() < strata.max():
+        # NumPy sorts integers of 16 bits in linear time.
+        order = np.argsort(strata.astype(np.min_scalar_type(strata.max())), kind="stable")
+        numbers = np.empty_like(order)
+        numbers[order] = np.arange(order.size)
+        units = numbers if units is None else numbers[units]
+        counts = None if counts is None else counts[order]
+        edges = starts_of((sizes := np.bincount(strata))[sizes > 0])
+    part = Part(rows.arrays, rows.dtypes, Independent(key, edges, counts, tiled=tiled), units)
+    if clusters is None:
+        return part
+    sizes = np.bincount(part.row_units(), rows.counts).astype(np.int64)
+    return part._replace(sizes=sizes, copies=rows.counts)
 
 
-def _sort_key(strata: Any, clusters: Any) -> Ints:
-    if strata is None or clusters is None:
-        return clusters if strata is None else strata
-    if not _is_nested(clusters, strata):
-        raise ValueError(
-            "clusters must each lie within one of the strata, since they are drawn whole; if "
-            "labels start again in each stratum, pass clusters=list(zip(strata, clusters))"
-        )
-    return strata * (clusters.max() + 1) + clusters
-
-
-def _run_edges(codes: Ints) -> Ints:
-    return np.concatenate([[0], 1 + np.flatnonzero(codes[1:] != codes[:-1]), [codes.size]])
-
-
-def _arrays(rows: Rows) -> tuple[Floats, ...]:
-    return tuple(np.ascontiguousarray(rows.table[:, each.columns]) for each in rows.arguments)
-
-
-def _subset(part: Part, chosen: Bools) -> Part:
-    """Some of the given rows, still drawn by the units of the whole."""
-    kept, places = chosen, part.places
-    if places is not None:
-        kept = np.empty_like(chosen)
-        kept[places] = chosen
-    before = starts_of(kept)
-    return replace(
-        part,
-        arrays=tuple(array[kept] for array in part.arrays),
-        starts=before if part.starts is None else before[part.starts],
-        copies=None if part.copies is None else part.copies[kept],
-        places=None if places is None else before[places[chosen]],
-    )
+def _outer(inner: Ints, outer: Ints) -> Ints | None:
+    """The outer label of each inner label, if none has two."""
+    outer_of = np.empty(inner.max() + 1, dtype=np.int64)
+    outer_of[inner] = outer
+    return outer_of if (outer_of[inner] == outer).all() else None
 
 
 def _merge_repeats(rows: Rows) -> Rows:
     """Store common rows once, with their counts, if they make up most of the data."""
-    if len(rows.table) < 2 * MANY_COPIES:
+    size = len(rows.arrays[0])
+    if size < 2 * MANY_COPIES:
         return rows
-    probe = np.sort(rows.table[::_PROBE_STEP, 0])
+    probe = np.sort(rows.arrays[0].reshape(size, -1)[::_PROBE_STEP, 0])
     if 3 * np.count_nonzero(probe[1:] == probe[:-1]) < probe.size:
         return rows
-    bits = rows.table.view(np.uint64)
-    if "strata" in rows.labels:
-        bits = np.column_stack([bits, rows.labels["strata"].view(np.uint64)])
+    columns = [*rows.arrays, rows.labels["strata"]] if "strata" in rows.labels else rows.arrays
+    tables = [each.view(np.uint64).reshape(size, -1) for each in columns]
+    bits = np.hstack(tables) if len(tables) > 1 else tables[0]
     probed = np.ascontiguousarray(bits[::_PROBE_STEP])
     seen = _count(probed, probed)[0]
     is_common = seen * _PROBE_STEP >= MANY_COPIES
@@ -205,19 +153,7 @@ def _merge_repeats(rows: Rows) -> Rows:
     return merged._replace(counts=np.concatenate([np.ones_like(others), counts]))
 
 
-def _count(bits: NDArray[np.uint64], patterns: NDArray[np.uint64]) -> tuple[Ints, Ints]:
+def _count(bits: NDArray[Any], patterns: NDArray[Any]) -> tuple[Ints, Ints]:
     counts, unmatched = np.zeros(len(patterns), dtype=np.int64), np.empty(len(bits), dtype=bool)
     count_matches(bits, patterns, counts, unmatched)
     return counts, np.flatnonzero(unmatched)
-
-
-def _require_variation(part: Part, rows: Rows) -> None:
-    scheme, unit = part.scheme, "clusters" if "clusters" in rows.labels else "rows"
-    units = scheme.draws if part.starts is None else np.count_nonzero(np.diff(part.starts))
-    if units < 2:
-        holder = "each of the groups" if "groups" in rows.labels else "data"
-        raise ValueError(f"{holder} must have at least two {unit}, or nothing varies; got one")
-    if isinstance(scheme, Independent) and scheme.draws < scheme.strata.size:
-        raise ValueError(
-            f"strata each hold just one of the {unit}, so nothing varies; merge similar strata"
-        )

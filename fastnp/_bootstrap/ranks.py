@@ -7,24 +7,19 @@ resample finds those its own way, without sorting again.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._bootstrap.jackknife import Folds
 from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.scaling import Scaled, between, scaled, times_power_of_two
-from fastnp._bootstrap.schemes import Drawn, Scheme, starts_of, undrawn
-from fastnp._bootstrap.statistic import Statistic
-from fastnp._loops.bootstrap_ranks import (
-    skip_deleted,
-    sums_between_ranks,
-    uniform_order_statistics,
-    values_at_ranks,
-)
+from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
+from fastnp._bootstrap.statistic import Smooth
+from fastnp._loops.bootstrap_influence import add_clipped
+from fastnp._loops.bootstrap_ranks import skip_deleted, sums_between_ranks, uniform_order_statistics
 from fastnp._types import Floats, Ints
 
 _GAMMA_WORK = 15.0
@@ -36,13 +31,10 @@ class _Column:
     """One column's rows in sorted order."""
 
     def __init__(self, values: Floats, part: Part) -> None:
-        self.given = np.ascontiguousarray(values)
         is_sorted = (values[1:] >= values[:-1]).all()
-        order = np.arange(values.size) if is_sorted else np.argsort(self.given)
-        self.values = self.given[order]
-        self.units = (
-            order if part.starts is None else part.by_row(np.arange(part.scheme.size))[order]
-        )
+        order = np.arange(values.size) if is_sorted else np.argsort(values)
+        self.values = values[order]
+        self.units = order if part.units is None else part.units[order]
         self.copies = np.ones_like(order) if part.copies is None else part.copies[order]
         copies = part.scheme.copies
         self.appearances = self.copies * copies[self.units] if copies.size else self.copies
@@ -62,23 +54,17 @@ class _Column:
 class _Weighted(NamedTuple):
     """Resamples given by how often each unit appears. `total` is a column of their sizes."""
 
-    column: _Column
     weights: Ints
     total: Ints
+    column: _Column
 
     def at(self, ranks: Ints) -> Floats:
-        values = np.empty(ranks.shape)
-        self._scan(values_at_ranks, self.column.values, np.ascontiguousarray(ranks), values)
-        return values
+        return self.sum_between(self.column.values, ranks, ranks)
 
-    def sum_between(self, low: Ints, high: Ints) -> Floats:
-        sums = np.empty(low.size)
-        self._scan(sums_between_ranks, self.column.about_median.values, low, high, sums)
+    def sum_between(self, values: Floats, low: Ints, high: Ints) -> Floats:
+        sums, rows = np.empty(low.shape), (values, self.column.units, self.column.copies)
+        sums_between_ranks(*rows, self.weights, low, high, sums, work=len(low) * values.size)
         return sums
-
-    def _scan(self, loop: Callable[..., None], values: Floats, *more: Any) -> None:
-        work = len(self.weights) * values.size
-        loop(values, self.column.units, self.column.copies, self.weights, *more, work=work)
 
 
 class _ByBeta(NamedTuple):
@@ -87,10 +73,10 @@ class _ByBeta(NamedTuple):
     The k-th of n draws is the row at rank floor(nU), where U is the k-th of n uniforms.
     """
 
-    column: _Column
     key: np.uint64
     resamples: Ints
     total: Ints
+    column: _Column
 
     def at(self, ranks: Ints) -> Floats:
         distinct, total = np.unique(ranks), self.column.total
@@ -104,19 +90,18 @@ class _ByBeta(NamedTuple):
 class _Deleted:
     """The data without each fold in turn."""
 
-    def __init__(self, column: _Column, folds: Folds) -> None:
-        self.column = column
-        self.folds = column.units if folds.of_unit is None else folds.of_unit[column.units]
-        removed = np.bincount(self.folds, column.copies, folds.size).astype(np.int64)
+    def __init__(self, scheme: Scheme, folds: Ints | None, column: _Column) -> None:
+        self.column, self.folds = column, column.units if folds is None else folds[column.units]
+        count = scheme.size if folds is None else folds.max() + 1
+        removed = np.bincount(self.folds, column.copies, count).astype(np.int64)
         self.total = column.total - removed[:, None]
 
     def at(self, ranks: Ints) -> Floats:
         values = self.column.values[self.column.rows_at(self._in_whole(ranks))]
         return np.where(self.total > 0, values, np.nan)
 
-    def sum_between(self, low: Ints, high: Ints) -> Floats:
-        column, values = self.column, self.column.about_median.values
-        low, high = self._in_whole(np.column_stack([low, high])).T
+    def sum_between(self, values: Floats, low: Ints, high: Ints) -> Floats:
+        column, low, high = self.column, self._in_whole(low), self._in_whole(high)
         # Running sums start at the median, so that trimmed outliers cost no digits.
         terms = values * column.appearances
         running = np.append(0, np.cumsum(np.maximum(terms, 0)))[:-1]
@@ -126,10 +111,11 @@ class _Deleted:
             rows = column.rows_at(ranks)
             return running[rows] + (ranks - column.first_ranks[rows]) * values[rows]
 
-        ranks = column.first_ranks[:-1]
+        ranks = column.first_ranks[:-1, None]
         is_inside = (low[self.folds] <= ranks) & (ranks <= high[self.folds])
-        removed = np.bincount(self.folds, is_inside * column.copies * values, low.size)
-        return sum_before(high + 1) - sum_before(low) - removed
+        terms = is_inside.T * (column.copies * values)
+        removed = np.column_stack([np.bincount(self.folds, each, len(low)) for each in terms])
+        return np.where(self.total > 0, sum_before(high + 1) - sum_before(low) - removed, np.nan)
 
     def _in_whole(self, ranks: Ints) -> Ints:
         shifted = np.maximum(ranks, 0, order="C")
@@ -138,76 +124,58 @@ class _Deleted:
 
 
 @dataclass(eq=False)
-class _OfRanks(Statistic):
+class _OfRanks(Smooth):
     """A statistic at each of `levels`, for each column of a part's one array."""
 
     part: Part
     levels: Floats
 
-    @cached_property
-    def estimate(self) -> Floats:
-        return self._of_weights(undrawn(self.part.scheme).weights)[0]
-
-    @property
-    def work(self) -> float:
-        return 3 * self.part.scheme.work + self.part.arrays[0].size * self.levels.size
-
-    @property
-    def footprint(self) -> int:
-        return self.part.scheme.size + 8 * self.estimate.size
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.levels.shape + self.part.arrays[0].shape[1:]
-
-    @property
-    def schemes(self) -> tuple[Scheme, ...]:
-        return (self.part.scheme,)
+    def __post_init__(self) -> None:
+        (array,), scheme = self.part.arrays, self.part.scheme
+        self._columns = [_Column(each, self.part) for each in array.reshape(len(array), -1).T]
+        self.shape, self.schemes = self.levels.shape + array.shape[1:], (scheme,)
+        self.estimate = self._of_columns(self._weighted(scheme.weights(None)))[0]
+        self.work = 3 * scheme.work + array.size * self.levels.size
+        self.footprint = scheme.size + 8 * self.estimate.size
 
     def replicates(self, resamples: Ints) -> Floats:
-        return self._of_weights(self.part.scheme.weights(resamples))
+        return self._of_columns(self._weighted(self.part.scheme.weights(resamples)))
 
-    def deleted(self, folds: Folds) -> Floats:
-        return self._of_columns(lambda column: _Deleted(column, folds))
+    def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
+        return self._of_columns(partial(_Deleted, scheme, folds))
 
-    @np.errstate(all="ignore")
-    def influence(self, drawn: Drawn) -> tuple[Floats, Floats]:
-        weights, total = drawn.weights, self._totals(drawn.weights)
-        influence = np.empty((self.levels.size, len(self._columns), *weights.shape))
-        for level, at_level in zip(self.levels.flat, influence, strict=True):
-            for column, target in zip(self._columns, at_level, strict=True):
-                scores, factor = self._scores(_Weighted(column, weights, total), level)
-                scores = self.part.by_unit(scores)
-                if self.part.starts is not None:  # otherwise centring changes no variance
-                    scores -= (weights * scores).sum(axis=1, keepdims=True) / total * self._sizes
-                np.multiply(scores, factor / total, out=target)
-        return self._of_weights(weights), influence.reshape(-1, *weights.shape)
+    def influence(self, resamples: Resamples, weights: Ints) -> tuple[Floats, Iterator[Floats]]:
+        resample = self._weighted(weights)
+        return self._of_columns(resample), (
+            self._influence(resample(column), level)
+            for level in self.levels.flat
+            for column in self._columns
+        )
+
+    def _influence(self, resampled: _Weighted, level: float) -> Floats:
+        """The mean over a window of ranks moves as the sum of the values clipped to that window."""
+        (weights, total, column), data = resampled, resampled.column.about_median
+        window = np.hstack(self._window(total, level))
+        limits = resampled.sum_between(data.values, window, window)
+        slopes = times_power_of_two(1 / (1 + window[:, 1] - window[:, 0]), data.exponent)
+        rows, influence = (data.values, column.units, column.copies), np.zeros(weights.shape)
+        add_clipped(*rows, limits, slopes, influence, work=len(weights) * data.values.size)
+        if self.part.sizes is not None:  # otherwise centring changes no variance
+            influence -= (weights * influence).sum(axis=1, keepdims=True) / total * self.part.sizes
+        return influence
 
     @abstractmethod
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
         """The statistic of one column, as `(resamples, levels)`."""
 
     @abstractmethod
-    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
-        """To first order, the statistic moves as a factor times the mean of the rows' scores."""
+    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
+        """The first and last of the ranks whose mean is the statistic, or is near it."""
 
-    @cached_property
-    def _columns(self) -> list[_Column]:
-        (array,) = self.part.arrays
-        return [_Column(values, self.part) for values in array.reshape(len(array), -1).T]
-
-    @cached_property
-    def _sizes(self) -> Ints:
-        return self.part.unit_sizes()
-
-    def _totals(self, weights: Ints) -> Ints:
-        if self.part.starts is None:
-            return np.full((len(weights), 1), self.part.scheme.draws)
-        return (weights @ self._sizes)[:, None]
-
-    def _of_weights(self, weights: Ints) -> Floats:
-        total = self._totals(weights)
-        return self._of_columns(lambda column: _Weighted(column, weights, total))
+    def _weighted(self, weights: Ints) -> Callable[[_Column], _Weighted]:
+        sizes, draws = self.part.sizes, self.part.scheme.draws
+        total = np.full(len(weights), draws) if sizes is None else weights @ sizes
+        return partial(_Weighted, weights, total[:, None])
 
     @np.errstate(all="ignore")
     def _of_columns(self, resample: Callable[[_Column], Any]) -> Floats:
@@ -225,45 +193,33 @@ class Quantiles(_OfRanks):
         values = resampled.at(ranks.reshape(len(ranks), -1))
         return between(values[:, ::2], values[:, 1::2], place - below)
 
-    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
+    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
         draws = self.part.scheme.draws
-        span = max(_SLOPE_SPAN * np.sqrt(level * (1 - level) / draws), 1 / draws)
-        levels = np.clip([level - span, level, level + span], 0, 1)
-        low, middle, high = np.hsplit(self._formula(resampled, levels), 3)
-        is_above = np.sign(resampled.column.given - middle)
-        return is_above, (high / 2 - low / 2) / (levels[2] - levels[0])
+        span = max(_SLOPE_SPAN * np.sqrt(levels * (1 - levels) / draws), 1 / draws)
+        low, high = (total - 1) * max(levels - span, 0), (total - 1) * min(levels + span, 1)
+        return np.floor(low).astype(np.int64), np.ceil(high).astype(np.int64)
 
 
 class DirectQuantiles(Quantiles):
     """Quantiles of one column of independent rows, drawn from their law without resampling."""
 
-    @property
-    def work(self) -> float:
-        return 4 * _GAMMA_WORK * self.levels.size
-
-    @property
-    def footprint(self) -> int:
-        return 16 * self.levels.size
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.work, self.footprint = 4 * _GAMMA_WORK * self.levels.size, 16 * self.levels.size
 
     def replicates(self, resamples: Ints) -> Floats:
-        key, total = self.part.scheme.key, np.array([[self.part.scheme.draws]])
-        return self._of_columns(lambda column: _ByBeta(column, key, resamples, total))
+        scheme = self.part.scheme
+        return self._of_columns(partial(_ByBeta, scheme.key, resamples, np.array([[scheme.draws]])))
 
 
 class TrimmedMeans(_OfRanks):
     """The mean without the floor(nq) least and the floor(nq) greatest values."""
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
-        total, data = resampled.total[:, 0], resampled.column.about_median
-        means = []
-        for level in levels:
-            cut = (total * level).astype(np.int64)
-            sums = resampled.sum_between(cut, total - 1 - cut)
-            means.append(np.where(total > 0, data.centre + sums / (total - 2 * cut), np.nan))
-        return times_power_of_two(np.column_stack(means), data.exponent)
+        data, (low, high) = resampled.column.about_median, self._window(resampled.total, levels)
+        means = data.centre + resampled.sum_between(data.values, low, high) / (1 + high - low)
+        return times_power_of_two(means, data.exponent)
 
-    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
-        total = resampled.total
-        cut = (total * level).astype(np.int64)
-        low, high = np.hsplit(resampled.at(np.hstack([cut, total - 1 - cut])), 2)
-        return np.clip(resampled.column.given, low, high) - low, total / (total - 2 * cut)
+    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
+        cut = (total * levels).astype(np.int64)
+        return cut, total - 1 - cut

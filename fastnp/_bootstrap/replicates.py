@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 
-from fastnp._bootstrap.scaling import between
 from fastnp._types import Floats
 
 # Values read at once: they stay in the cache, and sorting this many takes half a millisecond.
 CHUNK = 1 << 16
+# Values enough to tell the spread roughly.
+_FEW = 256
 
 
 class Distribution:
@@ -39,8 +39,8 @@ class Distribution:
 
     def middle_spread(self) -> float:
         """Roughly half the distance between the quartiles."""
-        pilot, quarter = self.pilot, self.pilot.size // 4
-        return float(pilot[-1 - quarter]) / 2 - float(pilot[quarter]) / 2 if pilot.size else 0.0
+        few = np.sort(self.pilot()[:_FEW])
+        return few.item(-1 - few.size // 4) / 2 - few.item(few.size // 4) / 2 if few.size else 0.0
 
     def counts(self, low: float, high: float) -> tuple[int, int]:
         """How many values lie under `low`, and how many at or under `high`."""
@@ -54,7 +54,7 @@ class Distribution:
         """NumPy's default quantile."""
         place = level * (self.size - 1)
         below, above = self._at_ranks(math.floor(place), math.ceil(place))
-        return float(between(below, above, place % 1))
+        return min(max(below * (1 - place % 1) + above * (place % 1), below), above)
 
     def levels(self, value: float) -> tuple[float, float]:
         """The least and the greatest level whose quantile is `value`; 0 or 1 beyond the ends."""
@@ -69,21 +69,25 @@ class Distribution:
         level = under - 1 + (value / unit - below / unit) / (above / unit - below / unit)
         return level / (self.size - 1), level / (self.size - 1)
 
-    @cached_property
     def pilot(self) -> Floats:
-        """The first chunk, sorted. Replicates are independent, so it is a random sample."""
-        return np.sort(next(self._chunks()))
+        """The first chunk. Replicates are independent, so it is a random sample."""
+        return self._chunk(0)
 
-    def _chunks(self) -> Iterator[Floats]:
-        for start in range(0, self._column.size, CHUNK):
-            chunk = self._column[start : start + CHUNK]
-            yield chunk if self.size == self._column.size else chunk[np.isfinite(chunk)]
+    def _chunk(self, start: int) -> Floats:
+        chunk = self._column[start : start + CHUNK]
+        return chunk if self.size == self._column.size else chunk[np.isfinite(chunk)]
+
+    def _chunks(self) -> Iterable[Floats]:
+        return map(self._chunk, range(0, self._column.size, CHUNK))
 
     def _at_ranks(self, first: int, second: int) -> tuple[float, float]:
-        pilot = self.pilot
+        """The values at two equal or neighbouring ranks."""
+        pilot = self.pilot()
         if pilot.size == self.size:
-            return float(pilot[first]), float(pilot[second])
+            parted = np.partition(pilot, first)
+            return parted.item(first), parted.item(second + parted[second:].argmin())
         # Bracket the ranks by the pilot, and sort only what lies strictly inside the bracket.
+        pilot = np.sort(pilot)
         guess, margin = first * pilot.size // self.size, 2 + 2 * math.isqrt(pilot.size)
         while True:
             low = float(pilot[guess - margin]) if guess >= margin else -math.inf

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastnp._bootstrap.execution import Job
-from fastnp._bootstrap.intervals import BiasCorrected, Method, Normal, Percentile, Pivotal
+from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, StandardNormal
 from fastnp._bootstrap.jackknife import acceleration
 from fastnp._bootstrap.replicates import CHUNK, Distribution
 from fastnp._bootstrap.statistic import Statistic
@@ -20,7 +20,7 @@ from fastnp._core.intervals import Interval
 from fastnp._core.options import read_choice, read_fraction
 from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
-from fastnp._types import Data, Floats, Ints
+from fastnp._types import Data, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,9 +29,6 @@ _METHODS = ("bca", "percentile", "basic", "normal", "studentized")
 _ALTERNATIVES = ("two-sided", "less", "greater")
 # A replicate this close to the estimate, as a share of their spread, is tied with it.
 _TIED = 1e-9
-# A function's jackknife costs a fiftieth of its resampling, within these numbers of calls. With g
-# folds the acceleration is off by about 0.4 / g, which moves an end less than resampling does.
-_LEAST_FOLDS, _MOST_FOLDS = 200, 2000
 _PLOT_BINS = 50
 
 
@@ -55,7 +52,7 @@ class Bootstrap(Result):
     _title: str
     _labels: tuple[str, ...]
     _statistic: Statistic
-    _defined: Ints  # for each value of the statistic, how many replicates have it finite
+    _defined: list[int]  # for each value of the statistic, how many replicates have it finite
     _pivots: Floats | None
     _errors: Floats | None
 
@@ -63,7 +60,7 @@ class Bootstrap(Result):
     def _of(cls, job: Job, results: list[Floats], title: str, labels: tuple[str, ...]) -> Bootstrap:
         statistic, (replicates, *pivots) = job.statistic, results
         defined, undefined = _count_defined(replicates)
-        if not np.isfinite(statistic.estimate).all():
+        if not all(map(math.isfinite, statistic.estimate.tolist())):
             warn("the statistic of data is itself undefined or too large, so its interval is NaN")
         elif undefined:
             warn(
@@ -79,7 +76,7 @@ class Bootstrap(Result):
             statistic,
             defined,
             pivots[0] if pivots else None,
-            None if job.errors is None else job.errors.estimate,
+            job.studentizer.errors(None)[1][0] if job.studentizer else None,
         )
 
     @property
@@ -108,10 +105,10 @@ class Bootstrap(Result):
         level = read_fraction(confidence_level, "confidence_level")
         read_choice(alternative, "alternative", _ALTERNATIVES)
         tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
-        lows, highs = np.full((2, self._defined.size), np.nan)
+        lows, highs = [math.nan] * len(self._defined), [math.nan] * len(self._defined)
         for place, each in self._methods(method):
-            lows[place] = -math.inf if alternative == "less" else each.end(tail)
-            highs[place] = math.inf if alternative == "greater" else each.end(1 - tail)
+            lows[place] = -math.inf if alternative == "less" else each.quantile(tail)
+            highs[place] = math.inf if alternative == "greater" else each.quantile(1 - tail)
         return Interval(self._shaped(lows), self._shaped(highs))
 
     def pvalue(self, null: Data = 0, *, method: str = "bca", alternative: str = "two-sided") -> Any:
@@ -128,14 +125,14 @@ class Bootstrap(Result):
                 f"got {null!r}"
             )
         values = np.broadcast_to(nulls, self._statistic.shape).ravel().tolist()
-        pvalues = np.full(self._defined.size, np.nan)
+        pvalues, roundings = np.full(len(values), np.nan), self._statistic.rounding.tolist()
         for place, each in self._methods(method):
             # An end that only rounding parts from the null is tied with it, in any units.
-            null, rounding = values[place], float(self._statistic.rounding[place])
+            null, rounding = values[place], roundings[place]
             low, high = each.levels(null - rounding)[0], each.levels(null + rounding)[1]
             sides = {"greater": high, "less": 1 - low, "two-sided": 2 * min(high, 1 - low)}
             pvalues[place] = sides[alternative]
-        least = 0 if method == "normal" else 1 / (self._defined + 1)
+        least = 0 if method == "normal" else 1 / np.add(self._defined, 1)
         return self._shaped(np.clip(pvalues, least, 1))
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -152,9 +149,9 @@ class Bootstrap(Result):
             ax.yaxis.set_inverted(True)
         else:
             ax = labelled_axes(ax, self._title, "share of replicates")
-            shown = next(self._columns(self.replicates, self._defined)).pilot
+            shown = next(self._columns(self.replicates, self._defined)).pilot()
             if shown.size:
-                spread = shown[-1] - shown[0] > _PLOT_BINS * self._statistic.rounding[0]
+                spread = np.ptp(shown) > _PLOT_BINS * self._statistic.rounding[0]
                 edges = (
                     _PLOT_BINS
                     if spread
@@ -174,11 +171,11 @@ class Bootstrap(Result):
             "n_resamples": len(self.replicates),
         } | ({"n_undefined": self.n_undefined} if self.n_undefined else {})
 
-    def _shaped(self, values: Floats) -> Any:
-        return values.reshape(self._statistic.shape).copy()[()]
+    def _shaped(self, values: Any) -> Any:
+        return np.array(values).reshape(self._statistic.shape)[()]
 
-    def _columns(self, table: Floats, defined: Ints) -> Iterator[Distribution]:
-        return map(Distribution, table.reshape(len(table), -1).T, defined.tolist())
+    def _columns(self, table: Floats, defined: list[int]) -> Iterator[Distribution]:
+        return map(Distribution, table.reshape(len(table), -1).T, defined)
 
     @cached_property
     def _moments(self) -> Floats:
@@ -188,8 +185,7 @@ class Bootstrap(Result):
 
     @cached_property
     def _acceleration(self) -> list[float]:
-        folds = min(max((len(self.replicates) + 1) // 50, _LEAST_FOLDS), _MOST_FOLDS)
-        return acceleration(self._statistic, folds)
+        return acceleration(self._statistic, len(self.replicates))
 
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
         """The method for each value of the statistic that is defined."""
@@ -206,12 +202,12 @@ class Bootstrap(Result):
         self, method: str, place: int, column: Distribution, estimate: float, rounding: float
     ) -> Method:
         if method == "percentile":
-            return Percentile(column)
+            return column
         if method == "basic":
             return Pivotal(column, estimate, 1.0, estimate)
         if method == "normal":
             bias, error = self._moments[:, place].tolist()
-            return Normal(estimate - bias, error)
+            return Pivotal(StandardNormal(), estimate - bias, error, 0.0)
         if method == "studentized" and self._errors is not None:
             return Pivotal(column, estimate, float(self._errors[place]), 0.0)
         rounding = max(rounding, _TIED * column.middle_spread())
@@ -232,13 +228,13 @@ class Bootstrap(Result):
         return self._columns(self._pivots, defined)
 
 
-def _count_defined(table: Floats) -> tuple[Ints, int]:
+def _count_defined(table: Floats) -> tuple[list[int], int]:
     """The finite values in each column, and the rows that are not wholly finite."""
-    defined, undefined = np.full(table.shape[1], len(table)), 0
+    defined, undefined = [len(table)] * table.shape[1], 0
     rows = 1 + CHUNK // table.shape[1]
     for start in range(0, len(table), rows):
         is_finite = np.isfinite(table[start : start + rows])
         if not is_finite.all():
-            defined -= np.count_nonzero(~is_finite, axis=0)
+            defined = (defined - np.count_nonzero(~is_finite, axis=0)).tolist()
             undefined += int(np.count_nonzero(~is_finite.all(axis=1)))
     return defined, undefined

@@ -1,22 +1,25 @@
 """Ways to draw units (rows or clusters) with replacement.
 
 A resample is known by its number. A scheme gives the same resample as sums over its units, as the
-number of times each unit is drawn, or as a list of units.
+number of times each unit is drawn, or as a list of units. In place of numbers, `None` stands for
+the data itself.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastnp._loops.bootstrap_blocks import Blocks, block_rows, block_sums, running_sums
-from fastnp._loops.bootstrap_tiles import MOST_SLOTS, Tiles, tile_sums, tile_units, tile_weights
-from fastnp._loops.bootstrap_variance import stratified_variances
-from fastnp._loops.build import MOST_THREADS
-from fastnp._types import Bools, Floats, Ints
+from fastnp._loops.bootstrap_blocks import Blocks, block_draws, block_sums, running_sums
+from fastnp._loops.bootstrap_influence import block_variances, stratified_variances
+from fastnp._loops.bootstrap_tiles import MOST_SLOTS, Tiles, tile_draws, tile_sums
+from fastnp._loops.build import MOST_THREADS, Loop
+from fastnp._types import Floats, Ints
+
+Resamples: TypeAlias = Ints | None
 
 # A tile of this many floats fills the L1 cache, and as a power of two it rejects no pick.
 _TILE_SLOTS = 4096
@@ -31,185 +34,116 @@ _LENGTH_CELLS = 1024
 _NO_COPIES = np.empty(0, dtype=np.int64)
 
 
-@dataclass(eq=False)
-class Independent:
-    """Each stratum draws as many units as it has, independently."""
+class Scheme(ABC):
+    """What the two schemes share."""
 
     key: np.uint64
-    strata: Ints  # stratum h has the units from `strata[h]` to `strata[h + 1]`
-    copies: Ints  # how many equal units each one stands for; empty if all are 1
-    edges: Ints  # with the next two: see `Tiles`
-    slots: Ints
-    ahead: Ints
-
-    @classmethod
-    def of(cls, key: np.uint64, strata: Ints, copies: Ints | None, *, tiled: bool) -> Independent:
-        """Tiles are faster on large data, but they list a resample's units tile by tile."""
-        size = int(strata[-1])
-        if copies is None and (size <= MOST_SLOTS or not tiled):
-            slots = strata[1:] - strata[:-1]
-            return cls(key, strata, _NO_COPIES, strata, slots, slots)
-        if copies is None:
-            edges = before = np.union1d(strata, np.arange(0, size, _TILE_SLOTS))
-            copies, ends = _NO_COPIES, strata
-        else:
-            edges = np.union1d(strata, _cuts(copies))
-            running = starts_of(copies)
-            before, ends = running[edges], running[strata]
-        ahead = ends[np.searchsorted(strata, edges[1:])] - before[:-1]
-        return cls(key, strata, copies, edges, np.diff(before), ahead)
-
-    @property
-    def size(self) -> int:
-        """The number of units."""
-        return int(self.strata[-1])
-
-    @property
-    def draws(self) -> int:
-        """The number of units in a resample."""
-        return int(self.slots.sum()) if self.copies.size else self.size
-
-    @property
-    def work(self) -> float:
-        """Rough nanoseconds to draw one resample."""
-        picks = self.slots[np.diff(self.edges) > 1].sum() if self.copies.size else self.size
-        return _PICK_WORK * (float(picks) + _IDLE_PICKS) + _TILE_WORK * (self.slots.size - 1)
+    size: int  # the number of units
+    draws: int  # the number of units in a resample
+    copies: Ints = _NO_COPIES  # how many equal units each one stands for; empty if all are 1
+    work: float  # rough nanoseconds to draw one resample
+    _plan: Tiles | Blocks
+    _sum_loop: Loop
+    _draw_loop: Loop
 
     def prepare(self, terms: Floats) -> Floats:
         """`terms[k, unit]` in the form that `sums` takes."""
         return terms
 
-    def sums(self, resamples: Ints, terms: Floats) -> Floats:
+    def sums(self, resamples: Ints, prepared: Floats) -> Floats:
         """The sum of each term over each resample, as `(terms, resamples)`."""
-        sums = np.zeros((len(terms), resamples.size))
-        work = self.work * resamples.size * (1 + len(terms) // 4)
-        tile_sums(self._tiles, resamples, _shares(resamples), terms, sums, work=work)
+        sums = np.zeros((len(prepared), resamples.size))
+        self._run(self._sum_loop, resamples, prepared, sums, self.work * (1 + len(sums) // 4))
         return sums
 
-    def weights(self, resamples: Ints) -> Ints:
+    def weights(self, resamples: Resamples) -> Ints:
         """How often each unit is drawn, as `(resamples, units)`."""
+        if resamples is None:
+            return self.copies[None] if self.copies.size else np.ones((1, self.size), np.int64)
         weights = np.zeros((resamples.size, self.size), dtype=np.int64)
-        work = 3 * self.work * resamples.size
-        tile_weights(self._tiles, resamples, _shares(resamples), weights, work=work)
+        self._run(self._draw_loop, resamples, False, weights, self.work + self.size)
         return weights
 
     def units(self, resamples: Ints) -> Ints:
-        """The units drawn, stratum by stratum, for units without copies."""
+        """The units drawn, by stratum or by block, for units without copies."""
         units: Ints = np.empty((resamples.size, self.size), dtype=index_type(self.size))
-        work = 2 * self.work * resamples.size
-        tile_units(self._tiles, resamples, _shares(resamples), units, work=work)
+        self._run(self._draw_loop, resamples, True, units, self.work + self.size)
         return units
 
-    def variances(self, drawn: Drawn, influence: Floats) -> Floats:
-        """Estimate within each resample the variance of the sum of `influence[k, resample]`."""
-        variances = np.empty((len(drawn.weights), len(influence)))
-        stratified_variances(self.strata, drawn.weights, influence, variances, work=influence.size)
+    @abstractmethod
+    def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
+        """Estimate within each resample the variance of the sum of `influence[resample, unit]`."""
+
+    def _run(self, loop: Loop, resamples: Ints, given: Any, out: Any, work: float) -> None:
+        count = resamples.size
+        loop(self._plan, resamples, min(count, MOST_THREADS), given, out, work=work * count)
+
+
+class Independent(Scheme):
+    """Each stratum draws as many units as it has, independently.
+
+    Stratum h has the units from `strata[h]` to `strata[h + 1]`. Tiles are faster on large data,
+    but they list a resample's units tile by tile.
+    """
+
+    _sum_loop, _draw_loop = tile_sums, tile_draws
+
+    def __init__(self, key: np.uint64, strata: Ints, copies: Ints | None, *, tiled: bool) -> None:
+        self.key, self.strata = key, strata
+        self.size = self.draws = picks = int(strata[-1])
+        edges = before = strata
+        if copies is not None:
+            edges, running = np.union1d(strata, _cuts(copies)), starts_of(copies)
+            before, strata_before = running[edges], running[strata]
+            self.copies, self.draws = copies, int(running[-1])
+            picks = int(np.diff(before)[np.diff(edges) > 1].sum())
+        elif tiled and self.size > MOST_SLOTS:
+            edges = before = np.union1d(strata, np.arange(0, self.size, _TILE_SLOTS))
+            strata_before = strata
+        slots = ahead = before[1:] - before[:-1]
+        if edges.size > strata.size:
+            ahead = strata_before[np.searchsorted(strata, edges[1:])] - before[:-1]
+        self._plan = Tiles(key, edges, slots, ahead, self.copies)
+        self.work = _PICK_WORK * (picks + _IDLE_PICKS) + _TILE_WORK * (slots.size - 1)
+
+    def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
+        variances = np.empty(len(weights))
+        stratified_variances(self.strata, weights, influence, variances, work=influence.size)
         return variances
 
-    @property
-    def _tiles(self) -> Tiles:
-        return Tiles(self.key, self.edges, self.slots, self.ahead, self.copies)
 
-
-@dataclass(eq=False)
-class Stationary:
+class Stationary(Scheme):
     """Politis and Romano's scheme: blocks of consecutive rows, of geometric length."""
 
-    key: np.uint64
-    size: int
-    block_length: float
-    scale: float  # with `lengths`: see `Blocks`
-    lengths: Ints
-    copies = _NO_COPIES
+    _sum_loop, _draw_loop = block_sums, block_draws
 
-    @classmethod
-    def of(cls, key: np.uint64, size: int, block_length: float) -> Stationary:
-        """Blocks have a mean length of `block_length`."""
+    def __init__(self, key: np.uint64, size: int, block_length: float) -> None:
+        self.key, self.size, self.draws, self.block_length = key, size, size, block_length
         scale = 1 / math.log1p(-1 / block_length) if block_length > 1 else 0.0
         at_edges = 1 + np.floor(scale * np.log(np.arange(1, _LENGTH_CELLS + 1) / _LENGTH_CELLS))
         lengths = np.where(np.diff(at_edges, prepend=0) == 0, at_edges, 0).astype(np.int64)
-        return cls(key, size, block_length, scale, lengths)
-
-    @property
-    def draws(self) -> int:
-        """The number of rows in a resample."""
-        return self.size
-
-    @property
-    def work(self) -> float:
-        """Rough nanoseconds to draw one resample."""
-        return _BLOCK_WORK * (2 + self.size / self.block_length)
+        self._plan = Blocks(key, size, scale, lengths)
+        self.work = _BLOCK_WORK * (2 + size / block_length)
 
     def prepare(self, terms: Floats) -> Floats:
-        """`terms[k, unit]` in the form that `sums` takes."""
         running = np.empty((len(terms), self.size + 1, 2))
         running_sums(terms, running)
         return running
 
-    def sums(self, resamples: Ints, running: Floats) -> Floats:
-        """The sum of each term over each resample, as `(terms, resamples)`."""
-        sums = np.empty((len(running), resamples.size))
-        work = self.work * resamples.size
-        block_sums(self._blocks, resamples, _shares(resamples), running, sums, work=work)
-        return sums
+    def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
+        """The sum of the squared block sums, as Götze and Künsch advise.
 
-    def weights(self, resamples: Ints) -> Ints:
-        """How often each row is drawn, as `(resamples, rows)`."""
-        return self._rows(resamples, listed=False)
-
-    def units(self, resamples: Ints) -> Ints:
-        """The rows drawn, in order."""
-        return self._rows(resamples, listed=True)
-
-    def variances(self, drawn: Drawn, influence: Floats) -> Floats:
-        """Estimate within each resample the variance of the sum of `influence[k, resample]`.
-
-        That is the sum of its squared block sums, as Götze and Künsch advise. For the data itself
-        it is the exact variance over resamples, from the circular autocovariances.
+        For the data itself, the exact variance over resamples, from the circular autocovariances.
         """
-        if drawn.resamples is None:
-            spectrum = np.fft.rfft(influence - influence.mean(axis=-1, keepdims=True))
-            products = np.fft.irfft(np.square(np.abs(spectrum)), self.size)
-            lag = np.arange(self.size)
-            same_block = (1 - lag / self.size) * (1 - 1 / self.block_length) ** lag
-            return np.maximum(2 * (products * same_block).sum(axis=-1) - products[..., 0], 0).T
-        rows = self.units(drawn.resamples)
-        in_order = np.take_along_axis(influence, rows[None], axis=-1)
-        in_order -= in_order[..., :1].copy()  # so that a constant resample gives exactly 0
-        in_order -= in_order.mean(axis=-1, keepdims=True)
-        opens = np.ones(rows.shape, dtype=bool)
-        steps = np.diff(rows)
-        opens[:, 1:] = (steps != 1) & (steps != 1 - self.size)
-        sums = np.add.reduceat(in_order.reshape(len(influence), -1), np.flatnonzero(opens), axis=1)
-        return np.add.reduceat(np.square(sums), starts_of(opens.sum(axis=1))[:-1], axis=1).T
-
-    def _rows(self, resamples: Ints, *, listed: bool) -> Ints:
-        out: Ints = np.zeros(
-            (resamples.size, self.size), index_type(self.size) if listed else np.int64
-        )
-        work = (self.work + self.size) * resamples.size
-        block_rows(self._blocks, resamples, _shares(resamples), listed, out, work=work)
-        return out
-
-    @property
-    def _blocks(self) -> Blocks:
-        return Blocks(self.key, self.size, self.scale, self.lengths)
-
-
-Scheme: TypeAlias = Independent | Stationary
-
-
-class Drawn(NamedTuple):
-    """Some resamples with the weights of their units, or (`None`) the data itself."""
-
-    resamples: Ints | None
-    weights: Ints
-
-
-def undrawn(scheme: Scheme) -> Drawn:
-    """The data itself."""
-    weights = scheme.copies if scheme.copies.size else np.ones(scheme.size, dtype=np.int64)
-    return Drawn(None, weights[None])
+        if resamples is not None:
+            variances = np.empty(resamples.size)
+            block_variances(self.units(resamples), influence, variances, work=2 * influence.size)
+            return variances
+        spectrum = np.fft.rfft(influence - influence.mean())
+        products = np.fft.irfft(np.square(np.abs(spectrum)), self.size)
+        lag = np.arange(self.size)
+        same_block = (1 - lag / self.size) * (1 - 1 / self.block_length) ** lag
+        return np.maximum(2 * (products * same_block).sum(axis=1) - products[:, 0], 0)
 
 
 def index_type(size: int) -> type:
@@ -217,7 +151,7 @@ def index_type(size: int) -> type:
     return np.int32 if size < 2**31 else np.int64
 
 
-def starts_of(sizes: Ints | Bools) -> Ints:
+def starts_of(sizes: Ints) -> Ints:
     """Where each of consecutive runs of these sizes starts, and where the last one ends."""
     starts = np.zeros(sizes.size + 1, dtype=np.int64)
     np.cumsum(sizes, out=starts[1:])
@@ -232,10 +166,3 @@ def _cuts(copies: Ints) -> Ints:
     return np.concatenate(
         [alone, alone + 1, np.searchsorted(running, np.arange(0, running[-1], step))]
     )
-
-
-def _shares(resamples: Ints) -> Ints:
-    """Split resamples among threads, in shares large enough to repay loading each tile."""
-    count = resamples.size
-    shares = min(count, MOST_THREADS * min(8, 1 + count // (512 * MOST_THREADS)))
-    return np.arange(0, count * shares + 1, count) // shares

@@ -2,77 +2,72 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fastnp._bootstrap.schemes import Drawn, undrawn
-from fastnp._bootstrap.statistic import Contrast, Resampled, Statistic
+from fastnp._bootstrap.schemes import Resamples
+from fastnp._bootstrap.statistic import Statistic
 from fastnp._types import Floats, Ints
 
 
-@dataclass(eq=False)
-class DeltaMethod(Resampled):
-    """From the influence of each unit on a named statistic that has one scheme."""
+class Studentizer:
+    """By a user's function, by the delta method, or from the errors of two independent sides.
 
-    statistic: Statistic
-    rows: int  # in its data
+    `functions` holds one function for the whole statistic, one for each side, or none.
+    """
 
-    @cached_property
-    def estimate(self) -> Floats:
-        return self._errors(undrawn(self.statistic.schemes[0]))[0]
+    def __init__(self, statistic: Any, functions: list[Statistic]) -> None:
+        self._statistic, self._functions, self._sides = statistic, functions, []
+        self.work = 3 * statistic.work + sum(each.work for each in functions)
+        self.footprint = statistic.footprint + sum(each.footprint for each in functions)
+        if len(functions) == 1:
+            return
+        if len(statistic.schemes) == 2:
+            self._sides = [
+                Studentizer(statistic.first, functions[:1]),
+                Studentizer(statistic.second, functions[1:]),
+            ]
+            self.footprint = max(side.footprint for side in self._sides)
+            return
+        (scheme,) = statistic.schemes
+        self.footprint += 3 * scheme.size
+        self.work += 3 * scheme.size * statistic.estimate.size
+        # The size of an influence, so that its square neither overflows nor vanishes.
+        with np.errstate(all="ignore"):
+            influence = statistic.influence(None, scheme.weights(None))[1]
+            self._units = np.ldexp(0.5, np.frexp([np.abs(each).max() for each in influence])[1])
 
-    @property
-    def work(self) -> float:
-        return self.statistic.work + 2 * self.footprint
+    def pivots(self, resamples: Ints) -> tuple[Floats, Floats]:
+        """The replicates, and their distances from the estimate in their own standard errors."""
+        values, errors = self.errors(resamples)
+        with np.errstate(all="ignore"):
+            deviations = values - self._statistic.estimate
+            is_tied = np.abs(deviations) <= self._statistic.rounding
+            return values, np.where(is_tied, 0.0, deviations / errors)
 
-    @property
-    def footprint(self) -> int:
-        return (3 + self.statistic.estimate.size) * self.rows
-
-    def replicates(self, resamples: Ints) -> Floats:
-        return self._errors(Drawn(resamples, self.statistic.schemes[0].weights(resamples)))
-
-    @np.errstate(all="ignore")
-    def _errors(self, drawn: Drawn) -> Floats:
-        influence = self.statistic.influence(drawn)[1]
-        influence /= self._units[:, None, None]
-        return np.sqrt(self.statistic.schemes[0].variances(drawn, influence)) * self._units
-
-    @cached_property
-    def _units(self) -> Floats:
-        """The size of an influence, so that its square neither overflows nor vanishes."""
-        influence = self.statistic.influence(undrawn(self.statistic.schemes[0]))[1]
-        return np.ldexp(0.5, np.frexp(np.abs(influence).max(axis=(1, 2)))[1])
-
-
-@dataclass(eq=False)
-class Combined(Resampled):
-    """For the contrast of two independent statistics, from the standard error of each."""
-
-    contrast: Contrast
-    first: Resampled
-    second: Resampled
-
-    @cached_property
-    def estimate(self) -> Floats:
-        sides = (self.contrast.first, self.contrast.second, self.first, self.second)
-        return self._combine(*(side.estimate for side in sides))
-
-    @property
-    def work(self) -> float:
-        return self.contrast.work + self.first.work + self.second.work
-
-    @property
-    def footprint(self) -> int:
-        return max(self.first.footprint, self.second.footprint)
-
-    def replicates(self, resamples: Ints) -> Floats:
-        sides = (self.contrast.first, self.contrast.second, self.first, self.second)
-        return self._combine(*(side.replicates(resamples) for side in sides))
-
-    @np.errstate(all="ignore")
-    def _combine(self, first: Floats, second: Floats, error: Floats, other: Floats) -> Floats:
-        by_first, by_second = self.contrast.slopes(first, second)
-        return np.hypot(by_first * error, by_second * other)
+    def errors(self, resamples: Resamples) -> tuple[Floats, Floats]:
+        """The statistic and its standard error, a row for each resample."""
+        statistic = self._statistic
+        if len(self._functions) == 1:
+            values, errors = (
+                each.estimate[None] if resamples is None else each.replicates(resamples)
+                for each in (statistic, *self._functions)
+            )
+            return values, errors
+        if self._sides:
+            (first, error), (second, other) = (side.errors(resamples) for side in self._sides)
+            with np.errstate(all="ignore"):
+                by_first, by_second = statistic.slopes(first, second)
+                return statistic.compare(first, second), np.hypot(
+                    by_first * error, by_second * other
+                )
+        (scheme,) = statistic.schemes
+        weights = scheme.weights(resamples)
+        with np.errstate(all="ignore"):
+            values, influence = statistic.influence(resamples, weights)
+            variances = [
+                scheme.variances(resamples, weights, np.divide(each, unit, out=each))
+                for each, unit in zip(influence, self._units, strict=True)
+            ]
+            return values, np.sqrt(np.column_stack(variances)) * self._units

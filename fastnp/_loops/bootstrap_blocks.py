@@ -38,20 +38,18 @@ def running_sums(terms: Floats, running: Floats) -> None:
 
 
 @loop(writes="sums")
-def block_sums(
-    blocks: Blocks, resamples: Ints, shares: Ints, running: Floats, sums: Floats
-) -> None:
+def block_sums(blocks: Blocks, resamples: Ints, shares: int, running: Floats, sums: Floats) -> None:
     """Write each resample's sum of term k to `sums[k, resample]`, in O(1) for each block."""
-    for share in prange(shares.size - 1):
-        _sum_share(blocks, resamples, shares[share], shares[share + 1], running, sums)
+    for share in prange(shares):
+        _sum_share(blocks, resamples, np.int64(share), shares, running, sums)
 
 
 @helper()
 def _sum_share(
-    blocks: Blocks, resamples: Ints, start: int, stop: int, running: Floats, sums: Floats
+    blocks: Blocks, resamples: Ints, share: Any, shares: int, running: Floats, sums: Floats
 ) -> None:
     runs = np.empty((2 * blocks.size, 2), dtype=np.uint32)
-    for place in range(start, stop):
+    for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
         count = _draw_runs(blocks, resamples[place], runs)
         for term in range(running.shape[0]):
             total = 0.0
@@ -63,18 +61,18 @@ def _sum_share(
 
 
 @loop(writes="out")
-def block_rows(blocks: Blocks, resamples: Ints, shares: Ints, listed: bool, out: Ints) -> None:
+def block_draws(blocks: Blocks, resamples: Ints, shares: int, listed: bool, out: Ints) -> None:
     """List each resample's rows in order, or else add to `out` the times that each is drawn."""
-    for share in prange(shares.size - 1):
-        _list_share(blocks, resamples, shares[share], shares[share + 1], listed, out)
+    for share in prange(shares):
+        _draw_share(blocks, resamples, np.int64(share), shares, listed, out)
 
 
 @helper()
-def _list_share(
-    blocks: Blocks, resamples: Ints, start: int, stop: int, listed: bool, out: Ints
+def _draw_share(
+    blocks: Blocks, resamples: Ints, share: Any, shares: int, listed: bool, out: Ints
 ) -> None:
     runs = np.empty((2 * blocks.size, 2), dtype=np.uint32)
-    for place in range(start, stop):
+    for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
         filled = np.uint32(0)
         for run in range(_draw_runs(blocks, resamples[place], runs)):
             for row in range(runs[run, 0], runs[run, 1]):

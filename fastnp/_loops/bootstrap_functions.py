@@ -94,11 +94,17 @@ def _take(array: NDArray[Any], rows: Ints) -> NDArray[Any]:
 
 
 @loop(writes="rows")
-def cluster_rows(clusters: Ints, starts: Ints, bounds: Ints, rows: Ints) -> None:
-    """List the rows of each resample's clusters, from `rows[bounds[resample]]` on."""
-    for place in prange(clusters.shape[0]):
+def member_rows(
+    drawn: Ints, order: Ints, starts: Ints, members: Ints, bounds: Ints, rows: Ints
+) -> None:
+    """List the rows of the units `drawn[resample, order]`, from `rows[bounds[resample]]` on.
+
+    The rows of unit u are `members[starts[u] : starts[u + 1]]`.
+    """
+    for place in prange(drawn.shape[0]):
         filled = bounds[place]
-        for cluster in clusters[place]:
-            for row in range(starts[cluster], starts[cluster + 1]):
-                rows[filled] = row
+        for draw in order:
+            unit = np.uint64(drawn[place, np.uint64(draw)])
+            for member in range(starts[unit], starts[unit + np.uint64(1)]):
+                rows[np.uint64(filled)] = members[np.uint64(member)]
                 filled += 1

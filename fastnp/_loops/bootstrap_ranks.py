@@ -1,6 +1,11 @@
-"""Order statistics of resamples. Ranks count from 0, and rows come in sorted order."""
+"""Order statistics of resamples. Ranks count from 0, and rows come in sorted order.
+
+Row i appears `copies[i] * weights[resample, units[i]]` times.
+"""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -26,58 +31,41 @@ def uniform_order_statistics(
 
 
 @loop(writes="out")
-def values_at_ranks(
-    values: Floats, units: Ints, copies: Ints, weights: Ints, ranks: Ints, out: Floats
+def sums_between_ranks(
+    values: Floats, units: Ints, copies: Ints, weights: Ints, low: Ints, high: Ints, out: Floats
 ) -> None:
-    """Row i appears `copies[i] * weights[resample, units[i]]` times. NaN for an absent rank."""
+    """Sum the values with ranks from `low[resample, k]` through `high[resample, k]`, or NaN."""
     for place in prange(weights.shape[0]):
-        _walk(values, units, copies, weights[place], ranks[place], out[place])
+        _walk(values, units, copies, weights, low, high, out, np.int64(place))
 
 
 @helper()
 def _walk(
-    values: Floats, units: Ints, copies: Ints, weights: Ints, ranks: Ints, out: Floats
+    values: Floats,
+    units: Ints,
+    copies: Ints,
+    weights: Ints,
+    low: Ints,
+    high: Ints,
+    out: Floats,
+    place: Any,
 ) -> None:
-    passed = seen = 0
-    for level in range(ranks.size):
-        rank = ranks[level]
-        while seen > rank and passed > 0:
-            passed -= 1
-            seen -= _appearances(units, copies, weights, passed)
-        while seen <= rank and passed < values.size:
-            seen += _appearances(units, copies, weights, passed)
-            passed += 1
-        out[level] = values[passed - 1] if 0 <= rank < seen else np.nan
-
-
-@loop(writes="out")
-def sums_between_ranks(
-    values: Floats, units: Ints, copies: Ints, weights: Ints, low: Ints, high: Ints, out: Floats
-) -> None:
-    """Sum each resample's values with ranks from `low` to `high`, both included."""
-    for place in prange(weights.shape[0]):
-        out[place] = _sum_between(values, units, copies, weights[place], low[place], high[place])
-
-
-@helper()
-def _sum_between(
-    values: Floats, units: Ints, copies: Ints, weights: Ints, low: int, high: int
-) -> float:
-    seen = row = 0
-    while seen <= low and row < values.size:
-        seen += _appearances(units, copies, weights, row)
-        row += 1
-    total = (seen - low) * values[row - 1]
-    while seen <= high and row < values.size:
-        times = min(_appearances(units, copies, weights, row), high + 1 - seen)
-        total += times * values[np.uint64(row)]
-        seen, row = seen + times, row + 1
-    return total - max(seen - high - 1, 0) * values[row - 1]
-
-
-@helper(inline=True)
-def _appearances(units: Ints, copies: Ints, weights: Ints, row: int) -> int:
-    return copies[np.uint64(row)] * weights[np.uint64(units[np.uint64(row)])]
+    # Unsigned, as a signed index is checked for being negative.
+    one, passed, seen = np.uint64(1), np.uint64(0), 0
+    for level in range(low.shape[1]):
+        first, end = low[place, level], high[place, level] + 1
+        while seen > first and passed > 0:
+            passed -= one
+            seen -= copies[passed] * weights[place, np.uint64(units[passed])]
+        while seen <= first and passed < np.uint64(values.size):
+            seen += copies[passed] * weights[place, np.uint64(units[passed])]
+            passed += one
+        total = (min(seen, end) - first) * values[passed - one] if 0 <= first < seen else np.nan
+        while seen < end and passed < np.uint64(values.size):
+            times = copies[passed] * weights[place, np.uint64(units[passed])]
+            total += min(times, end - seen) * values[passed]
+            seen, passed = seen + times, passed + one
+        out[place, level] = total
 
 
 @loop(writes="ranks")

@@ -45,7 +45,7 @@ def test_large_samples_have_the_exact_mean_and_variance(kind, stratified, rng):
 def test_common_rows_are_stored_once(rng):
     data = (rng.integers(0, 2, 10**5), rng.integers(1, 4, 10**5))
     result = fnp.bootstrap(data, "correlation", paired=True, rng=0)
-    assert result._statistic.part.scheme.size == 6
+    assert result._statistic.schemes[0].size == 6
     assert result.estimate == pytest.approx(np.corrcoef(*data)[0, 1])
     assert result.standard_error == pytest.approx(10**-2.5, rel=0.04)
 
