@@ -74,7 +74,7 @@ class Function(Statistic):
         if self._callback is not None:
             done = np.zeros(len(values), dtype=bool)
             call_on_resamples(
-                self._callback, self._arrays, rows, bounds, values, done, work=math.inf
+                self._callback.address, self._arrays, rows, bounds, values, done, work=math.inf
             )
             if done.all():
                 return values

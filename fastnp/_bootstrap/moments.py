@@ -18,6 +18,7 @@ from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme
 from fastnp._bootstrap.statistic import Smooth
 from fastnp._core.progress import batches
+from fastnp._loops.bootstrap_influence import add_outer
 from fastnp._types import Floats, Ints
 
 # By name: "n" counts the rows, "x" sums x, "xy" sums x * y, and "ddof" is NumPy's.
@@ -115,15 +116,12 @@ class Moments(Smooth):
         names = self._formula.terms if self.part.sizes is None else (*self._formula.terms, "n")
         moved = (self._formula.value(sums | {name: sums[name] + _STEP * 1j}) for name in names)
         exponent = self._exponent(self._data)
-        slopes = [times_power_of_two(each.imag / _STEP, exponent) for each in moved]
+        slopes = np.array([times_power_of_two(each.imag / _STEP, exponent) for each in moved])
 
         def of_column(column: int) -> Floats:
-            rows = (terms[name][0 if name == "n" else column] for name in names)
-            pairs = zip(slopes, rows, strict=True)
-            products = (slope[column, :, None] * row for slope, row in pairs)
-            influence = next(products)
-            for product in products:
-                influence += product
+            influence = np.zeros(weights.shape)
+            for name, slope in zip(names, slopes[:, column], strict=True):
+                add_outer(slope, terms[name][0 if name == "n" else column], influence)
             return influence
 
         return values, map(of_column, range(values.shape[1]))

@@ -58,9 +58,10 @@ class Scheme(ABC):
 
     def weights(self, resamples: Resamples) -> Ints:
         """How often each unit is drawn, as `(resamples, units)`."""
+        kind = index_type(self.draws)
         if resamples is None:
-            return self.copies[None] if self.copies.size else np.ones((1, self.size), np.int64)
-        weights = np.zeros((resamples.size, self.size), dtype=np.int64)
+            return np.full((1, self.size), self.copies if self.copies.size else 1, dtype=kind)
+        weights: Ints = np.zeros((resamples.size, self.size), dtype=kind)
         self._run(self._draw_loop, resamples, False, weights, self.work + self.size)
         return weights
 
@@ -147,7 +148,7 @@ class Stationary(Scheme):
 
 
 def index_type(size: int) -> type:
-    """The type for listed rows: reading the lists back is bound by memory, so narrow is quick."""
+    """The type for weights and lists of rows: reading them is bound by memory, so narrow is quick."""
     return np.int32 if size < 2**31 else np.int64
 
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core.ccallback import CFunc
-from numba.extending import is_jitted, overload
+from numba.extending import intrinsic, is_jitted, overload
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
@@ -21,7 +22,7 @@ from fastnp._types import Bools, Floats, Ints
 
 
 def as_callback(function: Callable[..., Any], arrays: tuple[NDArray[Any], ...]) -> Any:
-    """`function` as `call_on_resamples` takes it, or `None` if it has to be called from Python."""
+    """The callback for `function`, or `None` if it has to be called from Python."""
     if not (is_jitted(function) or isinstance(function, CFunc)):
         return None
     kinds = [numba.types.Array(numba.from_dtype(array.dtype), array.ndim, "C") for array in arrays]
@@ -52,7 +53,7 @@ def _callback(function: Callable[..., Any], kinds: Any) -> Any:
 
 @loop(writes="values succeeded")
 def call_on_resamples(
-    callback: Any,
+    address: int,
     arrays: tuple[NDArray[Any], ...],
     rows: tuple[Ints, ...],
     bounds: tuple[Ints, ...],
@@ -61,7 +62,19 @@ def call_on_resamples(
 ) -> None:
     """Argument a of resample r is `arrays[a][rows[a][bounds[a][r] : bounds[a][r + 1]]]`."""
     for place in prange(succeeded.size):
-        succeeded[place] = callback(_gather(arrays, rows, bounds, np.int64(place)), values[place])
+        arguments = _gather(arrays, rows, bounds, np.int64(place))
+        succeeded[place] = _call(address, arguments, values[place])
+
+
+@intrinsic
+def _call(typing: Any, address: Any, arrays: Any, out: Any) -> Any:
+    """Call the callback at `address`, which is far quicker to pass in than the callback."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(1), [value.type for value in values[1:]])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return numba.boolean(address, arrays, out), generate
 
 
 def _gather(arrays: Any, rows: Any, bounds: Any, place: Any) -> Any:

@@ -44,6 +44,15 @@ def add_jackknife_moments(
 
 
 @loop(writes="out")
+def add_outer(slopes: Floats, terms: Floats, out: Floats) -> None:
+    """Add `slopes[resample] * terms[unit]` to `out[resample, unit]`."""
+    for place in range(slopes.size):
+        slope = slopes[place]
+        for unit in range(terms.size):
+            out[place, unit] += slope * terms[unit]
+
+
+@loop(writes="out")
 def add_clipped(
     values: Floats, units: Ints, copies: Ints, limits: Floats, slopes: Floats, out: Floats
 ) -> None:

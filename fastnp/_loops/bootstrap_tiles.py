@@ -19,8 +19,6 @@ from fastnp._types import Floats, Ints
 
 # Up to this many slots, 16 random bits pick one with at most a fifth of the picks rejected.
 MOST_SLOTS = 1 << 14
-# Picks made before any is read, since a vector just stored is slow to read in pieces.
-_PICKS_AHEAD = 1024
 
 
 class Tiles(NamedTuple):
@@ -62,9 +60,10 @@ def _sum_share(
                 left[place - start] -= draws
                 if least >= 0:
                     sum_picks(stream, slots, least, draws, table, lanes, found)
+                for lane in range(lanes if least < 0 else 0):
+                    found[lane] = draws * terms[term + lane, unit]
                 for lane in range(lanes):
-                    total = found[lane] if least >= 0 else draws * terms[term + lane, unit]
-                    sums[term + lane, place] += total
+                    sums[np.uint64(term + lane), np.uint64(place)] += found[lane]
 
 
 @loop(writes="out")
@@ -83,7 +82,7 @@ def _draw_share(
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
     left, members = np.empty(stop - start, np.int64), np.empty(MOST_SLOTS + 1, np.uint16)
-    picks = np.empty(_PICKS_AHEAD + PICKS_A_STEP, np.uint16)
+    picks = np.empty(PICKS_A_STEP, np.uint16)
     for tile in range(tiles.slots.size):
         key, unit, slots, ahead, least = _open_tile(tiles, tile, left, members)
         for place in range(start, stop):
@@ -96,15 +95,19 @@ def _draw_share(
             for draw in range(draws if least < 0 and listed else 0):
                 out[place, done + draw] = unit + index(stream, draw, slots)
             while least >= 0 and draws > 0:
-                count = 0
-                while draws > 0 and count < _PICKS_AHEAD:
-                    wanted, draws = draws, pick(stream, step, slots, least, draws, picks, count)
-                    count, step = count + min(wanted, PICKS_A_STEP), step + 1
-                for draw in range(count if listed else 0):  # the next overwrites a rejected one
-                    out[place, np.uint64(done)] = unit - 1 + picks[draw]
-                    done += picks[draw] > 0
-                for draw in range(0 if listed else count):
-                    out[place, np.uint64(unit + members[picks[draw]])] += picks[draw] > 0
+                wanted, draws = draws, pick(stream, step, slots, least, draws, picks)
+                step += 1
+                if not listed:
+                    for draw in range(PICKS_A_STEP):
+                        out[place, np.uint64(unit + members[picks[draw]])] += picks[draw] > 0
+                elif wanted - draws == PICKS_A_STEP:  # none was rejected, so none waits for another
+                    for draw in range(PICKS_A_STEP):
+                        out[place, np.uint64(done + draw)] = unit - 1 + picks[draw]
+                    done += PICKS_A_STEP
+                else:  # the next overwrites a rejected one
+                    for draw in range(min(wanted, PICKS_A_STEP)):
+                        out[place, np.uint64(done)] = unit - 1 + picks[draw]
+                        done += picks[draw] > 0
 
 
 @helper()

@@ -39,19 +39,16 @@ _OFFSETS = [(word + 1) * int(STEP) % 2**64 for word in range(_WORDS.count)]
 
 
 @intrinsic
-def pick(
-    typing: Any, stream: Any, step: Any, slots: Any, least: Any, wanted: Any, out: Any, start: Any
-) -> Any:
-    """Write one step of a stream's picks from `out[start]` on. Returns the `wanted` left."""
+def pick(typing: Any, stream: Any, step: Any, slots: Any, least: Any, wanted: Any, out: Any) -> Any:
+    """Write one step of a stream's picks to `out`. Returns how many of `wanted` are left."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        moved = builder.add(values[0], builder.mul(values[1], _INTEGER(_OFFSETS[-1])))
-        picker = _Picker(builder, moved, *values[2:5])
-        picks = context.make_array(out)(context, builder, values[5]).data
-        picker.step(builder.gep(picks, [values[6]]))
+        start = builder.add(values[0], builder.mul(values[1], _INTEGER(_OFFSETS[-1])))
+        picker = _Picker(builder, start, *values[2:5])
+        picker.step(context.make_array(out)(context, builder, values[5]).data)
         return builder.load(picker.wanted)
 
-    return numba.int64(numba.uint64, *[numba.int64] * 4, out, numba.int64), generate
+    return numba.int64(numba.uint64, *[numba.int64] * 4, out), generate
 
 
 @intrinsic
