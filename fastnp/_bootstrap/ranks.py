@@ -18,7 +18,7 @@ from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.scaling import Scaled, between, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
 from fastnp._bootstrap.statistic import Smooth
-from fastnp._loops.bootstrap_influence import add_clipped
+from fastnp._loops.bootstrap_influence import add_scores
 from fastnp._loops.bootstrap_ranks import skip_deleted, sums_between_ranks, uniform_order_statistics
 from fastnp._types import Floats, Ints
 
@@ -153,13 +153,9 @@ class _OfRanks(Smooth):
         )
 
     def _influence(self, resampled: _Weighted, level: float) -> Floats:
-        """The mean over a window of ranks moves as the sum of the values clipped to that window."""
-        (weights, total, column), data = resampled, resampled.column.about_median
-        window = np.hstack(self._window(total, level))
-        limits = resampled.sum_between(data.values, window, window)
-        slopes = times_power_of_two(1 / (1 + window[:, 1] - window[:, 0]), data.exponent)
-        rows, influence = (data.values, column.units, column.copies), np.zeros(weights.shape)
-        add_clipped(*rows, limits, slopes, influence, work=len(weights) * data.values.size)
+        (weights, total, column), (limits, slopes) = resampled, self._scores(resampled, level)
+        rows, influence = (column.values, column.units, column.copies), np.zeros(weights.shape)
+        add_scores(*rows, limits, slopes[:, 0], influence, work=len(weights) * column.values.size)
         if self.part.sizes is not None:  # otherwise centring changes no variance
             influence -= (weights * influence).sum(axis=1, keepdims=True) / total * self.part.sizes
         return influence
@@ -169,8 +165,8 @@ class _OfRanks(Smooth):
         """The statistic of one column, as `(resamples, levels)`."""
 
     @abstractmethod
-    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
-        """The first and last of the ranks whose mean is the statistic, or is near it."""
+    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
+        """The limits and slopes of `add_scores`, by which the statistic moves to first order."""
 
     def _weighted(self, weights: Ints) -> Callable[[_Column], _Weighted]:
         sizes, draws = self.part.sizes, self.part.scheme.draws
@@ -193,11 +189,14 @@ class Quantiles(_OfRanks):
         values = resampled.at(ranks.reshape(len(ranks), -1))
         return between(values[:, ::2], values[:, 1::2], place - below)
 
-    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
+    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
+        # With few clusters this wide span overstates the error, but alike in data and resamples,
+        # and the interval covers better than with a narrow one.
         draws = self.part.scheme.draws
-        span = max(_SLOPE_SPAN * np.sqrt(levels * (1 - levels) / draws), 1 / draws)
-        low, high = (total - 1) * max(levels - span, 0), (total - 1) * min(levels + span, 1)
-        return np.floor(low).astype(np.int64), np.ceil(high).astype(np.int64)
+        span = max(_SLOPE_SPAN * np.sqrt(level * (1 - level) / draws), 1 / draws)
+        levels = np.clip([level - span, level, level + span], 0, 1)
+        low, middle, high = np.hsplit(self._formula(resampled, levels), 3)
+        return middle.copy(), (high / 2 - low / 2) / (levels[2] - levels[0]) / resampled.total
 
 
 class DirectQuantiles(Quantiles):
@@ -216,10 +215,15 @@ class TrimmedMeans(_OfRanks):
     """The mean without the floor(nq) least and the floor(nq) greatest values."""
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
-        data, (low, high) = resampled.column.about_median, self._window(resampled.total, levels)
+        data, (low, high) = resampled.column.about_median, _kept_ranks(resampled.total, levels)
         means = data.centre + resampled.sum_between(data.values, low, high) / (1 + high - low)
         return times_power_of_two(means, data.exponent)
 
-    def _window(self, total: Ints, levels: Any) -> tuple[Ints, Ints]:
-        cut = (total * levels).astype(np.int64)
-        return cut, total - 1 - cut
+    def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
+        low, high = _kept_ranks(resampled.total, level)
+        return resampled.at(np.hstack([low, high])), 1 / (1 + high - low)
+
+
+def _kept_ranks(total: Ints, levels: Any) -> tuple[Ints, Ints]:
+    cut = (total * levels).astype(np.int64)
+    return cut, total - 1 - cut

@@ -53,15 +53,21 @@ def add_outer(slopes: Floats, terms: Floats, out: Floats) -> None:
 
 
 @loop(writes="out")
-def add_clipped(
+def add_scores(
     values: Floats, units: Ints, copies: Ints, limits: Floats, slopes: Floats, out: Floats
 ) -> None:
-    """Add to `out[resample, unit]` a slope times its rows' values, clipped to `limits`."""
+    """Add to `out[resample, unit]` a slope times the scores of its rows.
+
+    A score is the side of one limit that a value lies on, or the value clipped to two limits.
+    """
     for place in prange(slopes.size):
-        low, high, slope = limits[place, 0], limits[place, 1], slopes[place]
+        low, high, slope = limits[place, 0], limits[place, -1], slopes[place]
         for row in range(values.size):
-            clipped = min(max(values[row], low), high)
-            out[place, np.uint64(units[row])] += slope * copies[row] * (clipped - low)
+            if limits.shape[1] == 1:
+                score = float((values[row] > low) - (values[row] < low))
+            else:
+                score = min(max(values[row], low), high) - low
+            out[place, np.uint64(units[row])] += slope * copies[row] * score
 
 
 @loop(writes="variances")
