@@ -35,7 +35,7 @@ class Function(Statistic):
     def __post_init__(self) -> None:
         floats = tuple(array for part in self.parts for array in part.arrays)
         dtypes = (dtype for part in self.parts for dtype in part.dtypes)
-        self._arrays = tuple(map(np.asarray, floats, dtypes))
+        self._arrays: tuple[Any, ...] = tuple(map(np.asarray, floats, dtypes))
         self._callback = as_callback(self.function, self._arrays)
         if self._callback is None and (callback := as_callback(self.function, floats)) is not None:
             self._arrays, self._callback = floats, callback  # it was compiled for floats alone
@@ -122,4 +122,5 @@ def _kept_rows(is_kept: Any) -> tuple[Ints, Ints]:
 
 
 def _taken(array: Any, rows: Ints, bounds: Ints) -> Iterator[Any]:
+    rows = rows.astype(np.intp)  # once, rather than in every call
     return (array.take(rows[start:stop], axis=0) for start, stop in pairwise(bounds.tolist()))

@@ -84,7 +84,7 @@ class Moments(Smooth):
         # A row for each term and column, and last the units' sizes unless they are all 1.
         terms = list(map(part.by_unit, self._products(self._data)))
         if part.sizes is not None:
-            terms.append(part.sizes[None] * 1.0)
+            terms.append(part.sizes[None].astype(np.float64))
         self._terms = np.concatenate(terms) if len(terms) > 1 else terms[0]
         self._prepared = scheme.prepare(self._terms)
         counted = self._terms * scheme.copies if scheme.copies.size else self._terms
@@ -178,8 +178,8 @@ class Moments(Smooth):
         for columns in self._columns():
             centres = columns[:, weights.argmax(axis=1), None]
             data.append(scaled(np.where(weights > 0, columns[:, None], centres), centres))
-        products = zip(("n", *self._formula.terms), (1, *self._products(data)), strict=True)
-        sums = {term: (weights * each).sum(axis=-1, keepdims=True) for term, each in products}
+        products = dict(zip(self._formula.terms, self._products(data), strict=True), n=np.ones(1))
+        sums = {term: (weights * each).sum(axis=-1)[..., None] for term, each in products.items()}
         return self._finish(sums | {"ddof": self.ddof}, data)[..., 0]
 
     def _finish(self, sums: Sums, data: list[Scaled]) -> Floats:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._bootstrap.parts import Part
-from fastnp._bootstrap.scaling import Scaled, between, scaled, times_power_of_two
+from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
 from fastnp._bootstrap.statistic import Smooth
 from fastnp._loops.bootstrap_influence import add_scores
@@ -46,9 +46,12 @@ class _Column:
             ranks = np.searchsorted(self.first_ranks, ranks, side="right") - 1
         return np.minimum(ranks, self.values.size - 1)
 
+    def at(self, ranks: Any) -> Floats:
+        return self.values[self.rows_at(ranks)]
+
     @cached_property
     def about_median(self) -> Scaled:
-        return scaled(self.values, self.values[self.rows_at(self.total // 2)])
+        return scaled(self.values, self.at(self.total // 2))
 
 
 class _Weighted(NamedTuple):
@@ -67,26 +70,6 @@ class _Weighted(NamedTuple):
         return sums
 
 
-class _ByBeta(NamedTuple):
-    """Resamples of independent rows, known only at the ranks asked for, at O(1) for each.
-
-    The k-th of n draws is the row at rank floor(nU), where U is the k-th of n uniforms.
-    """
-
-    key: np.uint64
-    resamples: Ints
-    total: Ints
-    column: _Column
-
-    def at(self, ranks: Ints) -> Floats:
-        distinct, total = np.unique(ranks), self.column.total
-        places = np.empty((self.resamples.size, distinct.size))
-        work = _GAMMA_WORK * (places.size + len(places))
-        uniform_order_statistics(self.key, self.resamples, distinct, total, places, work=work)
-        values = self.column.values[self.column.rows_at((places * total).astype(np.int64))]
-        return values[:, np.searchsorted(distinct, ranks[0])]
-
-
 class _Deleted:
     """The data without each fold in turn."""
 
@@ -97,8 +80,7 @@ class _Deleted:
         self.total = column.total - removed[:, None]
 
     def at(self, ranks: Ints) -> Floats:
-        values = self.column.values[self.column.rows_at(self._in_whole(ranks))]
-        return np.where(self.total > 0, values, np.nan)
+        return np.where(self.total > 0, self.column.at(self._in_whole(ranks)), np.nan)
 
     def sum_between(self, values: Floats, low: Ints, high: Ints) -> Floats:
         column, low, high = self.column, self._in_whole(low), self._in_whole(high)
@@ -183,11 +165,7 @@ class Quantiles(_OfRanks):
     """NumPy's default quantile: linear between the ranks on either side of (n - 1) q."""
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
-        place = (resampled.total - 1) * levels
-        below = np.floor(place)
-        ranks = np.stack([below, np.ceil(place)], axis=-1).astype(np.int64)
-        values = resampled.at(ranks.reshape(len(ranks), -1))
-        return between(values[:, ::2], values[:, 1::2], place - below)
+        return _quantiles(resampled.at, resampled.total, levels)
 
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
         # With few clusters this wide span overstates the error, but alike in data and resamples,
@@ -200,15 +178,27 @@ class Quantiles(_OfRanks):
 
 
 class DirectQuantiles(Quantiles):
-    """Quantiles of one column of independent rows, drawn from their law without resampling."""
+    """Quantiles of one column of independent rows, drawn at O(1) each without resampling.
+
+    The k-th of n draws is the row at rank floor(nU), where U is the k-th of n uniforms.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.work, self.footprint = 4 * _GAMMA_WORK * self.levels.size, 16 * self.levels.size
 
     def replicates(self, resamples: Ints) -> Floats:
-        scheme = self.part.scheme
-        return self._of_columns(partial(_ByBeta, scheme.key, resamples, np.array([[scheme.draws]])))
+        (column,), key = self._columns, self.part.scheme.key
+
+        def at(ranks: Ints) -> Floats:
+            distinct, total = np.unique(ranks), column.total
+            places = np.empty((resamples.size, distinct.size))
+            work = _GAMMA_WORK * (places.size + len(places))
+            uniform_order_statistics(key, resamples, distinct, total, places, work=work)
+            values = column.at((places * total).astype(np.int64))
+            return values[:, np.searchsorted(distinct, ranks[0])]
+
+        return _quantiles(at, np.array([[column.total]]), self.levels.ravel())
 
 
 class TrimmedMeans(_OfRanks):
@@ -222,6 +212,17 @@ class TrimmedMeans(_OfRanks):
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
         low, high = _kept_ranks(resampled.total, level)
         return resampled.at(np.hstack([low, high])), 1 / (1 + high - low)
+
+
+@np.errstate(all="ignore")
+def _quantiles(at: Callable[[Ints], Floats], total: Ints, levels: Floats) -> Floats:
+    place = (total - 1) * levels
+    below = np.floor(place)
+    ranks = np.stack([below, np.ceil(place)], axis=-1).astype(np.int64)
+    values, share = at(ranks.reshape(len(ranks), -1)), place - below
+    low, high = values[:, ::2], values[:, 1::2]
+    # In this form it cannot overflow, and is exact where the ends are equal.
+    return np.minimum(np.maximum(low * (1 - share) + high * share, low), high)
 
 
 def _kept_ranks(total: Ints, levels: Any) -> tuple[Ints, Ints]:

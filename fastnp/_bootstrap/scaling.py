@@ -33,8 +33,3 @@ def scaled(data: Floats, centre: Any) -> Scaled:
 def times_power_of_two(values: Any, exponent: Any) -> Any:
     """`values * 2**exponent`, for an exponent that comes from `scaled`."""
     return values if isinstance(exponent, int) else np.ldexp(values, exponent)
-
-
-def between(low: Any, high: Any, fraction: Any) -> Any:
-    """Linear interpolation that cannot overflow, and is exact where the ends are equal."""
-    return np.minimum(np.maximum(low * (1 - fraction) + high * fraction, low), high)

@@ -148,7 +148,7 @@ class Stationary(Scheme):
 
 
 def index_type(size: int) -> type:
-    """The type for weights and lists of rows: reading them is bound by memory, so narrow is quick."""
+    """The type for weights and rows: reading them is bound by memory, so narrow is quick."""
     return np.int32 if size < 2**31 else np.int64
 
 

@@ -112,7 +112,8 @@ def test_the_grouped_jackknife_is_short_and_close(strata, rng):
         calls.append(1)
         return sample.mean()
 
-    grouped, exact = (fnp.bootstrap(x, f, strata=strata, n_resamples=99) for f in (mean, "mean"))
+    options = {"strata": strata, "n_resamples": 99, "rng": 0}
+    grouped, exact = (fnp.bootstrap(x, f, **options) for f in (mean, "mean"))
     assert_allclose(grouped._acceleration, exact._acceleration, atol=0.008)
     assert len(calls) < 400
 
