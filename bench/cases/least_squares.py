@@ -42,6 +42,18 @@ def scikit_lasso(x, y):
     return np.r_[fit.intercept_, fit.coef_]
 
 
+def with_errors(x, y):
+    fit = fnp.least_squares(x, y)
+    return np.r_[fit.coef, fit.coef_standard_error]
+
+
+def statsmodels_fit(x, y):
+    from statsmodels.regression.linear_model import OLS
+
+    fit = OLS(y, np.c_[np.ones(len(x)), x]).fit()
+    return np.r_[fit.params, fit.bse]
+
+
 def pygam(x, y):
     from pygam import LinearGAM, s
 
@@ -116,6 +128,15 @@ CASES = [
         lambda x, y: fnp.least_squares(x, y).coef,
         [Peer("NumPy lstsq", lambda x, y: np.linalg.lstsq(np.c_[np.ones(len(x)), x], y)[0])],
         target=5,
+    ),
+    Case(
+        "linear_fit_small",
+        "Linear fit with standard errors, 100 × 10",
+        table,
+        100,
+        100,
+        with_errors,
+        [Peer("statsmodels", statsmodels_fit)],
     ),
     Case(
         "lasso_fit",

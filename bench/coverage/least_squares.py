@@ -6,7 +6,7 @@ import fastnp as fnp
 
 SAMPLES = 300
 SIZES = (200, 2000)
-T = np.linspace(0.02, 0.98, 97)
+LEVELS = np.linspace(0.02, 0.98, 97)
 
 
 def wave(x):
@@ -15,6 +15,10 @@ def wave(x):
 
 def bump(x):
     return x + 1.5 * np.exp(-((10 * (x - 0.4)) ** 2))
+
+
+def cauchy(levels):
+    return np.tan(np.pi * (levels - 0.5))
 
 
 def posterior(basis, **options):
@@ -41,19 +45,21 @@ DESIGNS = {
     "Posterior, `Fourier(25)`, bump": (bump, even_noise, posterior(fnp.Fourier(25))),
     "Posterior, `Legendre(25)`, bump": (bump, even_noise, posterior(fnp.Legendre(25))),
     "Sandwich, bump, unequal variance": (bump, growing_noise, least_squares(covariance="sandwich")),
+    "`BSpline`, Cauchy x, tanh": (np.tanh, even_noise, least_squares(), cauchy),
+    "`BSpline`, Cauchy x, sine": (np.sin, even_noise, least_squares(), cauchy),
 }
 
 
-def coverage(truth, noise, estimator, n, rng):
+def coverage(n, rng, truth, noise, estimator, quantile=np.asarray):
     """On average across the curve, of the whole curve at once, and of a new observation."""
-    held = np.zeros(3)
+    held, t = np.zeros(3), quantile(LEVELS)
     for _ in range(SAMPLES):
-        x = rng.random(n)
+        x = quantile(rng.random(n))
         fit = estimator(x, truth(x) + noise(x, rng))
         checks = [
-            (fit.confidence_band(T), truth(T), np.mean),
-            (fit.confidence_band(T, simultaneous=True), truth(T), np.all),
-            (fit.prediction_interval(T), truth(T) + noise(T, rng), np.mean),
+            (fit.confidence_band(t), truth(t), np.mean),
+            (fit.confidence_band(t, simultaneous=True), truth(t), np.all),
+            (fit.prediction_interval(t), truth(t) + noise(t, rng), np.mean),
         ]
         held += [over((low <= goal) & (goal <= high)) for (low, high), goal, over in checks]
     return held / SAMPLES
@@ -65,5 +71,5 @@ if __name__ == "__main__":
     )
     for name, design in DESIGNS.items():
         for n in SIZES:
-            shares = coverage(*design, n, np.random.default_rng(n))
+            shares = coverage(n, np.random.default_rng(n), *design)
             print(f"| {name} | {n:,} | {' | '.join(f'{share:.1%}' for share in shares)} |")

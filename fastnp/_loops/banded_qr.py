@@ -7,7 +7,7 @@ pivots are kept as their inverses, so that no rotation has to wait for the last 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,41 +15,42 @@ from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.lanes import LANES, Lanes, load, spread, store, total
 from fastnp._types import Floats, Ints
 
+# The problem is to fit u + Na to y. Rows are values, and the column of each one's first, which
+# never falls. The data's come with y, and the sum of squares that no fit reaches. The penalty's are
+# no wider and see u alone; they come with N, and the first of the u held at zero, one for each a.
+Observations: TypeAlias = tuple[Floats, Ints, Floats, float]
+Prior: TypeAlias = tuple[Floats, Ints, Floats, int]
+
 SPENT = 1e-10  # squares below this share of their like leave a coefficient undetermined
 _RING = 8  # a power of two, and at least any width
 _EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
 _LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
-class Rows(NamedTuple):
-    """The fit of u + `null` a to y, with a penalty on u, which is zero from `pin` on for each a."""
-
-    values: Floats
-    first: Ints  # the column of each row's first value; it never falls
-    y: Floats
-    rest: float  # the sum of squares that no fit reaches
-    penalty: Floats  # no wider than `values`
-    penalty_first: Ints
-    null: Floats
-    pin: int
-
-
 @loop(writes="sums band border")
-def triangulate(rows: Rows, logs: Floats, sums: Floats, band: Floats, border: Floats) -> None:
+def triangulate(
+    data: Observations, prior: Prior, logs: Floats, sums: Floats, band: Floats, border: Floats
+) -> None:
     """Eliminate u and then a, at each of some dozens of log strengths.
 
     The two rows of `sums` receive what `Path.likelihood` returns. Unless they are empty, `band`
     and `border` receive R = √D U at the first strength: its columns for u, and those for a and y.
     """
     for group in prange(logs.size // LANES):
-        _triangulate(rows, logs, np.int64(group) * LANES, sums, band, border)
+        _triangulate(data, prior, logs, np.int64(group) * LANES, sums, band, border)
 
 
 @helper()
 def _triangulate(
-    rows: Rows, logs: Floats, start: int, sums: Floats, band: Floats, border: Floats
+    data: Observations,
+    prior: Prior,
+    logs: Floats,
+    start: int,
+    sums: Floats,
+    band: Floats,
+    border: Floats,
 ) -> None:
-    values, first, y, rest, penalty, penalty_first, null, pin = rows
+    (values, first, y, rest), (penalty, penalty_first, null, pin) = data, prior
     (size, nullity), width = null.shape, values.shape[1]
     dense, length = nullity + 1, width + nullity + 1
     slot = length * LANES
@@ -154,14 +155,14 @@ def _rotate(
 
 
 @loop(writes="squares")
-def balance_pieces(rows: Rows, squares: Floats) -> tuple[int, float]:
+def balance_pieces(data: Observations, prior: Prior, squares: Floats) -> tuple[int, float]:
     """The strengths at which a piece's data and penalty weigh the same, and the data's weight.
 
     `squares` is two rows of zeros. The strengths go into the first, and their count is returned.
     """
     largest = weight = 0.0
     for side in range(2):
-        values, first = (rows.penalty, rows.penalty_first) if side else (rows.values, rows.first)
+        values, first = prior[:2] if side else data[:2]
         for row in range(first.size):
             for entry in range(values.shape[1]):
                 squares[side, first[row]] += values[row, entry] * values[row, entry]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.banded_qr import Rows
+from fastnp._loops.banded_qr import Observations, Prior
 from fastnp._loops.build import helper, loop
 from fastnp._loops.spline_values import Steps
 from fastnp._types import Floats, Ints
@@ -15,7 +15,8 @@ from fastnp._types import Floats, Ints
 
 @loop(writes="unknowns whole windows")
 def back_substitute(
-    rows: Rows,
+    data: Observations,
+    prior: Prior,
     band: Floats,
     border: Floats,
     steps: Steps,
@@ -29,7 +30,7 @@ def back_substitute(
     is the same for c. `windows` is a stack of squares of zeros. Square j becomes a root of the
     covariance, given a, of the u alive from j on, and the last is scratch.
     """
-    values, first, y, unreached, penalty, penalty_first, null, _ = rows
+    (values, first, y, unreached), (penalty, penalty_first, null, _) = data, prior
     width, (size, nullity) = len(steps), null.shape
     for column in range(size + nullity - 1, -1, -1):
         for side in range(nullity + 1):
@@ -66,7 +67,7 @@ def back_substitute(
 
 @helper()
 def _squared_image(
-    values: Floats, first: Ints, y: Floats, table: Floats, side: int, stride: int
+    values: Floats, first: Ints, y: Floats, table: Floats, side: int, stride: np.int64
 ) -> float:
     """|rows × a column of `table` - y|², for rows from `stride` × first on. y may be empty."""
     squares = 0.0

@@ -23,9 +23,9 @@ from fastnp._types import Floats, Ints
 
 # The derivative that each shape holds, and its sign.
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
-# A spline's default pieces: where the banded solver makes them nearly free, under any other
-# least squares with `Roughness`, and anywhere else.
-_BANDED, _SMOOTHED, _PLAIN = Detail(200, 4), Detail(30, 4), Detail(30, 1)
+# Caps on a spline's default pieces: alone under least squares and `Roughness`, where pieces are
+# nearly free, and anywhere else.
+_MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
 _EXTREME = 1e250
 
 
@@ -44,6 +44,7 @@ class Block(NamedTuple):
     bound: float | None
     penalty: Penalty
     term: int  # its place in an `Additive`
+    fences: tuple[float, float] | None  # as in `Measure`
 
     @property
     def held(self) -> Ints:
@@ -95,11 +96,18 @@ class Model(NamedTuple):
 
 
 def build_model(
-    sample: Sample, basis: Basis, penalty: Any, shape: Any = None, *, quantile: bool = False
+    sample: Sample,
+    basis: Basis,
+    penalty: Any,
+    shape: Any = None,
+    *,
+    quantile: bool = False,
+    fine_tails: bool = False,
 ) -> Model:
     """Check `basis`, `penalty` and `shape` against each other, and place them on the data.
 
-    With `quantile`, the automatic penalty of a B-spline is total variation.
+    With `quantile`, the automatic penalty of a B-spline is total variation. With `fine_tails`, the
+    default knots of a B-spline on heavy-tailed x cut up the wide pieces.
     """
     if not isinstance(basis, (TermBasis, Additive)):
         raise TypeError(
@@ -108,9 +116,9 @@ def build_model(
         )
     _check_magnitudes(sample)
     if isinstance(basis, Additive):
-        return _additive_model(sample, basis, penalty, shape, quantile)
+        return _additive_model(sample, basis, penalty, shape, quantile, fine_tails)
     chosen = _read_penalty(penalty, basis, quantile)
-    curve = basis.place(sample, _detail(chosen, quantile, alone=shape is None))
+    curve = basis.place(sample, _detail(chosen, shape is None and not quantile, fine_tails))
     if _needs_level(curve, chosen):
         part = Part(curve, sample.columns.labels[0], 0, slice(1, curve.size + 1))
         total = LevelledExpansion(curve.label, curve.low, curve.high, curve.size + 1, [part])
@@ -145,7 +153,7 @@ def _check_magnitudes(sample: Sample) -> None:
 
 
 def _additive_model(
-    sample: Sample, basis: Additive, penalty: Any, shape: Any, quantile: bool
+    sample: Sample, basis: Additive, penalty: Any, shape: Any, quantile: bool, fine_tails: bool
 ) -> Model:
     bases, samples = zip(*basis.split(sample), strict=True)
     shapes = _per_term(shape, "shape", bases, idle_on_lines=shape in ("convex", "concave"))
@@ -155,7 +163,7 @@ def _additive_model(
     penalties = [_read_penalty(*pair, quantile) for pair in zip(given, bases, strict=True)]
     parts, size = [], 1
     for own, column, chosen in zip(bases, samples, penalties, strict=True):
-        curve = own.place(column, _detail(chosen or overall, quantile, alone=False))
+        curve = own.place(column, _detail(chosen or overall, False, fine_tails))
         skip = 0 if _needs_level(curve, chosen) else 1
         parts.append(
             Part(curve, column.columns.labels[0], skip, slice(size, size + curve.size - skip))
@@ -217,12 +225,11 @@ def _spline_penalty(degree: int, quantile: bool) -> Penalty:
     return Roughness(order=min(2, degree)) if degree else Ridge()
 
 
-def _detail(penalty: Penalty | None, quantile: bool, alone: bool) -> Detail | None:
+def _detail(penalty: Penalty | None, alone: bool, fine_tails: bool) -> Detail | None:
     if penalty is None:
         return None
-    if quantile or not isinstance(penalty, Roughness):
-        return _PLAIN
-    return _BANDED if alone else _SMOOTHED
+    banded = alone and isinstance(penalty, Roughness)
+    return Detail(_MOST_PIECES_BANDED if banded else _MOST_PIECES, fine_tails)
 
 
 def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
@@ -232,7 +239,7 @@ def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
 
 def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> list[Block]:
     """The penalty in working units, or nothing where it is zero on the whole basis."""
-    rows, null, unit = measure
+    rows, null, unit, fences = measure
     strength, bound = penalty.strength, penalty.bound
     if null.shape[1] == rows.shape[1]:
         return []
@@ -242,7 +249,9 @@ def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> li
         strength = min(strength * unit, sys.float_info.max)
     if bound is not None:
         bound /= unit
-    return [Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term)]
+    return [
+        Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term, fences)
+    ]
 
 
 def _level_shares(null: Floats, level: Floats) -> Floats | None:
@@ -258,7 +267,7 @@ def _with_free_level(measure: Measure, level: Floats) -> Measure:
     rows = measure.rows.dense()
     image = rows @ level
     rows = rows - np.outer(image, image @ rows / (image @ image))
-    return Measure(DenseDesign(rows), np.column_stack([level, measure.null]), measure.unit)
+    return measure._replace(rows=DenseDesign(rows), null=np.column_stack([level, measure.null]))
 
 
 def _without_first(measure: Measure, level: Floats) -> Measure:
@@ -270,7 +279,7 @@ def _without_first(measure: Measure, level: Floats) -> Measure:
         constant = int(np.abs(shares).argmax())
     null = np.delete(measure.null, constant, axis=1)
     null = (null - np.outer(level, null[0] / level[0]))[1:]
-    return Measure(SparseDesign(measure.rows.sparse()[:, 1:]), null, measure.unit)
+    return measure._replace(rows=SparseDesign(measure.rows.sparse()[:, 1:]), null=null)
 
 
 def _shape_rows(

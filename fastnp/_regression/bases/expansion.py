@@ -34,13 +34,14 @@ class Measure(NamedTuple):
     rows: Design
     null: Floats
     unit: float = 1.0
+    fences: tuple[float, float] | None = None  # for roughness on heavy-tailed x, the bulk's ends
 
 
 class Detail(NamedTuple):
     """How many pieces a spline takes by default, when a penalty will smooth it."""
 
     most_pieces: int
-    tail_parts: int  # what each wide piece of a heavy tail is cut into
+    fine_tails: bool  # whether to cut up the wide pieces of a heavy tail
 
 
 class Basis(Specification):

@@ -36,9 +36,10 @@ _MOST_DEGREE = 10
 _TIED = 1e-8
 # Phases this close, as a share of the period, differ by the rounding of the wrap alone.
 _PHASE_RESOLUTION = 2.0**-26
-# Tukey's outer fences, in interquartile ranges past the quartiles; and a wide piece, in median
-# widths. Both are irrational so that rounded x never ties with them, in any units.
-_FENCE, _WIDE = math.pi, 2 * math.pi
+# Tukey's outer fences, in interquartile ranges past the quartiles; and the width that a tail's
+# pieces are cut to, in median widths. Irrational, so that rounded x ties with neither.
+_FENCE = _WIDE = math.pi
+_MOST_PARTS = 16  # that one piece is cut into
 
 
 class BSpline(TermBasis):
@@ -110,7 +111,7 @@ class BSpline(TermBasis):
         fences = _fences(sites) if period is None else None
         breaks = self._breaks(sites, detail, heavy_tails=fences is not None)
         if detail is not None and period is None:
-            tolerance = _TIED * (breaks[-1 - breaks.size // 4] - breaks[breaks.size // 4])
+            tolerance = _TIED * (breaks.item(-1 - breaks.size // 4) - breaks.item(breaks.size // 4))
             if _is_crowded(breaks, degree, tolerance):
                 apart = np.diff(sites, prepend=-np.inf) > tolerance
                 sites = np.append(sites[apart][:-1], sites[-1])
@@ -148,13 +149,15 @@ class BSpline(TermBasis):
         if self.size is not None:
             return _quantiles(sites, self.size - self._surplus)
         pieces = max(_default_pieces(sites.size, detail), self.degree + 1 - self._surplus)
-        if detail is None or not heavy_tails:
+        if detail is None or not (detail.fine_tails and heavy_tails):
             return _quantiles(sites, pieces)
-        # A tail's pieces are too long for a cubic to follow the curve, and no band allows for that.
-        parts = max(1, min(detail.tail_parts, (sites.size - 1) // pieces))
+        parts = max(1, min(_MOST_PARTS, (sites.size - 1) // pieces))
         finer = _quantiles(sites, pieces * parts)
-        widths = np.diff(finer[::parts])
-        kept = np.append((widths > _WIDE * np.median(widths)).repeat(parts), True)
+        coarse = finer[::parts]
+        strides = (finer - coarse.repeat(parts)[: finer.size]) // (
+            _WIDE * np.median(np.diff(coarse))
+        )
+        kept = np.diff(strides, prepend=0) > 0
         kept[::parts] = True
         return finer[kept]
 
@@ -183,8 +186,8 @@ def _fences(sites: Floats) -> tuple[float, float] | None:
 def _is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
     """Whether a slope is anywhere a difference of coefficients over less than `tolerance`."""
     spans = breaks[degree:] - breaks[: max(breaks.size - degree, 0)]
-    ends = min(breaks[1] - breaks[0], breaks[-1] - breaks[-2])
-    return degree > 1 and (ends < tolerance or np.count_nonzero(spans < tolerance) > 0)
+    ends = min(breaks.item(1) - breaks.item(0), breaks.item(-1) - breaks.item(-2))
+    return degree > 1 and bool(ends < tolerance or np.count_nonzero(spans < tolerance))
 
 
 def _default_pieces(distinct: int, detail: Detail | None) -> int:
@@ -259,7 +262,9 @@ class SplineExpansion(TermExpansion):
         values = np.empty((first.size, self.degree + 1))
         values_at_nodes(self.knots, self.steps, rule, order, values, first)
         rows = BandedDesign(values, first, self.size)
-        return Measure(rows, self._polynomials(order), power(self.factor, 2 * order - 1))
+        return Measure(
+            rows, self._polynomials(order), power(self.factor, 2 * order - 1), self.fences
+        )
 
     def variation(self, order: int) -> Measure:
         if order > self.degree + 1:

@@ -18,7 +18,7 @@ import scipy
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._loops.banded_qr import SPENT, Rows, balance_pieces, triangulate
+from fastnp._loops.banded_qr import SPENT, Observations, Prior, balance_pieces, triangulate
 from fastnp._loops.banded_solve import back_substitute
 from fastnp._loops.lanes import LANES
 from fastnp._regression.bases.spline import SplineExpansion
@@ -42,29 +42,29 @@ class BandedSystem:
     step = 3.0
 
     def __init__(self, reduced: Reduced, basis: SplineExpansion, block: Block | None) -> None:
-        data, size = reduced.design, basis.size
-        assert isinstance(data, BandedDesign)
-        self._basis, self._design, self.nullity = basis, data, 0
-        rows = _unpenalised(data.values, data.first, reduced.y, reduced.rest, size)
+        design, size = reduced.design, basis.size
+        assert isinstance(design, BandedDesign)
+        self._basis, self._design = basis, design
+        self._data: Observations = design.values, design.first, reduced.y, reduced.rest
         if block is None:
-            self._rows = rows
+            self._prior, self.nullity = _flat(size), 0
             return
         assert isinstance(block.rows, BandedDesign)
         penalty, first, self.nullity = block.rows.values, block.rows.first, block.null.shape[1]
         reach = max(self.nullity, 1) + basis.degree
         pin = int((basis.knots[reach:] - basis.knots[:-reach]).argmin())
-        self.span = self._span(Rows(*rows[:4], penalty, first, block.null, pin))
-        if rows.y.size > size + _SPARE_ROWS:
-            rows = _shortened(rows)
+        self._prior = penalty, first, block.null, pin
+        self.span = self._span()
+        if reduced.y.size > size + _SPARE_ROWS:
+            self._data = _shortened(self._data, size)
         if first.size > size + _SPARE_ROWS:
-            alone = _unpenalised(penalty, first, np.zeros(first.size), 0.0, size)
-            penalty, first = _shortened(alone)[:2]
-        self._rows = Rows(*rows[:4], penalty, first, block.null, pin)
+            penalty, first, _, _ = _shortened((penalty, first, np.zeros(first.size), 0.0), size)
+            self._prior = penalty, first, block.null, pin
 
-    def _span(self, rows: Rows) -> tuple[float, float]:
+    def _span(self) -> tuple[float, float]:
         """From near interpolation, on all but the tightest pieces, to near the null space."""
         squares, breaks = np.zeros((2, self._basis.size)), self._basis.breaks
-        count, weight = balance_pieces(rows, squares)
+        count, weight = balance_pieces(self._data, self._prior, squares)
         ratios = squares[0, :count]
         ratios.sort()
         length = breaks.item(-1) - breaks.item(0)
@@ -75,7 +75,7 @@ class BandedSystem:
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
         data, size = self._design, self._basis.size
-        pivots = _shortened(_unpenalised(*self._rows[:4], size)).values[:, 0] ** 2
+        pivots = _shortened(self._data, size)[0][:, 0] ** 2
         squares = np.bincount(data.columns().ravel(), data.values.ravel() ** 2, size)
         return bool((pivots > SPENT * squares + 1e-100).all())
 
@@ -87,7 +87,7 @@ class BandedSystem:
         for start, stop in batches(logs.size // LANES, work, least=2):
             some = logs[start * LANES : stop * LANES]
             parts.append(np.empty((2, some.size)))
-            triangulate(self._rows, some, parts[-1], _NOTHING, _NOTHING, work=work)
+            triangulate(self._data, self._prior, some, parts[-1], _NOTHING, _NOTHING, work=work)
         sums = parts[0] if len(parts) == 1 else np.hstack(parts)
         return sums[0], sums[1]
 
@@ -108,40 +108,40 @@ class BandedSystem:
 
     def solve(self, strengths: Sequence[float]) -> Solution:
         strength = self._capped(strengths[0]) if strengths else 1.0
-        rows, steps = self._rows, self._basis.steps
-        size, nullity = rows.null.shape
-        band, border, _ = _factor(rows, math.log(strength) + _ZEROS)
-        band[rows.pin : rows.pin + nullity, 0] = np.inf
+        data, prior, steps = self._data, self._prior, self._basis.steps
+        size, nullity, pin = self._basis.size, self.nullity, prior[3]
+        band, border, _ = _factor(data, prior, math.log(strength) + _ZEROS)
+        band[pin : pin + nullity, 0] = np.inf
         unknowns, whole = np.empty(border.shape), np.empty((size, nullity + 1))
         windows = np.zeros(((size + 1) * len(steps), len(steps)))
-        df, squares, penalty = back_substitute(rows, band, border, steps, unknowns, whole, windows)
+        df, squares, penalty = back_substitute(
+            data, prior, band, border, steps, unknowns, whole, windows
+        )
         covariance = BandedCovariance(
-            1.0, band[:size], windows, whole[:, :-1], unknowns[:size, :-1],
-            (rows.penalty, rows.penalty_first), strength,
-        )  # fmt: skip
+            1.0, band[:size], windows, whole[:, :-1], unknowns[:size, :-1], prior[:2], strength
+        )
         if not strengths:
             df, nullity = float(size), size
         return Solution(whole[:, -1], covariance, df, squares, strength * penalty, nullity)
 
 
-def _unpenalised(values: Floats, first: Ints, y: Floats, rest: float, size: int) -> Rows:
-    return Rows(values, first, y, rest, _NOTHING, _NOWHERE, np.empty((size, 0)), 0)
+def _flat(size: int) -> Prior:
+    return _NOTHING, _NOWHERE, np.empty((size, 0)), 0
 
 
-def _shortened(rows: Rows) -> Rows:
-    """The same unpenalised problem, with one row for each column."""
-    size = len(rows.null)
-    band, border, rest = _factor(rows, _ZEROS)
-    return Rows(band[:size], np.arange(size), border[:size, 0], rest, *rows[4:])
+def _shortened(data: Observations, size: int) -> Observations:
+    """The same least-squares problem, with one row for each column."""
+    band, border, rest = _factor(data, _flat(size), _ZEROS)
+    return band[:size], np.arange(size), border[:size, 0], rest
 
 
-def _factor(rows: Rows, logs: Floats) -> tuple[Floats, Floats, float]:
+def _factor(data: Observations, prior: Prior, logs: Floats) -> tuple[Floats, Floats, float]:
     """The band and the border of R, and the least penalised sum of squares."""
-    (size, nullity), sums = rows.null.shape, np.empty((2, LANES))
+    (size, nullity), sums = prior[2].shape, np.empty((2, LANES))
     count = size + nullity + 1
-    band, border = np.empty((count, rows.values.shape[1])), np.empty((count, nullity + 1))
+    band, border = np.empty((count, data[0].shape[1])), np.empty((count, nullity + 1))
     # The same `work` as a scan's, so that a fit compiles one build of the loop.
-    triangulate(rows, logs, sums, band, border, work=_COLUMN_WORK * size)
+    triangulate(data, prior, logs, sums, band, border, work=_COLUMN_WORK * size)
     return band, border, sums.item(LANES)
 
 

@@ -11,7 +11,7 @@ from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.fit import PosteriorFit
 from fastnp._regression.mean.estimate import GaussianFit, estimate
-from fastnp._regression.model import build_model
+from fastnp._regression.penalties import Lasso, TotalVariation
 from fastnp._types import Data, NanPolicy, WeightType
 
 
@@ -76,13 +76,13 @@ def bayesian_regression(
         x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True,
         precision=True,
     )  # fmt: skip
-    model = build_model(sample, basis, penalty)
-    if not all(block.squared for block in model.blocks):
+    penalties = penalty if isinstance(penalty, list | tuple) else [penalty]
+    if any(isinstance(each, Lasso | TotalVariation) for each in penalties):
         raise ValueError(
             "penalty Lasso or TotalVariation is not a Gaussian prior, so the posterior has no "
             "closed form; use Ridge or Roughness, or least_squares"
         )
-    found = estimate(sample, model)
+    found = estimate(sample, basis, penalty)
     if sigma is None:
         residual_df = found.spare(found.solution.nullity)
         if math.isnan(residual_df):

@@ -122,9 +122,10 @@ class SpectralPath:
 
 def _ridge_coordinates(blocks: Sequence[Block], size: int) -> tuple[Floats, Ints]:
     """The columns of N and then of each E_b, and the block that each of the latter belongs to."""
-    change, owners = np.eye(size), np.full(size, -1)
+    change = np.eye(size)
     if not blocks:
-        return change, owners[:0]
+        return change, np.empty(0, dtype=np.int64)
+    owners = np.full(size, -1)
     for index, block in enumerate(blocks):
         own, held = change[block.columns, block.columns], block.held
         rows = block.rows.dense()[:, held]

@@ -9,13 +9,15 @@ import numpy as np
 
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.sample import Sample
+from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.fit import BasisFit, Observed, name_aliased
 from fastnp._regression.mean.constrained import fit_constrained
+from fastnp._regression.mean.criteria import information
 from fastnp._regression.mean.reduction import Problem, Reduced, pose, reduce, sum_of_squares
 from fastnp._regression.mean.smooth import fit_smooth
 from fastnp._regression.mean.system import Solution
-from fastnp._regression.model import Block, Model
+from fastnp._regression.model import Block, Model, build_model
 from fastnp._types import Data
 
 # Below this share of the total, a sum of squares from the normal equations has lost digits.
@@ -88,8 +90,28 @@ class Estimate(NamedTuple):
         }
 
 
-def estimate(sample: Sample, model: Model) -> Estimate:
-    """Minimise the weighted sum of squares plus the penalties, under the shape."""
+def estimate(sample: Sample, basis: Basis, penalty: Any, shape: Any = None) -> Estimate:
+    """Minimise the weighted sum of squares plus the penalties, under the shape.
+
+    In a heavy tail of x, a spline's default pieces may be too long to follow the curve, and no band
+    allows for that. But long pieces also smooth where data is scarce, so they are cut up only if
+    the Schwarz criterion prefers it.
+    """
+    found = _solve(sample, build_model(sample, basis, penalty, shape))
+    if not any(block.fences for block in found.model.blocks):
+        return found
+    finer = build_model(sample, basis, penalty, shape, fine_tails=True)
+    if finer.basis.size == found.model.basis.size:
+        return found
+    return min(found, _solve(sample, finer), key=_schwarz)
+
+
+def _schwarz(found: Estimate) -> float:
+    df, squares = np.array(found.solution.df), np.array(found.solution.squares)
+    return float(information("sic", df, squares, found.problem.size, found.reduced.total))
+
+
+def _solve(sample: Sample, model: Model) -> Estimate:
     problem = pose(sample, model)
     reduced = reduce(problem)
     blocks = [_in_working_units(block, problem) for block in model.blocks]

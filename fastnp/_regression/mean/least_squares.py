@@ -14,7 +14,6 @@ from fastnp._regression.bases.linear import Linear
 from fastnp._regression.fit import TestedFit
 from fastnp._regression.mean.estimate import Estimate, GaussianFit, estimate
 from fastnp._regression.mean.sandwich import sandwich
-from fastnp._regression.model import build_model
 from fastnp._types import Data, NanPolicy, WeightType
 
 
@@ -69,7 +68,7 @@ def least_squares(
 
     Minimises ``Σ w (y - f(x))² + strength * P(f)``. With the defaults this is linear regression.
     One pass over the data costs O(np²) for p dense columns, and O(n) for a `BSpline`; choosing
-    the strength does not touch the data again.
+    the strength does not touch the data again, unless x has heavy tails.
 
     Parameters
     ----------
@@ -102,7 +101,7 @@ def least_squares(
         labels={"clusters": clusters}, sparse=True, precision=True,
     )  # fmt: skip
     kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
-    found = estimate(sample, build_model(sample, basis, penalty, shape))
+    found = estimate(sample, basis, penalty, shape)
     problem, solution = found.problem, found.solution
     residual_df = found.spare(solution.df)
     variance = found.solution.squares / residual_df

@@ -51,7 +51,8 @@ def sandwich(
         filling = DenseDesign(symmetric_root(filling.gram()).T)
     inner = np.zeros((bread.root.shape[1],) * 2)
     for rows in chunk_slices(*filling.shape):
-        inner += DenseDesign(filling.take(rows).times(bread.root)).gram()
+        loadings = filling.take(rows).times(bread.root)
+        inner += loadings.T @ loadings
     if prior:  # F'λPF = I - F'Φ'WΦF, which stays accurate at any strength
         data = reduced.design.times(bread.root)
         inner += prior**2 * (np.eye(len(inner)) - data.T @ data)

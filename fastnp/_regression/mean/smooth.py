@@ -9,7 +9,6 @@ import numpy as np
 
 from fastnp._core.design import BandedDesign
 from fastnp._core.errors import ConvergenceError
-from fastnp._regression.bases.additive import SumExpansion
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.mean import criteria
@@ -19,7 +18,6 @@ from fastnp._regression.mean.projection import project
 from fastnp._regression.mean.reduction import Problem, Reduced, reduce
 from fastnp._regression.mean.system import Solution, System
 from fastnp._regression.model import Block
-from fastnp._regression.penalties import Roughness
 from fastnp._types import Floats, Matrix
 
 # Terms are tuned in turn until no term's log strength moves by more than this.
@@ -76,11 +74,15 @@ def _ceilings(problem: Problem, blocks: Sequence[Block]) -> list[float]:
     would have it oversmooth where nearly all the data is.
     """
     ceilings = [math.inf] * len(blocks)
-    tailed = [(i, ends) for i, block in enumerate(blocks) if (ends := _fences(problem, block))]
+    tailed = {
+        index: block.fences
+        for index, block in enumerate(blocks)
+        if block.fences and block.strength == "auto" and block.bound is None
+    }
     if not tailed:
         return ceilings
     inside = np.ones(problem.sample.n, dtype=bool)
-    for index, (low, high) in tailed:
+    for index, (low, high) in tailed.items():
         x = problem.x[:, blocks[index].term]
         inside &= (low <= x) & (x <= high)
     weights = inside * (1.0 if problem.weights is None else problem.weights)
@@ -88,24 +90,14 @@ def _ceilings(problem: Problem, blocks: Sequence[Block]) -> list[float]:
     if size < _LEAST_BULK:
         return ceilings
     bulk = problem._replace(weights=weights, size=size)
-    reduced = reduce(bulk)
-    # Rules alone, as the bulk need not meet any other term's bound or folds.
+    # Other terms' bounds and folds are meant for the whole data.
     ruled = [
-        b._replace(strength="auto", bound=None) if isinstance(b.strength, str) else b
-        for b in blocks
+        block._replace(strength="auto", bound=None) if isinstance(block.strength, str) else block
+        for block in blocks
     ]
+    reduced = reduce(bulk)
     found = _settle(build_system(reduced, bulk.basis, ruled), bulk, reduced, ruled, None, ceilings)
-    for index, _ in tailed:
-        ceilings[index] = found[index]
-    return ceilings
-
-
-def _fences(problem: Problem, block: Block) -> tuple[float, float] | None:
-    basis, penalty = problem.basis, block.penalty
-    if not (isinstance(penalty, Roughness) and block.strength == "auto" and block.bound is None):
-        return None
-    curve = basis.parts[block.term].curve if isinstance(basis, SumExpansion) else basis
-    return curve.fences if isinstance(curve, SplineExpansion) else None
+    return [strength if index in tailed else math.inf for index, strength in enumerate(found)]
 
 
 def _settle(

@@ -358,3 +358,12 @@ def test_heavy_tails_follow_units_and_counts(rng):
     assert (
         fit.strength < fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness("reml")).strength
     )
+
+
+def test_a_heavy_tail_is_cut_up_only_where_the_curve_needs_it(rng):
+    x, noise = rng.standard_cauchy(2000), 0.3 * rng.normal(size=2000)
+    light, flat, waving = (
+        fnp.least_squares(at, truth(at) + noise, basis=fnp.BSpline()).coef.size
+        for at, truth in [(np.arctan(x), np.sin), (x, np.tanh), (x, np.sin)]
+    )
+    assert light == flat < waving
