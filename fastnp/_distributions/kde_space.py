@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._distributions.bounds import OPEN, Bounds
+from fastnp._loops.kernel_direct import direct_sums
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.tree import PointTree
@@ -32,6 +33,7 @@ class SpaceDensity:
         self.x, self.shares, self.kernel = x, shares, kernel
         self.bandwidth, self.bounds = bandwidth, bounds
         self.metric = Metric.of(bandwidth, x)
+        self._z = self.metric.coordinates(x)
         self.log_height = len(bounds) * math.log(kernel.height) - self.metric.log_volume
         self._mirrors = None
         if bounds.count(OPEN) < len(bounds):
@@ -49,10 +51,14 @@ class SpaceDensity:
 
     def logpdf(self, t: Floats) -> Floats:
         """The log density at each row of `t`, however far from the data."""
+        level = self.log_height - (math.log(len(self.x)) if self.shares is None else 0.0)
+        if self._mirrors is None and not self.kernel.compact:
+            points = self.metric.coordinates(t)
+            if few := direct_sums(self._z, self.shares, None, self.metric.widths, points):
+                return np.log(few[0]) + level
         sums, levels = self._sums(self._masses[1], t)
-        levels += self.log_height - (math.log(len(self.x)) if self.shares is None else 0.0)
         with np.errstate(divide="ignore"):
-            return np.log(sums[:, 0, 0]) + levels
+            return np.log(sums[:, 0, 0]) + levels + level
 
     def log_standard_error(self, t: Floats, copy: float | None) -> Floats:
         """The log of the root of Σ pᵢsᵢ(Kᵢ - density)², for rows with shares p.
@@ -81,7 +87,7 @@ class SpaceDensity:
 
     @cached_property
     def _masses(self) -> tuple[PointTree, Floats]:
-        tree = PointTree(self.metric.coordinates(self.x), self.shares, self.metric.widths)
+        tree = PointTree(self._z, self.shares, self.metric.widths)
         return tree, tree.arrange(self.shares)
 
     def _sums(self, values: Floats, t: Floats, squared: bool = False) -> tuple[Floats, Floats]:

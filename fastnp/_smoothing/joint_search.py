@@ -12,7 +12,7 @@ from fastnp._smoothing.search import search_bandwidth
 from fastnp._types import Floats, Ints
 
 # Steps in log h of the sweeps over the columns. Each ends at a parabola's vertex.
-_STEPS = (0.6, 0.3, 0.1, 0.04)
+_STEPS, _REFINING_STEPS = (0.6, 0.3, 0.1, 0.04), (0.2,)
 # Serial nanoseconds for one score of each column: a search then takes a second or two.
 _BUDGET = 2e8
 _FEWEST_ROWS = 1000
@@ -45,7 +45,7 @@ def refine_bandwidths(
     score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats
 ) -> Floats:
     """The bottom of the dip that `start` lies in, in few steps."""
-    return _Descent(score, start, low, high).sweep(_STEPS[1:3])
+    return _Descent(score, start, low, high).sweep(_REFINING_STEPS)
 
 
 class _Descent:
@@ -78,8 +78,9 @@ class _Descent:
     def _descend(self, step: Floats) -> None:
         if self.attempt(self._best - step):
             step = -step
-        while self.attempt(self._best + step):
-            pass
+        if self.attempt(self._best + step):
+            while self.attempt(self._best + step):
+                step = 2 * step  # a long slope, such as that of a column which does not matter
         before, here, after = (self._value(self._best + side * step) for side in (-1, 0, 1))
         if _is_less(here, after) and here <= before and math.isfinite(before + after):
             self.attempt(self._best + step * (before - after) / (2 * (before - 2 * here + after)))

@@ -77,11 +77,10 @@ class KernelRegression(Result):
         """
         derivative = read_count(derivative, "derivative", least=0, most=2)
         queries, points = self._read(t)
-        with np.errstate(over="ignore"):
-            if derivative:
-                values = self._derivatives(points, derivative) * self._unit
-            else:
-                values = self._in_units(self._smoother.fit(points))
+        if derivative:
+            values = self._derivatives(points, derivative)
+        else:
+            values = self._in_units(self._smoother.fit(points))
         self._warn_if_unknown(points, values)
         return queries.shaped(values)
 
@@ -165,8 +164,12 @@ class KernelRegression(Result):
         return queries, self._metric.coordinates(queries.points)
 
     def _in_units(self, values: Floats) -> Floats:
-        return (values + self._level) * self._unit
+        if self._unit == 1:
+            return values + self._level
+        with np.errstate(over="ignore"):
+            return (values + self._level) * self._unit
 
+    @np.errstate(over="ignore")
     def _derivatives(self, points: Floats, order: int) -> Floats:
         smoother = self._smoother.of_degree(max(self.degree, order))
         width, terms = self._columns.width, smoother.terms.exponents.tolist()
@@ -182,7 +185,7 @@ class KernelRegression(Result):
         if (inverse := self._metric.inverse) is not None:
             for _ in range(order):
                 values = np.einsum("qj...,jk->q...k", values, inverse)
-        return values.reshape(-1) if width == 1 else values
+        return (values.reshape(-1) if width == 1 else values) * self._unit
 
     @cached_property
     def _left_out(self) -> LeftOut:
@@ -220,7 +223,7 @@ class KernelRegression(Result):
 
     def _warn_if_unknown(self, points: Floats, values: Floats) -> None:
         unknown = np.isnan(values)
-        if unknown.any():
+        if np.count_nonzero(unknown):
             rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
             if rows.any():
                 shown = f"{self.bandwidth:.6g}" if self._columns.width == 1 else self.bandwidth

@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.progress import batches
+from fastnp._loops.kernel_direct import direct_sums
 from fastnp._loops.kernel_fits import solve_fits
 from fastnp._loops.tree_smoother import Rows, smoother_rows
 from fastnp._regression.kernel.moments import Source, Sources
@@ -79,6 +80,8 @@ class Smoother:
 
     def fit(self, t: Floats, wanted: int = 0) -> Floats:
         """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
+        if few := self._direct(t):
+            return few[1]
         fit, rest = self._from_moments(t, wanted, EXACT, self._sources.ways[:1])
         if rest.size:
             t, smoother = (
@@ -106,12 +109,16 @@ class Smoother:
         """Each residual from the fit without its observation: r / (1 - leverage)."""
         groups, smoother = self.data.groups, self.grouped
         x = groups.means.x
-        fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources.ways)
-        smoother._from_points(fit, x, rest, 0)
-        df = float(np.einsum("i,i", groups.totals, fit.leverages))
-        spare = 1 - groups.single * groups.by_row(fit.leverages)
+        if few := smoother._direct(x):
+            estimates, leverages = few[1], 1 / few[0]
+        else:
+            fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources.ways)
+            smoother._from_points(fit, x, rest, 0)
+            estimates, leverages, _ = fit
+        df = float(np.einsum("i,i", groups.totals, leverages))
+        spare = 1 - groups.single * groups.by_row(leverages)
         (alone,) = (spare < _LEAST_SPARE).nonzero()
-        residuals = groups.y - groups.by_row(fit.estimates)
+        residuals = groups.y - groups.by_row(estimates)
         residuals /= np.maximum(spare, sys.float_info.epsilon, out=spare)
         if alone.size:
             alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
@@ -159,6 +166,12 @@ class Smoother:
 
     def _sources_of(self, summands: Points | Floats, squared: bool = False) -> Sources:
         return Sources(self.data, summands, self.kernel, self.bandwidths, self.terms, squared)
+
+    def _direct(self, t: Floats) -> tuple[Floats, Floats] | None:
+        """The sums of weights and the fits, if they are a small job of the simplest kind."""
+        if self.degree or self.kernel.compact:
+            return None
+        return direct_sums(self.data.x, self.data.weights, self.data.y, self.bandwidths, t)
 
     def _near(self, t: Floats) -> Smoother:
         """A smoother that has the same fits at `t`, on fewer rows if that is quicker."""
