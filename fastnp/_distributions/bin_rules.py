@@ -151,6 +151,8 @@ def _axis(
     sturges = (sample.high.item() - sample.low.item()) / (math.log2(n) + 1)
     if rule == "sturges":
         return frame.axis(sturges)
+    if rule in ("cv", "plugin"):
+        sample = _mapped(sample, np.ascontiguousarray)
     if rule == "cv":
         width = _cross_validated_width(sample, frame)
     elif rule == "plugin" and not tied:

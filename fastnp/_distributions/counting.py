@@ -130,17 +130,17 @@ class Rows:
         return float(self.sample.low[column]), float(self.sample.high[column])
 
     def column(self, column: int, limits: tuple[float, float] | None) -> Sample | None:
-        """One column's values within `limits`, for a rule; None if there are none."""
+        """One column's values within `limits`, for a rule, at any stride; None if none are."""
         sample = self.sample
-        if self.columns.width == 1 and limits is None:
-            return sample
-        values, weights = sample.x[:, column], sample.weights
-        if limits is not None:
-            inside = (values >= limits[0]) & (values <= limits[1])
-            values, weights = values[inside], None if weights is None else weights[inside]
-        if values.size == 0:
+        x, weights = sample.x[:, column : column + 1], sample.weights
+        if limits is None:  # a view, since a copy would cost more than the rule
+            low, high = sample.low[column : column + 1], sample.high[column : column + 1]
+            return Sample(x, low, high, ONE_COLUMN, weights=weights, weight_type=sample.weight_type)
+        inside = (x[:, 0] >= limits[0]) & (x[:, 0] <= limits[1])
+        if not inside.any():
             return None
-        return column_sample(np.ascontiguousarray(values), weights, sample.weight_type)
+        weights = None if weights is None else weights[inside]
+        return column_sample(x[:, 0][inside], weights, sample.weight_type)
 
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""

@@ -6,15 +6,18 @@ bucket is then sorted by counting on its leading bits, and finished by insertion
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.extremes import ordered_bits
+from fastnp._loops.prefetch import prefetch
 from fastnp._loops.search import BATCH, CELLS_PER_KEY, Table, search_batch, search_table
 from fastnp._types import Floats, Ints
+
+Homes: TypeAlias = NDArray[np.uint16]  # the bucket or cell of each value
 
 # Below these sizes NumPy's `sort` and `argsort` lose too little time to be worth compiling for.
 _LEAST_VALUES, _LEAST_PAIRS = 1 << 17, 1 << 16
@@ -25,7 +28,9 @@ _SAMPLES_PER_BUCKET = 16
 _BLOCKS = 16
 # Runs up to this long are left to the insertion sort.
 _SHORT_RUN = 24
-_MOST_CELLS = 1 << 16
+_MOST_CELLS = 1 << 15
+# Values in a cache line. The processor cannot foresee the next lines of so many buckets.
+_LINE = 8
 
 
 def sort(values: Floats) -> Floats:
@@ -49,7 +54,7 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     buckets = min(n // _BUCKET_VALUES, _MOST_BUCKETS)
     subsample = np.sort(values[:: n // (buckets * _SAMPLES_PER_BUCKET) | 1])
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
-    homes = np.empty(n, dtype=np.uint32)
+    homes = np.empty(n, dtype=np.uint16)
     counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
     table = search_table(splitters, CELLS_PER_KEY * buckets)
     _classify(values, splitters, table, homes, counts, work=3 * n)
@@ -64,9 +69,7 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
 
 
 @loop(writes="homes counts")
-def _classify(
-    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint32], counts: Ints
-) -> None:
+def _classify(values: Floats, splitters: Floats, table: Table, homes: Homes, counts: Ints) -> None:
     for block in prange(_BLOCKS):
         start, stop = _span(values.size, np.int64(block))
         _classify_block(values[start:stop], splitters, table, homes[start:stop], counts[block])
@@ -79,20 +82,23 @@ def _span(size: int, block: np.int64) -> tuple[np.int64, np.int64]:
 
 @helper()
 def _classify_block(
-    values: Floats, splitters: Floats, table: Table, homes: NDArray[np.uint32], counts: Ints
+    values: Floats, splitters: Floats, table: Table, homes: Homes, counts: Ints
 ) -> None:
+    ranks = np.empty(BATCH, np.uint32)
     for start in range(0, values.size, BATCH):
         found = homes[start : start + BATCH]
-        search_batch(splitters, table, values[start : start + BATCH], found)
+        search_batch(splitters, table, values[start : start + BATCH], ranks)
         for i in range(found.size):
-            counts[found[i]] += 1
+            found[i] = ranks[i]
+        for i in range(found.size):
+            counts[ranks[i]] += 1
 
 
 @loop(writes="places ordered moved")
 def _deal_and_sort(
     bits: Ints,
     carried: Ints,
-    homes: NDArray[np.uint32],
+    homes: Homes,
     places: Ints,
     bounds: Ints,
     ordered: Ints,
@@ -109,14 +115,13 @@ def _deal_and_sort(
 
 
 @helper()
-def _deal(
-    keys: Ints, carried: Ints, homes: NDArray[np.uint32], places: Ints, dealt: Ints, moved: Ints
-) -> None:
+def _deal(keys: Ints, carried: Ints, homes: Homes, places: Ints, dealt: Ints, moved: Ints) -> None:
     """Send each key to the next free place of its home. `carried` may be empty."""
     for i in range(keys.size):
         place = np.uint64(places[homes[i]])
         places[homes[i]] += 1
         dealt[place] = keys[i]
+        prefetch(dealt, np.int64(place) + _LINE)
         if carried.size:
             moved[place] = carried[i]
 
@@ -127,7 +132,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
     for i in range(size):
         keys[i] = ordered_bits(keys[i])
     dealt, moved = np.empty(size, np.int64), np.empty(carried.size, np.int64)
-    homes = np.empty(size, np.uint32)
+    homes = np.empty(size, np.uint16)
     ends = np.empty(min(4 * size, _MOST_CELLS) + 1, np.int64)
     # Runs still too long for insertion. They never overlap, which bounds their number.
     most = size // _SHORT_RUN + 1
@@ -158,7 +163,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
 
 
 @helper()
-def _count_cells(keys: Ints, homes: NDArray[np.uint32], starts: Ints) -> tuple[int, int]:
+def _count_cells(keys: Ints, homes: Homes, starts: Ints) -> tuple[int, int]:
     """Give each key a cell by its leading bits; return how many cells, and the fullest's size."""
     least = greatest = keys[0]
     for i in range(keys.size):

@@ -93,15 +93,15 @@ def _select(
         below[block], found[block] = _select_block(values, weights, start, low, high, places[block])
 
 
-@helper(reorder=True)
+@helper()
 def _select_block(
     values: Floats, weights: Floats | None, start: np.int64, low: float, high: float, places: Ints
 ) -> tuple[float, int]:
     part = values[start : start + _BLOCK]
-    below, found = 0.0, 0
+    below, found = 0, 0
     for i in range(part.size):
-        below += weight_of(weights, start + i) * (part[i] < low)
-    for i in range(part.size):
+        value = part[i]
+        below += weight_of(weights, start + i) * (value < low)
         places[np.uint64(found)] = i
-        found += (low <= part[i]) & (part[i] <= high)
+        found += (low <= value) & (value <= high)
     return below, found
