@@ -22,8 +22,11 @@ TILE = 64
     _RESIDUAL, _SOFTNESS, _LUCK, _VALUE, _OVER, _UNDER, _BELOW, _ABOVE, _PER_OVER, _PER_UNDER,
     _STIFFNESS, _PULL, _CHANGE, _TO_BELOW, _TO_ABOVE, TILE_STATE,
 ) = range(0, 16 * TILE, TILE)  # fmt: skip
-# The columns of `control`, which has a line for each part. The caller fills the first five.
-FIRST_MU, LAST_MU, REACH, LONGEST, SOFTNESS, STATUS, _PRIMAL, _DUAL, _BALANCE, CONTROLS = range(10)
+# The columns of `control`, which has a line for each part. The caller fills the first six.
+(
+    FIRST_MU, LAST_MU, ENOUGH_MU, REACH, LONGEST, SOFTNESS, STATUS, _PRIMAL, _DUAL, _BALANCE,
+    CONTROLS,
+) = range(11)  # fmt: skip
 RUNNING, OPTIMAL, FAILED = range(3)
 
 # A row acts no more stiffly than one whose multiplier has this much room. A stiffer row would
@@ -84,12 +87,13 @@ def advance(
             for column in range(left, right):
                 step[column] += own[_PRIMAL] * direction[column]
                 longest = max(longest, abs(step[column]))
-            few = right - left
+            few, long = right - left, min(own[_PRIMAL], own[_DUAL]) > 0.5
             hasty = (
-                (own[_BALANCE] > _NEARLY_BALANCED) & (min(own[_PRIMAL], own[_DUAL]) > 0.5)
-                & (flips <= few) & (unlucky > 4 * flips + 8) & (undecided < 2.5 * few)
+                (own[_BALANCE] > _NEARLY_BALANCED) & long & (flips <= few)
+                & (unlucky > 4 * flips + 8) & (undecided < 2.5 * few)
             )  # fmt: skip
-            if hasty | ((mu <= own[LAST_MU]) & (own[_BALANCE] > _BALANCED)):
+            ended = mu <= own[LAST_MU if long else ENOUGH_MU]
+            if hasty | (ended & (own[_BALANCE] > _BALANCED)):
                 # If the barrier alone holds the step back, the programme is unbounded.
                 own[STATUS] = OPTIMAL if own[LAST_MU] * spring * longest < 0.1 else FAILED
                 break

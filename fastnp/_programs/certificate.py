@@ -27,6 +27,8 @@ _MOST_MASS = 1e3
 # starts unbounded multipliers nearer zero, which matters where stiff rows cancel each other's.
 _SOFT_FIRST = (1, 1), (1e-6, 1), (1, 1e2), (1e-6, 1e2), (1e-2, 1e4), (1e-6, 1e4), (1e3, 1)
 _STIFF_FIRST = _SOFT_FIRST[1], _SOFT_FIRST[0], *_SOFT_FIRST[2:]
+# Tied rows stall the path near this μ. The first attempt ends there, as that is mostly enough.
+_ROUNDING_MU = 1e-15
 
 
 class Proof(NamedTuple):
@@ -50,15 +52,16 @@ def softness_floor(rows: Rows) -> float:
 
 def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> Proof:
     """Follow the interior point to the end. The rows act on a step from `coef`."""
-    step = np.zeros_like(coef)
+    step, enough = np.zeros_like(coef), _ROUNDING_MU
     floor = softness_floor(rows)
     stiff = rows.softness.min(where=rows.softness > 0, initial=1) < 1e-4 * floor
     for softer, cost in _STIFF_FIRST if stiff else _SOFT_FIRST:
         point, reached = interior_point(
             rows.around(step).weighted(cost), linear * cost, parts, reach_of(coef + step),
             accuracy=1e-14 if softer == 1 else 1e-17, least_mu=1e-3 * cost,
-            softness=softer * floor / cost,
+            enough_mu=enough, softness=softer * floor / cost,
         )  # fmt: skip
+        enough = 0.0
         values = (point.values / cost).clip(rows.lower, rows.upper)
         proof = _prove(rows, linear, parts, coef, step + point.step, values)
         if proof.holds.all():

@@ -46,6 +46,7 @@ def interior_point(
     *,
     accuracy: float,
     least_mu: float = 0.0,
+    enough_mu: float = 0.0,
     softness: float = 0.0,
     lucky: Bools | None = None,
 ) -> tuple[Point, Bools]:
@@ -53,8 +54,9 @@ def interior_point(
 
     The curves `parts[k, 0]:parts[k, 1]` form a programme of their own, and every row lies in one.
     `reach` is the size of a long step for each curve. The path starts at `least_mu` or above, and
-    ends at `accuracy` times the cost of the rows that are nearest at the start. No row is stiffer
-    than one over `softness`, which squared terms need lest they be lost to rounding.
+    ends at `accuracy` times the cost of the rows that are nearest at the start, or under
+    `enough_mu` once rounding shortens the steps. No row is stiffer than one over `softness`, which
+    squared terms need lest they be lost to rounding.
 
     If the rows are a sample, `lucky` marks those among the first that were drawn by luck. Once many
     of them have changed sides, the answer can only be a better guess, and the path ends early.
@@ -79,6 +81,7 @@ def interior_point(
     control = np.zeros((len(parts), compiled.CONTROLS))
     first_mu, nearest = _path_ends(given, spans[:, 2:6], least_mu)
     control[:, compiled.FIRST_MU], control[:, compiled.LAST_MU] = first_mu, accuracy * nearest
+    control[:, compiled.ENOUGH_MU] = np.maximum(accuracy * nearest, enough_mu)
     control[:, compiled.REACH] = longest = reach[parts[:, 0]] if len(parts) > 1 else reach.max()
     control[:, compiled.LONGEST] = np.inf if lucky is None else _RUNAWAY * longest
     control[:, compiled.SOFTNESS] = softness

@@ -32,7 +32,7 @@ _MEAN_ABSOLUTE = math.sqrt(2 / math.pi)  # of a standard normal
 def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints) -> None:
     """Move `coef` until a sample can hold every row that is left to change sides."""
     (rows, columns), tail = data.design.shape, data.tails.min(axis=1)
-    if screen.covers or columns > _MOST_COLUMNS or tail.min() < THIN_TAIL:
+    if screen.covers or screen.tied or columns > _MOST_COLUMNS or tail.min() < THIN_TAIL:
         return
     shares = np.minimum(2 * tail, _NEAR_SHARE)
     wanted = max(_NEAR_EACH * columns, _NEAR_ROOT * math.sqrt(rows)) / shares.min()

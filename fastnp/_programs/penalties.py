@@ -15,6 +15,8 @@ from fastnp._programs.rows import NO_ROWS, ROUNDING, Optimum, Rows, constraints,
 from fastnp._types import Floats
 
 _MOST_STEPS = 100
+# An answer that is outside a ball by less than this has all but converged.
+_GRAZING = 1e-8
 
 
 class Penalty(NamedTuple):
@@ -176,7 +178,11 @@ class _Ball:
         self._centre = residuals * (self._radius / np.maximum(norms, self._radius))[:, None]
         for curve in np.flatnonzero(norms > self._radius):
             normal = residuals[curve] / norms[curve]
-            plane, size = constraints((normal @ matrix)[None], normal @ gain - self._radius)
+            # Planes hold only to the solver's precision, so the last ones go a little inside.
+            excess, spare = norms[curve] - self._radius, TOLERANCE / 4 * objective / norms.size
+            grazing = excess < _GRAZING * (1 + self._radius)
+            inset = min(2 * excess, spare / force[curve], self._radius / 2) if grazing else 0.0
+            plane, size = constraints((normal @ matrix)[None], normal @ gain - self._radius + inset)
             self._planes.append(plane.repeated(np.array([curve]), self._width))
             self._normals = np.vstack([self._normals, normal / size])
         return math.inf if outside.any() else float(np.maximum(gaps, 0).sum())

@@ -30,7 +30,10 @@ _ROUGH, _TIGHT = 1e-3, 1e-9
 _COLD_MU = 1e-3
 # A sample is solved exactly once its step is expected to cross fewer undrawn rows than this.
 _FEW_MISSED = 0.5
-_PATIENT_ROUNDS = 7
+# Where rows tie, a sample can leave a coefficient almost free. It then moves by this share of a
+# long step at most.
+_TIED_STEP = 0.3
+_PATIENT_ROUNDS = 12
 _WHOLE_ROUNDS = 5
 
 
@@ -149,5 +152,8 @@ def _round(
         step[ready] = proof.point.step[ready]
         if not proof.holds.all():
             screen.widen(~proof.holds)
+    if screen.tied:
+        longest = np.where(ready, np.inf, _TIED_STEP * reach_of(coef))[:, None]
+        step = step.clip(-longest, longest)
     coef += step
     return proof, ready, own[ready[fixed.curve]]

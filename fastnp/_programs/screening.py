@@ -25,7 +25,8 @@ from fastnp._types import Bools, Floats, Ints
 # each nanosecond that a pass spends on a row, since a larger sample saves passes.
 _ROWS_ROOT, _ROWS_EACH, _ROWS_PER_WORK = 6, 27, 1.5
 # The share of a sample that is drawn without regard to residuals, to see beyond gaps in y.
-_FAR_SHARE = 0.1
+# Tied rows on the curve take up all the rest, so with them as many again are drawn.
+_FAR_SHARE, _FAR_SHARE_TIED = 0.1, 1.0
 # A quantile with less than this share beyond it turns on those rows, however far off they are, so
 # they get a share of the sample to themselves.
 THIN_TAIL, _TAIL_SHARE = 0.03, 0.3
@@ -105,6 +106,7 @@ class Screen:
         self._thin = data.tails < THIN_TAIL
         self._caution = 1.0
         self._draws = 0
+        self.tied = False  # whether more rows lie on some curve than chance would put there
 
     @property
     def whole(self) -> bool:
@@ -152,7 +154,9 @@ class Screen:
         )
         # A column that the pilot missed is taken to have one entry.
         squares = np.maximum(squares[:, :columns].sum(axis=0) * self._rows / max(pilot.size, 1), 1)
-        self._curves[:, compiled.FAR, :columns] = _FAR_SHARE * self._size / (columns * squares)
+        on_curves = np.bincount(pilot.curve, np.abs(residuals) < 10 * _JITTER, count)
+        self.tied = on_curves.max() > 1.5 * columns + 5
+        self._curves[:, compiled.FAR, :columns] = self._far_rows / (columns * squares)
         ends = np.bincount(pilot.curve, minlength=count).cumsum().tolist()
         distances, spreads = np.abs(residuals), np.ones(count)
         for curve, (start, stop) in enumerate(itertools.pairwise([0, *ends])):
@@ -195,7 +199,7 @@ class Screen:
             sums = self._sweep(coef, again, compiled.DRAW)
             linear[again, : self._columns] = sums[again, : self._columns]
             drawn |= {j: np.flatnonzero(self._marks[j] >= compiled.DRAWN) for j in again.tolist()}
-            sizes = np.array([drawn[j].size for j in again.tolist()]) - _FAR_SHARE * self._size
+            sizes = np.array([drawn[j].size for j in again.tolist()]) - self._far_rows
             few = (sizes < 0.15 * planned[again]) & (redraw == 0)
             again = again[(sizes > 3 * self._size) | few]
             if again.size == 0 or redraw == _REDRAWS - 1:
@@ -241,6 +245,10 @@ class Screen:
         self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
         sums = self._sweep(coef, curves, compiled.CHECK)
         return sums[:, 0], sums[:, 1]
+
+    @property
+    def _far_rows(self) -> float:
+        return (_FAR_SHARE_TIED if self.tied else _FAR_SHARE) * self._size
 
     def _watch_tails(self, owners: Ints, residuals: Floats, weights: Floats) -> None:
         """Set the rates for thin tails, from rows that stand for these weights."""

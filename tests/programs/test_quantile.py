@@ -219,3 +219,44 @@ def test_the_slightest_penalty_chooses_among_interpolants(rng, squared, strength
         for own in (strength, 1e-3)
     )
     np.testing.assert_allclose(slight.coef, plain.coef, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("n", "seed", "size", "bound", "levels"),
+    [(2000, 2000, 8, 1e-4, [0.2, 0.8]), (60, 46, 4, 1e-8, 0.5)],
+)
+def test_a_tight_bound_is_met_beside_a_shape(n, seed, size, bound, levels):
+    rng = np.random.default_rng(seed)
+    x = rng.random(n)
+    y = (np.sin(4 * x) + x + 0.3 * rng.normal(size=n)) * (1e4 if n == 60 else 1)
+    fit = fnp.quantile_regression(
+        x, y, levels, basis=fnp.Legendre(size), penalty=fnp.Roughness(bound=bound),
+        shape="increasing", covariance=None,
+    )  # fmt: skip
+    assert fit.duality_gap <= 1e-9
+
+
+@pytest.fixture
+def draws(monkeypatch):
+    """Whether each sample that is drawn holds every row."""
+    found, draw = [], Screen.draw
+    monkeypatch.setattr(Screen, "draw", lambda *own: found.append(own[0].whole) or draw(*own))
+    return found
+
+
+@pytest.mark.parametrize("penalties", [(), [Term(np.eye(9)[1:], False, 100.0)]])
+def test_newton_steps_leave_little_to_sampling(rng, draws, penalties):
+    x = rng.normal(size=(100_000, 8))
+    solve(line(x, x.sum(axis=1) + rng.normal(size=len(x)), 0.3, penalties=penalties))
+    assert draws in ([False], [False, False])
+
+
+@pytest.mark.parametrize("floor", [-np.inf, 0])
+def test_a_shape_or_a_floor_does_not_defeat_sampling(rng, draws, floor):
+    x = rng.random(50_000)
+    y = np.maximum(np.sin(6 * x) + (0.1 + x) * rng.normal(size=x.size), floor)
+    shape = None if floor == 0 else programs.differences(20, 1)
+    levels, order = np.array([0.1, 0.5, 0.9]), sparse.eye_array(20)
+    design = programs.splines(x, 20)
+    solve(QuantileProgram(design, y, levels, level=np.ones(20), shape=shape, ordering=order))
+    assert not any(draws)
