@@ -16,6 +16,7 @@ from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
 from fastnp._regression.mean import criteria
+from fastnp._regression.mean.dense import DenseSystem
 from fastnp._regression.mean.lasso import solve_lasso
 from fastnp._regression.mean.projection import project
 from fastnp._regression.mean.reduction import Problem, Reduced
@@ -31,7 +32,7 @@ _LEAST_VALIDATED = 10  # observations
 _PATH_LENGTH = 60
 _STEPS_PAST_LAST_ZERO = 3
 _MOST_DENSE_COEFFICIENTS = 1000
-_MOST_DENSE_ROWS = 100  # coefficients; up to here, a sparse matrix costs more than it saves
+_SMALL = 100  # coefficients, up to which sparse and banded matrices save nothing
 
 
 def fit_constrained(
@@ -76,7 +77,8 @@ def fit_constrained(
         for block, strength in zip(blocks, found, strict=True)
         if strength > 0
     ]
-    system = build_system(reduced, problem.basis, priors)
+    # Beside an interior point, the banded solver would cost more to compile than it saves.
+    system = (DenseSystem if coef.size <= _SMALL else build_system)(reduced, problem.basis, priors)
     nearby = system.solve([float(prior.strength) for prior in priors])
     if coef.size > _MOST_DENSE_COEFFICIENTS and any(term.squared for term in terms):
         df = min(df, nearby.df)
@@ -107,7 +109,7 @@ def _terms(blocks: Sequence[Block], strengths: Sequence[float], size: int) -> li
 
 
 def _rows(block: Block, size: int) -> Matrix:
-    if size > _MOST_DENSE_ROWS:
+    if size > _SMALL:
         return block.embedded(size)
     rows = np.zeros((block.rows.shape[0], size))
     rows[:, block.columns] = block.rows.dense()
