@@ -45,7 +45,7 @@ def _triangulate(
     data: Observations,
     prior: Prior,
     logs: Floats,
-    start: int,
+    start: np.int64,
     sums: Floats,
     band: Floats,
     border: Floats,
@@ -119,7 +119,7 @@ def _triangulate(
 
 
 @helper(inline=True)
-def _clear(pivots: Floats, base: int, length: int, diagonal: int) -> None:
+def _clear(pivots: Floats, base: int, length: int, diagonal: int | np.int64) -> None:
     for entry in range(length):
         store(pivots, base + entry * LANES, spread(_EMPTY if entry == diagonal else 0.0))
 

@@ -116,9 +116,12 @@ def build_model(
         )
     _check_magnitudes(sample)
     if isinstance(basis, Additive):
-        return _additive_model(sample, basis, penalty, shape, quantile, fine_tails)
+        detail = Detail(_MOST_PIECES, fine_tails)
+        return _additive_model(sample, basis, penalty, shape, quantile, detail)
     chosen = _read_penalty(penalty, basis, quantile)
-    curve = basis.place(sample, _detail(chosen, shape is None and not quantile, fine_tails))
+    banded = isinstance(chosen, Roughness) and shape is None and not quantile
+    detail = Detail(_MOST_PIECES_BANDED if banded else _MOST_PIECES, fine_tails)
+    curve = basis.place(sample, detail if chosen else None)
     if _needs_level(curve, chosen):
         part = Part(curve, sample.columns.labels[0], 0, slice(1, curve.size + 1))
         total = LevelledExpansion(curve.label, curve.low, curve.high, curve.size + 1, [part])
@@ -153,7 +156,7 @@ def _check_magnitudes(sample: Sample) -> None:
 
 
 def _additive_model(
-    sample: Sample, basis: Additive, penalty: Any, shape: Any, quantile: bool, fine_tails: bool
+    sample: Sample, basis: Additive, penalty: Any, shape: Any, quantile: bool, detail: Detail
 ) -> Model:
     bases, samples = zip(*basis.split(sample), strict=True)
     shapes = _per_term(shape, "shape", bases, idle_on_lines=shape in ("convex", "concave"))
@@ -163,7 +166,7 @@ def _additive_model(
     penalties = [_read_penalty(*pair, quantile) for pair in zip(given, bases, strict=True)]
     parts, size = [], 1
     for own, column, chosen in zip(bases, samples, penalties, strict=True):
-        curve = own.place(column, _detail(chosen or overall, False, fine_tails))
+        curve = own.place(column, detail if chosen or overall else None)
         skip = 0 if _needs_level(curve, chosen) else 1
         parts.append(
             Part(curve, column.columns.labels[0], skip, slice(size, size + curve.size - skip))
@@ -223,13 +226,6 @@ def _spline_penalty(degree: int, quantile: bool) -> Penalty:
     if quantile:
         return TotalVariation(order=min(2, degree + 1))
     return Roughness(order=min(2, degree)) if degree else Ridge()
-
-
-def _detail(penalty: Penalty | None, alone: bool, fine_tails: bool) -> Detail | None:
-    if penalty is None:
-        return None
-    banded = alone and isinstance(penalty, Roughness)
-    return Detail(_MOST_PIECES_BANDED if banded else _MOST_PIECES, fine_tails)
 
 
 def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:

@@ -117,7 +117,21 @@ class Lasso(CoefficientPenalty):
     squared: ClassVar[bool] = False
 
 
-class Roughness(Penalty):
+class DerivativePenalty(Penalty):
+    """A penalty on a derivative of the curve."""
+
+    strength: float | str = "auto"
+    order: int = 2
+    _: KW_ONLY
+    bound: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        least = 0 if self.squared else 1
+        self._set(order=read_count(self.order, "order", least=least, most=_MOST_ORDER))
+
+
+class Roughness(DerivativePenalty):
     """The integral of the squared derivative of `order`, in the units of x; order 0 is ∫f².
 
     It runs over the knots of a `BSpline`, and over the range or period of a series. `strength`
@@ -130,20 +144,11 @@ class Roughness(Penalty):
     Roughness(strength='gcv')
     """
 
-    strength: float | str = "auto"
-    order: int = 2
-    _: KW_ONLY
-    bound: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(order=read_count(self.order, "order", least=0, most=_MOST_ORDER))
-
     def measure(self, curve: Expansion, sample: Sample) -> Measure:
         return curve.roughness(self.order)
 
 
-class TotalVariation(Penalty):
+class TotalVariation(DerivativePenalty):
     """The total variation of the derivative of ``order - 1``, through its B-spline coefficients.
 
     Order 1 favours steps. Order 2 favours straight pieces, and is zero on a line for any knots.
@@ -157,14 +162,6 @@ class TotalVariation(Penalty):
     """
 
     squared: ClassVar[bool] = False
-    strength: float | str = "auto"
-    order: int = 2
-    _: KW_ONLY
-    bound: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(order=read_count(self.order, "order", most=_MOST_ORDER))
 
     def measure(self, curve: Expansion, sample: Sample) -> Measure:
         return curve.variation(self.order)

@@ -22,7 +22,6 @@ from fastnp._regression.specification import Specification
 from fastnp._types import Floats, Matrix
 
 _CHUNK_VALUES = 1 << 19  # stored at one time
-_NEWTON_STEPS = 4
 
 
 class Measure(NamedTuple):
@@ -121,20 +120,6 @@ class Expansion(Frozen):
     def grid(self) -> Floats | None:
         """Sorted points that resolve every combination, if these are smooth curves in one x."""
         return None
-
-    def lowest_points(self, coef: Floats) -> Floats:
-        """The local minima of a smooth curve over the range, with the ends where they are such."""
-        grid = self.grid()
-        assert grid is not None
-        heights = np.pad(self.design(grid[:, None]).times(coef), 1, constant_values=np.inf)
-        dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
-        left, right = grid[np.maximum(dips - 1, 0)], grid[np.minimum(dips + 1, grid.size - 1)]
-        points = grid[dips]
-        for _ in range(_NEWTON_STEPS):
-            slope, bend = (self.design(points[:, None], k).times(coef) for k in (1, 2))
-            step = np.divide(slope, bend, out=np.zeros_like(slope), where=bend > 0)
-            points = np.clip(points - step, left, right)
-        return points
 
 
 class TermExpansion(Expansion):

@@ -30,6 +30,7 @@ _MOST_FUNCTIONS = 5000  # every matrix is dense
 # for very little more than the shape itself.
 _SHAPE_PIECES = 64
 _MOST_SHAPED_FUNCTIONS = 200
+_NEWTON_STEPS = 4  # from a fine grid, enough to reach rounding
 
 
 class Fourier(TermBasis):
@@ -119,6 +120,19 @@ class SeriesExpansion(TermExpansion):
         # Denser at the ends, where polynomials turn fastest.
         angles = np.linspace(0, math.pi, 200 + 16 * self.size)
         return self.low[0] + self.length * (1 - np.cos(angles)) / 2
+
+    def lowest_points(self, coef: Floats) -> Floats:
+        """The local minima of a curve over the range, with the ends where they are such."""
+        grid = self.grid()
+        heights = np.pad(self.design(grid[:, None]).times(coef), 1, constant_values=np.inf)
+        dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
+        left, right = grid[np.maximum(dips - 1, 0)], grid[np.minimum(dips + 1, grid.size - 1)]
+        points = grid[dips]
+        for _ in range(_NEWTON_STEPS):
+            slope, bend = (self.design(points[:, None], k).times(coef) for k in (1, 2))
+            step = np.divide(slope, bend, out=np.zeros_like(slope), where=bend > 0)
+            points = np.clip(points - step, left, right)
+        return points
 
     def _positive_rows(self, chebyshev: Floats) -> Design:
         """Rows that keep a polynomial positive on [-1, 1], from its Chebyshev coefficients."""

@@ -16,7 +16,6 @@ from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution, Term
 from fastnp._programs.quantile import solve, solve_reweighted
-from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.fit import name_aliased
@@ -212,7 +211,7 @@ def _raw_to_working(basis: LinearExpansion) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((entries, columns, starts))
 
 
-def _crossings(basis: Expansion, coef: Floats) -> Floats:
+def _crossings(basis: SeriesExpansion, coef: Floats) -> Floats:
     """The design at each point where a curve dips furthest under the one before it."""
     found = []
     for gap in np.diff(coef, axis=0):
