@@ -12,6 +12,12 @@ def normal(rng, size):
     return {"x": rng.standard_normal(size)}
 
 
+def stretched(rng, size):
+    # KDEpy's ISJ scales its answer by the data's range, but works on a grid that is wider by this.
+    x = rng.standard_normal(size)
+    return {"x": x, "stretch": 1 + max(12 / np.ptp(x), 1)}
+
+
 def scattered(rng, size):
     x = rng.standard_normal(size)
     return {"x": x, "t": rng.standard_normal(size), "h": fnp.kde(x, "silverman").bandwidth}
@@ -61,10 +67,10 @@ def kdepy_grid(x, t, h):
     return FFTKDE(bw=h).fit(x).evaluate(t)
 
 
-def kdepy_isj(x):
+def kdepy_isj(x, stretch):
     from KDEpy.bw_selection import improved_sheather_jones
 
-    return improved_sheather_jones(x[:, None])
+    return stretch * improved_sheather_jones(x[:, None])
 
 
 def statsmodels_cv(method):
@@ -129,12 +135,12 @@ CASES = [
     Case(
         "kde_default_bandwidth",
         "Default KDE bandwidth, 10⁶ points",
-        normal,
+        stretched,
         size=10**6,
         small=20_000,
-        run=lambda x: fnp.kde(x).bandwidth,
-        # R bins the data coarsely. KDEpy's rule is another, and misses the optimum by half here.
-        peers=[Peer("KDEpy", kdepy_isj, agree=None), Peer("R bw.SJ", "bw.SJ(x)", within(0.2))],
+        run=lambda x, stretch: fnp.kde(x).bandwidth,
+        # R bins the data coarsely. KDEpy's rule is another, with the same aim.
+        peers=[Peer("KDEpy", kdepy_isj, within(0.05)), Peer("R bw.SJ", "bw.SJ(x)", within(0.2))],
         target=3,
     ),
     *(

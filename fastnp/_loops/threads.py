@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 # Serial nanoseconds that repay starting threads, and that Ctrl-C may have to wait for.
-_LEAST_WORK, _MOST_WORK_A_PART = 2e6, 2e8
+_LEAST_WORK, _MOST_WORK_A_PART = 3e6, 2e8
 
 
 def map_in_threads(job: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
@@ -35,7 +35,7 @@ def run_in_parts(job: Callable[[slice], object], count: int, parts: int, work: f
         return
     ends = (count * part // parts for part in range(parts + 1))
     slices, launch = list(itertools.starmap(slice, itertools.pairwise(ends))), build._launch
-    if work < _LEAST_WORK or not launch.acquire(blocking=False):
+    if work < _LEAST_WORK or numba.get_num_threads() == 1 or not launch.acquire(blocking=False):
         for part in slices:
             job(part)
         return

@@ -92,7 +92,7 @@ def aim(
             level += _refer_to(probe, column, points[node - first_leaf, column, 0])
         level = _approach(probe, points[node - first_leaf], level)
         if level < -_NEAR_ENOUGH:
-            for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)):
+            for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)[0]):
                 if not _ceiling(probe, low, high, first_leaf + leaves[found]) <= 0:
                     level = _approach(probe, points[leaves[found]], level)
     return level
@@ -107,13 +107,18 @@ def find_leaves(
     powers: Powers,
     floor: float,
     leaves: Ints,
-) -> int:
-    """List and count the leaves in the support, or with a Gaussian log value above `floor`."""
-    node, first_leaf, count = np.int64(1), low.shape[0] // 2, 0
+) -> tuple[int, float]:
+    """List the leaves in the support, or with a Gaussian log value above `floor`.
+
+    Return their number, and the greatest log value that the other leaves could have.
+    """
+    node, first_leaf, count, beyond = np.int64(1), low.shape[0] // 2, 0, -np.inf
     while node:
         reached = True
         if powers is None:
-            reached = not _ceiling(probe, low, high, node) < floor  # NaN, from overflow, may be
+            ceiling = _ceiling(probe, low, high, node)
+            reached = not ceiling < floor  # NaN, from overflow, may be
+            beyond = beyond if reached else max(beyond, ceiling)
         else:
             for column in range(widths.size):
                 t = probe[QUERY, column]
@@ -127,7 +132,7 @@ def find_leaves(
         while node & 1:  # up past every right child, then across
             node >>= 1
         node += node > 0
-    return count
+    return count, beyond
 
 
 @helper(inline=True)

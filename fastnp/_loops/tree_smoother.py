@@ -33,6 +33,8 @@ from fastnp._types import Floats, Ints
 # What remains of an entry after elimination is rounding if it is a smaller share than this.
 _ALIASED = 1e-11
 _LARGEST_EXPONENT = 700.0
+# More than the rounding of a log kernel value, as a share of it.
+_ROUNDING = 1e-12
 # A float's bits, read as an integer, are nearly linear in its logarithm.
 _LOG_PER_BIT = math.log(2) / 2**52
 _BITS_OF_ONE = 1023 << 52
@@ -77,10 +79,11 @@ def smoother_rows(
             return query
         places, entries = rows.places[start:], rows.entries[start:]
         level = aim(probe, queries[query], boxes, widths, powers, leaves)
-        floor = -1.25 * margin
+        floor, rounds = -1.25 * margin, 0
         while True:
-            near = leaves[: find_leaves(probe, low, high, widths, powers, floor, leaves)]
-            count = _gather(probe, points, near, widths, powers, floor, scratch, places, logs)
+            found, beyond = find_leaves(probe, low, high, widths, powers, floor, leaves)
+            near = leaves[:found]
+            count, left = _gather(probe, points, near, widths, powers, floor, scratch, places, logs)
             for i in range(count):
                 logs[i] += log_weights[places[i]] if places[i] != skipped[query] else -np.inf
             _fill(probe, points, widths, places[:count], exponents, wanted, basis, target)
@@ -88,7 +91,10 @@ def smoother_rows(
             # The margin allows for the range of the weights, whose greatest is 1.
             if powers is not None or count == size or floor <= faintest - margin:
                 break
-            floor = max(4 * floor, faintest - margin)
+            # Go just past the next point, since a crowd may lie behind it; in strides if that fails.
+            rounds += 1
+            step = max(beyond, left) - 1.25 * margin if rounds <= 2 * terms else 4 * floor
+            floor = max(min(step, floor) * (1 + _ROUNDING), faintest - margin)
         if pivots[wanted] < 0:
             count = 0
         inverse = _solve(logs[:count], basis, pivots, weighted, system, target, entries)
@@ -107,9 +113,9 @@ def _gather(
     scratch: Floats,
     places: Ints,
     logs: Floats,
-) -> int:
-    """List the points that count, with their log kernel values."""
-    count = 0
+) -> tuple[int, float]:
+    """List the points that count, with their log kernel values; return the greatest left out."""
+    count, left = 0, -np.inf
     for leaf in leaves:
         if powers is None:
             gaussian_logs(probe, points, leaf, 1.0, scratch)
@@ -120,7 +126,9 @@ def _gather(
                 places[count] = leaf * LEAF + i
                 logs[count] = scratch[i] if powers is None else math.log(scratch[i])
                 count += 1
-    return count
+            else:
+                left = max(left, scratch[i])
+    return count, left
 
 
 @helper()

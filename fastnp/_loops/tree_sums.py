@@ -68,7 +68,7 @@ def tree_sums(
         if not np.isfinite(levels[query]):
             continue
         levels[query] = level = aim(probe, queries[query], boxes, widths, powers, leaves)
-        for found in range(find_leaves(probe, low, high, widths, powers, -margin, leaves)):
+        for found in range(find_leaves(probe, low, high, widths, powers, -margin, leaves)[0]):
             leaf = leaves[found]
             if powers is None:
                 gaussian_logs(probe, points, leaf, LOG2_E, kernel)

@@ -96,7 +96,7 @@ class KernelSums:
             answers = sums[part], log_scale[part], anchor[part]
             kernel_tree.relative_sums(*data, *options, t[part], *answers)
 
-        work = t.size * (2000 + 500 * len(points.vectors) * power)
+        work = t.size * (1000 + 300 * len(points.vectors) * power)
         run_in_parts(fill, t.size, balanced_parts(work), work)
         sums[np.isnan(t)] = np.nan
         return Relative(sums.transpose(1, 2, 0), log_scale, anchor)

@@ -13,13 +13,11 @@ from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.terms import Polynomial
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
-from fastnp._smoothing.sums import KernelSums, Relative
+from fastnp._smoothing.sums import KernelSums
 from fastnp._types import Floats
 
 # Below this share of the nearest point's weight, terms lose digits to underflow.
 _UNDERFLOW = 1e-290
-# This many pairs of a point and a query take about a millisecond, for each term.
-_FEW_PAIRS = 100_000
 _ZEROS = np.empty(0)
 
 Source = Callable[[Floats], Moments]
@@ -82,25 +80,9 @@ class Sources:
         shares = np.zeros(len(self.terms.gram))
         return Moments(sums, error, shares, self.kernel.height, _ZEROS, _ZEROS)
 
-    @np.errstate(all="ignore")  # undetermined fits are told by their errors
+    @np.errstate(over="ignore")
     def _about_nearest(self, t: Floats, without_own: bool = False) -> Moments:
-        line, degree, bandwidth = self.line, self.terms.degree, self.bandwidths.item()
-        if self.kernel.compact or len(t) * len(self.data.x) * (degree + 1) > _FEW_PAIRS:
-            sums, levels, origins = line.relative(t[:, 0], 2 * degree, degree + 1, without_own)
-        else:
-            sums, levels, origins = _every_pair(line, t, 2 * degree, without_own)
-        shares, offsets = np.full(degree + 1, _UNDERFLOW), (t[:, 0] - origins) / bandwidth
+        degree = self.terms.degree
+        sums, levels, origins = self.line.relative(t[:, 0], 2 * degree, degree + 1, without_own)
+        shares, offsets = np.full(degree + 1, _UNDERFLOW), (t[:, 0] - origins) / self.bandwidths
         return Moments(sums.copy(), _ZEROS, shares, self.kernel.height, levels, offsets)
-
-
-def _every_pair(line: KernelSums, t: Floats, power: int, without_own: bool) -> Relative:
-    """`line.relative` for the Gaussian, with no tree to build and no loop to compile."""
-    x, vectors = line.points.sorted.x, line.points.sorted.vectors()
-    counted = (x != t) | (not without_own)
-    distances = np.where(counted, np.abs(x - t.clip(x[0], x[-1])), np.inf)
-    anchor = x[distances.argmin(axis=1), None]
-    offsets, z = (x - anchor) / line.radius, ((anchor - t) / line.radius).clip(-1e300, 1e300)
-    terms = [np.where(counted, line.kernel.height * np.exp(-offsets * (z + offsets / 2)), 0.0)]
-    for _ in range(power):
-        terms.append(terms[-1] * offsets * line.kernel.scale)
-    return Relative(np.einsum("vi,aqi->vaq", vectors, terms), -(z[:, 0] ** 2) / 2, anchor[:, 0])

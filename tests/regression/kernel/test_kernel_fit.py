@@ -73,9 +73,7 @@ def test_nadaraya_watson_far_outside_the_data():
 
 
 @pytest.mark.parametrize("degree", DEGREES)
-@pytest.mark.parametrize("few_pairs", [0, np.inf])
-def test_gaps_and_tails_against_decimals(monkeypatch, few_pairs, degree):
-    monkeypatch.setattr("fastnp._regression.kernel.moments._FEW_PAIRS", few_pairs)
+def test_gaps_and_tails_against_decimals(degree):
     x = np.concatenate([X[:15], X[:3], 3 + X[:15]])
     y = np.sin(np.arange(x.size) ** 2)
     t = [-9.0, -1.0, -0.2, 0.6, 1.2, 1.69, 1.7, 2.5, 3.7, 5.0]
@@ -101,6 +99,25 @@ def test_large_data_in_gaps_gives_what_single_queries_give(rng, kind, kernel, de
     t = np.linspace(low - 3, high + 3, 150 if kind == "gap" else 17)
     fit = kernel_regression(x, y, 0.1, degree=degree, kernel=kernel, weights=weights)
     assert_allclose(fit.predict(t), [fit.predict(point) for point in t], rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_queries_between_outliers_leave_out_the_crowd_behind_them(rng, degree):
+    x = np.append(rng.random(2000), [300.0, 420.0, 510.0, 700.0])
+    y, t = rng.normal(size=x.size), np.array([400.0, 450.0, 470.0])
+    fit = kernel_regression(x, y, 1.0, degree=degree)
+    nearest = [np.argsort(np.abs(x - point))[: degree + 1] for point in t]
+    lines = [np.polynomial.Polynomial.fit(x[rows], y[rows], degree) for rows in nearest]
+    assert_allclose(fit.predict(t), [line(p) for line, p in zip(lines, t, strict=True)], rtol=1e-9)
+    assert fit.smoother_weights(t).nnz <= 4 * t.size
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_few_queries_give_what_many_give(rng, width):
+    x, y = surface(rng, 300, width)
+    fit = kernel_regression(x, y, 0.05, weights=rng.lognormal(0, 3, 300))
+    t = 3 * rng.random((1000, width)) - 1
+    assert_allclose([fit.predict(row[None])[0] for row in t[:40]], fit.predict(t)[:40], atol=1e-9)
 
 
 def test_weights_that_underflow_still_set_the_slope():
