@@ -3,18 +3,18 @@
 from fastnp._bootstrap.bootstrap import bootstrap
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._core.errors import ConvergenceError
-from fastnp._distributions.divergences import integrated_squared_error, relative_entropy
-from fastnp._distributions.ecdf import ECDF, ecdf
-from fastnp._distributions.histogram import Histogram, histogram
-from fastnp._distributions.kde import KDE, kde
-from fastnp._distributions.kde_joint import JointKDE
-from fastnp._distributions.risk import (
+from fastnp._distributions.binned.histogram import Histogram, histogram
+from fastnp._distributions.comparison.divergences import integrated_squared_error, relative_entropy
+from fastnp._distributions.comparison.risk import (
     AsymptoticRisk,
     SimulatedRisk,
     asymptotic_risk,
     simulated_risk,
 )
-from fastnp._distributions.transformed import TransformedDensity, transformed_density
+from fastnp._distributions.comparison.transformed import TransformedDensity, transformed_density
+from fastnp._distributions.ecdf import ECDF, ecdf
+from fastnp._distributions.kde import KDE, kde
+from fastnp._distributions.kde_joint import JointKDE
 from fastnp._regression.bases.additive import Additive
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.bases.series import Fourier, Legendre

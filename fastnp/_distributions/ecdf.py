@@ -14,7 +14,7 @@ from fastnp._core.options import read_flag, read_fraction
 from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
-from fastnp._distributions.counting import ONE_COLUMN, is_short_vector
+from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector
 from fastnp._loops.search import step_function
 from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Data, Floats, NanPolicy, WeightType

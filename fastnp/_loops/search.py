@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.search_few import FEW_VALUES, look_up_few
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 # The centre, spread, shift, centre's cell and whether to scan; then the keys before each cell.
 Table: TypeAlias = Floats
@@ -28,7 +28,7 @@ _MOST_SCANNED = 4
 # A table repays its making from this many values, plus one for every so many keys.
 _LEAST_VALUES, _KEYS_PER_VALUE = 1000, 100
 # `look_up_few` does from this many, if there are at most so many keys for each.
-_LEAST_FEW, _KEYS_PER_FEW = 100, 8
+_LEAST_FEW, _KEYS_PER_FEW = 500, 8
 _NO_HEIGHTS = np.empty(0)
 _HEADER = 5
 # Stretches of equal count, the narrowest of which centres the table.
@@ -40,13 +40,6 @@ def search_table(keys: Floats, cells: int) -> Table:
     table = np.zeros(_HEADER + cells // 2 + 4)
     _fill_table(keys, table)
     return table
-
-
-def search(keys: Floats, table: Table, values: Floats) -> Ints:
-    """The number of keys at or below each value; 0 for NaN."""
-    ranks = np.empty(values.size, dtype=np.int64)
-    _look_up(keys, table, ranks[:0], 0, values, ranks, work=5 * values.size)
-    return ranks
 
 
 def step_function(
@@ -68,9 +61,7 @@ def step_function(
     else:
         cells = max(keys.size // 4, min(CELLS_PER_KEY * keys.size, values.size // 16))
         table = search_table(keys, cells)
-        _look_up(keys, table, heights, np.nan, values, answers, work=5 * values.size)
-        if total != 1:
-            answers /= total
+        _look_up(keys, table, heights, total, values, answers, work=5 * values.size)
     return answers
 
 
@@ -102,24 +93,24 @@ def _fill_table(keys: Floats, table: Table) -> None:
 
 @loop(writes="answers")
 def _look_up(
-    keys: Floats, table: Table, heights: Any, blank: float, values: Floats, answers: Any
+    keys: Floats, table: Table, heights: Floats, total: float, values: Floats, answers: Floats
 ) -> None:
     for block in prange((values.size + _BLOCK - 1) // _BLOCK):
         start, stop = np.int64(block) * _BLOCK, (np.int64(block) + 1) * _BLOCK
-        _look_up_block(keys, table, heights, blank, values[start:stop], answers[start:stop])
+        _look_up_block(keys, table, heights, total, values[start:stop], answers[start:stop])
 
 
 @helper()
 def _look_up_block(
-    keys: Floats, table: Table, heights: Any, blank: float, values: Floats, answers: Any
+    keys: Floats, table: Table, heights: Floats, total: float, values: Floats, answers: Floats
 ) -> None:
     ranks = np.empty(BATCH, np.uint32)
     for start in range(0, values.size, BATCH):
         batch, found = values[start : start + BATCH], answers[start : start + BATCH]
         search_batch(keys, table, batch, ranks)
         for i in range(batch.size):
-            height = heights[ranks[i]] if heights.size else ranks[i]
-            found[i] = blank if np.isnan(batch[i]) else height
+            height = heights[ranks[i]] if heights.size else ranks[i] / total
+            found[i] = np.nan if np.isnan(batch[i]) else height
 
 
 @helper()

@@ -39,7 +39,9 @@ def count_few(
 
     The sums are 0 if a value is NaN, a weight is not positive, or the edges do not increase.
     """
-    sound, total, squares = True, 0, 0
+    sound = True
+    total: float = 0  # whole numbers without weights, which add faster
+    squares: float = 0
     for k in range(1, edges.size):
         sound &= edges[k - 1] < edges[k]
     if not sound:
@@ -71,15 +73,15 @@ def _ranks(keys: Floats, values: Floats) -> NDArray[Any]:
     for cell in range(starts.size):
         highest = starts[cell] = max(starts[cell], highest)
     for i in range(values.size):
-        value, cell = values[i], index(ranks[i])
-        rank, found = np.int64(starts[cell]), _WINDOW
+        value, home = values[i], index(ranks[i])
+        rank, found = np.int64(starts[home]), _WINDOW
         if rank + _WINDOW <= size:
             found = 0
             for step in range(_WINDOW):
                 found += keys[index(rank + step)] <= value
             rank += found
         if found == _WINDOW:
-            stop = np.int64(starts[cell + index(1)])
+            stop = np.int64(starts[home + index(1)])
             while rank < stop:
                 middle = (rank + stop) >> 1
                 rank, stop = (middle + 1, stop) if keys[index(middle)] <= value else (rank, middle)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnp as fnp
-from fastnp._distributions.bins import RULES
+from fastnp._distributions.binned.bins import RULES
 from tests.oracles.histograms import counts_by_search, leave_one_out_risk
 from tests.oracles.inputs import Z
 

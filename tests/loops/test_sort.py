@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastnp._loops.search import search, search_table, step_function
+from fastnp._loops.search import step_function
 from fastnp._loops.sort import sort, sort_with
 
 N = 140_001  # enough for the compiled sort
@@ -30,12 +30,11 @@ def test_sort(values):
     assert_array_equal(np.sort(order), np.arange(values.size))
 
 
-@pytest.mark.parametrize("size", [1, 300, N])
+@pytest.mark.parametrize("size", [1, 30, 300, N])
 def test_search(values, size):
     keys = np.sort(values[-size:])
     values = np.append(values, np.nextafter(keys, 0))
     expected = keys.searchsorted(values, "right")
-    assert_array_equal(search(keys, search_table(keys, min(200 * size, N)), values), expected)
     found = step_function(keys, None, np.append(values, np.nan))
     assert_array_equal(found, np.append(expected, np.nan))
 

@@ -14,10 +14,10 @@ from fastnp._core.options import read_choice, read_count, read_positive, read_rn
 from fastnp._core.plotting import labelled_axes
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
-from fastnp._distributions.histogram import Histogram
-from fastnp._distributions.inversion import vectorised
-from fastnp._distributions.laws import Law, read_law
-from fastnp._distributions.quadrature import integrate, subdivided
+from fastnp._distributions.binned.histogram import Histogram
+from fastnp._distributions.comparison.inversion import vectorised
+from fastnp._distributions.comparison.laws import Law, read_law
+from fastnp._distributions.comparison.quadrature import integrate, subdivided
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._types import Floats, Seed
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._distributions.inversion import EPSILON, Function, highest_points, on_table
-from fastnp._distributions.laws import Law
-from fastnp._distributions.quadrature import subdivided
+from fastnp._distributions.comparison.inversion import EPSILON, Function, highest_points, on_table
+from fastnp._distributions.comparison.laws import Law
+from fastnp._distributions.comparison.quadrature import subdivided
 from fastnp._types import Floats, Ints
 
 # g is first looked at on this many points; they are trebled until a third of them show every turn.
@@ -40,7 +40,7 @@ def find_runs(source: Law, g: Function) -> Runs:
     (below, lower), (above, upper) = (_tail(source, g, x, side) for side in (0, -1))
     x, y = np.concatenate([below[::-1], x, above]), np.concatenate([lower[::-1], y, upper])
     poles, turns = [place for place, _ in source.poles], _turning_points(g, x, y)
-    halts, blur = _halts(g, x, y)
+    halts, halt_blur = _halts(g, x, y)
     if turns.size or halts.size or poles:
         x, y = _defined(source, g, np.unique(np.concatenate([x, turns, halts, poles])))
     cuts = np.minimum(x.searchsorted(np.append(halts, poles)), x.size - 1)
@@ -48,7 +48,7 @@ def find_runs(source: Law, g: Function) -> Runs:
 
     # sin(π) is 0, though the float nearest π misses. So is a level that only infinity would reach.
     ends, levels = x[starts], y[starts]
-    blur = np.where(np.isin(ends, halts), blur, 4 * np.spacing(abs(ends)))
+    blur = np.where(np.isin(ends, halts), halt_blur, 4 * np.spacing(abs(ends)))
     with np.errstate(invalid="ignore"):
         doubt = np.fmin(abs(g(ends - blur) - levels), abs(g(ends + blur) - levels))
         y[starts] = np.where(abs(levels - levels.round()) <= doubt, levels.round(), levels)

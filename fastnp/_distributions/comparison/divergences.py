@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastnp._distributions.bounds import read_bounds
-from fastnp._distributions.laws import Density, read_law
-from fastnp._distributions.plain import read_density
-from fastnp._distributions.quadrature import Integrand, integrate
+from fastnp._distributions.comparison.laws import Density, read_law
+from fastnp._distributions.comparison.plain import read_density
+from fastnp._distributions.comparison.quadrature import Integrand, integrate
 from fastnp._types import Floats
 
 # Errors that rounding alone causes, in nats and as a share of the densities' height.

@@ -16,7 +16,7 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles, standard_deviation
-from fastnp._distributions.bins import LARGEST, Axis, Request, axis_of, equal_bins
+from fastnp._distributions.binned.bins import LARGEST, Axis, Request, axis_of, equal_bins
 from fastnp._loops.rounding import SLACK, lattice_step
 from fastnp._loops.sort import sort, sort_with
 from fastnp._smoothing.rules import derivative_roughness

@@ -15,8 +15,8 @@ from fastnp._core.intervals import critical_value
 from fastnp._core.options import require_memory
 from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
-from fastnp._distributions.bin_rules import chosen_axis
-from fastnp._distributions.bins import (
+from fastnp._distributions.binned.bin_rules import chosen_axis
+from fastnp._distributions.binned.bins import (
     RULES,
     Axis,
     Request,
@@ -27,8 +27,8 @@ from fastnp._distributions.bins import (
     read_limits,
     read_requests,
 )
-from fastnp._distributions.chunked import ChunkedRows, is_chunked
-from fastnp._distributions.counting import (
+from fastnp._distributions.binned.chunked import ChunkedRows, is_chunked
+from fastnp._distributions.binned.counting import (
     ONE_COLUMN,
     Rows,
     Tally,

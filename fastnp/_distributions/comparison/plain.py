@@ -11,15 +11,15 @@ import numpy as np
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.progress import batches
-from fastnp._distributions.inversion import (
+from fastnp._distributions.comparison.inversion import (
     Function,
     at_once,
     highest_points,
     on_table,
     vectorised,
 )
-from fastnp._distributions.laws import Density, as_law, check_width, read_law
-from fastnp._distributions.quadrature import integrate, subdivided
+from fastnp._distributions.comparison.laws import Density, check_width, has_law, read_law
+from fastnp._distributions.comparison.quadrature import integrate, subdivided
 from fastnp._types import Floats
 
 # Pieces between finite bounds; a quarter as many lead away from each bound and from 0.
@@ -36,8 +36,8 @@ _AROUND_PEAK = np.outer([-1, 1], 4.0 ** np.arange(-15, 8)).ravel()
 def read_density(density: Any, name: str, bounds: tuple[float, float]) -> Density:
     """As `read_law`, but a plain function is also accepted."""
     function = getattr(density, "pdf", density)
-    if (law := as_law(density, name)) or not callable(function):
-        return law or read_law(density, name)
+    if has_law(density) or not callable(function):
+        return read_law(density, name)
     plain = _Plain(function, name, bounds, _FIRST_DIGITS)
     with np.errstate(all="ignore"):
         by_scalars = at_once(function, plain.breaks[1:3]) is None  # a hundred times slower
@@ -54,7 +54,7 @@ class _Plain(Density):
     def __init__(self, function: Any, name: str, bounds: tuple[float, float], digits: int) -> None:
         self._function, self._name, self.support = vectorised(function, name), name, bounds
         anchors = sorted({end for end in (*bounds, 0.0) if math.isfinite(end)})
-        check_width(np.array(anchors if self._is_bounded else [-1.0, *anchors, 1.0]), name)
+        check_width(np.sort(anchors if self._is_bounded else [-1.0, *anchors, 1.0]), name)
         peaks, steps = _peaks(self._function, anchors, bounds, digits)
         self.suspects = np.concatenate([bounds, [0], peaks])
         if self._is_bounded:

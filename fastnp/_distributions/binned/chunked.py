@@ -11,8 +11,8 @@ import numpy as np
 from fastnp._core.arrays import as_floats, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bins import Axis
-from fastnp._distributions.counting import Rows, Tally, column_sample, merged
+from fastnp._distributions.binned.bins import Axis
+from fastnp._distributions.binned.counting import Rows, Tally, column_sample, merged
 from fastnp._loops.sort import sort_with
 from fastnp._types import Data, Floats
 

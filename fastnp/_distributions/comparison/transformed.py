@@ -16,10 +16,10 @@ from fastnp._core.columns import Columns
 from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
-from fastnp._distributions.inversion import EPSILON, crossings, slopes, vectorised
-from fastnp._distributions.laws import Law, read_law
-from fastnp._distributions.power_law import RUNGS, TRUSTED, PowerLaw, fit_power_law
-from fastnp._distributions.runs import count_pieces, find_runs
+from fastnp._distributions.comparison.inversion import EPSILON, crossings, slopes, vectorised
+from fastnp._distributions.comparison.laws import Law, read_law
+from fastnp._distributions.comparison.power_law import RUNGS, TRUSTED, PowerLaw, fit_power_law
+from fastnp._distributions.comparison.runs import count_pieces, find_runs
 from fastnp._types import Bools, Data, Floats, Ints
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ class _Image(Law):
                 gaps = abs(t[roots.rows] - self.y[roots.ends])
                 distances = np.fmin(*gaps)
                 terms, errors = self._terms(t[roots.rows], roots, distances)
-                lost = np.flatnonzero(~(errors < TRUSTED))
+                lost = np.flatnonzero(~(errors < TRUSTED) & (100 * distances < np.fmax(*gaps)))
                 ends = np.where(gaps[1] < gaps[0], roots.ends[::-1], roots.ends)[:, lost]
                 for end, other in set(zip(*ends.tolist(), strict=True)):
                     law, rows = (

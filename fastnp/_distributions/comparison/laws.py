@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastnp._distributions.histogram import Histogram
+from fastnp._core.result import Result
+from fastnp._distributions.binned.histogram import Histogram
 from fastnp._distributions.kde import KDE
 from fastnp._types import Floats
 
@@ -82,19 +83,13 @@ class Law(Density):
         """Independent values."""
 
 
+def has_law(density: Any) -> bool:
+    """Whether `density` is fastnp's or SciPy's, and so knows its own mass."""
+    return isinstance(density, Result) or (hasattr(density, "support") and hasattr(density, "cdf"))
+
+
 def read_law(density: Any, name: str) -> Law:
     """A fastnp density or a SciPy distribution, of one variable."""
-    law = as_law(density, name)
-    if law is None:
-        raise TypeError(
-            f"{name} must be a fastnp density or a SciPy distribution, or where `bounds` is given "
-            f"a function; got {type(density).__name__}"
-        )
-    return law
-
-
-def as_law(density: Any, name: str) -> Law | None:
-    """As `read_law`, but None for anything else."""
     law: Law
     if isinstance(getattr(density, "_law", None), Law):
         return density._law
@@ -107,7 +102,10 @@ def as_law(density: Any, name: str) -> Law | None:
     elif hasattr(density, "support") and hasattr(density, "cdf"):
         law = _FromSciPy(density, name)
     else:
-        return None
+        raise TypeError(
+            f"{name} must be a fastnp density or a SciPy distribution, or where `bounds` is given "
+            f"a function; got {type(density).__name__}"
+        )
     check_width(law.breaks, name)
     return law
 

@@ -1,0 +1,1 @@
+"""Functions of densities: divergences, transformations and risk."""
