@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import ndtri
 
 import fastnp as fnp
 
@@ -16,6 +17,16 @@ def clustered(rng, count, *, declared=True):
     clusters = np.repeat(np.arange(count), rng.integers(1, 20, count))
     x = rng.normal(size=count)[clusters] + rng.normal(size=clusters.size)
     return {"data": x, "clusters": clusters if declared else None}
+
+
+def skewed_clusters(rng, *, compared=False, **options):
+    """16 of those clusters, made lognormal; to be compared, every other one is doubled."""
+    arguments = clustered(rng, 16) | options
+    arguments["data"] = np.exp(arguments["data"] / np.sqrt(2))
+    if compared:
+        arguments["groups"] = arguments["clusters"] % 2
+        arguments["data"] *= 2 - arguments["groups"]
+    return arguments
 
 
 def autocorrelated(rng, n, block_length):
@@ -48,6 +59,14 @@ SCENARIOS = {
     "Mean of an AR(1) series of 400, taken as rows": (
         0,
         lambda rng: autocorrelated(rng, 400, None),
+    ),
+    "0.8 quantile of 16 lognormal clusters": (
+        np.exp(ndtri(0.8)),
+        lambda rng: skewed_clusters(rng, statistic="quantile", q=0.8),
+    ),
+    "Ratio of the means of 8 and 8 lognormal clusters": (
+        2,
+        lambda rng: skewed_clusters(rng, compared=True, contrast="ratio"),
     ),
 }
 

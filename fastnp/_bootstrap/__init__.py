@@ -1,6 +1,6 @@
 """The bootstrap, as independent parts that `assembly` puts together.
 
-inputs, parts         the data, checked, and sorted into the units that are drawn
+inputs, parts         the data, checked, and the units that its rows are drawn in
 schemes               how units are drawn: independently within strata, or in blocks
 statistic             what a statistic provides; `moments`, `ranks` and `functions` provide it
 jackknife             BCa's acceleration

@@ -51,10 +51,8 @@ class Job(NamedTuple):
         done = 0
         while done < stop - start:
             began, count = time.perf_counter(), min(pace.size, stop - start - done)
-            resamples, batch = (
-                np.arange(start + done, start + done + count),
-                slice(done, done + count),
-            )
+            batch = slice(done, done + count)
+            resamples = np.arange(start + batch.start, start + batch.stop)
             if self.studentizer is None:
                 results[0][batch] = self.statistic.replicates(resamples)
             else:

@@ -42,13 +42,11 @@ class Function(Statistic):
         if self.value is None:
             value = self.function(*map(np.array, self._arrays))
             if value is None or (value := as_floats(value, f"the value of {self.name}")).size == 0:
-                raise TypeError(
-                    f"{self.name} returned nothing; it must return a number or an array"
-                )
+                raise TypeError(f"{self.name} returned nothing; return a number or an array")
             self.value = value.copy()
         self.estimate, self.shape, self.work = self.value.reshape(-1), self.value.shape, math.inf
         self.schemes = tuple(dict.fromkeys(part.scheme for part in self.parts))
-        self.footprint = self.value.size + sum(array.size for array in floats)
+        self.footprint = self.value.size + sum(len(part.arrays[0]) for part in self.parts)
         self._listers = list(map(_lister, self.parts))
 
     def replicates(self, resamples: Ints) -> Floats:
@@ -79,7 +77,8 @@ class Function(Statistic):
             if done.all():
                 return values
         # Where compiled code failed, calling it from Python raises the user's own exception.
-        for place, value in enumerate(map(self.function, *map(_taken, self._arrays, rows, bounds))):
+        for place, arrays in enumerate(zip(*map(_taken, self._arrays, rows, bounds), strict=True)):
+            value = self.function(*arrays)
             if self.shape or not isinstance(value, float):
                 value = as_floats(value, f"the value of {self.name}")
                 if value.shape != self.shape:
@@ -94,18 +93,17 @@ class Function(Statistic):
 
 def _lister(part: Part) -> Callable[[Ints], tuple[Ints, Ints]]:
     """A function that lists the rows of resamples. No row has copies."""
-    scheme, units, sizes = part.scheme, part.row_units(), part.sizes
-    members, starts = (
-        np.argsort(units, kind="stable"),
-        starts_of(np.bincount(units, None, scheme.size)),
-    )
-    # Without clusters each place keeps its stratum, so a function may tell strata apart by place.
-    order = units if sizes is None else np.arange(scheme.size)
+    scheme, units, sizes = part.scheme, part.units, part.sizes
+    if units is not None:
+        members = np.argsort(units, kind="stable")
+        starts = starts_of(np.bincount(units, minlength=scheme.size))
+        # Without clusters each place keeps its stratum, so a function may tell strata by place.
+        order = units if sizes is None else np.arange(scheme.size)
 
     def listed(resamples: Ints) -> tuple[Ints, Ints]:
         drawn = scheme.units(resamples)
         bounds = np.arange(0, drawn.size + 1, scheme.size)
-        if part.units is None:
+        if units is None:
             return drawn.reshape(-1), bounds
         if sizes is not None:
             bounds = starts_of(sizes.take(drawn).sum(axis=1))

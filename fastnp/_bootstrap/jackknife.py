@@ -30,7 +30,8 @@ def acceleration(statistic: Statistic, n_resamples: int) -> list[float]:
     calls = min(max((n_resamples + 1) // 50, _LEAST_CALLS), _MOST_CALLS)
     moments = np.zeros((statistic.estimate.size, 3))
     for scheme in statistic.schemes:
-        folds = _folds(scheme, calls if statistic.work == math.inf else scheme.size)
+        is_function = statistic.work == math.inf  # the others delete every unit in linear time
+        folds = _folds(scheme, calls if is_function else scheme.size)
         deleted = np.ascontiguousarray(statistic.deleted(scheme, folds.of_unit).T)
         add_jackknife_moments(
             deleted, statistic.estimate, folds.strata, scheme.copies, folds.stands_for, moments

@@ -16,7 +16,7 @@ import numpy as np
 from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme
-from fastnp._bootstrap.statistic import Smooth
+from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.progress import batches
 from fastnp._loops.bootstrap_influence import add_outer
 from fastnp._types import Floats, Ints
@@ -44,7 +44,7 @@ class Formula(NamedTuple):
 
 def _centred(s: Sums, term: str) -> Any:
     products = s[term] - s[term[0]] * s[term[1]] / s["n"]
-    return np.where(products.real > 0, products, 0) if term[0] == term[1] else products
+    return np.where(products.real <= 0, 0, products) if term[0] == term[1] else products
 
 
 def _variance(s: Sums) -> Any:
@@ -52,8 +52,7 @@ def _variance(s: Sums) -> Any:
 
 
 def _correlation(s: Sums) -> Any:
-    spreads = np.sqrt(_centred(s, "xx")) * np.sqrt(_centred(s, "yy"))
-    return np.clip(_centred(s, "xy") / spreads, -1, 1)
+    return _centred(s, "xy") / (np.sqrt(_centred(s, "xx")) * np.sqrt(_centred(s, "yy")))
 
 
 FORMULAS = {
@@ -69,7 +68,7 @@ FORMULAS = {
 
 
 @dataclass(eq=False)
-class Moments(Smooth):
+class Moments(Statistic):
     """One of `FORMULAS`, for each column of a part's one or two arrays."""
 
     name: str
@@ -186,6 +185,8 @@ class Moments(Smooth):
         value = self._formula.value(sums)
         if self.name == "mean":
             value += data[0].centre
+        elif self.name == "correlation":
+            value = value.clip(-1, 1)
         return times_power_of_two(value, self._exponent(data))
 
     def _exponent(self, data: list[Scaled]) -> Any:

@@ -17,7 +17,7 @@ import numpy as np
 from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
-from fastnp._bootstrap.statistic import Smooth
+from fastnp._bootstrap.statistic import Statistic
 from fastnp._loops.bootstrap_influence import add_scores
 from fastnp._loops.bootstrap_ranks import skip_deleted, sums_between_ranks, uniform_order_statistics
 from fastnp._types import Floats, Ints
@@ -106,7 +106,7 @@ class _Deleted:
 
 
 @dataclass(eq=False)
-class _OfRanks(Smooth):
+class _OfRanks(Statistic):
     """A statistic at each of `levels`, for each column of a part's one array."""
 
     part: Part

@@ -18,7 +18,9 @@ _FEW_ROUNDINGS = 4 * np.finfo(np.float64).eps
 class Statistic(ABC):
     """A flat vector of numbers that is computed from the data, and again from each resample.
 
-    Subclasses are dataclasses that prepare themselves from their fields.
+    Subclasses are dataclasses that prepare themselves from their fields. Named statistics also
+    have `influence(resamples, weights)`, which gives their replicates and, for each value in turn,
+    what one more of a unit adds to it, as `(resamples, units)`.
     """
 
     estimate: Floats
@@ -44,26 +46,24 @@ class Statistic(ABC):
         copies deletes one of them.
         """
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         # What was prepared is rebuilt, rather than sent to workers or stored.
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return type(self), tuple(getattr(self, field.name) for field in fields)
+        return {field.name: vars(self)[field.name] for field in fields}
 
-
-class Smooth(Statistic):
-    """A statistic with one scheme, whose standard error follows from the delta method."""
-
-    @abstractmethod
-    def influence(self, resamples: Resamples, weights: Ints) -> tuple[Floats, Iterator[Floats]]:
-        """Its replicates, and for each value what a unit adds to it, as `(resamples, units)`."""
+    def __getattr__(self, name: str) -> Any:
+        # It is rebuilt on first use, not on loading, since Dask's scheduler loads it too.
+        if not name.startswith("__"):
+            vars(self).update(vars(type(self)(**self.__getstate__())))
+        return object.__getattribute__(self, name)
 
 
 @dataclasses.dataclass(eq=False)
-class Contrast(Smooth):
+class Contrast(Statistic):
     """The difference or the ratio of two statistics, independent or drawn by one scheme."""
 
-    first: Any
-    second: Any
+    first: Statistic
+    second: Statistic
     is_ratio: bool
 
     def __post_init__(self) -> None:

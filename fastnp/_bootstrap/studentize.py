@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 import numpy as np
 
@@ -17,26 +17,21 @@ class Studentizer:
     `functions` holds one function for the whole statistic, one for each side, or none.
     """
 
-    def __init__(self, statistic: Any, functions: list[Statistic]) -> None:
-        self._statistic, self._functions, self._sides = statistic, functions, []
-        self.work = 3 * statistic.work + sum(each.work for each in functions)
-        self.footprint = statistic.footprint + sum(each.footprint for each in functions)
-        if len(functions) == 1:
-            return
-        if len(statistic.schemes) == 2:
-            self._sides = [
-                Studentizer(statistic.first, functions[:1]),
-                Studentizer(statistic.second, functions[1:]),
-            ]
-            self.footprint = max(side.footprint for side in self._sides)
-            return
-        (scheme,) = statistic.schemes
-        self.footprint += 3 * scheme.size
-        self.work += 3 * scheme.size * statistic.estimate.size
-        # The size of an influence, so that its square neither overflows nor vanishes.
-        with np.errstate(all="ignore"):
-            influence = statistic.influence(None, scheme.weights(None))[1]
-            self._units = np.ldexp(0.5, np.frexp([np.abs(each).max() for each in influence])[1])
+    def __init__(self, statistic: Statistic, functions: list[Statistic]) -> None:
+        self._statistic, self._functions = statistic, functions
+        self._sides: list[Studentizer] = []
+        units = sum(scheme.size for scheme in statistic.schemes)
+        self.footprint = 3 * units + sum(each.footprint for each in (statistic, *functions))
+        work = 3 * (statistic.work + units * statistic.estimate.size)
+        self.work = math.inf if functions else work
+        if len(functions) != 1 and len(statistic.schemes) == 2:
+            self._sides.append(Studentizer(statistic.first, functions[:1]))
+            self._sides.append(Studentizer(statistic.second, functions[1:]))
+        elif not functions:
+            # The size of an influence, so that its square neither overflows nor vanishes.
+            with np.errstate(all="ignore"):
+                influence = statistic.influence(None, statistic.schemes[0].weights(None))[1]
+                self._units = np.ldexp(0.5, np.frexp([abs(each).max() for each in influence])[1])
 
     def pivots(self, resamples: Ints) -> tuple[Floats, Floats]:
         """The replicates, and their distances from the estimate in their own standard errors."""
@@ -48,26 +43,29 @@ class Studentizer:
 
     def errors(self, resamples: Resamples) -> tuple[Floats, Floats]:
         """The statistic and its standard error, a row for each resample."""
-        statistic = self._statistic
-        if len(self._functions) == 1:
-            values, errors = (
-                each.estimate[None] if resamples is None else each.replicates(resamples)
-                for each in (statistic, *self._functions)
-            )
-            return values, errors
         if self._sides:
-            (first, error), (second, other) = (side.errors(resamples) for side in self._sides)
-            with np.errstate(all="ignore"):
-                by_first, by_second = statistic.slopes(first, second)
-                return statistic.compare(first, second), np.hypot(
-                    by_first * error, by_second * other
-                )
-        (scheme,) = statistic.schemes
+            first, second = (side.errors(resamples) for side in self._sides)
+            return self._combined(*first, *second)
+        if not self._functions:
+            return self._by_delta_method(resamples)
+        if resamples is None:
+            return self._statistic.estimate[None], self._functions[0].estimate[None]
+        return self._statistic.replicates(resamples), self._functions[0].replicates(resamples)
+
+    @np.errstate(all="ignore")
+    def _combined(
+        self, first: Floats, error: Floats, second: Floats, other: Floats
+    ) -> tuple[Floats, Floats]:
+        by_first, by_second = self._statistic.slopes(first, second)
+        return self._statistic.compare(first, second), np.hypot(by_first * error, by_second * other)
+
+    @np.errstate(all="ignore")
+    def _by_delta_method(self, resamples: Resamples) -> tuple[Floats, Floats]:
+        (scheme,) = self._statistic.schemes
         weights = scheme.weights(resamples)
-        with np.errstate(all="ignore"):
-            values, influence = statistic.influence(resamples, weights)
-            variances = [
-                scheme.variances(resamples, weights, np.divide(each, unit, out=each))
-                for each, unit in zip(influence, self._units, strict=True)
-            ]
-            return values, np.sqrt(np.column_stack(variances)) * self._units
+        values, influence = self._statistic.influence(resamples, weights)
+        variances = [
+            scheme.variances(resamples, weights, np.divide(each, unit, out=each))
+            for each, unit in zip(influence, self._units, strict=True)
+        ]
+        return values, np.sqrt(np.column_stack(variances)) * self._units

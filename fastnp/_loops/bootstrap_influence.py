@@ -103,7 +103,7 @@ def block_variances(rows: Ints, influence: Floats, variances: Floats) -> None:
         origin, mean = influence[place, rows[place, 0]], 0.0
         for draw in range(size):
             mean += influence[place, np.uint64(rows[place, draw])] - origin
-        mean, run, squares, last = mean / size, 0.0, 0.0, -1
+        mean, run, squares, last = mean / size, 0.0, 0.0, np.int64(-1)
         for draw in range(size):
             row = np.int64(rows[place, draw])
             if row != last + 1 and row != last + 1 - size:

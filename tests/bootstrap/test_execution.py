@@ -5,7 +5,9 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import tracemalloc
+import weakref
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numba
@@ -14,6 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastnp as fnp
+from fastnp._bootstrap import execution
 from tests.cluster import client  # noqa: F401
 from tests.processes import output_of, start_script
 
@@ -42,10 +45,11 @@ class Counting(Executor):
     """Passes work on, adding up the bytes that go with it."""
 
     def __init__(self, executor):
-        self.executor, self.sent, self.batches = executor, 0, 0
+        self.executor, self.sent, self.batches, self.largest = executor, 0, 0, b""
 
     def submit(self, function, *arguments):
-        self.sent += len(pickle.dumps(arguments))
+        message = pickle.dumps(arguments)
+        self.sent, self.largest = self.sent + len(message), max(self.largest, message, key=len)
         self.batches += 1
         return self.executor.submit(function, *arguments)
 
@@ -63,13 +67,30 @@ def test_more_resamples_extend_fewer(x):
 
 
 def test_a_process_pool_gets_the_data_about_once_for_each_worker(x, monkeypatch):
-    monkeypatch.setattr("fastnp._bootstrap.execution._BATCH_SECONDS", 0.002)
+    monkeypatch.setattr(execution, "_BATCH_SECONDS", 0.002)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         counting = Counting(pool)
         remote = fnp.bootstrap(x, n_resamples=30_000, rng=5, executor=counting)
     assert_array_equal(remote.replicates, fnp.bootstrap(x, n_resamples=30_000, rng=5).replicates)
     assert counting.batches > 100
     assert counting.sent < 12 * x.nbytes
+
+
+def test_a_worker_drops_the_data_once_it_is_idle(x, monkeypatch):
+    monkeypatch.setattr(execution, "_IDLE_SECONDS", 0.01)
+    with ThreadPoolExecutor(1) as pool:
+        counting = Counting(pool)
+        expected = fnp.bootstrap(x, n_resamples=99, rng=5, executor=counting).replicates
+    # The batch that carried the job, as a worker in another process would receive it.
+    token, start, stop, job, attempt = pickle.loads(counting.largest)
+    reply = execution._run_batch(token, start, stop, job, attempt)
+    assert_array_equal(reply.results[0][:, 0], expected[start:stop])
+    kept = weakref.ref(job.statistic)
+    del job
+    for timer in threading.enumerate():
+        if isinstance(timer, threading.Timer):
+            timer.join(5)
+    assert kept() is None
 
 
 @pytest.mark.parametrize("options", JOBS)

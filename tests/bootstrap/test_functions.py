@@ -51,6 +51,12 @@ def test_an_exception_reaches_the_user(function):
         fnp.bootstrap(np.arange(50), function, rng=0)
 
 
+def test_stop_iteration_does_not_end_the_run_quietly():
+    values = iter(range(5))
+    with pytest.raises(StopIteration):
+        fnp.bootstrap(np.arange(50), lambda _: next(values))
+
+
 def test_a_parallel_function_is_not_nested_in_the_loop():
     @numba.njit(parallel=True)
     def total(x):

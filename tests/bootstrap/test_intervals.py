@@ -156,6 +156,12 @@ def test_resamples_with_no_standard_error_are_reported():
         assert np.abs(result.confidence_interval(method="studentized")).max() < 10
 
 
+def test_a_perfect_correlation_has_no_standard_error():
+    x = np.arange(20.0)
+    result = fnp.bootstrap((x, 2 * x), "correlation", paired=True, studentize=True, rng=0)
+    assert result._errors[0] < 1e-14
+
+
 def test_bca_warns_when_no_replicate_is_near_the_estimate():
     result = fnp.bootstrap(np.arange(40), lambda x: np.unique(x).size, n_resamples=99, rng=0)
     with pytest.warns(RuntimeWarning, match="one side of the estimate"):

@@ -130,6 +130,14 @@ def test_undefined_replicates_are_kept_counted_and_reported():
     assert "n_undefined" in repr(result)
 
 
+@pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name][1] == 1])
+def test_a_group_that_no_drawn_cluster_holds_is_undefined(name):
+    design = {"groups": ROW < 4, "clusters": ROW // 2 % 5}
+    with pytest.warns(RuntimeWarning, match="replicates are undefined"):
+        result = fnp.bootstrap(ROW**2, name, rng=0, **design, **NAMED[name][2])
+    assert result.n_undefined / 9999 == pytest.approx(0.6**5, abs=0.01)
+
+
 def test_an_undefined_estimate_gives_nan_and_says_so():
     with pytest.warns(RuntimeWarning, match="itself undefined"):
         result = fnp.bootstrap(([1, 1, 1], [1, 2, 3]), "correlation", paired=True)
