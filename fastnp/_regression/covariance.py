@@ -59,11 +59,11 @@ def symmetric_root(matrix: Floats) -> Floats:
     return scales[:, None] * vectors * np.sqrt(np.maximum(values, 0))
 
 
+@np.errstate(over="ignore")
 def row_norms(rows: Floats) -> Floats:
     """The length of each row, for entries of any size."""
-    with np.errstate(over="ignore"):
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     extreme = (lengths < 1e-140) | (lengths == np.inf)
-    if extreme.any():
+    if np.count_nonzero(extreme):
         lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0.0)
     return lengths

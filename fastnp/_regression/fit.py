@@ -209,7 +209,9 @@ class BasisFit(Result):
     def _coef_scales(self) -> Floats:
         size = self._basis.size
         if not isinstance(self._basis, SplineExpansion):
-            return np.reshape([row_norms(root) for root in self._raw_roots()], self.coef.shape)
+            return np.array([row_norms(root) for root in self._raw_roots()]).reshape(
+                self.coef.shape
+            )
         # A spline's coefficients are raw already, and may be too many for a dense root.
         each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
         chunks = chunk_slices(size, self._known_covariances()[0].width)

@@ -143,8 +143,9 @@ def _check_magnitudes(sample: Sample) -> None:
     height = max(map(abs, sample.y_extremes))
     if height and not 1 / _EXTREME < height < _EXTREME:
         raise ValueError(f"y is of size {height:.0e}, too extreme for floating point; rescale it")
-    for low, high in zip(sample.low.tolist(), sample.high.tolist(), strict=True):
-        span = high - low or abs(high) or 1.0
+    ends = zip(sample.low.tolist(), sample.high.tolist(), strict=True)
+    spans = [high - low or abs(high) or 1.0 for low, high in ends]
+    for span in {min(spans), max(spans)}:
         # Coefficients are of size y/span or, on an orthonormal basis, y√span.
         if not (
             1 / _EXTREME < span < _EXTREME and height * max(1 / span, span**0.5) < 1e30 * _EXTREME

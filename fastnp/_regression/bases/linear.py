@@ -90,10 +90,12 @@ class LinearExpansion(TermExpansion):
         return SparseDesign(self.design_matrix(scipy.sparse.csr_array(centred * self.factor)))
 
     def raw(self, coef: Floats) -> Floats:
-        slopes = (coef[int(self.intercept) :].T * self.factor).T
-        if not self.intercept:
-            return slopes
-        return np.concatenate([coef[:1] - self.centre @ slopes, slopes])
+        raw = coef.astype(np.float64)
+        slopes = raw[int(self.intercept) :].T
+        slopes *= self.factor
+        if self.intercept:
+            raw[0] -= slopes.dot(self.centre)
+        return raw
 
     def design_matrix(self, points: Matrix) -> Matrix:
         ones = np.ones((points.shape[0], int(self.intercept)))

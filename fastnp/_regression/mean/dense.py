@@ -36,8 +36,10 @@ class DenseSystem:
         rows, self._rest = reduced.design.dense(), reduced.rest
         change, self._owners = _ridge_coordinates(blocks, basis.size)
         free = basis.size - self._owners.size
-        table = _triangle(np.concatenate([rows @ change, reduced.y[:, None]], axis=1))
-        tolerances = _rounding(rows, basis) @ np.abs(change[:, :free])
+        tolerances = _rounding(rows, basis)
+        if blocks:
+            rows, tolerances = rows @ change, tolerances @ np.abs(change[:, :free])
+        table = _triangle(np.concatenate([rows, reduced.y[:, None]], axis=1))
         self._aliased: list[Floats] = []
         if len(table) < free or np.count_nonzero(np.abs(table.diagonal()[:free]) <= tolerances):
             aliased = _aliased(table[:, :free], tolerances)
@@ -48,11 +50,11 @@ class DenseSystem:
     def solve(self, strengths: Sequence[float]) -> Solution:
         nullity, size = self._nullity, self._change.shape[1]
         if not strengths:
-            root = self._change @ _inverse(self._table[:size, :-1])
+            root = self._change.dot(_inverse(self._table[:size, :-1]))
             y, covariance = self._table[:, -1], RootCovariance(1.0, root)
             squares = self._rest + (y.item(size) ** 2 if y.size > size else 0.0)
             return Solution(
-                root @ y[:size], covariance, float(size), squares, 0.0, size, self._aliased
+                root.dot(y[:size]), covariance, float(size), squares, 0.0, size, self._aliased
             )
         shrinks = 1 / np.sqrt(strengths)[self._owners]
         stack = self._stack(self._table, shrinks)
