@@ -13,8 +13,7 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._regression.folds import held_out_shares
-from fastnp._regression.quantile.roots import inverse_root
-from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Floats
 
 Criterion = Callable[[Sequence[LocalLoss], Floats], Floats]
@@ -70,12 +69,10 @@ def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     """Each fit's loss, its degrees of freedom tr(A⁻¹H), and the optimism tr(A⁻¹J) of that loss."""
     problem = losses[0].problem
     solution = problem.trial_fits(np.array([loss.level for loss in losses]), trials)
-    coef, live = solution.coef, ~solution.aliased
-    found = np.empty((3, len(coef)))
+    found = np.empty((3, len(solution.coef)))
     for fit, loss in enumerate([*losses] * len(trials)):
-        stiff = loss.penalty_roots(coef[fit], solution.strengths[:, fit])
-        bread = inverse_root(loss.curvature[live][:, live], *(rows[:, live] for rows in stiff))
+        bread = loss.bread(*loss.penalty_roots(solution.coef[fit], solution.strengths[:, fit]))
         found[0, fit] = solution.loss[fit] / problem.weight_unit / loss.noise.unit
-        found[1, fit] = np.square(loss.curvature_root[:, live] @ bread).sum()
-        found[2, fit] = np.square(loss.slope_root[:, live] @ bread).sum()
+        found[1, fit] = np.square(loss.factor.root() @ bread[loss.live]).sum()
+        found[2, fit] = np.square(loss.slope_root @ bread).sum()
     return found.reshape(3, len(trials), len(losses))

@@ -8,22 +8,29 @@ out. Rows with few neighbours in the window borrow from the estimate over all ro
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from fastnp._core.spread import quantiles
 from fastnp._regression.quantile.problem import Problem
-from fastnp._types import Bools, Floats
+from fastnp._types import Floats, Ints
 
 # A residual under this share of the typical one is the rounding of a zero.
 _ZERO_SHARE = 1e-6
-# Added to |residual| / typical before its logarithm, which would be noisy near zero.
+# Added to |residual| / typical before its logarithm, which would be noisy near zero. It raises the
+# geometric mean by about twice as much, of which no more than a third is taken back.
 _LOG_OFFSET = 0.1
+# A row has its own spread once the squared z-score of its difference from the rest passes this.
+_CLEAR_DIFFERENCE = 8.0
+# A spread is widened, as Student's t would be, by this many times the variance of its logarithm.
+_DOUBT = 3.0
 # The pooled density counts for this many rows in the window for each coefficient.
 _BORROWED_ROWS = 8.0
 _LEAST_WINDOW_ROWS = 4
+# A row that draws on this many observations has no need to borrow.
+_PLENTY = 3000
 # A window over more of the rows than this flattens the density, and errors come out too large.
 _WIDEST_SHARE = 0.6
 # An atom in y, such as a floor at zero, has an endless density that says nothing of other rows.
@@ -40,62 +47,64 @@ class Noise(NamedTuple):
     unit: float  # the typical size of a residual
     residuals: Floats  # in that unit, and exactly 0 on the curve
     density: Floats  # for each row, in that unit; its weighted sums are what is accurate
+    window: Ints = np.empty(0, np.int64)  # the rows near the curve
     window_rows: float = math.inf  # how many observations the density rests on
-    window: Bools | None = None  # the rows near the curve
 
 
 def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     """Estimate the noise about the curve with working coefficients `coef`."""
-    residuals = problem.y - problem.design.times(coef)
+    residuals = problem.design.times(coef)
+    np.subtract(problem.y, residuals, out=residuals)
     sizes = np.abs(residuals)
-    off_curve = sizes > 32 * np.spacing(np.abs(coef).max())
-    if not off_curve.any():
+    zero = 32 * math.ulp(np.abs(coef).max())
+    on_curve = (sizes <= zero).nonzero()[0]
+    if on_curve.size == sizes.size:
         return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes))
-    unit = _quantile(problem, sizes, off_curve, 0.5)
-    if (off_curve & (sizes <= _ZERO_SHARE * unit)).any():
-        off_curve = sizes > _ZERO_SHARE * unit
-        unit = _quantile(problem, sizes, off_curve, 0.5)
-    residuals[~off_curve] = 0
-    with np.errstate(over="ignore"):
-        residuals /= unit
-    np.abs(residuals.clip(-1e100, 1e100, out=residuals), out=sizes)
-    spread = _local_spread(problem, sizes, off_curve)
+    unit = _size_at(problem, sizes, on_curve, 0.5)
+    if np.count_nonzero(tiny := sizes <= _ZERO_SHARE * unit) > on_curve.size:
+        on_curve = tiny.nonzero()[0]
+        unit = _size_at(problem, sizes, on_curve, 0.5)
+    residuals[on_curve] = 0
+    if max(map(abs, problem.sample.y_extremes)) > 1e100 * unit:
+        residuals.clip(-1e100 * unit, 1e100 * unit, out=residuals)
+    residuals /= unit
+    np.abs(residuals, out=sizes)
+    spread, leverage = _local_spread(problem, sizes, on_curve)
     sizes /= spread
-    density, *window = _density_at_zero(problem, level, sizes, off_curve)
+    density, *window = _density_at_zero(problem, level, sizes, on_curve, leverage)
     density /= spread
     return Noise(coef, unit, residuals, density, *window)
 
 
 def _density_at_zero(
-    problem: Problem, level: float, sizes: Floats, off_curve: Bools
-) -> tuple[Floats, float, Bools]:
-    """Each row's density, from |residual| / spread, and how many observations it rests on."""
-    size = problem.sample.effective_size
+    problem: Problem, level: float, sizes: Floats, on_curve: Ints, leverage: Floats | None
+) -> tuple[Floats, Ints, float]:
+    """Each row's density, from |residual| / spread; the window, and the observations in it."""
+    size, weights = problem.sample.effective_size, problem.weights
     share = min(_WIDEST_SHARE, 2 * math.sqrt(2) * _hall_sheather(level, size))
     share = min(1.0, max(share, _LEAST_WINDOW_ROWS / size))
     # The triangle has the variance of a flat window √2 times narrower. On y rounded to a grid it
     # reaches just to the next value, and gives the density before rounding.
-    width = _quantile(problem, sizes, off_curve, share) * (1 + 1 / (share * size))
+    width = _size_at(problem, sizes, on_curve, share) * (1 + 1 / (share * size))
     width = max(width, share / (2 * _MOST_FOR_WINDOW))
     window_rows = 0.75 * share * size  # (Σ kernel)² / Σ kernel² for the triangle
-    kernel = width - sizes
-    near = kernel > 0
-    kernel.clip(min=0, out=kernel)
-    kernel /= width**2
+    window = (sizes < width).nonzero()[0]
 
     # A fit passes through up to `rank` points by design. Any more are ties, and they count.
-    counted, on_curve = off_curve.astype(np.float64), ~off_curve
-    repeats = problem.sample.weight_type == "frequency"
-    zeros = problem.total(on_curve) if repeats else np.count_nonzero(on_curve)
-    counted[on_curve] = 1 - problem.rank / max(zeros, problem.rank, 1)
-    pooled = min(problem.total(counted * kernel) / problem.total(counted), _MOST_BORROWED)
-
-    kernel -= pooled
-    kernel *= counted
-    kernel /= 1 + _BORROWED_ROWS * size / window_rows * problem.leverage
-    kernel += pooled
+    held = float(weights[on_curve].sum())
+    zeros = held if problem.sample.weight_type == "frequency" else on_curve.size
+    counted = 1 - problem.rank / max(zeros, problem.rank, 1)
+    density = np.zeros(sizes.size)
+    density[window] = (width - sizes[window]) / width**2
+    density[on_curve] *= counted
+    if leverage is not None:
+        pooled = problem.weighted(density).sum() / (_weight_off(problem, on_curve) + counted * held)
+        own = 1 / (1 + _BORROWED_ROWS * size / window_rows * leverage)
+        density *= own
+        own[on_curve] *= counted
+        density += min(pooled, _MOST_BORROWED) * (1 - own)
     # Far out, the window lies mostly on the inner side, and only the rows beyond tell of the tail.
-    return kernel, min(window_rows, max(min(level, 1 - level) * size, _LEAST_WINDOW_ROWS)), near
+    return density, window, min(window_rows, max(min(level, 1 - level) * size, _LEAST_WINDOW_ROWS))
 
 
 def _hall_sheather(level: float, size: float) -> float:
@@ -104,34 +113,76 @@ def _hall_sheather(level: float, size: float) -> float:
     return (1.5 * 1.96**2 * math.exp(-z * z) / (2 * math.pi) / (2 * z * z + 1) / size) ** (1 / 3)
 
 
-def _quantile(problem: Problem, values: Floats, rows: Bools, level: float) -> float:
+def _weight_off(problem: Problem, on_curve: Ints) -> float:
     if problem.sample.weights is None:
-        return float(quantiles(values[rows], [level])[0])
-    weights = problem.weights[rows]
-    return float(quantiles(values[rows], [level], weights, max(weights.sum(), 1.0))[0])
+        return problem.sample.n - on_curve.size
+    return float(np.delete(problem.weights, on_curve).sum())
 
 
-def _local_spread(problem: Problem, sizes: Floats, off_curve: Bools) -> Floats | float:
-    """The typical size of each row's residual: log |residual| regressed on the basis."""
-    weights = problem.weights * off_curve
+def _size_at(problem: Problem, sizes: Floats, on_curve: Ints, level: float) -> float:
+    """A quantile of the sizes off the curve, which are the largest."""
+    if problem.sample.weights is None:
+        rank = on_curve.size + level * (sizes.size - on_curve.size - 1)
+        return float(quantiles(sizes, [rank / max(sizes.size - 1, 1)])[0])
+    weights = np.delete(problem.weights, on_curve)
+    return float(quantiles(np.delete(sizes, on_curve), [level], weights, max(weights.sum(), 1))[0])
+
+
+def _local_spread(
+    problem: Problem, sizes: Floats, on_curve: Ints
+) -> tuple[Floats | float, Floats | None]:
+    """The typical size of each row's residual, from log |residual| regressed on the basis.
+
+    Also each row's leverage, or None if every row is one of very many like it.
+    """
     logs = np.minimum(sizes, 1 / _ZERO_SHARE)
     logs += _LOG_OFFSET
     np.log(logs, out=logs)
-    total = float(weights.sum())
-    mean = float(np.einsum("i,i", weights, logs)) / total
+    logs[on_curve] = 0
+    total = _weight_off(problem, on_curve)
+    mean = float(problem.weighted(logs).sum()) / total
     logs -= mean
-    whitened = problem.design.transposed_times(weights * logs) @ problem.whitener
-    explained = float(whitened @ whitened)
-    unexplained = max(float(np.einsum("i,i,i", weights, logs, logs)) - explained, 0.0)
-    # James and Stein's shrinkage: equal spread, unless more is explained than chance would.
-    chance = float(np.einsum("i,i", problem.variances, problem.leverage))
-    chance *= unexplained / max(total - chance, 1.0)
-    if explained <= max(chance, _ZERO_SHARE):
-        return math.exp(mean)
-    fitted = problem.design.times(problem.whitener @ whitened * (1 - chance / explained))
+    logs[on_curve] = 0
+    whitened = problem.whitened_sums(logs)
+    explained, freedom = float(whitened @ whitened), problem.freedom
+    scatter = float(np.einsum("i,i", problem.weighted(logs), logs)) - explained
+    scatter = max(scatter, 0) / max(total - freedom, 1)
+    leverage = None if _plenty_alike(problem, on_curve) else problem.leverage
+
+    # Spreads are equal unless more is explained than chance would: overall, by James and Stein's
+    # shrinkage, or in a few rows, such as those of one rare category.
+    chance = min(freedom * scatter / max(explained, 1e-300), 1)
+    local = leverage is not None and explained > _CLEAR_DIFFERENCE * scatter
+    if explained <= _ZERO_SHARE or not (chance < 1 or local):
+        return _without_offset(math.exp(mean)), leverage
+    fitted = problem.design.times(problem.whitener @ whitened)
     fitted.clip(logs.min(), logs.max(), out=fitted)
+    kept: Any = 1 - chance
+    if leverage is not None:
+        doubt = scatter * leverage
+        kept = np.maximum(kept, 1 - np.square(_CLEAR_DIFFERENCE * doubt / (fitted**2 + 1e-100)))
+    fitted *= kept
     fitted += mean
-    return np.exp(fitted, out=fitted)
+    spread = _without_offset(np.exp(fitted, out=fitted))
+    return spread if leverage is None else spread * (1 + _DOUBT * doubt * kept), leverage
+
+
+def _without_offset(spread: Any) -> Any:
+    spread /= 1 - 2 * _LOG_OFFSET
+    spread -= np.minimum(spread / 3, 2 * _LOG_OFFSET / (1 - 2 * _LOG_OFFSET))
+    return spread
+
+
+def _plenty_alike(problem: Problem, on_curve: Ints) -> bool:
+    """The rows on an unpenalised curve span the design, so any rare kind of row is among them."""
+    size = problem.model.basis.size
+    if (
+        problem.model.blocks
+        or on_curve.size < size
+        or _PLENTY * size > problem.sample.effective_size
+    ):
+        return False
+    return bool(_PLENTY * problem.leverage_of(problem.design.take(on_curve)).max() < 1)
 
 
 def thin_tail_notes(levels: list[float], size: float) -> list[str]:

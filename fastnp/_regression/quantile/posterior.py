@@ -23,11 +23,12 @@ from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
 from fastnp._regression.quantile.problem import Problem
-from fastnp._regression.quantile.roots import gram_root
-from fastnp._regression.quantile.sampler import WARM_UP, Mode, draw_posterior
-from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._regression.quantile.roots import Factor
+from fastnp._regression.quantile.sampler import WARM_UP, draw_posterior
+from fastnp._regression.quantile.sandwich import sandwich
 from fastnp._regression.quantile.strength import choose_strengths
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
@@ -177,21 +178,21 @@ def bayesian_quantile_regression(
         )
     # With no noise at all the inferred scale is 0, and the posterior is a point.
     unit, own_scale = noise.unit or scale or 0.0, 0.0
-    loss, live = LocalLoss(problem, level, noise._replace(unit=unit)), ~solution.aliased
+    live = ~solution.aliased
+    loss = LocalLoss(problem, level, noise._replace(unit=unit), live)
     steps = np.zeros((n_chains * n_draws, coef.size))
     if unit and live.any():
         given = None if scale is None else _in_range(scale / unit)
-        mode = Mode(loss, coef, strengths, live)
         steps[:, live], own_scale = draw_posterior(
-            mode, given, n_chains, n_draws, generator, progress
+            loss, strengths, given, n_chains, n_draws, generator, progress
         )
     mean, working = coef + unit * steps.mean(axis=0), (coef + unit * steps).T
     if calibrate and noise.unit and own_scale:
         # Under too large a scale the posterior is too wide, and its mean drifts from the mode.
         drift = max(0.0, 1 - loss.temperature / own_scale) * steps.mean(axis=0)
-        root = np.column_stack([loss.covariance(mean, strengths, live).root, drift])
+        root = np.column_stack([sandwich(loss, strengths).root, drift])
     else:
-        root = gram_root(np.atleast_2d(np.cov(steps.T))).T
+        root = Factor.of(np.atleast_2d(np.cov(steps.T))).root().T
     return BayesianQuantileRegression(
         strength=model.reported(strengths),
         _basis=model.basis,

@@ -16,14 +16,13 @@ from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution, Term
 from fastnp._programs.quantile import solve, solve_reweighted
+from fastnp._regression.bases.expansion import chunk_slices
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.fit import name_aliased
 from fastnp._regression.model import Model
-from fastnp._regression.quantile.roots import inverse_root
-from fastnp._types import Bools, Floats
-
-_CHUNK_VALUES = 1 << 18
+from fastnp._regression.quantile.roots import Factor
+from fastnp._types import Floats
 
 
 class Problem(Frozen):
@@ -71,6 +70,12 @@ class Problem(Frozen):
         program = self._program(levels, strengths)._replace(**changes)
         near = Solution(self._for_solver(coef), *[None] * 4)
         return map(self._working, solve_reweighted(program, near, weights))
+
+    def some_rows(self, rows: slice) -> dict[str, Any]:
+        """The changes to a programme that leave it only these rows of the data."""
+        whole = self._posed._asdict()
+        names = "design", "y", "weights"
+        return {name: whole[name][rows].copy() for name in names if whole[name] is not None}
 
     def ordering(self) -> Any:
         """Where neighbouring curves are held in order."""
@@ -130,16 +135,24 @@ class Problem(Frozen):
         size, places = solution.aliased.size, np.flatnonzero(solution.aliased).tolist()
         return name_aliased(self.model.basis, (np.eye(1, size, place)[0] for place in places))
 
-    def total(self, values: Floats | Bools) -> float:
-        """The sum of one value for each row, times `weights`."""
-        return float((values if self.sample.weights is None else values * self.weights).sum())
+    def weighted(self, values: Floats) -> Floats:
+        """One value for each row, times `weights`."""
+        return values if self.sample.weights is None else values * self.weights
 
-    def products(self, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
-        """Φ @ matrix, a slice of the rows at a time."""
-        step = max(16, _CHUNK_VALUES // len(matrix))
-        for start in range(0, self.sample.n, step):
-            rows = slice(start, start + step)
-            yield rows, self.design.take(rows).times(matrix)
+    def whitened_sums(self, values: Floats) -> Floats:
+        """B'Φ'W `values`, for B the `whitener`."""
+        if "gram" in vars(self):
+            return self.design.transposed_times(self.weighted(values)) @ self.whitener
+        weights = None if self.sample.weights is None else self.weights
+        vars(self)["gram"], sums = self.design.moments(values, weights)  # one pass gives both
+        return sums @ self.whitener
+
+    def leverage_of(self, design: Design) -> Floats:
+        """φ'(Φ'WΦ)⁻¹φ for each row: one over the number of observations that it draws on."""
+        out = np.empty(design.shape[0])
+        for rows, whitened in products(design, self.whitener):
+            np.einsum("ij,ij->i", whitened, whitened, out=out[rows])
+        return out
 
     @cached_property
     def design(self) -> Design:
@@ -173,32 +186,48 @@ class Problem(Frozen):
         return self.design.gram(None if self.sample.weights is None else self.weights)
 
     @cached_property
-    def score_gram(self) -> Floats:
-        """The covariance of Φ'We, for independent e of variance 1."""
-        return self.gram if self.variances is self.weights else self.design.gram(self.variances)
+    def factor(self) -> Factor:
+        """The factor of Φ'WΦ."""
+        return Factor.of(self.gram)
 
     @cached_property
     def whitener(self) -> Floats:
         """B with BB' = (Φ'WΦ)⁻¹."""
-        return inverse_root(self.gram)
+        return self.factor.inverse_root()
+
+    @cached_property
+    def score_root(self) -> Floats:
+        """R with R'R the covariance of Φ'We, for independent e of variance 1."""
+        same = self.variances is self.weights
+        return (self.factor if same else Factor.of(self.design.gram(self.variances))).root()
 
     @cached_property
     def leverage(self) -> Floats:
-        """φ'(Φ'WΦ)⁻¹φ for each row: one over the number of observations that it draws on."""
-        out = np.empty(self.sample.n)
-        for rows, whitened in self.products(self.whitener):
-            np.einsum("ij,ij->i", whitened, whitened, out=out[rows])
-        return out
+        """That of every row."""
+        return self.leverage_of(self.design)
 
-    @cached_property
+    @property
     def rank(self) -> int:
         """The rank of the design."""
-        return round(self.total(self.leverage))
+        return self.factor.rank
+
+    @cached_property
+    def freedom(self) -> float:
+        """How much of independent noise a fit absorbs: the rank, unless weights are uneven."""
+        if self.variances is self.weights:
+            return self.rank
+        return float(np.square(self.score_root @ self.whitener).sum())
 
     @cached_property
     def penalty_rows(self) -> list[Floats]:
         """The rows of each penalty, on all the working coefficients."""
         return [block.embedded(len(self.gram)).toarray() for block in self.model.blocks]
+
+
+def products(design: Design, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+    """`design @ matrix`, a slice of the rows at a time."""
+    for rows in chunk_slices(design.shape[0], 4 * len(matrix)):
+        yield rows, design.take(rows).times(matrix)
 
 
 def _raw_to_working(basis: LinearExpansion) -> scipy.sparse.csr_array:

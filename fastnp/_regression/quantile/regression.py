@@ -16,10 +16,11 @@ from fastnp._regression.bases.linear import Linear
 from fastnp._regression.covariance import RootCovariance
 from fastnp._regression.fit import Observed, TestedFit
 from fastnp._regression.model import build_model
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
 from fastnp._regression.quantile.problem import Problem
 from fastnp._regression.quantile.resampling import bootstrap_roots
-from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._regression.quantile.sandwich import sandwich
 from fastnp._regression.quantile.strength import choose_strengths
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
@@ -191,8 +192,9 @@ def quantile_regression(
         )
 
     def covariance_of(j: int) -> RootCovariance:
-        loss = LocalLoss(problem, levels[j], read_noise(problem, levels[j], coef[j]))
-        return loss.covariance(coef[j], solution.strengths[:, j], ~solution.aliased, roots[j])
+        noise = read_noise(problem, levels[j], coef[j])
+        loss = LocalLoss(problem, levels[j], noise, ~solution.aliased)
+        return sandwich(loss, solution.strengths[:, j], roots[j])
 
     bounded = any(block.bound is not None for block in model.blocks)
     clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"

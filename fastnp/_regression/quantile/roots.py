@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -11,30 +13,39 @@ from fastnp._types import Floats, Ints
 _LEAST_PIVOT = 3e-8
 
 
-def gram_root(gram: Floats) -> Floats:
-    """A square R with R'R = `gram`."""
-    upper, order, lengths = _pivoted_cholesky(gram, floor=0.0)
-    return upper[:, order.argsort()] * lengths
+class Factor(NamedTuple):
+    """Cholesky's factor of a Gram matrix, with its columns of unit length and in pivot order."""
 
+    upper: Floats  # `rank` rows, and then zeros
+    order: Ints
+    lengths: Floats
+    rank: int
 
-def inverse_root(gram: Floats, *stiff: Floats) -> Floats:
-    """B with BB' the inverse of `gram` plus R'R for each R in `stiff`.
+    @classmethod
+    def of(cls, gram: Floats) -> Factor:
+        """Factor a positive semidefinite matrix."""
+        lengths = np.sqrt(gram.diagonal())
+        if not lengths.all():
+            lengths[lengths == 0] = lengths.max() or 1.0
+        upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram / lengths / lengths[:, None])
+        places = np.arange(len(gram))
+        upper *= places[:, None] <= np.minimum(places, rank - 1)
+        return cls(upper, pivots - 1, lengths, rank)
 
-    Stacking roots keeps the digits that adding their squares would lose. In a direction that
-    nothing holds, B is huge but finite.
-    """
-    upper, order, lengths = _pivoted_cholesky(gram, _LEAST_PIVOT)
-    if stiff:
-        stacked = np.vstack([(np.vstack(stiff) / lengths)[:, order], upper])
-        upper = np.asarray(np.linalg.qr(stacked, mode="r"))
-    return scipy.linalg.lapack.dtrtri(upper)[0][order.argsort()] / lengths[:, None]
+    def root(self) -> Floats:
+        """A square R with R'R the matrix."""
+        return self.upper[:, self.order.argsort()] * self.lengths
 
+    def inverse_root(self, *stiff: Floats) -> Floats:
+        """B with BB' the inverse of the matrix plus R'R for each R in `stiff`.
 
-def _pivoted_cholesky(gram: Floats, floor: float) -> tuple[Floats, Ints, Floats]:
-    """The factor of `gram` with unit columns, with `floor` for the pivots that vanish."""
-    lengths = np.sqrt(np.diag(gram))
-    lengths = np.where(lengths > 0, lengths, lengths.max() or 1.0)
-    upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram / lengths / lengths[:, None])
-    upper = np.triu(upper)
-    upper[rank:, rank:] = floor * np.eye(len(gram) - rank)
-    return upper, pivots - 1, lengths
+        Stacking roots keeps the digits that adding their squares would lose. In a direction that
+        nothing holds, B is huge but finite.
+        """
+        upper, size = self.upper, len(self.upper)
+        if self.rank < size:
+            upper = upper + np.diag(_LEAST_PIVOT * (np.arange(size) >= self.rank))
+        if stiff:
+            stacked = np.concatenate([(np.concatenate(stiff) / self.lengths)[:, self.order], upper])
+            upper = np.triu(scipy.linalg.lapack.dgeqrf(stacked)[0][:size])
+        return scipy.linalg.lapack.dtrtri(upper)[0][self.order.argsort()] / self.lengths[:, None]

@@ -7,15 +7,13 @@ optimum alone: about √n of them. Every draw is checked to lie where that is ex
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from fastnp._core.progress import batches, progress_bar
 from fastnp._loops.quantile_gibbs import Energy, run_chains
-from fastnp._regression.quantile.roots import gram_root
-from fastnp._regression.quantile.sandwich import LocalLoss
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Bools, Floats
 
 WARM_UP = 200
@@ -31,17 +29,9 @@ _REACH, _SPARE = 4.5, 1.25
 _WILD = 50.0
 
 
-class Mode(NamedTuple):
-    """The programme's optimum, about which the posterior is written."""
-
-    loss: LocalLoss
-    coef: Floats  # working coefficients
-    strengths: Floats
-    live: Bools  # the coefficients that are not aliased
-
-
 def draw_posterior(
-    mode: Mode,
+    loss: LocalLoss,
+    strengths: Floats,
     scale: float | None,
     n_chains: int,
     n_draws: int,
@@ -49,13 +39,13 @@ def draw_posterior(
     progress: bool | None,
 ) -> tuple[Floats, float]:
     """Steps from the mode, one chain's after another's, and the mean scale; in the noise's unit."""
-    loss, problem = mode.loss, mode.loss.problem
+    problem = loss.problem
     level, size = loss.level, problem.sample.effective_size
     start = scale or float((loss.slopes * loss.noise.residuals.clip(-_WILD, _WILD)).sum()) / size
     start = start or 1.0
-    density = problem.total(loss.noise.density) / size
+    density = problem.weighted(loss.noise.density).sum() / size
     radius = _SPARE * (math.sqrt(problem.rank) + _REACH) * math.sqrt(start / density)
-    metric = gram_root(problem.gram)[:, mode.live]
+    metric = problem.factor.root()[:, loss.live]
     sweeps = min(math.ceil(_PACE / (level * (1 - level))), _MOST_SWEEPS)
     key = rng.integers(2**64, dtype=np.uint64)
 
@@ -65,7 +55,7 @@ def draw_posterior(
     def stays_within(radius: float) -> bool:
         # By Cauchy and Schwarz, a step of this length in the metric Φ'WΦ crosses no other row.
         near = np.abs(loss.noise.residuals) <= radius * np.sqrt(problem.leverage)
-        energy = _energy(mode, near, start, inferred=scale is None)
+        energy = _energy(loss, strengths, near, start, inferred=scale is None)
         entries = np.diff(energy.starts)
         work = float((15 + entries * (2 + 0.4 * entries)).sum()) + 200 + steps.shape[2] ** 3 / 10
         work *= sweeps * n_chains
@@ -85,10 +75,16 @@ def draw_posterior(
     return steps[:, -n_draws:].reshape(-1, steps.shape[2]), float(scales[:, -n_draws:].mean())
 
 
-def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
+def _energy(
+    loss: LocalLoss, strengths: Floats, near: Bools, scale: float, inferred: bool
+) -> Energy:
     """The loss and penalties as a function of the step, if no row beyond `near` changes side."""
-    loss, problem, live = mode.loss, mode.loss.problem, mode.live
-    weights, residuals, coef = problem.weights, loss.noise.residuals, mode.coef / loss.noise.unit
+    problem, live = loss.problem, loss.live
+    weights, residuals, coef = (
+        problem.weights,
+        loss.noise.residuals,
+        loss.noise.coef / loss.noise.unit,
+    )
     # ρ(r) = |r|/2 + (τ - 1/2) r.
     slopes = np.where(near, weights * (loss.level - 0.5), loss.slopes)
     slope = -problem.design.transposed_times(slopes)
@@ -98,7 +94,7 @@ def _energy(mode: Mode, near: Bools, scale: float, inferred: bool) -> Energy:
     curvature = np.zeros((live.size, live.size))
     rows, targets = [problem.design.take(near).sparse()], [residuals[near]]
     rates = [weights[near] / 2]
-    penalties = problem.model.blocks, problem.penalty_rows, loss.own_strengths(mode.strengths)
+    penalties = problem.model.blocks, problem.penalty_rows, loss.own_strengths(strengths)
     for block, matrix, strength in zip(*penalties, strict=True):
         if not strength:
             continue

@@ -14,10 +14,9 @@ import scipy
 
 from fastnp._core.spread import quantiles
 from fastnp._regression.quantile.criteria import Criterion, read_rule
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.noise import Noise, read_noise
 from fastnp._regression.quantile.problem import Problem
-from fastnp._regression.quantile.roots import inverse_root
-from fastnp._regression.quantile.sandwich import LocalLoss
 from fastnp._types import Floats
 
 # Neighbouring levels say nearly the same about smoothness, so a few stand for many.
@@ -85,7 +84,7 @@ def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
     flat = np.zeros(problem.model.basis.size)
     heights = np.exp(-(scipy.special.ndtri(levels) ** 2) / 2) * _NORMAL_PEAK
     return [
-        LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height)))
+        LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height)), flat == 0)
         for level, height in zip(levels.tolist(), heights, strict=True)
     ]
 
@@ -93,10 +92,10 @@ def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
 def _refitted(losses: Sequence[LocalLoss], strengths: Floats) -> list[LocalLoss]:
     """The losses about the fit with these strengths, except where it leaves no noise to read."""
     problem, levels = losses[0].problem, np.array([loss.level for loss in losses])
-    coef = problem.trial_fits(levels, strengths[None]).coef
-    noises = (read_noise(problem, *fit) for fit in zip(levels.tolist(), coef, strict=True))
+    solution = problem.trial_fits(levels, strengths[None])
+    noises = (read_noise(problem, *fit) for fit in zip(levels.tolist(), solution.coef, strict=True))
     return [
-        LocalLoss(problem, old.level, noise) if noise.unit else old
+        LocalLoss(problem, old.level, noise, ~solution.aliased) if noise.unit else old
         for noise, old in zip(noises, losses, strict=True)
     ]
 
@@ -109,7 +108,7 @@ def _grid(losses: Sequence[LocalLoss], index: int) -> Floats:
     # are about equal overall. Shares of 0 and 1 stay the same at every strength.
     balance = (np.trace(loss.curvature) or 1.0) / np.square(problem.penalty_rows[index]).sum()
     rows = problem.penalty_rows[index] * math.sqrt(balance)
-    shares = np.linalg.svd(rows @ inverse_root(loss.curvature, rows), compute_uv=False) ** 2
+    shares = np.linalg.svd(rows @ loss.bread(rows), compute_uv=False) ** 2
     shares = shares[(shares > 1e-12) & (shares < 1 - 1e-6)]
     halving = (1 - shares) / shares if shares.size else np.ones(1)
     # A signal far above the noise is bent by less: by a prior that is narrower than it is.

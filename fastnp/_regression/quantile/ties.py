@@ -8,17 +8,16 @@ weights that are least favourable to it (Efron's tilting), and is widened until 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
+from fastnp._core.spread import quantiles
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.covariance import row_norms
+from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.problem import Problem
-from fastnp._types import Bools, Floats
-
-# From sets of weights to how far each moves the coefficients.
-Refit = Callable[[Iterable[Floats]], Floats]
+from fastnp._types import Floats
 
 # Refits are tilted by this many standard deviations. A 95% interval needs 1.64 if one of its sides
 # is much the longer, and 1.96 if not.
@@ -27,19 +26,26 @@ _TILT = 1.75
 _REACH = 1.94
 # The sandwich holds if two rows near the curve share their y less often than this.
 _RARE_TIES = 0.03
+# It also holds if the rows that a refit could cross, this many times √n or this many for each
+# coefficient, have the same curvature as the whole window, within this factor in every direction.
+_CROSSED, _CROSSED_EACH, _AGREEMENT = 3, 80, 1.5
+# A curve that might jump would do so in two of five small parts of the data, of this many rows for
+# each coefficient. One that stays put in this many parts will not.
+_PART_ROWS, _PARTS = 500, 10
 # Two directions with a higher cosine would give nearly the same refit.
 _ALIKE = 0.8
 _MOST_DIRECTIONS = 32
 
 
-def widened_for_ties(
-    problem: Problem, near: Bools, slopes: Floats, bread: Floats, root: Floats, refit: Refit
-) -> Floats:
-    """The sandwich's `root`, with more columns if the rows `near` the curve are often tied."""
-    if not _often_tied(problem, near):
+def widened_for_ties(loss: LocalLoss, strengths: Floats, bread: Floats, root: Floats) -> Floats:
+    """The sandwich's `root`, with a column for each refit that lies outside its ellipsoid."""
+    if not _often_tied(loss) or _quadratic(loss) or _stuck(loss, strengths):
         return root
+    problem, coef = loss.problem, loss.noise.coef[None]
     gauges = _gauges(problem, bread)
-    moves = refit(_tilted_weights(problem, slopes, gauges @ bread @ bread.T)) / _REACH
+    weights = _tilted_weights(loss, gauges @ bread @ bread.T)
+    refits = problem.refits(np.array([loss.level]), strengths, coef, weights)
+    moves = (np.concatenate(list(refits)) - coef) / (loss.noise.unit * _REACH)
     # Stretch the ellipsoid along the move that lies furthest outside it, until none does.
     whitened = np.linalg.lstsq(gauges @ root, gauges @ moves.T, rcond=1e-7)[0].T
     for _ in moves:
@@ -52,15 +58,47 @@ def widened_for_ties(
     return root
 
 
-def _often_tied(problem: Problem, near: Bools) -> bool:
+def _often_tied(loss: LocalLoss) -> bool:
+    problem, near = loss.problem, loss.noise.window
     y = problem.y[near]
     if problem.sample.weights is None:
+        y.sort()
+        if not (y[1:] == y[:-1]).any():
+            return False
         masses, alone = np.unique(y, return_counts=True)[1], y.size
     else:
         masses = np.bincount(np.unique(y, return_inverse=True)[1], problem.weights[near])
         alone = problem.variances[near].sum()
     tied, pairs = (masses * masses).sum() - alone, masses.sum() ** 2 - alone
     return bool(tied > _RARE_TIES * pairs > 0)
+
+
+def _quadratic(loss: LocalLoss) -> bool:
+    """Whether the curve crosses atoms so often that, close to it too, residuals have a density."""
+    problem, near = loss.problem, loss.noise.window
+    weights, sizes = problem.weights[near], np.abs(loss.noise.residuals[near])
+    total = float(weights.sum())
+    count = max(_CROSSED * math.sqrt(problem.sample.effective_size), _CROSSED_EACH * problem.rank)
+    if 2 * count > total or not (width := quantiles(sizes, [count / total], weights)[0]):
+        return False
+    close = sizes <= width
+    curvature, bread = problem.design.take(near[close]).gram(weights[close]), loss.bread()
+    ratios = np.linalg.eigvalsh(bread.T @ curvature @ bread) / (2 * width)
+    return bool(ratios[0] > 1 / _AGREEMENT and ratios[-1] < _AGREEMENT)
+
+
+def _stuck(loss: LocalLoss, strengths: Floats) -> bool:
+    """Whether the curve lies on atoms so firmly that far fewer rows would find the same one."""
+    problem, coef = loss.problem, loss.noise.coef[None]
+    step = problem.sample.n // (_PART_ROWS * coef.size)
+    if step < _PARTS or "clusters" in problem.sample.labels:
+        return False
+    levels = np.array([loss.level])
+    fits = (
+        problem.fit(levels, strengths / step, coef, **problem.some_rows(slice(first, None, step)))
+        for first in range(_PARTS)
+    )
+    return all(np.abs(fit.coef - coef).max() < 1e-6 * loss.noise.unit for fit in fits)
 
 
 def _gauges(problem: Problem, bread: Floats) -> Floats:
@@ -79,11 +117,12 @@ def _gauges(problem: Problem, bread: Floats) -> Floats:
     return gauges[kept[:: math.ceil(len(kept) / _MOST_DIRECTIONS)]]
 
 
-def _tilted_weights(problem: Problem, slopes: Floats, ways: Floats) -> Iterator[Floats]:
+def _tilted_weights(loss: LocalLoss, ways: Floats) -> Iterator[Floats]:
     """For each row of `ways`, the two sets of weights that push the fit furthest along it."""
-    sample, clusters = problem.sample, problem.sample.labels.get("clusters")
+    problem, sample = loss.problem, loss.problem.sample
+    clusters = sample.labels.get("clusters")
     for way in ways:
-        pull = slopes * problem.design.times(way)
+        pull = loss.slopes * problem.design.times(way)
         if clusters is not None:
             pull = np.bincount(clusters, pull)
         variance = np.einsum("i,i", pull, pull)

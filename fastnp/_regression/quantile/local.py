@@ -1,0 +1,123 @@
+"""The summed check loss near its minimum, as a quadratic.
+
+H is its curvature, J the covariance of its slope, and P the curvature of the penalties.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fastnp._core.result import Frozen
+from fastnp._regression.covariance import row_norms
+from fastnp._regression.quantile.noise import Noise
+from fastnp._regression.quantile.problem import Problem
+from fastnp._regression.quantile.roots import Factor
+from fastnp._types import Bools, Floats
+
+# A row with this many times the data's curvature is as good as a constraint.
+_RIGID = 1e18
+
+
+class LocalLoss(Frozen):
+    """One curve's loss, with coefficients in `noise.unit` and weights of `problem.weights`."""
+
+    problem: Problem
+    level: float
+    noise: Noise
+    live: Bools  # the coefficients that are not aliased
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """H = Σ w f φφ', for f the density of y at the curve."""
+        design, weights = self.problem.design, self.problem.weighted(self.noise.density)
+        if 0 < self.noise.window.size >= np.count_nonzero(weights):  # no other row has a density
+            design, weights = design.take(self.noise.window), weights[self.noise.window]
+        return design.gram(weights)
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The factor of H, on the `live` coefficients."""
+        return Factor.of(
+            self.curvature if self.live.all() else self.curvature[self.live][:, self.live]
+        )
+
+    def bread(self, *roots: Floats) -> Floats:
+        """B with BB' the inverse of H plus R'R for each of `roots`; aliased rows are zero."""
+        if self.live.all():
+            return self.factor.inverse_root(*roots)
+        bread = np.zeros((self.live.size, np.count_nonzero(self.live)))
+        bread[self.live] = self.factor.inverse_root(*(rows[:, self.live] for rows in roots))
+        return bread
+
+    @cached_property
+    def slope_root(self) -> Floats:
+        """R with R'R = J."""
+        problem, level = self.problem, self.level
+        clusters = problem.sample.labels.get("clusters")
+        if clusters is None:
+            return math.sqrt(level * (1 - level)) * problem.score_root
+        return Factor.of(problem.design.filling(self.slopes, clusters)).root()
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """The slope of each row's loss. Rows on the curve share what balances the others."""
+        weights, residuals = self.problem.weights, self.noise.residuals
+        slopes = weights * (self.level - (residuals < 0))
+        on_curve = residuals == 0
+        if on_curve.any():
+            balance = -slopes[~on_curve].sum() / weights[on_curve].sum()
+            slopes[on_curve] = weights[on_curve] * np.clip(balance, self.level - 1, self.level)
+        return slopes
+
+    @cached_property
+    def temperature(self) -> float:
+        """c: exp(-loss / c) is as wide as the sampling distribution."""
+        slope, curvature = (
+            np.square(root @ self.problem.whitener).sum()
+            for root in (self.slope_root, Factor.of(self.curvature).root())
+        )
+        return max(float(slope / curvature), 1e-12) if curvature else 1.0
+
+    def own_strengths(self, strengths: Sequence[float] | Floats) -> Floats:
+        """The programme's strengths in the units used here."""
+        units = [self.noise.unit if block.squared else 1.0 for block in self.problem.model.blocks]
+        with np.errstate(over="ignore"):
+            return np.minimum(np.multiply(strengths, units) / self.problem.weight_unit, 1e150)
+
+    def local_temperatures(self, rows: Floats) -> Floats:
+        """c where each of a penalty's `rows` acts, since the noise may differ along the curve."""
+        whitener = self.problem.whitener
+        spreads = row_norms(rows @ self.bread())
+        spreads /= np.maximum(row_norms(rows @ whitener), 1e-200)
+        slope = np.square(self.slope_root @ whitener).sum() / max(self.problem.rank, 1)
+        return np.maximum(slope * spreads**2, 1e-12)
+
+    def penalty_roots(
+        self, coef: Floats, strengths: Floats, temperatures: Sequence[Floats] | None = None
+    ) -> list[Floats]:
+        """For each penalty, R with R'R its share of P. An absolute value has no curvature.
+
+        In its place stands that of the normal law in the mixture that makes exp(-λ|d|/c), at its
+        mean variance given d. Without `temperatures` c, only rows with d = 0 are held.
+        """
+        roots, problem = [], self.problem
+        for index, strength in enumerate(self.own_strengths(strengths)):
+            rows = problem.penalty_rows[index]
+            sizes = np.abs(rows @ (coef / self.noise.unit))
+            if problem.model.blocks[index].squared or not strength:
+                curvatures = np.full(len(rows), 2 * strength)
+            elif temperatures:
+                curvatures = strength / (sizes + temperatures[index] / strength)
+            else:
+                curvatures = np.where(sizes <= 1e-6 * np.abs(rows).max(axis=1), np.inf, 0.0)
+            roots.append(rows * np.sqrt(np.minimum(curvatures, self.most(rows, _RIGID)))[:, None])
+        return roots
+
+    def most(self, rows: Floats, ratio: float) -> Floats:
+        """The weight at which each row has `ratio` times the curvature of the data."""
+        data = self.curvature.max() or 1.0
+        return ratio * data / np.maximum(np.square(rows).sum(axis=1), 1e-200)
