@@ -24,10 +24,10 @@ from fastnp._types import Floats
 _TILT = 1.75
 # A refit lies within this many errors, so that a 95% interval does not end just short of an atom.
 _REACH = 1.94
-# The sandwich holds if two rows near the curve share their y less often than this.
-_RARE_TIES = 0.03
-# It also holds if the rows that a refit could cross, this many times √n or this many for each
-# coefficient, have the same curvature as the whole window, within this factor in every direction.
+# The sandwich holds if ties are rare. It also holds with some ties, if the rows that a refit could
+# cross have the curvature of the whole window, within a factor in every direction. They are this
+# many times √n, or this many for each coefficient.
+_RARE_TIES, _SOME_TIES = 0.03, 0.25
 _CROSSED, _CROSSED_EACH, _AGREEMENT = 3, 80, 1.5
 # A curve that might jump would do so in two of five small parts of the data, of this many rows for
 # each coefficient. One that stays put in this many parts will not.
@@ -39,7 +39,8 @@ _MOST_DIRECTIONS = 32
 
 def widened_for_ties(loss: LocalLoss, strengths: Floats, bread: Floats, root: Floats) -> Floats:
     """The sandwich's `root`, with a column for each refit that lies outside its ellipsoid."""
-    if not _often_tied(loss) or _quadratic(loss) or _stuck(loss, strengths):
+    ties = _chance_of_ties(loss)
+    if ties < _RARE_TIES or (ties < _SOME_TIES and _quadratic(loss)) or _stuck(loss, strengths):
         return root
     problem, coef = loss.problem, loss.noise.coef[None]
     gauges = _gauges(problem, bread)
@@ -58,19 +59,19 @@ def widened_for_ties(loss: LocalLoss, strengths: Floats, bread: Floats, root: Fl
     return root
 
 
-def _often_tied(loss: LocalLoss) -> bool:
+def _chance_of_ties(loss: LocalLoss) -> float:
+    """How often two rows near the curve share their y."""
     problem, near = loss.problem, loss.noise.window
     y = problem.y[near]
     if problem.sample.weights is None:
         y.sort()
-        if not (y[1:] == y[:-1]).any():
-            return False
-        masses, alone = np.unique(y, return_counts=True)[1], y.size
+        ends = np.concatenate([[-1], (y[1:] != y[:-1]).nonzero()[0], [y.size - 1]])
+        masses, alone = ends[1:] - ends[:-1], y.size
     else:
         masses = np.bincount(np.unique(y, return_inverse=True)[1], problem.weights[near])
         alone = problem.variances[near].sum()
     tied, pairs = (masses * masses).sum() - alone, masses.sum() ** 2 - alone
-    return bool(tied > _RARE_TIES * pairs > 0)
+    return float(tied / pairs) if pairs > 0 else 0.0
 
 
 def _quadratic(loss: LocalLoss) -> bool:
@@ -81,7 +82,7 @@ def _quadratic(loss: LocalLoss) -> bool:
     count = max(_CROSSED * math.sqrt(problem.sample.effective_size), _CROSSED_EACH * problem.rank)
     if 2 * count > total or not (width := quantiles(sizes, [count / total], weights)[0]):
         return False
-    close = sizes <= width
+    close = (sizes <= width) & (sizes > 0)
     curvature, bread = problem.design.take(near[close]).gram(weights[close]), loss.bread()
     ratios = np.linalg.eigvalsh(bread.T @ curvature @ bread) / (2 * width)
     return bool(ratios[0] > 1 / _AGREEMENT and ratios[-1] < _AGREEMENT)
