@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.draws import gamma, normal, uniform, word
 from fastnp._types import Floats, Ints
 
@@ -25,7 +25,7 @@ class Energy(NamedTuple):
     """F(c) = Σ rates |targets - rows @ c| + c'(curvature)c / 2 + slope @ c + constant.
 
     `starts`, `columns` and `entries` hold the rows in compressed form, with sorted columns.
-    Given c, s is F(c) over a Gamma(`shape`) variable; a `shape` of 0 leaves s as it starts.
+    Given c, s is F(c) over a Gamma(`shape`) variable; a `shape` of 0 leaves s as it is given.
     """
 
     starts: Ints
@@ -39,43 +39,39 @@ class Energy(NamedTuple):
     shape: float
 
 
-@loop(writes="coef scales")
-def run_chains(
-    energy: Energy, key: np.uint64, sweeps: int, start: int, stop: int, coef: Floats, scales: Floats
-) -> None:
-    """Fill draws `start` to `stop` of `coef` (chain, draw, c) and `scales` (chain, draw).
+class Scratch(NamedTuple):
+    """One chain's working arrays."""
 
-    Each is `sweeps` sweeps on from the draw before it.
-    """
-    for chain in prange(coef.shape[0]):
-        _run_chain(energy, word(key, chain), sweeps, start, stop, coef[chain], scales[chain])
+    per_row: Floats
+    precision: Floats
+    moment: Floats
+    coef: Floats  # the present state
 
 
-@helper()
-def _run_chain(
+@loop(writes="scratch draws")
+def run_chain(
     energy: Energy,
     stream: np.uint64,
     sweeps: int,
     start: int,
     stop: int,
-    coef: Floats,
-    scales: Floats,
+    scale: float,
+    scratch: Scratch,
+    draws: Floats,
 ) -> None:
-    size = coef.shape[1]
-    per_row, precision, moment = np.empty(energy.rates.size), np.empty((size, size)), np.empty(size)
-    for draw in range(start, stop):
-        state, scale = coef[draw], scales[draw - 1]
-        for j in range(size):
-            state[j] = coef[draw - 1, j]
-        for sweep in range(draw * sweeps, (draw + 1) * sweeps):
-            source = word(stream, sweep)
-            value = _evaluate(energy, state, per_row)
-            if energy.shape:
-                scale = value / gamma(source, 0, energy.shape)
-            _draw_precisions(energy.rates, scale, word(source, 1), per_row)
-            _normal_equations(energy, scale, per_row, precision, moment)
-            _draw_coef(precision, moment, word(source, 2), state)
-        scales[draw] = scale
+    """Fill rows `start` to `stop` of `draws` with c and s, each `sweeps` on from the last."""
+    per_row, precision, moment, coef = scratch
+    for sweep in range(start * sweeps, stop * sweeps):
+        source = word(stream, sweep)
+        value = _evaluate(energy, coef, per_row)
+        if energy.shape:
+            scale = value / gamma(source, np.int64(0), energy.shape)
+        _draw_precisions(energy.rates, scale, word(source, np.int64(1)), per_row)
+        _normal_equations(energy, scale, per_row, precision, moment)
+        _draw_coef(precision, moment, word(source, np.int64(2)), coef)
+        for j in range(coef.size):
+            draws[sweep // sweeps, j] = coef[j]
+        draws[sweep // sweeps, coef.size] = scale
 
 
 @helper()

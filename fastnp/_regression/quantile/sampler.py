@@ -6,13 +6,15 @@ optimum alone: about √n of them. Every draw is checked to lie where that is ex
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
 import scipy
 
 from fastnp._core.progress import batches, progress_bar
-from fastnp._loops.quantile_gibbs import Energy, run_chains
+from fastnp._loops.quantile_gibbs import Energy, Scratch, run_chain
+from fastnp._loops.threads import run_in_parts
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Bools, Floats
 
@@ -47,32 +49,42 @@ def draw_posterior(
     radius = _SPARE * (math.sqrt(problem.rank) + _REACH) * math.sqrt(start / density)
     metric = problem.factor.root()[:, loss.live]
     sweeps = min(math.ceil(_PACE / (level * (1 - level))), _MOST_SWEEPS)
-    key = rng.integers(2**64, dtype=np.uint64)
-
-    steps = np.zeros((n_chains, 1 + WARM_UP + n_draws, metric.shape[1]))
-    scales = np.full(steps.shape[:2], start)
+    streams = rng.integers(2**64, size=n_chains, dtype=np.uint64)
+    width = metric.shape[1]
+    draws = np.empty((n_chains, WARM_UP + n_draws, width + 1))
 
     def stays_within(radius: float) -> bool:
         # By Cauchy and Schwarz, a step of this length in the metric Φ'WΦ crosses no other row.
         near = np.abs(loss.noise.residuals) <= radius * np.sqrt(problem.leverage)
         energy = _energy(loss, strengths, near, start, inferred=scale is None)
         entries = np.diff(energy.starts)
-        work = float((15 + entries * (2 + 0.4 * entries)).sum()) + 200 + steps.shape[2] ** 3 / 10
+        work = float((15 + entries * (2 + 0.4 * entries)).sum()) + 200 + width**3 / 10
         work *= sweeps * n_chains
+        states = np.zeros((n_chains, width))
+
+        def run(span: tuple[int, int], chains: slice) -> None:
+            for chain in range(chains.start, chains.stop):
+                # Fresh arrays, so that no two threads write to one line of the cache.
+                arrays = np.empty(entries.size), np.empty((width, width)), np.empty(width)
+                scratch = Scratch(*arrays, states[chain].copy())
+                run_chain(energy, streams[chain], sweeps, *span, start, scratch, draws[chain])
+                states[chain] = scratch.coef
+
         with progress_bar(WARM_UP + n_draws, progress, "draws") as advance:
-            for first, last in batches(WARM_UP + n_draws, work):
-                span = first + 1, last + 1
-                run_chains(energy, key, sweeps, *span, steps, scales, work=work * (last - first))
+            for span in batches(WARM_UP + n_draws, work):
+                count = span[1] - span[0]
+                run_in_parts(functools.partial(run, span), n_chains, n_chains, work * count)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    lengths = np.linalg.norm(steps[:, slice(*span)] @ metric.T, axis=-1)
+                    lengths = np.linalg.norm(draws[:, slice(*span), :-1] @ metric.T, axis=-1)
                 if not (near.all() or (lengths <= radius).all()):
                     return False
-                advance(last - first)
+                advance(count)
         return True
 
     while not stays_within(radius):
         radius = 2 * radius if radius < 1e100 else math.inf
-    return steps[:, -n_draws:].reshape(-1, steps.shape[2]), float(scales[:, -n_draws:].mean())
+    kept = draws[:, WARM_UP:].reshape(-1, width + 1)
+    return kept[:, :-1], float(kept[:, -1].mean())
 
 
 def _energy(
