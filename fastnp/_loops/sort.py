@@ -22,8 +22,8 @@ Homes: TypeAlias = NDArray[np.uint16]  # the bucket or cell of each value
 # Below these sizes NumPy's `sort` and `argsort` lose too little time to be worth compiling for.
 _LEAST_VALUES, _LEAST_PAIRS = 1 << 17, 1 << 16
 _BUCKET_VALUES = 4096
-# Dealing to more places than this at once thrashes the cache.
-_MOST_BUCKETS = 1024
+# Dealing to more places at once thrashes the cache, so buckets grow first, while they fit in it.
+_EASY_BUCKETS, _MOST_BUCKETS, _MOST_BUCKET_VALUES = 512, 4096, 20_000
 _SAMPLES_PER_BUCKET = 16
 _BLOCKS = 16
 # Runs up to this long are left to the insertion sort.
@@ -51,7 +51,7 @@ def sort_with(values: Floats, carried: NDArray[Any]) -> tuple[Floats, NDArray[An
 
 def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     n = values.size
-    buckets = min(n // _BUCKET_VALUES, _MOST_BUCKETS)
+    buckets = min(n // _BUCKET_VALUES, max(_EASY_BUCKETS, n // _MOST_BUCKET_VALUES), _MOST_BUCKETS)
     subsample = np.sort(values[:: n // (buckets * _SAMPLES_PER_BUCKET) | 1])
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
     homes = np.empty(n, dtype=np.uint16)
