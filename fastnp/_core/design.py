@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import scipy
@@ -10,20 +13,37 @@ import scipy
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
 from fastnp._core.result import Frozen
-from fastnp._loops.gram import banded_gram, banded_times, dense_gram, dense_times, sparse_gram
+from fastnp._loops import gram as compiled
+from fastnp._loops.threads import balanced_parts, map_in_threads, run_in_parts
 from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
-_BLOCK_WORK = 50_000  # nanoseconds
+# Nanoseconds that make a block worth its place in a parallel loop, or worth a call on a thread.
+_BLOCK_WORK, _CALL_WORK = 50_000, 500_000
 _SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
 _MOST_BLOCKS = 64
 _MOST_PARTIAL_SUMS = 1 << 22
 
 
-def count_blocks(work: float, sums: int) -> int:
+def count_blocks(work: float, sums: int, least: float = _BLOCK_WORK) -> int:
     """How many blocks to split `work` nanoseconds into, when each fills `sums` values."""
     most = min(_MOST_BLOCKS, max(2, _MOST_PARTIAL_SUMS // sums))
-    return 1 << int(min(most, 1 + work / (_BLOCK_WORK + 10 * sums))).bit_length() - 1
+    return 1 << int(min(most, 1 + work / (least + 10 * sums))).bit_length() - 1
+
+
+def sum_in_blocks(
+    add: Callable[[slice, Floats], object], count: int, work: float, shape: tuple[int, ...]
+) -> Floats:
+    """The total of `add(items, sums)` over `count` items of `work` nanoseconds each, on threads.
+
+    Each block has its own sums, and they are added in order, so threads cannot change the total.
+    """
+    sums = np.zeros((count_blocks(work * count, math.prod(shape), _CALL_WORK), *shape))
+    for start, stop in batches(count, work):
+        ends = (start + (stop - start) * block // len(sums) for block in range(len(sums) + 1))
+        blocks = zip(itertools.starmap(slice, itertools.pairwise(ends)), sums, strict=True)
+        map_in_threads(lambda block: add(*block), list(blocks))
+    return sums.sum(axis=0) if len(sums) > 1 else sums[0]
 
 
 class Design(Frozen):
@@ -51,14 +71,13 @@ class Design(Frozen):
             matrix.sum_duplicates()
         starts, columns = (np.asarray(part, np.int64) for part in (matrix.indptr, matrix.indices))
         work = 5 + 0.5 * (matrix.nnz / max(rows, 1)) ** 2
-        sums = np.zeros((count_blocks(work * rows, size**2), size, size))
         weights = ABSENT if weights is None else weights
-        for start, stop in batches(rows, work):
-            sparse_gram(
-                starts[start : stop + 1], columns, matrix.data, weights[start:stop], sums,
-                work=work * (stop - start),
-            )  # fmt: skip
-        return _mirrored(sums.sum(axis=0))
+
+        def add(own: slice, sums: Floats) -> None:
+            ends = starts[own.start : own.stop + 1]
+            compiled.sparse_gram(ends, columns, matrix.data, weights[own], sums)
+
+        return _mirrored(sum_in_blocks(add, rows, work, (size, size)))
 
     def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Φ'WΦ and Φ'Wy."""
@@ -115,12 +134,15 @@ class DenseDesign(Design):
         curves = np.zeros((coef[0].size, self.values.shape[1] + 1))
         curves[:, 1 - self.intercept :] = coef.T
         out = np.empty((len(self.values), len(curves)))
-        work = len(coef) + (1 + 0.15 * len(coef)) * len(curves)
-        for start, stop in batches(len(out), work):
-            dense_times(
-                np.ascontiguousarray(self.values[start:stop]), *self._standard(), curves,
-                out[start:stop], work=work * (stop - start),
-            )  # fmt: skip
+        work = len(out) * (len(coef) + (1 + 0.15 * len(coef)) * len(curves))
+
+        def fill(own: slice) -> None:
+            x, space = self.values[own], np.empty((curves.shape[1] + 1, compiled.TILE))
+            compiled.dense_times(
+                np.ascontiguousarray(x), *self._standard(), curves, space[1:], space[0], out[own]
+            )
+
+        run_in_parts(fill, len(out), balanced_parts(work), work)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -133,15 +155,14 @@ class DenseDesign(Design):
         rows, columns = self.values.shape
         _require_square(columns)
         side = (columns + 4) // 3 * 3
-        work = side + 0.08 * side**2
-        sums = np.zeros((count_blocks(work * rows, side**2), side, side))
         weights = ABSENT if weights is None else weights
-        for start, stop in batches(rows, work):
-            dense_gram(
-                np.ascontiguousarray(self.values[start:stop]), *self._standard(), y[start:stop],
-                weights[start:stop], sums, work=work * (stop - start),
-            )  # fmt: skip
-        total, kept = sums.sum(axis=0), slice(1 - self.intercept, columns + 1)
+
+        def add(own: slice, sums: Floats) -> None:
+            x, tiles = np.ascontiguousarray(self.values[own]), np.zeros((2, side, compiled.TILE))
+            compiled.dense_gram(x, *self._standard(), y[own], weights[own], tiles, sums)
+
+        total = sum_in_blocks(add, rows, side + 0.08 * side**2, (side, side))
+        kept = slice(1 - self.intercept, columns + 1)
         return _mirrored(total[kept, kept]), total[columns + 1, kept]
 
     def take(self, rows: Ints | Bools | slice) -> DenseDesign:
@@ -186,8 +207,12 @@ class BandedDesign(Design):
     def times(self, coef: Floats) -> Floats:
         curves = np.ascontiguousarray(coef if coef.ndim == 2 else coef[:, None])
         out = np.empty((len(self.values), curves.shape[1]))
-        steps = (0,) * self.values.shape[1]
-        banded_times(self.values, self.first, steps, curves, out, work=4 * out.size)
+        steps, work = (0,) * self.values.shape[1], 4 * out.size
+
+        def fill(own: slice) -> None:
+            compiled.banded_times(self.values[own], self.first[own], steps, curves, out[own])
+
+        run_in_parts(fill, len(out), balanced_parts(work), work)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -197,14 +222,15 @@ class BandedDesign(Design):
     def gram(self, weights: Floats | None = None) -> Floats:
         _require_square(self.size)
         rows, width = self.values.shape
-        work = rows * width**2
-        sums = np.zeros((count_blocks(work, self.size * width**2), self.size, width, width))
-        banded_gram(
-            self.values, self.first, ABSENT if weights is None else weights, sums, work=work
-        )
+        weights = ABSENT if weights is None else weights
+
+        def add(own: slice, sums: Floats) -> None:
+            compiled.banded_gram(self.values[own], self.first[own], weights[own], sums)
+
+        sums = sum_in_blocks(add, rows, width**2, (self.size, width, width))
         columns = (np.arange(self.size)[:, None] + np.arange(width)) % self.size
         cells = columns[:, :, None] * self.size + columns[:, None, :]
-        total = np.bincount(cells.ravel(), _mirrored(sums.sum(axis=0)).ravel())
+        total = np.bincount(cells.ravel(), _mirrored(sums).ravel())
         return np.asarray(total, float).reshape(self.size, self.size)
 
     def take(self, rows: Ints | Bools | slice) -> BandedDesign:

@@ -4,57 +4,52 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._types import Floats, Ints
 
 # Rows transposed at a time: long enough to vectorise, short enough for the L1 or L2 cache.
-_TILE = 128
-_BLOCK = 8 * _TILE
+TILE = 128
 
 
-@loop(writes="sums")
+@loop(writes="tiles sums")
 def dense_gram(
-    x: Floats, centre: Floats, factor: Floats, y: Floats, weights: Floats, sums: Floats
+    x: Floats,
+    centre: Floats,
+    factor: Floats,
+    y: Floats,
+    weights: Floats,
+    tiles: Floats,
+    sums: Floats,
 ) -> None:
-    """Add to each `sums[block]` the lower triangle of Z'WZ, where Z = [1, (x - centre) factor, y].
+    """Add to `sums` the lower triangle of Z'WZ, where Z = [1, (x - centre) factor, y].
 
     `y` and `weights` may be empty. The side of `sums` is a multiple of 3, at least Z's width.
+    `tiles` holds zeros, of shape (2, that side, TILE).
     """
-    blocks, rows = len(sums), len(x)
-    for block in prange(blocks):
-        start, stop = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
-        _dense_block(x[start:stop], centre, factor, y[start:stop], weights[start:stop], sums[block])
-
-
-@helper()
-def _dense_block(
-    x: Floats, centre: Floats, factor: Floats, y: Floats, weights: Floats, sums: Floats
-) -> None:
-    rows, columns = x.shape
-    tile = np.zeros((len(sums), _TILE))
-    weighted = np.zeros((len(sums), _TILE)) if weights.size else tile
-    for start in range(0, rows, _TILE):
-        part, targets = x[start : start + _TILE], y[start : start + _TILE]
-        count = len(part)
-        _transpose(part, centre, factor, tile)
-        for row in range(targets.size):
-            tile[columns + 1, row] = targets[row]
-        masses = weights[start : start + _TILE]
-        for column in range(columns + 2):
-            source, line = tile[column], weighted[column]
-            for row in range(masses.size):
-                line[row] = source[row] * masses[row]
+    tile, weighted = tiles[0], tiles[np.int64(weights.size > 0)]
+    for start in range(0, len(x), TILE):
+        count = _transpose(x, centre, factor, start, tile)
+        if y.size:
+            for row in range(count):
+                tile[x.shape[1] + 1, row] = y[np.uint64(start + row)]
+        if weights.size:
+            for column in range(len(tile)):
+                for row in range(count):
+                    weighted[column, row] = tile[column, row] * weights[np.uint64(start + row)]
         add_products(tile, weighted, count, sums)
 
 
 @helper()
-def _transpose(x: Floats, centre: Floats, factor: Floats, tile: Floats) -> None:
-    for row in range(len(x)):
+def _transpose(x: Floats, centre: Floats, factor: Floats, start: int, tile: Floats) -> int:
+    """Fill the tile from row `start` on, and count its rows."""
+    count = TILE if start + TILE < len(x) else len(x) - start
+    for row in range(count):
         tile[0, row] = 1.0
     for column in range(x.shape[1]):
-        line, shift, stretch = tile[column + 1], centre[column], factor[column]
-        for row in range(len(x)):
-            line[row] = (x[row, column] - shift) * stretch
+        shift, stretch = centre[column], factor[column]
+        for row in range(count):
+            tile[column + 1, row] = (x[np.uint64(start + row), column] - shift) * stretch
+    return count
 
 
 @helper(reorder=True)
@@ -74,17 +69,9 @@ def add_products(left: Floats, right: Floats, count: int, sums: Floats) -> None:
                 sums[i + cell // 3, j + cell % 3] += products[cell]
 
 
-@loop(writes="sums")
+@loop(writes="sums", reorder=True)
 def banded_gram(values: Floats, first: Ints, weights: Floats, sums: Floats) -> None:
-    """Add each row's weighted outer product to `sums[block, first[row]]`, lower triangle only."""
-    blocks, rows = len(sums), len(values)
-    for block in prange(blocks):
-        start, stop = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
-        _banded_block(values[start:stop], first[start:stop], weights[start:stop], sums[block])
-
-
-@helper(reorder=True)
-def _banded_block(values: Floats, first: Ints, weights: Floats, sums: Floats) -> None:
+    """Add each row's weighted outer product to `sums[first[row]]`, lower triangle only."""
     rows, width = values.shape
     for row in range(rows):
         cell = first[row]
@@ -95,29 +82,26 @@ def _banded_block(values: Floats, first: Ints, weights: Floats, sums: Floats) ->
                 sums[cell, i, j] += scaled * values[row, j]
 
 
-@loop(writes="out")
-def dense_times(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: Floats) -> None:
-    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`."""
-    for block in prange((len(x) + _BLOCK - 1) // _BLOCK):
-        start = np.int64(block) * _BLOCK
-        _times_block(x[start : start + _BLOCK], centre, factor, coef, out[start:])
-
-
-@helper()
-def _times_block(x: Floats, centre: Floats, factor: Floats, coef: Floats, out: Floats) -> None:
-    tile, totals = np.empty((coef.shape[1], _TILE)), np.empty(_TILE)
-    for start in range(0, len(x), _TILE):
-        part, answers = x[start : start + _TILE], out[start:]
-        _transpose(part, centre, factor, tile)
+@loop(writes="tile totals out")
+def dense_times(
+    x: Floats,
+    centre: Floats,
+    factor: Floats,
+    coef: Floats,
+    tile: Floats,
+    totals: Floats,
+    out: Floats,
+) -> None:
+    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`. `tile`, `totals`: work space."""
+    for start in range(0, len(x), TILE):
+        count = _transpose(x, centre, factor, start, tile)
         for k in range(len(coef)):
-            for row in range(len(part)):
-                totals[row] = 0.0
             for column in range(len(tile)):
-                line, slope = tile[column], coef[k, column]
-                for row in range(len(part)):
-                    totals[row] += slope * line[row]
-            for row in range(len(part)):
-                answers[row, k] = totals[row]
+                slope = coef[k, column]
+                for row in range(count):
+                    totals[row] = (totals[row] if column else 0.0) + slope * tile[column, row]
+            for row in range(count):
+                out[np.uint64(start + row), k] = totals[row]
 
 
 @loop(writes="out")
@@ -128,7 +112,7 @@ def banded_times(
 
     The width is the length of `steps`, which the compiler knows.
     """
-    for row in prange(len(values)):
+    for row in range(len(values)):
         for k in range(coef.shape[1]):
             total = 0.0
             for j in range(len(steps)):
@@ -139,21 +123,11 @@ def banded_times(
             out[row, k] = total
 
 
-@loop(writes="sums")
+@loop(writes="sums", reorder=True)
 def sparse_gram(
     starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats
 ) -> None:
-    """Add to each `sums[block]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
-    blocks, rows = len(sums), starts.size - 1
-    for block in prange(blocks):
-        start, stop = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
-        _sparse_block(starts[start : stop + 1], columns, entries, weights[start:stop], sums[block])
-
-
-@helper(reorder=True)
-def _sparse_block(
-    starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats
-) -> None:
+    """Add to `sums` the lower triangle of Φ'WΦ, from sorted compressed rows."""
     for row in range(starts.size - 1):
         places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
         weight = weights[row] if weights.size else 1.0

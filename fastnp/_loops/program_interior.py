@@ -35,6 +35,7 @@ MOST_ROOM = 1e5
 # A bound that is further off counts as this far at the start. A constraint whose multiplier starts
 # far too high holds the curve rigid until μ is too small for it to move.
 _FIRST_ROOM = 100.0
+_LEAST_COMPLIANCE = 0.5 / MOST_ROOM**2  # for a product of 1
 _TO_BOUNDARY = 0.999
 # The cube of this is the most that a step aims to leave of μ.
 _PLAIN_STEP = 0.9
@@ -179,7 +180,7 @@ def _move(
             above = own[_ABOVE + at] + primal * own[_TO_ABOVE + at]
             residual, softness = before - primal * fits[row], own[_SOFTNESS + at]
             per_over, per_under, product = 1 / over, 1 / under, over * below + under * above
-            compliance = below * per_over + above * per_under + product * (0.5 / MOST_ROOM**2)
+            compliance = below * per_over + above * per_under + product * _LEAST_COMPLIANCE
             root = 1 / np.sqrt(compliance + softness + floor)
             pull = residual - softness * value
             own[_VALUE + at], own[_OVER + at], own[_UNDER + at] = value, over, under

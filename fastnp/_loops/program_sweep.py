@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.prefetch import prefetch
 from fastnp._loops.program_blocks import transpose_block
 from fastnp._loops.program_rows import Columns, Compressed
@@ -48,7 +48,12 @@ def _noise(row: float) -> float:
     return turns - np.floor(turns) - 0.5
 
 
-@loop(writes="marks sums")
+def new_tile(dense_columns: int) -> Floats:
+    """Work space for `sweep`."""
+    return np.zeros(_COLUMNS + (dense_columns + 3) * _LINE)
+
+
+@loop(writes="marks tile sums")
 def sweep(
     dense: Dense | None,
     sparse: Compressed | None,
@@ -59,43 +64,25 @@ def sweep(
     task: int,
     phase: float,
     marks: Marks,
+    start: int,
+    stop: int,
+    tile: Floats,
     sums: Floats,
 ) -> None:
-    """For the `chosen` curves, add the rows not drawn to `sums[block, curve]`, by multiplier.
+    """For the `chosen` curves, add the undrawn rows of tiles `start:stop`, by their multipliers.
 
     `weights` has no line, one, or one for each curve. The lines of `curves` and `sums` have room
     for three more columns. `phase` shifts the draws. A check gives two sums instead: the loss, and
     what rows that were not drawn and have changed sides add to the duality gap.
     """
-    for block in prange(len(sums)):
-        own = np.int64(block)
-        tile = np.zeros(_COLUMNS + (0 if dense is None else sums.shape[2]) * _LINE)
-        _sweep_block(dense, sparse, y, weights, curves, chosen, task, phase, marks, sums, tile, own)
-
-
-@helper()
-def _sweep_block(
-    dense: Dense | None,
-    sparse: Compressed | None,
-    y: Floats,
-    weights: Floats,
-    curves: Floats,
-    chosen: Ints,
-    task: int,
-    phase: float,
-    marks: Marks,
-    sums: Floats,
-    tile: Floats,
-    block: int,
-) -> None:
-    columns, tiles = sums.shape[2] - 3, (y.size + TILE - 1) // TILE
+    columns = sums.shape[1] - 3
     for at in range(TILE):
         tile[_WEIGHT + at] = 1.0
         if dense is not None:
             tile[_COLUMNS + at] = 1.0
-    for index in range(tiles * block // len(sums), tiles * (block + 1) // len(sums)):
+    for index in range(start, stop):
         # Every tile is full, which the compiler gains by. So the last one has rows `seen` before.
-        first = index * TILE if index < tiles - 1 else y.size - TILE
+        first = index * TILE if (index + 1) * TILE < y.size else y.size - TILE
         seen = index * TILE - first
         for at in range(TILE):
             tile[_NOISE + at] = _noise(np.float64(first) + np.int32(at))
@@ -119,14 +106,14 @@ def _sweep_block(
                 side = (lower if residual < 0 else upper) if at >= seen else 0.0
                 tile[_FIT + at], tile[_FORCE + at] = residual, tile[_WEIGHT + at] * side
             if task == CHECK:
-                _check(y, first, curves[curve, SETTINGS], tile, marks[curve], sums[block, curve])
+                _check(y, first, curves[curve, SETTINGS], tile, marks[curve], sums[curve])
                 continue
             if task == DRAW:
                 _draw(first, phase, curves[curve, SETTINGS], tile, marks[curve])
             if dense is not None:
-                _add_dense(columns, tile, sums[block, curve])
+                _add_dense(columns, tile, sums[curve])
             if sparse is not None:
-                _add_sparse(sparse, first, tile, sums[block, curve])
+                _add_sparse(sparse, first, tile, sums[curve])
 
 
 @helper()

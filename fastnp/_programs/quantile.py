@@ -199,7 +199,7 @@ class _Solver:
         @np.errstate(all="ignore")
         def fit(own: Ints) -> tuple[Optimum, Floats]:
             weights = data.weights[own] if len(data.weights) > 1 else data.weights
-            part = data._replace(weights=weights, sides=data.sides[own], parallel=False)
+            part = data._replace(weights=weights, sides=data.sides[own])
             terms = [penalty._replace(strength=penalty.strength[own]) for penalty in penalties]
             return self._minimise(part, terms, NO_ROWS, working[own], warm, exact)
 

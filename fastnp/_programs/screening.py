@@ -14,9 +14,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastnp._core.design import DenseDesign, Design, count_blocks
+from fastnp._core.design import DenseDesign, Design, sum_in_blocks
 from fastnp._core.options import require_memory
-from fastnp._core.progress import batches
 from fastnp._loops import program_sweep as compiled
 from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
@@ -49,7 +48,6 @@ class Data(NamedTuple):
     y: Floats
     weights: Floats  # no line, one line, or one for each curve
     sides: Floats  # (q, 2): the cost of a unit of residual below and above each curve
-    parallel: bool = True  # whether passes may take every thread
 
     @property
     def tails(self) -> Floats:
@@ -274,15 +272,17 @@ class Screen:
 
     def _sweep(self, coef: Floats, curves: Ints, task: int) -> Floats:
         self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
-        work, shape = self._work * self._rows, (len(coef), self._columns + 3)
-        sums = np.zeros((count_blocks(work * len(coef) / 4, math.prod(shape)), *shape))
-        for start, stop in batches(curves.size, work):
+        data, phase = self._data, self._draws * math.sqrt(2) % 1
+
+        def add(tiles: slice, sums: Floats) -> None:
             compiled.sweep(
-                self._dense, self._sparse, self._data.y, self._data.weights, self._curves,
-                curves[start:stop], task, self._draws * math.sqrt(2) % 1, self._marks, sums,
-                work=work * len(coef) * self._data.parallel,  # so that one fit needs one build
+                self._dense, self._sparse, data.y, data.weights, self._curves, curves, task, phase,
+                self._marks, tiles.start, tiles.stop,
+                compiled.new_tile(self._columns * (self._sparse is None)), sums,
             )  # fmt: skip
-        return sums.sum(axis=0)
+
+        count, work = -(-self._rows // compiled.TILE), compiled.TILE * self._work * curves.size
+        return sum_in_blocks(add, count, 0.6 * work, (len(coef), self._columns + 3))
 
     def _gather_every(self, coef: Floats, curves: Ints, rows: Ints) -> _Gathered:
         weights = self._data.weights
