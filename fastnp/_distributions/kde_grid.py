@@ -13,18 +13,17 @@ from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
 from fastnp._loops.build import Loop
 from fastnp._loops.lattice import smooth_axis, spread_points
-from fastnp._loops.lattice_compact import add_kernels
+from fastnp._loops.lattice_exact import REACH, add_kernels
 from fastnp._smoothing.kernels import GAUSSIAN
+from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
 # Binning errs by about 0.011·(step / bandwidth)³ of the peak in each column: under 1e-3 in all.
 _NODES_PER_BANDWIDTH = 3.5
-# Bandwidths beyond which a Gaussian is under 2e-8 of its height.
-_REACH = 6.0
-_MOST_NODES = 1 << 25
-# A node of the lattice costs about as much as this many pairs of a point and a query.
-_PAIRS_PER_NODE = 50
+_FEW_NODES, _MOST_NODES = 1 << 16, 1 << 25
+# A row costs as much to add exactly as this many nodes of the lattice cost to smooth.
+_NODES_PER_ROW = 16
 
 
 def grid_points(axes: Sequence[Floats]) -> Floats:
@@ -37,15 +36,33 @@ def grid_points(axes: Sequence[Floats]) -> Floats:
 
 def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats]) -> Floats:
     """The density at `grid_points(axes)`. Its data lies between `low` and `high`."""
-    if len(axes) <= 3 and not density.kernel.compact:
-        return _gaussian(density, low, high, axes)
-    if len(axes) <= 3 and np.isinf(density.bounds).all():
-        return _compact(density, axes)
-    return density.pdf(grid_points(axes))
+    if len(axes) > 3 or density.kernel.compact:
+        return _exact(density, axes)
+    x, inverse = density.x, density.metric.inverse
+    # With a matrix, the kernel's width along a column while the others are held still.
+    widths = density.deviations if inverse is None else 1 / np.hypot.reduce(inverse, axis=0)
+    with np.errstate(over="ignore"):
+        nodes = ((high - low) / widths * _NODES_PER_BANDWIDTH + 3).prod()
+    affordable = max(_NODES_PER_ROW * len(x), _FEW_NODES) if inverse is None else len(x)
+    if nodes <= min(affordable, _MOST_NODES):
+        return _binned(density, low, high, widths, axes)
+    if inverse is not None:
+        return _exact(density, axes)
+    # Outliers would spread the lattice thin, so it covers the bulk alone.
+    side = min(max(len(x), _FEW_NODES), _MOST_NODES) ** (1 / len(axes))
+    middle, reach = middle_of(x), widths * side / (2 * _NODES_PER_BANDWIDTH)
+    low, high = np.maximum(low, middle - reach), np.minimum(high, middle + reach)
+    in_bulk = np.logical_and.reduce([(v >= low[j]) & (v <= high[j]) for j, v in enumerate(x.T)])
+    bulk, rest = np.flatnonzero(in_bulk), np.flatnonzero(~in_bulk)
+    binned = _binned(density.part(bulk), low, high, widths, axes) if bulk.size else np.zeros(1)
+    return binned + _exact(density.part(rest), axes) if rest.size else binned
 
 
-def _compact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
-    shape, radii = np.array([axis.size for axis in axes]), density.kernel.scale * density.deviations
+def _exact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
+    if len(axes) > 3 or density.bandwidth.ndim == 2 or np.isfinite(density.bounds).any():
+        return density.pdf(grid_points(axes))
+    shape = np.array([axis.size for axis in axes])
+    radii = min(density.kernel.reach, REACH) * density.deviations
     padded = np.array([np.resize(axis, shape.max()) for axis in axes])
     spans = np.array([axis[-1] / 2 - axis[0] / 2 for axis in axes])
     work = 40 + (shape * (radii / np.maximum(spans, radii)) + 1).prod()
@@ -54,22 +71,15 @@ def _compact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
         return np.exp(np.log(sums) + density.log_height)
 
 
-def _gaussian(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats]) -> Floats:
-    inverse = density.metric.inverse
-    # With a matrix, the kernel's width along a column while the others are held still.
-    widths = density.deviations if inverse is None else 1 / np.hypot.reduce(inverse, axis=0)
+def _binned(
+    density: SpaceDensity, low: Floats, high: Floats, widths: Floats, axes: Sequence[Floats]
+) -> Floats:
     steps = widths / _NODES_PER_BANDWIDTH
-    with np.errstate(over="ignore"):
-        shape = np.rint((high - low) * (1 / steps)) + 3
-        nodes = shape.prod()
-    size = len(density.x)
-    affordable = size * (math.prod(map(len, axes)) / _PAIRS_PER_NODE if inverse is None else 1)
-    if nodes > min(affordable, _MOST_NODES):
-        return density.pdf(grid_points(axes))
+    shape = np.rint((high - low) * (1 / steps)) + 3
     masses = _add_up(density, spread_points, shape.astype(np.int64), 3 ** len(low), low, 1 / steps)
     # From the corner, since nodes as large as timestamps would be rounded.
     offsets = [step * np.arange(-1, count - 1) for step, count in zip(steps, shape, strict=True)]
-    if inverse is not None:
+    if density.bandwidth.ndim == 2:
         used = masses > 0
         narrower = density.bandwidth - np.diag(steps**2 / 4)
         x, shares = grid_points(offsets)[used], masses[used]
@@ -99,10 +109,10 @@ def _add_up(density: SpaceDensity, add: Loop, shape: Ints, work: float, *options
 
 def _kernels(axis: Floats, bounds: Bounds, corner: float, offsets: Floats, width: float) -> Floats:
     """The Gaussian and its reflections, from each node of a column to each point of its axis."""
-    reflections = bounds.reflections(_REACH * width)
+    reflections = bounds.reflections(REACH * width)
     kernels = np.zeros((axis.size, offsets.size))
     for image in (axis, *(image for _, _, image in bounds.images(axis, reflections))):
         u = ((image - corner)[:, None] - offsets) / width
-        near = np.abs(u) < _REACH
+        near = np.abs(u) < REACH
         kernels[near] += GAUSSIAN(u[near])
     return kernels

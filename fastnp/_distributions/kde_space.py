@@ -19,7 +19,7 @@ from fastnp._types import Floats, Ints
 class SpaceDensity:
     """Kernels at the rows of `x`, reflected at each column's bounds.
 
-    `shares` add up to 1, or are `None` if equal. `bandwidth` is a vector or a covariance matrix.
+    `shares` of the mass are `None` if equal. `bandwidth` is a vector or a covariance matrix.
     """
 
     def __init__(
@@ -43,6 +43,12 @@ class SpaceDensity:
     def deviations(self) -> Floats:
         """The kernel's standard deviation along each column."""
         return self.bandwidth if self.bandwidth.ndim == 1 else np.sqrt(self.bandwidth.diagonal())
+
+    def part(self, rows: Ints) -> SpaceDensity:
+        """What some of the rows add to the density."""
+        shares = np.full(rows.size, 1 / len(self.x)) if self.shares is None else self.shares[rows]
+        x = self.x.take(rows, axis=0)
+        return SpaceDensity(x, shares, self.kernel, self.bandwidth, self.bounds)
 
     def pdf(self, t: Floats) -> Floats:
         """The density at each row of `t`."""

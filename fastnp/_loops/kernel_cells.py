@@ -61,55 +61,47 @@ def find_slot(rows: Rows, edges: Floats, edge: float, number: np.uint64) -> np.u
 @loop(writes="edges moments counts")
 def block_moments(
     x: Floats,
-    values: tuple[Floats, Floats],
+    first: Floats,
+    second: Floats,
     width: float,
     low: float,
     slots: int,
-    vector: int,
     edges: Floats,
     moments: Floats,
     counts: Ints,
 ) -> None:
     """For each block of the data, fill rows 1 to its zeroed count; a count is -1 if they run out.
 
-    `moments` is (block, row, vector, k). A pass fills `vector`, and the next if there is one. Empty
-    values mean ones. With no `slots`, every cell from that of `low` has a row, occupied or not.
+    `moments` is (block, row, vector, k), for one vector of values or both. Empty values mean ones.
+    With no `slots`, every cell from that of `low` has a row, occupied or not.
     """
-    blocks, (first, second) = edges.shape[0], values
+    blocks = len(edges)
     for block in prange(blocks):
         start = x.size * np.int64(block) // blocks
         stop = x.size * (np.int64(block) + 1) // blocks
         if counts[np.int64(block) - 1] < 0:  # no use going on
             counts[block] = -1
             continue
-        counts[block] = _fill_block(
-            x[start:stop],
-            (first[start:stop], second[start:stop]),
-            width,
-            low,
-            slots,
-            vector,
-            edges[block],
-            moments[block],
-        )
+        rows = x[start:stop], first[start:stop], second[start:stop]
+        counts[block] = _fill_block(*rows, width, low, slots, edges[block], moments[block])
 
 
 @helper()
 def _fill_block(
     x: Floats,
-    values: tuple[Floats, Floats],
+    first: Floats,
+    second: Floats,
     width: float,
     low: float,
     slots: int,
-    vector: int,
     edges: Floats,
     moments: Floats,
 ) -> int:
     rows, found = np.empty(slots, dtype=np.uint32), np.empty((3, BATCH))
     for slot in range(slots):
         rows[slot] = 0
-    numbers, row_size, column = found[2].view(np.uint64), moments.shape[1] * LANES, vector * LANES
-    (first, second), paired = values, vector + 1 < moments.shape[1]
+    numbers, row_size = found[2].view(np.uint64), moments.shape[1] * LANES
+    paired = moments.shape[1] > 1
     lowest, _, lowest_number = find_cell(low, width, 1 / width)
     edges[0], count, cleared = np.nan, 0, 0
     while not slots and count + 1 < edges.size:
@@ -134,10 +126,10 @@ def _fill_block(
             numbers[i] = row
         while cleared < count:
             cleared += 1
-            store(moments, cleared * row_size + column, spread(0.0))
-            store(moments, cleared * row_size + column + LANES * paired, spread(0.0))
+            store(moments, cleared * row_size, spread(0.0))
+            store(moments, cleared * row_size + LANES * paired, spread(0.0))
         for i in range(size):
-            point, target = np.uint64(start + i), np.int64(numbers[i]) * row_size + column
+            point, target = np.uint64(start + i), np.int64(numbers[i]) * row_size
             terms = powers(1.0, found[1, i])
             add_to(moments, target, terms * (first[point] if first.size else 1.0))
             if paired:

@@ -69,8 +69,8 @@ def fill_nodes(x: Floats, values: Floats, nodes: Floats) -> None:
 def relative_sums(
     x: Floats,
     values: Floats,
-    mass: float,
     nodes: Floats,
+    mass: float,
     radius: float,
     profile: Profile,
     distinct: int,

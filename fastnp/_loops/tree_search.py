@@ -93,7 +93,8 @@ def aim(
         level = _approach(probe, points[node - first_leaf], level)
         if level < -_NEAR_ENOUGH:
             for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)[0]):
-                if not _ceiling(probe, low, high, first_leaf + leaves[found]) <= 0:
+                other = first_leaf + leaves[found]
+                if other != node and not _ceiling(probe, low, high, other) <= 0:
                     level = _approach(probe, points[leaves[found]], level)
     return level
 

@@ -91,7 +91,7 @@ def smoother_rows(
             # The margin allows for the range of the weights, whose greatest is 1.
             if powers is not None or count == size or floor <= faintest - margin:
                 break
-            # Go just past the next point, since a crowd may lie behind it; in strides if that fails.
+            # Go just past the next point, since a crowd may lie behind it. Later, take strides.
             rounds += 1
             step = max(beyond, left) - 1.25 * margin if rounds <= 2 * terms else 4 * floor
             floor = max(min(step, floor) * (1 + _ROUNDING), faintest - margin)

@@ -46,25 +46,13 @@ class Sorted(NamedTuple):
     x: Floats
     values: Floats  # (vector, position), with no columns if every value is 1
 
-    @property
-    def size(self) -> int:
-        """The number of distinct values."""
-        return self.x.size
-
     def vectors(self) -> Floats:
         """The values at each distinct x, one vector to a row."""
-        return self.values if self.values.size else np.ones((len(self.values), self.size))
-
-
-class Tree(NamedTuple):
-    """The moments of runs of sorted points."""
-
-    vectors: Floats
-    nodes: Floats
+        return self.values if self.values.size else np.ones((len(self.values), self.x.size))
 
 
 class Points:
-    """Finite x in any order, between `low` and `high`, with vectors of values.
+    """Finite x in any order, between `low` and `high`, with one or two vectors of values.
 
     A vector may be `None`, for ones. The first is positive: errors are measured against it.
     `is_sorted` promises that x rises strictly. Nothing is computed before it is needed.
@@ -84,7 +72,7 @@ class Points:
         # Not merely whether `sorted` exists, or the last bits would depend on earlier calls.
         self.prefers_sorted = is_sorted or x.size <= _FEW_POINTS
         self._finest: Cells | None = None
-        self._trees: dict[int, Tree] = {}
+        self._trees: dict[int, tuple[Floats, Floats]] = {}
 
     @classmethod
     def of(cls, sample: Sample) -> Points:
@@ -120,7 +108,7 @@ class Points:
         finest = self.prepare(width, width)
         if finest.width == width:
             return finest
-        if self.prefers_sorted and finest.edges.size * _POINTS_A_MERGE > self.sorted.size:
+        if self.prefers_sorted and finest.edges.size * _POINTS_A_MERGE > self.sorted.x.size:
             return self._sorted_cells(width)
         return finest.widened(width)
 
@@ -144,18 +132,14 @@ class Points:
         slots = 0 if direct else table_slots(most)
         edges, counts = np.empty((blocks, most + 1)), np.zeros(blocks, dtype=np.int64)
         moments = _aligned_empty((*edges.shape, len(self.vectors), LANES))
-        vectors = [
+        first, second = (
             self.x[:0] if vector is None else np.ascontiguousarray(vector)
-            for vector in (*self.vectors, None)
-        ]
-        for first in range(0, len(self.vectors), 2):
-            block_moments(
-                *(self.x, tuple(vectors[first : first + 2]), width, self.low, slots, first),
-                *(edges, moments, counts),
-                work=3 * size * (blocks > 1),
-            )
-            if -1 in counts.tolist():
-                return None
+            for vector in (self.vectors[0], self.vectors[-1])
+        )
+        options, work = (width, self.low, slots), 3 * size * (blocks > 1)
+        block_moments(self.x, first, second, *options, edges, moments, counts, work=work)
+        if -1 in counts.tolist():
+            return None
         unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
         firsts = range(1, edges.size, most + 1)
         used = np.concatenate(list(map(np.arange, firsts, counts + firsts)))
@@ -170,14 +154,14 @@ class Points:
         count = sorted_moments(x, values, width, edges, moments)
         return Cells(width, edges[:count], moments[:count])
 
-    def tree(self, terms: int) -> Tree:
-        """A tree with at least this many moments at each node."""
+    def tree(self, terms: int) -> tuple[Floats, Floats]:
+        """The sorted vectors, and at least this many moments for each node of a tree on them."""
         terms += -terms % LANES
         if terms not in self._trees:
             x, vectors = self.sorted.x, self.sorted.vectors()
             nodes = np.zeros((2 * (x.size // LEAF), len(vectors), terms))
             fill_nodes(x, vectors, nodes)
-            self._trees[terms] = Tree(vectors, nodes)
+            self._trees[terms] = vectors, nodes
         return self._trees[terms]
 
 

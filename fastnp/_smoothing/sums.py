@@ -89,7 +89,7 @@ class KernelSums:
         tree = points.tree(power + (self._profile.polynomial.size or kernel_tree.GAUSSIAN_TERMS))
         sums = np.zeros((t.size, len(points.vectors), power + 1))
         log_scale, anchor = np.empty(t.size), np.empty(t.size)
-        data = points.sorted.x, tree.vectors, points.mass, tree.nodes
+        data = points.sorted.x, *tree, points.mass
         options = self.radius, self._profile, distinct, without_ties
 
         def fill(part: slice) -> None:

@@ -140,6 +140,22 @@ def test_the_grid_is_within_a_thousandth_of_the_peak(rng, width, options, offset
     assert values.min() >= 0
 
 
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("kind", ["heavy", "bounded", "hollow"])
+def test_a_grid_bins_the_bulk_and_adds_the_rest(rng, kind, width):
+    x, bounds = rng.standard_cauchy((600, width)), None
+    if kind == "bounded":
+        x, bounds = np.abs(x), (0, None)
+    if kind == "hollow":  # no row is near the medians of all the columns
+        centres = np.array([[0.0, 500, 0], [500, 0, 0], [-500, -500, 0]])
+        x = centres[rng.integers(3, size=600), :width]
+        x += rng.normal(size=x.shape)
+    for weights in (None, rng.exponential(size=600)):
+        density = kde(x, 0.3, bounds=bounds, weights=weights)
+        points, values = density.grid([40, 33, 32][:width])
+        assert_allclose(values, density.pdf(points), atol=1e-3 * values.max(), rtol=0)
+
+
 def test_the_grid_follows_the_mass_past_an_outlier(rng):
     x = np.vstack([rng.normal(size=(2000, 2)), [1e6, -1e6]])
     points, values = kde(x).grid(64)

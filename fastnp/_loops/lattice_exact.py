@@ -1,12 +1,16 @@
-"""Compact product kernels on a grid in two or three dimensions: each is an outer product."""
+"""Product kernels on a grid in two or three dimensions: each is an outer product."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.exponential import exponential
 from fastnp._loops.tree_search import Powers, compact
 from fastnp._types import Floats, Ints
+
+# Bandwidths beyond which a Gaussian is under 2e-8 of its height.
+REACH = 6.0
 
 
 @loop(writes="sums")
@@ -21,7 +25,8 @@ def add_kernels(
 ) -> None:
     """Add each block of rows to its own flat grid in `sums`. Empty `weights` are ones.
 
-    Each row of `axes` starts with a column's sorted values, as many as `shape` says.
+    Each row of `axes` starts with a column's sorted values, as many as `shape` says. A
+    Gaussian's radius is `REACH` bandwidths.
     """
     blocks = sums.shape[0]
     for block in prange(blocks):
@@ -56,7 +61,13 @@ def _add_block(
                 first += 1
             slot, count = column + 3 - radii.size, 0
             while first + count < size and axes[column, first + count] - value <= radius:
-                factors[slot, count] = compact(axes[column, first + count] - value, radius, powers)
+                offset = axes[column, first + count] - value
+                if powers is None:
+                    factors[slot, count] = exponential(
+                        (offset / radius) ** 2 * (-REACH * REACH / 2)
+                    )
+                else:
+                    factors[slot, count] = compact(offset, radius, powers)
                 count += 1
             corner, counts[slot] = corner * size + first, count
         weight = weights[point] if weights.size else 1.0
