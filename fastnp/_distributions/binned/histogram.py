@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -289,13 +290,13 @@ class Histogram(Result):
 
     @property
     def _axes(self) -> tuple[Floats, ...]:
-        if len(self._shape) == 1:
-            return (self._edges,)
-        return tuple(np.split(self._edges, np.cumsum(np.add(self._shape[:-1], 1), dtype=int)))
+        ends = itertools.accumulate((bins + 1 for bins in self._shape), initial=0)
+        return tuple(self._edges[start:stop] for start, stop in itertools.pairwise(ends))
 
     @property
     def _shares(self) -> Floats:
-        return self.counts / (self.counts.sum() or np.nan)
+        counts = self.counts
+        return counts / (counts.sum() or np.nan)
 
     @cached_property
     def _errors(self) -> Floats:
@@ -304,10 +305,10 @@ class Histogram(Result):
 
     def _per_volume(self, amounts: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            widths = np.ix_(*map(np.diff, self._axes[: amounts.ndim]))
-            heights = reduce(np.divide, widths, amounts)
-        heights.setflags(write=False)
-        return heights
+            for later, axis in enumerate(self._axes[amounts.ndim - 1 :: -1]):
+                amounts = amounts / (axis[1:] - axis[:-1]).reshape(-1, *[1] * later)
+        amounts.setflags(write=False)
+        return amounts
 
     def _corners(self, method: str) -> tuple[Floats, Floats]:
         """The finite edges, and the CDF at each."""
@@ -321,18 +322,23 @@ class Histogram(Result):
     @cached_property
     def _keys(self) -> list[Floats]:
         """The edges to search, with the last raised by one float because its bin is closed."""
-        return [np.append(axis[:-1], math.nextafter(axis[-1], math.inf)) for axis in self._axes]
+        keys = [axis.copy() for axis in self._axes]
+        for key in keys:
+            key[-1] = math.nextafter(key[-1], math.inf)
+        return keys
 
     def _in_bins(self, heights: Floats, t: Data) -> Any:
         queries = self._columns.read(t)
         keys = self._keys
         if len(keys) == 1:
-            heights = np.concatenate([[0], heights, [0]])
-            return queries.shaped(step_function(keys[0], heights, queries.values))
+            padded = np.zeros(heights.size + 2)
+            padded[1:-1] = heights
+            return queries.shaped(step_function(keys[0], padded, queries.values))
         cells = np.zeros(len(queries.points))
         for key, values in zip(keys, np.ascontiguousarray(queries.points.T), strict=True):
             # Outside, -inf takes over the sum; NaN takes over even that.
-            numbers = np.concatenate([[-np.inf], np.arange(key.size - 1), [-np.inf]])
+            numbers = np.arange(-1.0, key.size)
+            numbers[0] = numbers[-1] = -np.inf
             cells = cells * (key.size - 1) + step_function(key, numbers, values)
         answers = np.append(heights, 0)[np.fmax(cells, -1).astype(np.intp)]
         return queries.shaped(np.where(np.isnan(cells), np.nan, answers))
