@@ -14,6 +14,7 @@ import numpy as np
 
 from fastnp._core.spread import quantiles
 from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import row_norms
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.problem import Problem
@@ -42,11 +43,12 @@ def widened_for_ties(loss: LocalLoss, strengths: Floats, bread: Floats, root: Fl
     ties = _chance_of_ties(loss)
     if ties < _RARE_TIES or (ties < _SOME_TIES and _quadratic(loss)) or _stuck(loss, strengths):
         return root
-    problem, coef = loss.problem, loss.noise.coef[None]
-    gauges = _gauges(problem, bread)
-    weights = _tilted_weights(loss, gauges @ bread @ bread.T)
-    refits = problem.refits(np.array([loss.level]), strengths, coef, weights)
-    moves = (np.concatenate(list(refits)) - coef) / (loss.noise.unit * _REACH)
+    gauges = _gauges(loss.problem, bread)
+    ways = gauges @ bread @ bread.T  # each raises its own gauge by 1
+    if isinstance(loss.problem.model.basis, SplineExpansion):
+        moves = _local_moves(loss, strengths, gauges, ways)
+    else:
+        moves = _moves(loss, strengths, ways, _TILT)
     # Stretch the ellipsoid along the move that lies furthest outside it, until none does.
     whitened = np.linalg.lstsq(gauges @ root, gauges @ moves.T, rcond=1e-7)[0].T
     for _ in moves:
@@ -106,7 +108,7 @@ def _gauges(problem: Problem, bread: Floats) -> Floats:
     """Rows that measure the curve: its mean, and each slope or each local mean."""
     basis, gram = problem.model.basis, problem.gram
     gauges = np.eye(basis.size)[basis.intercept :] if isinstance(basis, LinearExpansion) else gram
-    if basis.level is not None:
+    if basis.level is not None and not isinstance(basis, SplineExpansion):
         gauges = np.vstack([gram @ basis.level, gauges])
     lengths = row_norms(gauges @ bread)
     gauges = gauges[lengths > 0] / lengths[lengths > 0, None]
@@ -118,7 +120,24 @@ def _gauges(problem: Problem, bread: Floats) -> Floats:
     return gauges[kept[:: math.ceil(len(kept) / _MOST_DIRECTIONS)]]
 
 
-def _tilted_weights(loss: LocalLoss, ways: Floats) -> Iterator[Floats]:
+def _local_moves(loss: LocalLoss, strengths: Floats, gauges: Floats, ways: Floats) -> Floats:
+    """The stretches of a spline move nearly apart, so one pair of refits can tilt them all."""
+    scores = ways @ loss.slope_root.T
+    lengths = np.maximum(row_norms(scores), 1e-100)
+    shares = 1 / np.maximum(np.abs(scores @ scores.T) @ (1 / lengths), lengths)
+    tilt = _TILT * float(np.linalg.norm(shares @ scores))
+    moves = _moves(loss, strengths, shares[None] @ ways, tilt)
+    return ways * np.abs(moves @ gauges.T).max(axis=0)[:, None]
+
+
+def _moves(loss: LocalLoss, strengths: Floats, ways: Floats, tilt: float) -> Floats:
+    """How far the coefficients go, over `_REACH`, when tilted up and down each of `ways`."""
+    coef, weights = loss.noise.coef[None], _tilted_weights(loss, ways, tilt)
+    refits = loss.problem.refits(np.array([loss.level]), strengths, coef, weights)
+    return (np.concatenate(list(refits)) - coef) / (loss.noise.unit * _REACH)
+
+
+def _tilted_weights(loss: LocalLoss, ways: Floats, tilt: float) -> Iterator[Floats]:
     """For each row of `ways`, the two sets of weights that push the fit furthest along it."""
     problem, sample = loss.problem, loss.problem.sample
     clusters = sample.labels.get("clusters")
@@ -130,7 +149,7 @@ def _tilted_weights(loss: LocalLoss, ways: Floats) -> Iterator[Floats]:
         if clusters is None and sample.weight_type == "frequency":
             pull /= problem.weights  # that of each repeat
             variance = np.einsum("i,i,i", pull, pull, problem.weights)
-        tilt = np.exp((pull * (_TILT / (math.sqrt(variance) or 1.0))).clip(-_TILT, _TILT))
-        tilt = tilt if clusters is None else tilt[clusters]
+        factors = np.exp((pull * (tilt / (math.sqrt(variance) or 1.0))).clip(-_TILT, _TILT))
+        factors = factors if clusters is None else factors[clusters]
         given = 1.0 if sample.weights is None else sample.weights
-        yield from (given * tilt, given / tilt)
+        yield from (given * factors, given / factors)
