@@ -6,17 +6,24 @@ They are in the units of each level's `LocalLoss`.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from fastnp._core.sample import Sample
+from fastnp._programs.least_squares import solve_least_squares
+from fastnp._programs.program import Term
 from fastnp._regression.folds import held_out_shares
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Floats
 
 Criterion = Callable[[Sequence[LocalLoss], Floats], Floats]
+_Fit = tuple[Floats, Floats, float]  # coefficients, strengths and loss
+
+# With this many observations beyond the curve for each coefficient, the loss is a quadratic.
+_QUADRATIC_TAIL = 200
 
 
 def read_rule(name: str, sample: Sample) -> Criterion:
@@ -59,7 +66,7 @@ def _schwarz(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     """log(loss) + df log(n) / 2n, scaled to rise with the loss as the other criteria do."""
     loss, freedom, _ = _fits_with_freedom(losses, trials)
     size = losses[0].problem.sample.effective_size
-    usual = np.array([(each.slopes * each.noise.residuals).sum() for each in losses])
+    usual = np.array([each.height for each in losses])
     # A fit through every point has no loss, and would win whatever its freedom.
     relative = np.where(freedom < size / 2, np.maximum(loss / usual, 1e-12), 1e12)
     return usual * (np.log(relative) + freedom * math.log(size) / (2 * size))
@@ -67,12 +74,42 @@ def _schwarz(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
 
 def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     """Each fit's loss, its degrees of freedom tr(A⁻¹H), and the optimism tr(A⁻¹J) of that loss."""
+    quadratic = all(map(_nearly_quadratic, losses))
+    fits = _quadratic_fits(losses, trials) if quadratic else _exact_fits(losses, trials)
+    found = []
+    for loss, (coef, strengths, cost) in zip(itertools.cycle(losses), fits):
+        bread = loss.bread(*loss.penalty_roots(coef, strengths))
+        freedom = np.square(loss.factor.root() @ bread[loss.live]).sum()
+        found.append((cost, freedom, np.square(loss.slope_root @ bread).sum()))
+    return np.transpose(found).reshape(3, len(trials), len(losses))
+
+
+def _nearly_quadratic(loss: LocalLoss) -> bool:
+    model, tail = loss.problem.model, min(loss.level, 1 - loss.level)
+    free = model.shape is None and all(block.bound is None for block in model.blocks)
+    plenty = tail * loss.problem.sample.effective_size >= _QUADRATIC_TAIL * model.basis.size
+    return free and plenty and loss.noise.window.size > 0
+
+
+def _exact_fits(losses: Sequence[LocalLoss], trials: Floats) -> Iterator[_Fit]:
     problem = losses[0].problem
     solution = problem.trial_fits(np.array([loss.level for loss in losses]), trials)
-    found = np.empty((3, len(solution.coef)))
-    for fit, loss in enumerate([*losses] * len(trials)):
-        bread = loss.bread(*loss.penalty_roots(solution.coef[fit], solution.strengths[:, fit]))
-        found[0, fit] = solution.loss[fit] / problem.weight_unit / loss.noise.unit
-        found[1, fit] = np.square(loss.factor.root() @ bread[loss.live]).sum()
-        found[2, fit] = np.square(loss.slope_root @ bread).sum()
-    return found.reshape(3, len(trials), len(losses))
+    units = np.tile([loss.noise.unit for loss in losses], len(trials)) * problem.weight_unit
+    return zip(solution.coef, solution.strengths.T, solution.loss / units, strict=True)
+
+
+def _quadratic_fits(losses: Sequence[LocalLoss], trials: Floats) -> Iterator[_Fit]:
+    """Fits that touch no data. With so many rows, each loss is about a barely penalised fit."""
+    problem = losses[0].problem
+    level = problem.model.free_level()
+    for trial, loss in itertools.product(trials, losses):
+        penalties = problem.penalty_rows, problem.model.blocks, 2 * loss.own_strengths(trial)
+        terms = [
+            Term(rows, block.squared, own) for rows, block, own in zip(*penalties, strict=True)
+        ]
+        centre = loss.noise.coef / loss.noise.unit
+        if level is not None:  # y may lie far from zero
+            centre -= level * (level @ problem.gram @ centre / problem.sample.effective_size)
+        coef = solve_least_squares(loss.curvature, loss.curvature @ centre, terms)[0]
+        rise = (coef - centre) @ loss.curvature @ (coef - centre) / 2
+        yield coef * loss.noise.unit, trial, loss.height + rise

@@ -74,6 +74,11 @@ class LocalLoss(Frozen):
         return slopes
 
     @cached_property
+    def height(self) -> float:
+        """The loss at the curve."""
+        return float(np.einsum("i,i", self.slopes, self.noise.residuals))
+
+    @cached_property
     def temperature(self) -> float:
         """c: exp(-loss / c) is as wide as the sampling distribution."""
         slope, curvature = (

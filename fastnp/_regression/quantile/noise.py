@@ -17,8 +17,8 @@ from fastnp._core.spread import quantiles
 from fastnp._regression.quantile.problem import Problem
 from fastnp._types import Floats, Ints
 
-# A residual under this share of the typical one is the rounding of a zero.
-_ZERO_SHARE = 1e-6
+# A residual under this share of the typical one, or of the spread of y, is the rounding of a zero.
+_ZERO_SHARE, _ROUNDING = 1e-6, 1e-12
 # Added to |residual| / typical before its logarithm, which would be noisy near zero. It raises the
 # geometric mean by about twice as much, of which no more than a third is taken back.
 _LOG_OFFSET = 0.1
@@ -56,14 +56,9 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     residuals = problem.design.times(coef)
     np.subtract(problem.y, residuals, out=residuals)
     sizes = np.abs(residuals)
-    zero = 32 * math.ulp(np.abs(coef).max())
-    on_curve = (sizes <= zero).nonzero()[0]
-    if on_curve.size == sizes.size:
+    unit, on_curve = _typical_size(problem, sizes, 32 * math.ulp(np.abs(coef).max()))
+    if not unit:
         return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes))
-    unit = _size_at(problem, sizes, on_curve, 0.5)
-    if np.count_nonzero(tiny := sizes <= _ZERO_SHARE * unit) > on_curve.size:
-        on_curve = tiny.nonzero()[0]
-        unit = _size_at(problem, sizes, on_curve, 0.5)
     residuals[on_curve] = 0
     if max(map(abs, problem.sample.y_extremes)) > 1e100 * unit:
         residuals.clip(-1e100 * unit, 1e100 * unit, out=residuals)
@@ -74,6 +69,19 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     density, *window = _density_at_zero(problem, level, sizes, on_curve, leverage)
     density /= spread
     return Noise(coef, unit, residuals, density, *window)
+
+
+def _typical_size(problem: Problem, sizes: Floats, zero: float) -> tuple[float, Ints]:
+    """The median of the `sizes` that are more than rounding, and the rows of the others."""
+    on_curve = (sizes <= zero).nonzero()[0]
+    unit = _size_at(problem, sizes, on_curve, 0.5)
+    least, (low, high) = _ZERO_SHARE * unit, problem.sample.y_extremes
+    if 0 < unit < _ROUNDING * (high - low):  # most rows lie on the curve, or some y are wild
+        distances = np.abs(problem.y - np.median(problem.y))
+        least = max(least, _ROUNDING * np.median(distances[distances > 0]))
+    if (tiny := (sizes <= least).nonzero()[0]).size <= on_curve.size:
+        return unit, on_curve
+    return _size_at(problem, sizes, tiny, 0.5), tiny
 
 
 def _density_at_zero(
@@ -120,7 +128,9 @@ def _weight_off(problem: Problem, on_curve: Ints) -> float:
 
 
 def _size_at(problem: Problem, sizes: Floats, on_curve: Ints, level: float) -> float:
-    """A quantile of the sizes off the curve, which are the largest."""
+    """A quantile of the sizes off the curve, which are the largest; 0 if there are none."""
+    if on_curve.size == sizes.size:
+        return 0.0
     if problem.sample.weights is None:
         rank = on_curve.size + level * (sizes.size - on_curve.size - 1)
         return float(quantiles(sizes, [rank / max(sizes.size - 1, 1)])[0])

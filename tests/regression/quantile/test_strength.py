@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastnp as fnp
 from fastnp._core.sample import read_sample
 from fastnp._regression.folds import held_out_shares
+from fastnp._regression.quantile import criteria
 from tests.oracles.inputs import WAVE, X
 
 RULES = ["auto", "cv", "gcv", "sic"]
@@ -113,3 +114,16 @@ def test_folds_of_counts_are_those_of_repeated_rows():
 def test_reml_is_refused():
     with pytest.raises(ValueError, match="'reml' needs a Gaussian likelihood"):
         fnp.quantile_regression(X, WAVE, basis=fnp.BSpline(), penalty=fnp.Roughness("reml"))
+
+
+@pytest.mark.parametrize("kind", [fnp.TotalVariation, fnp.Roughness])
+@pytest.mark.parametrize("rule", ["gcv", "sic"])
+def test_the_quadratic_loss_of_many_rows_chooses_as_the_exact_one(rng, monkeypatch, kind, rule):
+    x = rng.uniform(size=8000)
+    y = 1e6 + 1e-3 * (np.abs(x - 0.4) + 0.3 * rng.normal(size=x.size))
+    options = {"basis": fnp.BSpline(15), "penalty": kind(rule), "covariance": None}
+    quick = fnp.quantile_regression(x, y, **options)
+    monkeypatch.setattr(criteria, "_QUADRATIC_TAIL", np.inf)
+    exact = fnp.quantile_regression(x, y, **options)
+    assert quick.strength != exact.strength
+    assert_allclose(quick.predict(GRID) - exact.predict(GRID), 0, atol=1e-5)  # about one error

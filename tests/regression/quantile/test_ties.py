@@ -44,3 +44,11 @@ def test_tied_errors_follow_units_order_and_counts(rng, basis):
     counted = fnp.quantile_regression(x, y, weights=counts, weight_type="frequency", **options)
     repeated = fnp.quantile_regression(1e6 + 1e3 * x[rows], 1e-9 * (y[rows] + 7), **options)
     assert_allclose(1e9 * repeated.standard_error(1e6 + 1e3 * x), counted.standard_error(x), 1e-5)
+
+
+@pytest.mark.parametrize("basis", [fnp.Linear(), fnp.BSpline(), fnp.Legendre(5)], ids=repr)
+def test_rounding_on_a_curve_along_zero_is_not_noise(rng, basis):
+    x = rng.uniform(size=3000)
+    y = rng.uniform(size=3000) < 0.2 + 0.2 * x
+    at_zero, at_five = (fnp.quantile_regression(x, each, 0.4, basis=basis) for each in (y, y + 5))
+    assert_allclose(at_zero.standard_error(x), at_five.standard_error(x), rtol=1e-3)
