@@ -50,7 +50,7 @@ def heavy(values):
 def seconds(job):
     """The best of a few runs; the first may compile."""
     times = []
-    while len(times) < 2 or (sum(times) < 0.1 and len(times) < 50):
+    while len(times) < 2 or (sum(times[1:]) < 0.1 and len(times) < 50):
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
