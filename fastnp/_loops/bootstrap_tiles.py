@@ -44,7 +44,7 @@ def _sum_share(
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
     left, members = np.empty(stop - start, np.int64), np.empty(MOST_SLOTS + 1, np.uint16)
-    table, found = np.empty(MOST_LANES * members.size), np.empty(MOST_LANES)
+    table = np.empty(MOST_LANES * members.size)
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
@@ -55,15 +55,14 @@ def _sum_share(
                 for slot in range(1, slots + 1):
                     table[np.uint64(first + slot * stride)] = terms[row, unit + members[slot]]
             for place in range(start, stop):
-                stream = word(key, resamples[place])
-                draws = _take_draws(stream, slots, ahead, left[place - start])
-                left[place - start] -= draws
+                stream, turn = word(key, resamples[np.uint64(place)]), np.uint64(place - start)
+                draws = _take_draws(stream, slots, ahead, left[turn])
+                left[turn] -= draws
                 if least >= 0:
-                    sum_picks(stream, slots, least, draws, table, lanes, found)
-                for lane in range(lanes if least < 0 else 0):
-                    found[lane] = draws * terms[term + lane, unit]
-                for lane in range(lanes):
-                    sums[np.uint64(term + lane), np.uint64(place)] += found[lane]
+                    sum_picks((stream, slots, least, draws), table, sums, (lanes, term, place))
+                    continue
+                for lane in range(term, term + lanes):
+                    sums[lane, place] += draws * terms[lane, unit]
 
 
 @loop(writes="out")

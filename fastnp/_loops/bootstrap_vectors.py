@@ -52,30 +52,34 @@ def pick(typing: Any, stream: Any, step: Any, slots: Any, least: Any, wanted: An
 
 
 @intrinsic
-def sum_picks(
-    typing: Any, stream: Any, slots: Any, least: Any, wanted: Any, table: Any, lanes: Any, out: Any
-) -> Any:
-    """Set `out[:lanes]` to the sum of the `wanted` rows of `table` that `pick` would choose.
+def sum_picks(typing: Any, draw: Any, table: Any, sums: Any, cells: Any) -> Any:
+    """Add up the rows of `table` that `pick` would choose, given its `draw`.
 
-    `table` is laid out by `table_place`, with zeros in slot 0.
+    `draw` is `(stream, slots, least, wanted)`, and `table` is laid out by `table_place`, with zeros
+    in slot 0. `cells` is `(lanes, row, column)`: lane k is added to `sums[row + k, column]`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows = context.make_array(table)(context, builder, values[4]).data
-        sums = context.make_array(out)(context, builder, values[6]).data
-        fifth = builder.gep(rows, [builder.mul(builder.add(values[1], _INTEGER(1)), _INTEGER(4))])
+        picking, (lanes, row, column) = (cgutils.unpack_tuple(builder, values[k]) for k in (0, 3))
+        rows = context.make_array(table)(context, builder, values[1]).data
+        out = context.make_array(sums)(context, builder, values[2])
+        fifth = builder.gep(rows, [builder.mul(builder.add(picking[1], _INTEGER(1)), _INTEGER(4))])
         for least_lanes, most_lanes, tables in (
             (1, 1, [(rows, 1)]),
             (2, 2, [(rows, 2)]),
             (3, 4, [(rows, 4)]),
             (5, 5, [(rows, 4), (fifth, 1)]),
         ):
-            excess = builder.sub(values[5], _INTEGER(least_lanes))
+            excess = builder.sub(lanes, _INTEGER(least_lanes))
             fits = builder.icmp_unsigned("<=", excess, _INTEGER(most_lanes - least_lanes))
             with builder.if_then(fits):
-                _emit_sum(builder, _Picker(builder, *values[:4]), tables, sums)
+                for lane, total in enumerate(_emit_sum(builder, _Picker(builder, *picking), tables)):
+                    with builder.if_then(builder.icmp_signed(">", lanes, _INTEGER(lane))):
+                        at = [builder.add(row, _INTEGER(lane)), column]
+                        cell = cgutils.get_item_pointer(context, builder, sums, out, at)
+                        builder.store(builder.fadd(builder.load(cell), total), cell)
 
-    return numba.void(numba.uint64, *[numba.int64] * 3, table, numba.int64, out), generate
+    return numba.void(draw, table, sums, cells), generate
 
 
 @helper(inline=True)
@@ -122,7 +126,7 @@ class _Picker:
         return self.builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
 
 
-def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]], out: Any) -> None:
+def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]]) -> list[Any]:
     """Picks are made while earlier ones are summed, since the two use different circuits."""
     vectors = [ir.VectorType(ir.DoubleType(), lanes) for _, lanes in tables]
     totals = [
@@ -165,10 +169,10 @@ def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]], out:
         with builder.if_then(wants_more()):
             picker.step(next_in_ring(made))
         add_rows()
-    for vector, running in zip(vectors, totals, strict=True):
-        sums = functools.reduce(builder.fadd, map(builder.load, running))
-        builder.store(sums, builder.bitcast(out, vector.as_pointer()), align=8)
-        out = builder.gep(out, [_INTEGER(vector.count)])
+    sums = [functools.reduce(builder.fadd, map(builder.load, running)) for running in totals]
+    return [
+        builder.extract_element(each, _INTEGER(k)) for each in sums for k in range(each.type.count)
+    ]
 
 
 @contextlib.contextmanager
