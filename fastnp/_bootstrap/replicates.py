@@ -21,6 +21,7 @@ class Distribution:
     def __init__(self, column: Floats, size: int) -> None:
         self._column = column
         self.size = size
+        self.pilot = self._chunk(0)  # replicates are independent, so it is a random sample
 
     def mean_and_deviation(self, origin: float) -> tuple[float, float]:
         """The mean less `origin`, and the standard deviation with `ddof=1`."""
@@ -39,7 +40,8 @@ class Distribution:
 
     def middle_spread(self) -> float:
         """Roughly half the distance between the quartiles."""
-        few = np.sort(self.pilot()[:_FEW])
+        few = self.pilot[:_FEW].copy()
+        few.sort()
         return few.item(-1 - few.size // 4) / 2 - few.item(few.size // 4) / 2 if few.size else 0.0
 
     def counts(self, low: float, high: float) -> tuple[int, int]:
@@ -69,10 +71,6 @@ class Distribution:
         level = under - 1 + (value / unit - below / unit) / (above / unit - below / unit)
         return level / (self.size - 1), level / (self.size - 1)
 
-    def pilot(self) -> Floats:
-        """The first chunk. Replicates are independent, so it is a random sample."""
-        return self._chunk(0)
-
     def _chunk(self, start: int) -> Floats:
         chunk = self._column[start : start + CHUNK]
         return chunk if self.size == self._column.size else chunk[np.isfinite(chunk)]
@@ -82,12 +80,12 @@ class Distribution:
 
     def _at_ranks(self, first: int, second: int) -> tuple[float, float]:
         """The values at two equal or neighbouring ranks."""
-        pilot = self.pilot()
-        if pilot.size == self.size:
-            parted = np.partition(pilot, first)
+        if self.pilot.size == self.size:
+            parted = self.pilot.copy()
+            parted.partition(first)
             return parted.item(first), parted.item(second + parted[second:].argmin())
         # Bracket the ranks by the pilot, and sort only what lies strictly inside the bracket.
-        pilot = np.sort(pilot)
+        pilot = np.sort(self.pilot)
         guess, margin = first * pilot.size // self.size, 2 + 2 * math.isqrt(pilot.size)
         while True:
             low = float(pilot[guess - margin]) if guess >= margin else -math.inf

@@ -12,7 +12,7 @@ import numpy as np
 from fastnp._bootstrap.execution import Job
 from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, StandardNormal
 from fastnp._bootstrap.jackknife import acceleration
-from fastnp._bootstrap.replicates import CHUNK, Distribution
+from fastnp._bootstrap.replicates import Distribution
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.arrays import as_floats
 from fastnp._core.errors import warn
@@ -149,7 +149,7 @@ class Bootstrap(Result):
             ax.yaxis.set_inverted(True)
         else:
             ax = labelled_axes(ax, self._title, "share of replicates")
-            shown = next(self._columns(self.replicates, self._defined)).pilot()
+            shown = next(self._columns(self.replicates, self._defined)).pilot
             if shown.size:
                 spread = np.ptp(shown) > _PLOT_BINS * self._statistic.rounding[0]
                 edges = (
@@ -230,11 +230,7 @@ class Bootstrap(Result):
 
 def _count_defined(table: Floats) -> tuple[list[int], int]:
     """The finite values in each column, and the rows that are not wholly finite."""
-    defined, undefined = [len(table)] * table.shape[1], 0
-    rows = 1 + CHUNK // table.shape[1]
-    for start in range(0, len(table), rows):
-        is_finite = np.isfinite(table[start : start + rows])
-        if not is_finite.all():
-            defined = (defined - np.count_nonzero(~is_finite, axis=0)).tolist()
-            undefined += int(np.count_nonzero(~is_finite.all(axis=1)))
-    return defined, undefined
+    is_finite = np.isfinite(table)
+    if np.count_nonzero(is_finite) == table.size:
+        return [len(table)] * table.shape[1], 0
+    return is_finite.sum(axis=0).tolist(), len(table) - int(is_finite.all(axis=1).sum())

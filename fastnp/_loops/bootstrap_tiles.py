@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._loops.bootstrap_vectors import MOST_LANES, PICKS_A_STEP, pick, sum_picks, table_place
+from fastnp._loops.bootstrap_vectors import (
+    LAG,
+    MOST_LANES,
+    PICKS_A_STEP,
+    pick,
+    sum_picks,
+    table_place,
+)
 from fastnp._loops.build import helper, loop, prange
 from fastnp._loops.draws import binomial, index, word
 from fastnp._types import Floats, Ints
@@ -43,26 +50,23 @@ def _sum_share(
     tiles: Tiles, resamples: Ints, share: Any, shares: int, terms: Floats, sums: Floats
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
-    left, members = np.empty(stop - start, np.int64), np.empty(MOST_SLOTS + 1, np.uint16)
+    streams, draws, _, members = scratch = _scratch(stop - start)
     table = np.empty(MOST_LANES * members.size)
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
-            key, unit, slots, ahead, least = _open_tile(tiles, tile, left, members)
-            for lane in range(lanes + (lanes == 3) if least >= 0 else 0):  # three are read as four
+            unit, slots, least = _open(tiles, tile, resamples, start, scratch)
+            if least < 0:
+                for lane in range(term, term + lanes):
+                    for place in range(start, stop):
+                        sums[lane, place] += draws[place - start] * terms[lane, unit]
+                continue
+            for lane in range(lanes + (lanes == 3)):  # three are read as four
                 first, stride = table_place(slots, lanes, lane)
                 table[first], row = 0.0, term + min(lane, lanes - 1)
                 for slot in range(1, slots + 1):
                     table[np.uint64(first + slot * stride)] = terms[row, unit + members[slot]]
-            for place in range(start, stop):
-                stream, turn = word(key, resamples[np.uint64(place)]), np.uint64(place - start)
-                draws = _take_draws(stream, slots, ahead, left[turn])
-                left[turn] -= draws
-                if least >= 0:
-                    sum_picks((stream, slots, least, draws), table, sums, (lanes, term, place))
-                    continue
-                for lane in range(term, term + lanes):
-                    sums[lane, place] += draws * terms[lane, unit]
+            sum_picks(streams, draws, (slots, least, lanes), table, sums, (term, start))
 
 
 @loop(writes="out")
@@ -80,15 +84,13 @@ def _draw_share(
     tiles: Tiles, resamples: Ints, share: Any, shares: int, listed: bool, out: Ints
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
-    left, members = np.empty(stop - start, np.int64), np.empty(MOST_SLOTS + 1, np.uint16)
+    streams, counts, left, members = scratch = _scratch(stop - start)
     picks = np.empty(PICKS_A_STEP, np.uint16)
     for tile in range(tiles.slots.size):
-        key, unit, slots, ahead, least = _open_tile(tiles, tile, left, members)
+        unit, slots, least = _open(tiles, tile, resamples, start, scratch)
         for place in range(start, stop):
-            stream = word(key, resamples[place])
-            done, step = unit + ahead - left[place - start], 0
-            draws = _take_draws(stream, slots, ahead, left[place - start])
-            left[place - start] -= draws
+            stream, draws, step = np.uint64(streams[place - start]), counts[place - start], 0
+            done = unit + tiles.ahead[tile] - left[place - start] - draws
             if least < 0 and not listed:
                 out[place, unit] = draws
             for draw in range(draws if least < 0 and listed else 0):
@@ -110,30 +112,35 @@ def _draw_share(
 
 
 @helper()
-def _open_tile(
-    tiles: Tiles, tile: int, left: Ints, members: Any
-) -> tuple[np.uint64, int, int, int, int]:
-    """Fill in each slot's unit, less the tile's first, and the draws left if a stratum begins.
+def _scratch(count: int) -> tuple[Any, ...]:
+    """Each resample's stream, draws in the tile and draws left after it; each slot's unit."""
+    streams, draws = np.empty(count + LAG, np.int64), np.empty(count + LAG, np.int64)
+    for place in range(count, count + LAG):
+        streams[place] = draws[place] = 0
+    return streams, draws, np.empty(count, np.int64), np.empty(MOST_SLOTS + 1, np.uint16)
 
-    Returns the tile's key, first unit, slots, slots ahead, and `least` for `pick`, which is
-    negative if the tile has one unit or too many slots to pick from.
+
+@helper()
+def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) -> tuple[int, ...]:
+    """Fill in `scratch` for a tile, and give its first unit, its slots and `least` for `pick`.
+
+    `least` is negative if the tile has one unit, or too many slots to pick from.
     """
-    first, last = tiles.edges[tile], tiles.edges[tile + 1]
+    streams, draws, left, members = scratch
+    first, last, key = tiles.edges[tile], tiles.edges[tile + 1], word(tiles.key, tile)
     slots, ahead = tiles.slots[tile], tiles.ahead[tile]
-    if tile == 0 or tiles.ahead[tile - 1] == tiles.slots[tile - 1]:
-        for place in range(left.size):
-            left[place] = ahead
+    begins_stratum = tile == 0 or tiles.ahead[tile - 1] == tiles.slots[tile - 1]
+    for place in range(left.size):
+        streams[place] = stream = word(key, resamples[np.uint64(start + place)])
+        draws[place] = trials = ahead if begins_stratum else left[place]
+        if slots < ahead:  # picks take the draw numbers from 0 up
+            draws[place] = binomial(stream, np.int64(-2), trials, slots / ahead)
+        left[place] = trials - draws[place]
     least, slot, members[0] = -1, 0, 0
     if last - first > 1 and slots <= MOST_SLOTS:
         least = (1 << 16) % slots
         for unit in range(first, last):
             for _ in range(tiles.copies[unit] if tiles.copies.size else 1):
                 slot += 1
-                members[slot] = unit - first
-    return word(tiles.key, tile), first, slots, ahead, least
-
-
-@helper(inline=True)
-def _take_draws(stream: np.uint64, slots: int, ahead: int, left: int) -> int:
-    """This tile's part of the draws left in its stratum. Picks take the draw numbers from 0 up."""
-    return binomial(stream, np.int64(-2), left, slots / ahead) if slots < ahead else left
+                members[slot] = unit - first  # from the tile's first, to fit 16 bits
+    return first, slots, least

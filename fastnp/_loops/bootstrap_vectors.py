@@ -10,9 +10,7 @@ uniform. Slots count from 1, and a rejected or unwanted pick is 0, so that there
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -28,8 +26,9 @@ PICKS_A_STEP = 16
 MOST_LANES = 5
 # Independent sums, to hide the latency of an addition.
 _RUNNING_SUMS = 4
-# Steps between making picks and using them: a vector just stored is slow to read in pieces.
-_LAG = 4
+# Steps between making picks and using them: a pick is long in coming, and a vector just stored
+# is slow to read in pieces.
+LAG = 4
 
 _INTEGER = ir.IntType(64)
 _WORDS = ir.VectorType(_INTEGER, PICKS_A_STEP // 4)
@@ -52,34 +51,50 @@ def pick(typing: Any, stream: Any, step: Any, slots: Any, least: Any, wanted: An
 
 
 @intrinsic
-def sum_picks(typing: Any, draw: Any, table: Any, sums: Any, cells: Any) -> Any:
-    """Add up the rows of `table` that `pick` would choose, given its `draw`.
+def sum_picks(
+    typing: Any, streams: Any, draws: Any, tile: Any, table: Any, sums: Any, corner: Any
+) -> Any:
+    """For each of `streams`, add up the `draws` rows of `table` that `pick` would choose.
 
-    `draw` is `(stream, slots, least, wanted)`, and `table` is laid out by `table_place`, with zeros
-    in slot 0. `cells` is `(lanes, row, column)`: lane k is added to `sums[row + k, column]`.
+    `tile` is `(slots, least, lanes)`, and `table` is laid out by `table_place`, with zeros in slot
+    0. Lane k of stream r is added to `sums[corner + (k, r)]`. The last `LAG` streams have no draws
+    and no sums: they only push the picks of the others through.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        picking, (lanes, row, column) = (cgutils.unpack_tuple(builder, values[k]) for k in (0, 3))
-        rows = context.make_array(table)(context, builder, values[1]).data
-        out = context.make_array(sums)(context, builder, values[2])
-        fifth = builder.gep(rows, [builder.mul(builder.add(picking[1], _INTEGER(1)), _INTEGER(4))])
-        for least_lanes, most_lanes, tables in (
-            (1, 1, [(rows, 1)]),
-            (2, 2, [(rows, 2)]),
-            (3, 4, [(rows, 4)]),
-            (5, 5, [(rows, 4), (fifth, 1)]),
-        ):
-            excess = builder.sub(lanes, _INTEGER(least_lanes))
-            fits = builder.icmp_unsigned("<=", excess, _INTEGER(most_lanes - least_lanes))
-            with builder.if_then(fits):
-                for lane, total in enumerate(_emit_sum(builder, _Picker(builder, *picking), tables)):
-                    with builder.if_then(builder.icmp_signed(">", lanes, _INTEGER(lane))):
-                        at = [builder.add(row, _INTEGER(lane)), column]
-                        cell = cgutils.get_item_pointer(context, builder, sums, out, at)
-                        builder.store(builder.fadd(builder.load(cell), total), cell)
+        seeds, wanted, rows, out = (
+            context.make_array(signature.args[k])(context, builder, values[k]) for k in (0, 1, 3, 4)
+        )
+        slots, least, lanes = cgutils.unpack_tuple(builder, values[2])
+        row, first_column = cgutils.unpack_tuple(builder, values[5])
+        column = cgutils.alloca_once_value(builder, first_column)
 
-    return numba.void(draw, table, sums, cells), generate
+        def finish(totals: list[Any]) -> None:
+            place = _count_up(builder, column)
+            for lane, total in enumerate(totals):
+                with builder.if_then(builder.icmp_signed(">", lanes, _INTEGER(lane))):
+                    at = [builder.add(row, _INTEGER(lane)), place]
+                    cell = cgutils.get_item_pointer(context, builder, sums, out, at)
+                    builder.store(builder.fadd(builder.load(cell), total), cell)
+
+        after = builder.mul(builder.add(slots, _INTEGER(1)), _INTEGER(4))
+        for fewest, most, tables in (
+            (1, 1, [(rows.data, 1)]),
+            (2, 2, [(rows.data, 2)]),
+            (3, 4, [(rows.data, 4)]),
+            (5, 5, [(rows.data, 4), (builder.gep(rows.data, [after]), 1)]),
+        ):
+            excess = builder.sub(lanes, _INTEGER(fewest))
+            with builder.if_then(builder.icmp_unsigned("<=", excess, _INTEGER(most - fewest))):
+                adder = _Adder(builder, tables, finish)
+                with cgutils.for_range(builder, seeds.nitems) as each:
+                    stream, count = (
+                        builder.load(builder.gep(array.data, [each.index]))
+                        for array in (seeds, wanted)
+                    )
+                    adder.take(_Picker(builder, stream, slots, least, count))
+
+    return numba.void(streams, draws, tile, table, sums, corner), generate
 
 
 @helper(inline=True)
@@ -120,68 +135,73 @@ class _Picker:
         builder.store(builder.sub(wanted, builder.zext(taken, _INTEGER)), self.wanted)
         builder.store(builder.add(counters, _WORDS(_OFFSETS[-1])), self.counters)
 
+    def wants_over(self, count: int) -> Any:
+        return self.builder.icmp_signed(">", self.builder.load(self.wanted), _INTEGER(count))
+
     def _spread(self, value: Any, vector: Any) -> Any:
         lane, narrow = ir.IntType(32), self.builder.trunc(value, vector.element)
         first = self.builder.insert_element(vector(None), narrow, lane(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
 
 
-def _emit_sum(builder: Any, picker: _Picker, tables: list[tuple[Any, int]]) -> list[Any]:
-    """Picks are made while earlier ones are summed, since the two use different circuits."""
-    vectors = [ir.VectorType(ir.DoubleType(), lanes) for _, lanes in tables]
-    totals = [
-        [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_RUNNING_SUMS)]
-        for vector in vectors
-    ]
-    ring = cgutils.alloca_once(builder, _PICKS, size=2 * _LAG)
-    made, summed = (cgutils.alloca_once_value(builder, _INTEGER(0)) for _ in range(2))
+class _Adder:
+    """Sums picks `LAG` steps after they are made, so that one stream's end overlaps the next."""
 
-    def next_in_ring(counter: Any) -> Any:
-        count = builder.load(counter)
-        builder.store(builder.add(count, _INTEGER(1)), counter)
-        step = builder.gep(ring, [builder.and_(count, _INTEGER(2 * _LAG - 1))])
-        return builder.bitcast(step, _PICKS.element.as_pointer())
+    def __init__(self, builder: Any, tables: list[tuple[Any, int]], finish: Any) -> None:
+        self.builder, self.finish = builder, finish
+        variable = functools.partial(cgutils.alloca_once_value, builder)
+        self.tables = [(table, ir.VectorType(ir.DoubleType(), lanes)) for table, lanes in tables]
+        self.totals = [
+            [variable(vector(None)) for _ in range(_RUNNING_SUMS)] for _, vector in self.tables
+        ]
+        # A ring of steps, each marked if it ends a stream. It starts with empty ones.
+        self.ring = variable(ir.ArrayType(_PICKS, 2 * LAG)(None))
+        self.ends = variable(ir.ArrayType(ir.IntType(1), 2 * LAG)(None))
+        self.made = variable(_INTEGER(0))
 
-    def add_rows() -> None:
-        picks = next_in_ring(summed)
+    def take(self, picker: _Picker) -> None:
+        builder = self.builder
+        test, whole, rest, after = (builder.append_basic_block() for _ in range(4))
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch(picker.wants_over(PICKS_A_STEP), whole, rest)
+        builder.position_at_end(whole)
+        self._step(picker, all_wanted=True)
+        builder.branch(test)
+        builder.position_at_end(rest)
+        self._step(picker, all_wanted=False)
+        builder.cbranch(picker.wants_over(0), rest, after)
+        builder.position_at_end(after)
+
+    def _step(self, picker: _Picker, *, all_wanted: bool) -> None:
+        builder = self.builder
+        made = _count_up(builder, self.made)
+        new, old = (
+            [_INTEGER(0), builder.and_(builder.add(made, _INTEGER(lag)), _INTEGER(2 * LAG - 1))]
+            for lag in (LAG, 0)
+        )
+        picker.step(builder.gep(self.ring, new), all_wanted=all_wanted)
+        is_last = cgutils.false_bit if all_wanted else builder.not_(picker.wants_over(0))
+        builder.store(is_last, builder.gep(self.ends, new))
+        picks = builder.bitcast(builder.gep(self.ring, old), _PICKS.element.as_pointer())
         for place in range(PICKS_A_STEP):
             row = builder.zext(builder.load(builder.gep(picks, [_INTEGER(place)])), _INTEGER)
-            for (table, _), vector, running in zip(tables, vectors, totals, strict=True):
+            for (table, vector), running in zip(self.tables, self.totals, strict=True):
                 address = builder.gep(table, [builder.mul(row, _INTEGER(vector.count))])
                 term = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
                 total = running[place % _RUNNING_SUMS]
                 builder.store(builder.fadd(builder.load(total), term), total)
-
-    def exceeds(counter: Any, value: Any) -> Any:
-        return builder.icmp_signed(">", builder.load(counter), value)
-
-    with _repeat_while(builder, lambda: exceeds(picker.wanted, _INTEGER(PICKS_A_STEP))):
-        picker.step(next_in_ring(made), all_wanted=True)
-        with builder.if_then(exceeds(made, _INTEGER(_LAG))):
-            add_rows()
-
-    def wants_more() -> Any:
-        return exceeds(picker.wanted, _INTEGER(0))
-
-    with _repeat_while(
-        builder, lambda: builder.or_(wants_more(), exceeds(made, builder.load(summed)))
-    ):
-        with builder.if_then(wants_more()):
-            picker.step(next_in_ring(made))
-        add_rows()
-    sums = [functools.reduce(builder.fadd, map(builder.load, running)) for running in totals]
-    return [
-        builder.extract_element(each, _INTEGER(k)) for each in sums for k in range(each.type.count)
-    ]
+        with builder.if_then(builder.load(builder.gep(self.ends, old))):
+            lanes = []
+            for (_, vector), running in zip(self.tables, self.totals, strict=True):
+                sums = functools.reduce(builder.fadd, map(builder.load, running))
+                lanes += [builder.extract_element(sums, _INTEGER(k)) for k in range(vector.count)]
+                for total in running:
+                    builder.store(vector(None), total)
+            self.finish(lanes)
 
 
-@contextlib.contextmanager
-def _repeat_while(builder: Any, condition: Callable[[], Any]) -> Iterator[None]:
-    test, body, after = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
-    builder.cbranch(condition(), body, after)
-    builder.position_at_end(body)
-    yield
-    builder.branch(test)
-    builder.position_at_end(after)
+def _count_up(builder: Any, counter: Any) -> Any:
+    count = builder.load(counter)
+    builder.store(builder.add(count, _INTEGER(1)), counter)
+    return count
