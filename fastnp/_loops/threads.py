@@ -54,7 +54,8 @@ def map_in_threads(job: Callable[[Item], Answer], items: Sequence[Item]) -> list
 def run_in_parts(job: Callable[[slice], object], count: int, parts: int, work: float) -> None:
     """`job` of at least `parts` slices of `range(count)`, whose serial time in all is `work`.
 
-    A long loop run this way compiles in half the time that `prange` would take.
+    A long loop run this way compiles in half the time that `prange` would take. But OpenMP's
+    threads spin for milliseconds after a `prange`, so it should not closely follow one.
     """
     parts = min(max(parts, int(work / _MOST_WORK_A_PART)), count)
     ends = [0, *(count * part // parts for part in range(1, parts)), count]

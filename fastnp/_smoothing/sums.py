@@ -30,7 +30,7 @@ TRUSTED = 1e-7
 
 # The most polynomials of cells that a thread remembers.
 _MOST_POLYNOMIALS = 100_000
-_WORK_A_TASK, _WORK_A_SWEEP = 150_000, 1_000_000
+_WORK_A_TASK, _QUERIES_A_SWEEP = 150_000, 4000
 # About how many windows of a compact kernel it takes to cover the data.
 _WINDOWS = 16
 # The rounding error of running moments, as a share of the mass that they have held.
@@ -147,13 +147,14 @@ class KernelSums:
         x, values = self.points.sorted
         transforms = _transforms(self.kernel, self._integrated, power)
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
-
-        def fill(part: slice) -> None:
-            queries = t[part], order[part]
-            kernel_compact.compact_sums(x, values, self.radius, *transforms, *queries, sums, error)
-
-        # Every part starts by summing a whole window, so there are few. They change the last bits.
-        run_in_parts(fill, t.size, min(16, 1 << (work // _WORK_A_SWEEP).bit_length() // 2), work)
+        # Every part starts by summing a whole window, so there are few.
+        parts = min(16, 1 << (t.size // _QUERIES_A_SWEEP).bit_length() // 2)
+        for start, stop in batches(t.size, work / max(t.size, 1)):
+            queries = t[start:stop], order[start:stop]
+            kernel_compact.compact_sums(
+                *(x, values, self.radius, *transforms, *queries, sums, error, parts),
+                work=work * (parts > 1),
+            )
 
 
 @functools.cache
