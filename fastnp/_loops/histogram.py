@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop, prange
@@ -135,12 +136,14 @@ def _add_and_locate(
     """Count a full batch, while refilling its slots from the first column of the next."""
     limits = axis[0], axis[1], axis[2]
     for group in range(0, BATCH, GROUP):
-        for lane in range(GROUP):
-            counts[slots[np.uint64(group + lane)]] += weight_of(weights, start + group + lane)
+        # In registers, so that no load of a slot waits on the store to a counter.
+        found = to_fixed_tuple(slots[group : group + GROUP], GROUP)
         locate_group(ahead, group, limits, slots)
         prefetch(ahead, group + _LOOKAHEAD)
         if weights is not None:
             prefetch(weights, start + BATCH + group)
+        for lane in range(GROUP):
+            counts[found[lane]] += weight_of(weights, start + group + lane)
 
 
 @helper()
@@ -177,20 +180,12 @@ def _combine(slots: Slots, cells: int, more: Slots, bins: int) -> None:
 
 @helper(reorder=True)
 def _checked_squares(weights: Floats, whole: bool, slots: Slots, missing: int) -> float:
-    signs, fractional, gaps, bits = 0, 0, weights.size < BATCH, weights.view(np.int64)
+    signs, fractional, squares = 0, 0, 0.0
     for i in range(slots.size):
-        gaps |= slots[i] == np.uint32(missing)
-    a = b = c = d = 0.0
-    if gaps:
-        for i in range(weights.size):
-            a += weights[i] * weights[i] if slots[i] != np.uint32(missing) else 0.0
-            signs |= bits[i]
-    else:
-        for i in range(BATCH // 4):  # four sums, since one would wait on its own additions
-            j, k, m = i + BATCH // 4, i + BATCH // 2, i + 3 * BATCH // 4
-            a, b = a + weights[i] ** 2, b + weights[j] ** 2
-            c, d = c + weights[k] ** 2, d + weights[m] ** 2
-            signs |= bits[i] | bits[j] | bits[k] | bits[m]
+        weight = weights[i]
+        signs |= np.float64(weight).view(np.int64)
+        weight = weight if slots[i] != np.uint32(missing) else 0.0
+        squares += weight * weight
     for i in range(weights.size if whole else 0):
         fractional += weights[i] != np.rint(weights[i])
-    return np.nan if signs < 0 or fractional else a + b + c + d
+    return np.nan if signs < 0 or fractional else squares
