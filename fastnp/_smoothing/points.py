@@ -114,11 +114,12 @@ class Points:
 
     def prepare(self, needed: float, width: float) -> Cells:
         """The finest cells so far, made anew and `width` wide unless they are as fine as needed."""
-        if self._finest is None or self._finest.width > needed:
+        cells = self._finest
+        if cells is None or cells.width > needed:
             cells = None if self.prefers_sorted else self._unsorted_cells(width)
             self.prefers_sorted = cells is None
-            self._finest = cells or self._sorted_cells(width)
-        return self._finest
+            self._finest = cells = cells or self._sorted_cells(width)
+        return cells
 
     def _unsorted_cells(self, width: float) -> Cells | None:
         """The cells, or `None` if there are too many."""

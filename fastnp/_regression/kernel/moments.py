@@ -44,7 +44,9 @@ class Sources:
     @property
     def ways(self) -> list[Source]:
         """Each is slower and more accurate than the one before."""
-        return [self._direct] if self.data.width > 1 else [self._about_queries, self._about_nearest]
+        return (
+            [self._from_tree] if self.data.width > 1 else [self._about_queries, self._about_nearest]
+        )
 
     @property
     def ways_without_own(self) -> list[Source]:
@@ -58,7 +60,7 @@ class Sources:
         kernel = self.kernel.squared() if self.squared else self.kernel
         return KernelSums(self.summands, kernel, self.bandwidths.item())
 
-    def _direct(self, t: Floats) -> Moments:
+    def _from_tree(self, t: Floats) -> Moments:
         assert not isinstance(self.summands, Points)
         data, kernel, bandwidths, terms = self.data, self.kernel, self.bandwidths, self.terms
         sums, levels = data.tree.sums(

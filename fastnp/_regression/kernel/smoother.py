@@ -84,10 +84,8 @@ class Smoother:
             return few[1]
         fit, rest = self._from_moments(t, wanted, EXACT, self._sources.ways[:1])
         if rest.size:
-            t, smoother = (
-                t[rest],
-                (self._near(t[rest]) if len(t) >= _MANY_QUERIES else self).grouped,
-            )
+            near = self._near(t[rest]) if len(t) >= _MANY_QUERIES else self
+            t, smoother = t[rest], near.grouped
             careful, left = smoother._from_moments(t, wanted, EXACT, smoother._sources.ways[1:])
             smoother._from_points(careful, t, left, wanted)
             fit.estimates[rest] = careful.estimates
