@@ -24,7 +24,7 @@ Table: TypeAlias = NDArray[np.uint64]
 ROW, COUNT, _PATTERN, LENGTH, _ENTRY, TABLE_COLUMNS = range(6)
 
 # The longest panel stays in cache; below the shortest, rows are quicker one at a time.
-LONGEST_PANEL = 128
+LONGEST_PANEL = 400
 _SHORTEST_PANEL = 6
 # A pivot under this share of its diagonal entry is rounding error.
 _LEAST_PIVOT = 1e-14
