@@ -66,10 +66,18 @@ def minimise_penalised(
             kinds.append(slice(offset, offset + fixed[-1].size, rows.size))
 
     balls = [kind for kind in kinds if isinstance(kind, _Ball)]
-    for _ in range(_MOST_STEPS):
+    for step in range(_MOST_STEPS):
         blocks = [stack(fixed), *(ball.rows() for ball in balls)]
-        optimum = solver(stack(blocks), coef)
-        coef, size = optimum.coef, max(abs(optimum.objective), ROUNDING)
+        try:
+            optimum = solver(stack(blocks), coef)
+        except ConvergenceError:
+            if step or not balls:
+                raise
+            for ball in balls:  # only they make the programme well posed
+                ball.strength[:] = ball.first_strength(1.0)
+            continue
+        # Curves that interpolate leave a gap of rounding, however small their objective is.
+        coef, size = optimum.coef, max(abs(optimum.objective), ROUNDING / TOLERANCE)
         values = np.split(optimum.values, np.cumsum([block.size for block in blocks]))
         gap = sum(
             ball.update(coef, own, size) for ball, own in zip(balls, values[1:], strict=False)
@@ -153,6 +161,10 @@ class _Ball:
         curvature = _priced(self._penalty, self.strength, self._width, self._centre)
         return stack([*self._planes, curvature])
 
+    def first_strength(self, objective: float) -> float:
+        """A guess on the high side, from which the steps are short and safe."""
+        return max(objective, 1.0) / self._radius**2
+
     def update(self, coef: Floats, values: Floats, objective: float) -> float:
         """Take in an optimum, and return the ball's duality gap there: inf if it lies outside."""
         matrix, gain = self._penalty.matrix, self._penalty.gain
@@ -171,10 +183,8 @@ class _Ball:
         gaps = force * (self._radius - rounding) - (forces * residuals).sum(axis=1)
 
         outside = norms > self._radius * (1 + TOLERANCE / 10) + rounding
-        # The first guess errs on the high side, from which the steps are short and safe.
-        guess = max(objective, 1.0) / self._radius**2 * outside
         found = np.maximum(force / (2 * self._radius), 1e-6 * self.strength)
-        self.strength = np.where(self.strength > 0, found, guess)
+        self.strength = np.where(self.strength > 0, found, self.first_strength(objective) * outside)
         self._centre = residuals * (self._radius / np.maximum(norms, self._radius))[:, None]
         for curve in np.flatnonzero(norms > self._radius):
             normal = residuals[curve] / norms[curve]
