@@ -16,7 +16,7 @@ _LANES = ir.VectorType(cgutils.int32_t, 4)
 
 @intrinsic
 def transpose_block(
-    typing: Any, x: Any, frame: Any, row: Any, column: Any, out: Any, start: Any, stride: Any
+    _: Any, x: Any, frame: Any, row: Any, column: Any, out: Any, start: Any, stride: Any
 ) -> Any:
     """`out[start + j * stride + i] = (x[row + i, c] - frame[0, c]) * frame[1, c]`, c = column + j.
 
@@ -50,10 +50,8 @@ def transpose_block(
         rows = [load(0, builder.add(row, row.type(i))) for i in range(4)]
         rows = [builder.fmul(builder.fsub(values, centre), factor) for values in rows]
         for j in range(4):
-            pairs, halves = (
-                [j % 2 + lane for lane in (0, 4, 2, 6)],
-                [j // 2 * 2 + lane for lane in (0, 1, 4, 5)],
-            )
+            pairs = [j % 2 + lane for lane in (0, 4, 2, 6)]
+            halves = [j // 2 * 2 + lane for lane in (0, 1, 4, 5)]
             line = pick(pick(*rows[:2], pairs), pick(*rows[2:], pairs), halves)
             place = builder.add(start, builder.mul(stride, stride.type(j)))
             builder.store(line, address(4, place), align=8)

@@ -133,7 +133,7 @@ def add_gram(
                     tile[place, member] = roots[row + member] * entries[line + member]
                 for other in range(length):
                     sums[place, other] = 0.0
-            add_products(tile, tile, np.int64(count), sums[: (np.int64(length) + 2) // 3 * 3])
+            add_products(tile, tile, int(np.int64(count)), sums[: (np.int64(length) + 2) // 3 * 3])
         for place in range(length):
             column = columns[pattern + place]
             weighted = roots[row] * roots[row] * entries[start + place]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,8 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
     huge = 1e4 * (1 + np.abs(near.values).sum())
     step, values = near.step, near.values.clip(rows.lower, rows.upper)
     order = np.argsort(rows.curve.astype(np.min_scalar_type(len(coef))), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(rows.curve))[:-1])
+    ends = [0, *np.bincount(rows.curve).cumsum().tolist()]
+    members = [order[start:stop] for start, stop in itertools.pairwise(ends)]
     count = _ROWS_EACH * coef.shape[1]
     for attempt in range(_ATTEMPTS):
         for own in members:

@@ -55,7 +55,8 @@ def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints
             return
         coef += step
         # A step errs by the noise in the curvature, and by that in the rows that it crosses.
-        screen.expect(np.sqrt(columns * crossed * (crossed / (shares * places.size) + 0.8)))
+        noise = crossed / (shares * places.size) + _MEAN_ABSOLUTE
+        screen.expect(np.sqrt(columns * crossed * noise))
         if screen.covers:
             return
 
@@ -94,7 +95,7 @@ def _energy(curvature: Floats, step: Floats) -> Floats:
 def _step(curvature: Floats, slope: Floats, others: Rows, parts: Ints, reach: Floats) -> Floats:
     """The step that minimises the quadratic model and the cost of the other rows."""
     if not others.size:
-        return np.linalg.solve(curvature, slope[..., None])[..., 0]
+        return np.asarray(np.linalg.solve(curvature, slope[..., None])[..., 0], float)
     (count, width), columns = slope.shape, curvature.shape[1]
     roots = np.linalg.cholesky(curvature).swapaxes(1, 2)
     sizes = np.abs(roots).max(axis=2, keepdims=True)
@@ -105,5 +106,5 @@ def _step(curvature: Floats, slope: Floats, others: Rows, parts: Ints, reach: Fl
         (roots / sizes).ravel(), zeros, zeros - np.inf, zeros + np.inf, sizes.ravel() ** -2,
         zeros + 1, curve,
     )  # fmt: skip
-    rows = stack([squares, others])
+    rows = stack([squares, others])  # which cost nothing yet, so the path ends at μ = 1e-6
     return interior_point(rows, slope, parts, reach, accuracy=1e3, least_mu=0.1)[0].step

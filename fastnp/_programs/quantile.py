@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -48,20 +49,29 @@ def solve(program: QuantileProgram, start: Floats | None = None, *, exact: bool 
 
 
 def solve_reweighted(
-    program: QuantileProgram, solution: Solution, weights: Iterable[Floats]
+    program: QuantileProgram, start: Floats, weights: Iterable[Floats]
 ) -> Iterator[Floats]:
     """The certified coefficients `(q, p)` with each of `weights` in place of the programme's."""
     solver, quantiles, weights = _Solver(program), program.quantiles, iter(weights)
     if quantiles.size > 1:
         for own in weights:
-            yield solver.solve(quantiles, own[None], solution.coef, True).coef
+            yield solver.solve(quantiles, own[None], start, True).coef
         return
     together = min(_MOST_REFITS, 1 + _MOST_WEIGHTS // program.y.size)
     # Copied as they come, in case the caller fills one array again and again.
     while batch := [np.array(own) for own in itertools.islice(weights, together)]:
-        start = solution.coef.repeat(len(batch), axis=0)
-        refits = solver.solve(quantiles.repeat(len(batch)), np.array(batch), start, True)
-        yield from refits.coef[:, None]
+        levels, starts = quantiles.repeat(len(batch)), start.repeat(len(batch), axis=0)
+        yield from solver.solve(levels, np.array(batch), starts, True).coef[:, None]
+
+
+class _Task(NamedTuple):
+    """Curves to be fitted in working units, from coefficients that are `warm` if they are near."""
+
+    data: Data
+    penalties: list[Penalty]
+    start: Floats
+    warm: bool
+    exact: bool
 
 
 class _Solver:
@@ -138,7 +148,9 @@ class _Solver:
             return Solution(coef, loss * weight * frame.unit, 0.0, frame.aliased, given)
 
         working = _first_guess(frame, quantiles) if start is None else frame.working(start)
-        optimum, found, points = self._in_order(data, penalties, working, start is not None, exact)
+        optimum, found, points = self._in_order(
+            _Task(data, penalties, working, start is not None, exact)
+        )
         for index, term in enumerate(program.penalties):
             if term.bound is not None:
                 given[index] = found[index] * weight / powers[index]
@@ -147,37 +159,30 @@ class _Solver:
             raise ValueError("the coefficients overflow; rescale x or y")
         return Solution(coef, optimum.loss * weight * frame.unit, optimum.gap, frame.aliased, given)
 
-    def _in_order(
-        self, data: Data, penalties: list[Penalty], working: Floats, warm: bool, exact: bool
-    ) -> tuple[Optimum, Floats, Matrix | None]:
+    def _in_order(self, task: _Task) -> tuple[Optimum, Floats, Matrix | None]:
         """The optimum, the strengths, and the user's rows for the points that order the curves."""
-        program, frame = self._program, self._frame
-        ordering = program.ordering if program.quantiles.size > 1 else None
-        pairs, columns = np.arange(len(working) - 1), working.shape[1]
-        if ordering is None:
-            return *self._apart(data, penalties, working, warm, exact), None
+        program, frame, (curves, columns) = self._program, self._frame, task.start.shape
+        ordering, pairs = program.ordering, np.arange(curves - 1)
+        if ordering is None or program.quantiles.size == 1:
+            return *self._apart(task), None
         if not (isinstance(ordering, str) or callable(ordering)):
-            rows = between(frame.rows(ordering)[0], pairs, columns)
-            return *self._minimise(data, penalties, rows, working, warm, exact), ordering
+            return *self._minimise(task, between(frame.rows(ordering)[0], pairs, columns)), ordering
 
         rows, points = NO_ROWS, []
         for _ in range(_MOST_ORDERING_ROUNDS):
-            if rows.size:
-                optimum, strengths = self._minimise(data, penalties, rows, working, warm, exact)
-            else:
-                optimum, strengths = self._apart(data, penalties, working, warm, exact)
-            working, warm = optimum.coef, True
+            optimum, strengths = self._minimise(task, rows) if rows.size else self._apart(task)
+            task = task._replace(start=optimum.coef, warm=True)
             # What is left is made up by lifting the curves, at a cost within the gap's tolerance.
-            tolerance = TOLERANCE if exact else 1e-3
-            tolerance *= min(optimum.loss.mean() / data.y.size, 1) / len(working)
+            tolerance = TOLERANCE if task.exact else 1e-3
+            tolerance *= min(optimum.loss.mean() / frame.y.size, 1) / curves
             if isinstance(ordering, str):
-                new, places = crossing_rows(frame, working, tolerance)
+                new, places = crossing_rows(frame, optimum.coef, tolerance)
                 if places.size:
                     points.append(self._design_rows(places))
             else:
-                points.append(scipy.sparse.csr_array(ordering(frame.users(working))))
+                points.append(scipy.sparse.csr_array(ordering(frame.users(optimum.coef))))
                 candidates = between(frame.rows(points[-1])[0], pairs, columns)
-                new = violated(candidates, working, tolerance)
+                new = violated(candidates, optimum.coef, tolerance)
             if new.size == 0:
                 return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
             rows = stack([rows, new])
@@ -187,36 +192,27 @@ class _Solver:
         ones = scipy.sparse.csr_array(np.ones((places.size, int(self._program.intercept))))
         return scipy.sparse.hstack([ones, scipy.sparse.csr_array(self._program.design[places])])
 
-    def _apart(
-        self, data: Data, penalties: list[Penalty], working: Floats, warm: bool, exact: bool
-    ) -> tuple[Optimum, Floats]:
+    def _apart(self, task: _Task) -> tuple[Optimum, Floats]:
         """Curves that no row joins, in groups that depend on the data and not on the threads."""
-        (rows, columns), curves = data.design.shape, len(working)
+        data, curves, (rows, columns) = task.data, len(task.start), task.data.design.shape
         groups = min(curves // _LEAST_GROUP, round(curves * math.sqrt(rows) / _GROUP_WORK))
         if groups < 2 or rows * columns**2 > _LONGEST_GROUP_FIT:
-            return self._minimise(data, penalties, NO_ROWS, working, warm, exact)
+            return self._minimise(task)
 
         @np.errstate(all="ignore")
         def fit(own: Ints) -> tuple[Optimum, Floats]:
             weights = data.weights[own] if len(data.weights) > 1 else data.weights
             part = data._replace(weights=weights, sides=data.sides[own])
-            terms = [penalty._replace(strength=penalty.strength[own]) for penalty in penalties]
-            return self._minimise(part, terms, NO_ROWS, working[own], warm, exact)
+            terms = [term._replace(strength=term.strength[own]) for term in task.penalties]
+            return self._minimise(task._replace(data=part, penalties=terms, start=task.start[own]))
 
         fits = map_in_threads(fit, np.array_split(np.arange(curves), groups))
         coef, values, loss, objective, gap = zip(*(optimum for optimum, _ in fits), strict=True)
         merged = np.vstack(coef), np.hstack(values), np.hstack(loss), sum(objective), max(gap)
         return Optimum(*merged), np.hstack([strengths for _, strengths in fits])
 
-    def _minimise(
-        self,
-        data: Data,
-        penalties: list[Penalty],
-        ordering: Rows,
-        working: Floats,
-        warm: bool,
-        exact: bool,
-    ) -> tuple[Optimum, Floats]:
+    def _minimise(self, task: _Task, ordering: Rows = NO_ROWS) -> tuple[Optimum, Floats]:
+        data, penalties, working, warm, exact = task
         joint, given = ordering.size > 0, self._program.quantile_weights
         # With under one row beyond a curve, its multipliers are small unless scaled up.
         tails = np.minimum(data.y.size * np.abs(data.sides).min(axis=1), 1)

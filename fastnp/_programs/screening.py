@@ -8,7 +8,6 @@ one's slope at the present curve, and about its curvature at every distance from
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import NamedTuple, TypeAlias
 
@@ -72,8 +71,9 @@ def spread_rows(rows: int, count: int) -> Ints:
     """About `count` of the rows, one from each equal stretch, in step with no period."""
     if count >= rows:
         return np.arange(rows)
-    index = np.arange(count)
-    return ((index + index * compiled.GOLDEN % 1) * (rows / count)).astype(np.int64)
+    index = np.arange(count, dtype=float)
+    turns = index * compiled.GOLDEN
+    return ((index + (turns - np.floor(turns))) * (rows / count)).astype(np.int64)
 
 
 class Screen:
@@ -115,9 +115,8 @@ class Screen:
     @property
     def covers(self) -> bool:
         """Whether a sample can hold every row that the next step may cross."""
-        return bool(
-            _COVER * (self._crossings.mean() + self._columns) <= _COVERED_SHARE * self._size
-        )
+        covered = _COVER * (float(self._crossings.mean()) + self._columns)
+        return covered <= _COVERED_SHARE * self._size
 
     def widen(self, curves: Bools) -> None:
         """Draw more rows, from further off for `curves`, and overstate them to shorten steps."""
@@ -138,35 +137,31 @@ class Screen:
         # A warm start is taken to be as far off as the fit to a resample is.
         errors = self._columns / (self._rows if warm else size)
         self._crossings[:] = 0.5 * self._rows * math.sqrt(errors)
-        found, jitter, *_ = self._gather_every(
-            coef, np.arange(len(coef)), spread_rows(self._rows, size)
-        )
+        rows = spread_rows(self._rows, size)
+        found, jitter, *_ = self._gather_every(coef, np.arange(len(coef)), rows)
         return found._replace(gain=found.gain + jitter)
 
     def calibrate(self, pilot: Rows, residuals: Floats, width: int) -> None:
         """Set the first chances from the pilot's rows and its residuals at the present curves."""
         columns, count = self._columns, len(self._curves)
-        weights = pilot.upper / pilot.scale / self._data.sides[pilot.curve, 1]
-        squares = pilot._replace(entries=pilot.entries**2).imbalance(
-            weights, np.zeros((count, width))
-        )
+        weights, each = self._weights_of(pilot), max(pilot.size, 1) / count
+        squared = pilot._replace(entries=pilot.entries**2)
+        squares = squared.imbalance(weights, np.zeros((count, width)))
         # A column that the pilot missed is taken to have one entry.
-        squares = np.maximum(squares[:, :columns].sum(axis=0) * self._rows / max(pilot.size, 1), 1)
+        squares = np.maximum(squares[:, :columns].mean(axis=0) * self._rows / each, 1)
         on_curves = np.bincount(pilot.curve, np.abs(residuals) < 10 * _JITTER, count)
         self.tied = on_curves.max() > 1.5 * columns + 5
         self._curves[:, compiled.FAR, :columns] = self._far_rows / (columns * squares)
-        ends = np.bincount(pilot.curve, minlength=count).cumsum().tolist()
         distances, spreads = np.abs(residuals), np.ones(count)
-        for curve, (start, stop) in enumerate(itertools.pairwise([0, *ends])):
-            if stop > start:
-                own, rank = distances[start:stop], min(2 * columns + 16, stop - start - 1)
+        ends = np.bincount(pilot.curve, minlength=count).cumsum()
+        for curve, own in enumerate(np.split(distances, ends[:-1])):
+            if own.size:
+                rank = min(2 * columns + 16, own.size - 1)
                 spreads[curve] = np.partition(own, rank)[rank] * own.size / (1.5 * columns + 16)
-        self._watch_tails(pilot.curve, residuals, self._rows * count / max(pilot.size, 1) * weights)
+        self._watch_tails(pilot.curve, residuals, self._rows / each * weights)
         self._near[:] = np.maximum(spreads, 1e-12)[:, None] / (columns * squares)
         # Where y is nearly all signal, the jitter must stay well under the noise.
-        noise = (
-            np.bincount(pilot.curve, np.minimum(distances, 1), count) * count / max(pilot.size, 1)
-        )
+        noise = np.bincount(pilot.curve, np.minimum(distances, 1), count) / each
         slight = (noise > _JITTER) & (noise < 0.01)
         self._settings[compiled.JITTER, slight] = np.maximum(1e-5 * noise[slight], 1e-12)
 
@@ -229,9 +224,8 @@ class Screen:
         shrinkage = np.minimum(np.sqrt(self._columns / self._certain), 0.5)
         self._crossings[curves] = (np.bincount(owners, stands_for, count) * shrinkage)[curves]
         if self._thin.any():
-            weights = sample.stands_for * rows.upper / rows.scale / self._data.sides[rows.curve, 1]
             moved = np.where(curves[rows.curve], residuals, sample.model.gain)
-            self._watch_tails(rows.curve, moved, weights)
+            self._watch_tails(rows.curve, moved, sample.stands_for * self._weights_of(rows))
         return totals(owners, stands_for - 1, count)
 
     def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
@@ -247,6 +241,9 @@ class Screen:
     @property
     def _far_rows(self) -> float:
         return (_FAR_SHARE_TIED if self.tied else _FAR_SHARE) * self._size
+
+    def _weights_of(self, rows: Rows) -> Floats:
+        return rows.upper / rows.scale / self._data.sides[rows.curve, 1]
 
     def _watch_tails(self, owners: Ints, residuals: Floats, weights: Floats) -> None:
         """Set the rates for thin tails, from rows that stand for these weights."""
@@ -281,8 +278,8 @@ class Screen:
                 compiled.new_tile(self._columns * (self._sparse is None)), sums,
             )  # fmt: skip
 
-        count, work = -(-self._rows // compiled.TILE), compiled.TILE * self._work * curves.size
-        return sum_in_blocks(add, count, 0.6 * work, (len(coef), self._columns + 3))
+        count, work = -(-self._rows // compiled.TILE), compiled.TILE * self._work * curves.size / 2
+        return sum_in_blocks(add, count, work, (len(coef), self._columns + 3))
 
     def _gather_every(self, coef: Floats, curves: Ints, rows: Ints) -> _Gathered:
         weights = self._data.weights

@@ -155,7 +155,9 @@ def test_refits_equal_fresh_fits(rng, quantiles):
     x, y = rng.normal(size=(6000, 3)), rng.normal(size=6000)
     program = QuantileProgram(x, y, np.array(quantiles), intercept=True, ordering="design")
     weights = rng.exponential(size=(5, 6000)) * (rng.random((5, 6000)) < 0.9)
-    for own, coef in zip(weights, solve_reweighted(program, solve(program), weights), strict=True):
+    for own, coef in zip(
+        weights, solve_reweighted(program, solve(program).coef, weights), strict=True
+    ):
         np.testing.assert_allclose(
             coef, solve(program._replace(weights=own)).coef, atol=1e-3 * (len(quantiles) - 1) + 1e-9
         )
@@ -260,3 +262,12 @@ def test_a_shape_or_a_floor_does_not_defeat_sampling(rng, draws, floor):
     design = programs.splines(x, 20)
     solve(QuantileProgram(design, y, levels, level=np.ones(20), shape=shape, ordering=order))
     assert not any(draws)
+
+
+def test_a_bound_holds_a_basis_that_is_nearly_collinear():
+    x, y = np.append(1e3, X), np.append(0, LINE)
+    fit = fnp.quantile_regression(
+        x, y, basis=fnp.Fourier(9), penalty=fnp.Ridge(bound=1e-8), covariance=None
+    )
+    assert fit.duality_gap <= 1e-9
+    assert fit.loss == pytest.approx(np.abs(y - np.median(y)).sum() / 2, rel=1e-3)

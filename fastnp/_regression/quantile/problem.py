@@ -68,8 +68,7 @@ class Problem(Frozen):
     ) -> Iterator[Floats]:
         """What the coefficients `coef` of a fit become under each of `weights` in turn."""
         program = self._program(levels, strengths)._replace(**changes)
-        near = Solution(self._for_solver(coef), *[None] * 4)
-        return map(self._working, solve_reweighted(program, near, weights))
+        return map(self._working, solve_reweighted(program, self._for_solver(coef), weights))
 
     def some_rows(self, rows: slice) -> dict[str, Any]:
         """The changes to a programme that leave it only these rows of the data."""
