@@ -1,6 +1,7 @@
 """How often the 95% bands of a penalised curve, with its default strength, hold the truth."""
 
 import numpy as np
+import scipy.special
 
 import fastnp as fnp
 
@@ -19,6 +20,10 @@ def bump(x):
 
 def cauchy(levels):
     return np.tan(np.pi * (levels - 0.5))
+
+
+def lognormal(levels):
+    return np.exp(2 * scipy.special.ndtri(levels))
 
 
 def posterior(basis, **options):
@@ -47,6 +52,8 @@ DESIGNS = {
     "Sandwich, bump, unequal variance": (bump, growing_noise, least_squares(covariance="sandwich")),
     "`BSpline`, Cauchy x, tanh": (np.tanh, even_noise, least_squares(), cauchy),
     "`BSpline`, Cauchy x, sine": (np.sin, even_noise, least_squares(), cauchy),
+    "`BSpline`, lognormal x (σ = 2), log": (np.log, even_noise, least_squares(), lognormal),
+    "`BSpline`, lognormal x (σ = 2), root": (np.sqrt, even_noise, least_squares(), lognormal),
 }
 
 

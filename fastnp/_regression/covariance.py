@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastnp._core.design import Design
-from fastnp._core.result import Frozen
 from fastnp._types import Floats
 
 
-class Covariance(Frozen):
+@dataclass(eq=False)
+class Covariance:
     """A covariance `unit`² FF', where F is `root`. The unit keeps squares from overflowing."""
 
     unit: float
@@ -30,17 +31,12 @@ class Covariance(Frozen):
         """Rows with the inner products of those of ΦF, between designs at the same points."""
         return design.times(self.root)
 
-    def times(self, factor: float) -> Covariance:
-        """The covariance of `factor` times the coefficients."""
-        scaled = object.__new__(type(self))  # the arrays are frozen already
-        vars(scaled).update(vars(self), unit=self.unit * factor)
-        return scaled
-
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Columns drawn from N(0, FF')."""
         return self.root @ rng.standard_normal((size, self.root.shape[1])).T
 
 
+@dataclass(eq=False)
 class RootCovariance(Covariance):
     """A covariance whose root is known."""
 

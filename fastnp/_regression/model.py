@@ -44,7 +44,7 @@ class Block(NamedTuple):
     bound: float | None
     penalty: Penalty
     term: int  # its place in an `Additive`
-    fences: tuple[float, float] | None  # as in `Measure`
+    tails: float  # as in `Measure`
 
     @property
     def held(self) -> Ints:
@@ -122,20 +122,13 @@ def build_model(
     banded = isinstance(chosen, Roughness) and shape is None and not quantile
     detail = Detail(_MOST_PIECES_BANDED if banded else _MOST_PIECES, fine_tails)
     curve = basis.place(sample, detail if chosen else None)
+    total: Expansion = curve
+    part = Part(curve, "", 0, slice(0, curve.size))
     if _needs_level(curve, chosen):
-        part = Part(curve, sample.columns.labels[0], 0, slice(1, curve.size + 1))
+        part = part._replace(columns=slice(1, curve.size + 1))
         total = LevelledExpansion(curve.label, curve.low, curve.high, curve.size + 1, [part])
-        return _sum_model(total, [sample], [chosen], [shape], None)
-    blocks = []
-    if chosen is not None:
-        measure = chosen.measure(curve, sample)
-        if isinstance(curve, SplineExpansion) and isinstance(chosen, Ridge):
-            measure = _with_free_level(measure, curve.level)
-        blocks = _blocks(chosen, measure, slice(0, curve.size), 0)
-    if shape is None:
-        return Model(curve, blocks, None, None)
-    whole = Part(curve, "", 0, slice(0, curve.size))
-    return Model(curve, blocks, _shape_rows([whole], [shape], curve.size), None)
+    rows = None if shape is None else _shape_rows([part], [shape], total.size)
+    return Model(total, _blocks(chosen, curve, sample, part.columns), rows, None)
 
 
 def _check_magnitudes(sample: Sample) -> None:
@@ -165,37 +158,16 @@ def _additive_model(
     idle = isinstance(penalty, Roughness | TotalVariation) and penalty.order > 1
     given = _per_term(None if overall else penalty, "penalty", bases, idle_on_lines=idle)
     penalties = [_read_penalty(*pair, quantile) for pair in zip(given, bases, strict=True)]
-    parts, size = [], 1
+    parts, blocks, size = list[Part](), [], 1
     for own, column, chosen in zip(bases, samples, penalties, strict=True):
         curve = own.place(column, detail if chosen or overall else None)
         skip = 0 if _needs_level(curve, chosen) else 1
-        parts.append(
-            Part(curve, column.columns.labels[0], skip, slice(size, size + curve.size - skip))
-        )
-        size = parts[-1].columns.stop
+        columns = slice(size, size := size + curve.size - skip)
+        blocks += _blocks(chosen, curve, column, columns, len(parts))
+        parts.append(Part(curve, column.columns.labels[0], skip, columns))
     total = SumExpansion("Additive", sample.low, sample.high, size, parts)
-    model = _sum_model(total, samples, penalties, shapes, len(parts))
-    if overall is None:
-        return model
-    blocks = _blocks(overall, overall.measure(total, sample), slice(0, size), 0)
-    return model._replace(blocks=blocks, terms=None)
-
-
-def _sum_model(
-    total: SumExpansion,
-    samples: Sequence[Sample],
-    penalties: Sequence[Penalty | None],
-    shapes: Sequence[Any],
-    terms: int | None,
-) -> Model:
-    blocks = []
-    for term, (part, chosen) in enumerate(zip(total.parts, penalties, strict=True)):
-        if chosen is not None:
-            measure = chosen.measure(part.curve, samples[term])
-            if part.skip:
-                measure = _without_first(measure, np.asarray(part.curve.level))
-            blocks += _blocks(chosen, measure, part.columns, term)
-    return Model(total, blocks, _shape_rows(total.parts, shapes, total.size), terms)
+    blocks += _blocks(overall, total, sample, slice(0, size))
+    return Model(total, blocks, _shape_rows(parts, shapes, size), None if overall else len(parts))
 
 
 def _per_term(given: Any, name: str, bases: Sequence[Basis], idle_on_lines: bool) -> Sequence[Any]:
@@ -234,9 +206,18 @@ def _needs_level(curve: Expansion, penalty: Penalty | None) -> bool:
     return isinstance(curve, SplineExpansion) and isinstance(penalty, Lasso)
 
 
-def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> list[Block]:
+def _blocks(
+    penalty: Penalty | None, curve: Expansion, sample: Sample, columns: slice, term: int = 0
+) -> list[Block]:
     """The penalty in working units, or nothing where it is zero on the whole basis."""
-    rows, null, unit, fences = measure
+    if penalty is None:
+        return []
+    measure = penalty.measure(curve, sample)
+    if columns.stop - columns.start < curve.size:
+        measure = _without_first(measure, np.asarray(curve.level))
+    elif isinstance(curve, SplineExpansion) and isinstance(penalty, Ridge):
+        measure = _with_free_level(measure, curve.level)
+    rows, null, unit, tails = measure
     strength, bound = penalty.strength, penalty.bound
     if null.shape[1] == rows.shape[1]:
         return []
@@ -247,7 +228,7 @@ def _blocks(penalty: Penalty, measure: Measure, columns: slice, term: int) -> li
     if bound is not None:
         bound /= unit
     return [
-        Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term, fences)
+        Block(rows, null, unit, columns, penalty.squared, strength, bound, penalty, term, tails)
     ]
 
 

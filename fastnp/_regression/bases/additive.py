@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,7 @@ class Part(NamedTuple):
     columns: slice
 
 
+@dataclass(eq=False)
 class SumExpansion(Expansion):
     """Working functions 1, then those of each term."""
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ import scipy
 
 from fastnp._core.design import Design
 from fastnp._core.options import read_count
-from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._regression.specification import Specification
 from fastnp._types import Floats, Matrix
@@ -33,7 +33,7 @@ class Measure(NamedTuple):
     rows: Design
     null: Floats
     unit: float = 1.0
-    fences: tuple[float, float] | None = None  # for roughness on heavy-tailed x, the bulk's ends
+    tails: float = 0.0  # for roughness on a spline, as in `SplineExpansion`
 
 
 class Detail(NamedTuple):
@@ -55,7 +55,8 @@ class TermBasis(Basis):
         """Fix the functions for this data. `detail` is `None` when nothing will penalise them."""
 
 
-class Expansion(Frozen):
+@dataclass(eq=False)
+class Expansion:
     """Functions of x, of which a fit is a linear combination."""
 
     label: str  # for messages and summaries

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy
 
+from fastnp._core.columns import Columns
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_flag
 from fastnp._core.sample import Sample
@@ -54,21 +57,22 @@ class Linear(TermBasis):
         factor = np.ldexp(1.0, -exponent)
         return LinearExpansion(
             "Linear", low, high, low.size + self.intercept, bool(self.intercept), centre, factor,
-            sample.columns.labels,
+            sample.columns,
         )  # fmt: skip
 
 
+@dataclass(eq=False)
 class LinearExpansion(TermExpansion):
     """Working functions 1 and (x - centre) factor."""
 
     intercept: bool
     centre: Floats
     factor: Floats
-    labels: tuple[str, ...]
+    columns: Columns
 
     @property
     def names(self) -> list[str]:
-        return ["intercept"] * self.intercept + list(self.labels)
+        return ["intercept"] * self.intercept + list(self.columns.labels)
 
     @property
     def level(self) -> Floats | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import scipy
@@ -86,6 +86,7 @@ class Legendre(TermBasis):
         return LegendreExpansion("Legendre", sample.low, sample.high, self.size, high - low)
 
 
+@dataclass(eq=False)
 class SeriesExpansion(TermExpansion):
     """What the series share."""
 
@@ -146,6 +147,7 @@ class SeriesExpansion(TermExpansion):
         return DenseDesign(rows / np.abs(rows).max(axis=1, keepdims=True))
 
 
+@dataclass(eq=False)
 class FourierExpansion(SeriesExpansion):
     periodic: bool
 

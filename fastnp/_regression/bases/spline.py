@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import scipy
@@ -108,14 +108,14 @@ class BSpline(TermBasis):
         low, high = curve_range(sample, "BSpline")
         degree, period = self.degree, self.period
         sites = self._distinct_values(sample) if self.knots is None else self.knots
-        fences = _fences(sites) if period is None else None
-        breaks = self._breaks(sites, detail, heavy_tails=fences is not None)
+        tails = _tails(sites) if period is None else 0.0
+        breaks = self._breaks(sites, detail, tails > 1)
         if detail is not None and period is None:
             tolerance = _TIED * (breaks.item(-1 - breaks.size // 4) - breaks.item(breaks.size // 4))
             if _is_crowded(breaks, degree, tolerance):
                 apart = np.diff(sites, prepend=-np.inf) > tolerance
                 sites = np.append(sites[apart][:-1], sites[-1])
-                breaks = self._breaks(sites, detail, heavy_tails=fences is not None)
+                breaks = self._breaks(sites, detail, tails > 1)
         start, end = breaks.item(0), breaks.item(-1)
         if period is None and (low < start or high > end):
             raise ValueError(
@@ -132,7 +132,7 @@ class BSpline(TermBasis):
         factor = math.ldexp(1.0, -math.frexp(end - start)[1])
         return SplineExpansion(
             "BSpline", sample.low, sample.high, breaks.size - 1 + self._surplus, degree,
-            knots * factor, factor, period, 0.0 if period is None else start, fences,
+            knots * factor, factor, period, 0.0 if period is None else start, tails,
         )  # fmt: skip
 
     def _distinct_values(self, sample: Sample) -> Floats:
@@ -176,11 +176,10 @@ def _quantiles(distinct: Floats, pieces: int) -> Floats:
     return breaks
 
 
-def _fences(sites: Floats) -> tuple[float, float] | None:
-    """The ends of the bulk of sorted values, if any lies beyond them."""
+def _tails(sites: Floats) -> float:
+    """How far sorted values reach past their quartiles, where the outer fences are at 1."""
     lower, upper = sites.item(sites.size // 4), sites.item(-1 - sites.size // 4)
-    low, high = lower - _FENCE * (upper - lower), upper + _FENCE * (upper - lower)
-    return None if low <= sites.item(0) and sites.item(-1) <= high else (low, high)
+    return max(lower - sites.item(0), sites.item(-1) - upper) / (upper - lower) / _FENCE
 
 
 def _is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
@@ -198,6 +197,7 @@ def _default_pieces(distinct: int, detail: Detail | None) -> int:
     return min(distinct - 1, detail.most_pieces, enough)
 
 
+@dataclass(eq=False)
 class SplineExpansion(TermExpansion):
     """B-splines in the position (x - origin) factor, wrapped if there is a period."""
 
@@ -206,7 +206,7 @@ class SplineExpansion(TermExpansion):
     factor: float
     period: float | None
     origin: float
-    fences: tuple[float, float] | None  # the ends of the bulk of x, if it has heavy tails
+    tails: float  # how far x reaches; above 1, its tails are heavy
 
     @property
     def names(self) -> list[str]:
@@ -263,7 +263,7 @@ class SplineExpansion(TermExpansion):
         values_at_nodes(self.knots, self.steps, rule, order, values, first)
         rows = BandedDesign(values, first, self.size)
         return Measure(
-            rows, self._polynomials(order), power(self.factor, 2 * order - 1), self.fences
+            rows, self._polynomials(order), power(self.factor, 2 * order - 1), self.tails
         )
 
     def variation(self, order: int) -> Measure:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,8 +24,7 @@ from fastnp._loops.banded_solve import back_substitute
 from fastnp._loops.lanes import LANES
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
-from fastnp._regression.mean.reduction import Reduced
-from fastnp._regression.mean.system import Solution
+from fastnp._regression.mean.problem import Reduced, Solution
 from fastnp._regression.model import Block
 from fastnp._types import Floats, Ints
 
@@ -37,7 +37,7 @@ _NOTHING, _NOWHERE, _ZEROS = np.empty((0, 0)), np.empty(0, dtype=np.int64), np.z
 
 
 class BandedSystem:
-    """See `System` and `Path`: with one penalty, this is both."""
+    """A reduced problem, ready for any strength. With one penalty, it is its own `Path`."""
 
     step = 3.0
 
@@ -145,6 +145,7 @@ def _factor(data: Observations, prior: Prior, logs: Floats) -> tuple[Floats, Flo
     return band, border, sums.item(LANES)
 
 
+@dataclass(eq=False)
 class BandedCovariance(Covariance):
     """The covariance of R⁻¹e + border e', for a banded R and independent noise e and e'."""
 

@@ -10,7 +10,7 @@ from fastnp._core.sample import read_sample
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.fit import PosteriorFit
-from fastnp._regression.mean.estimate import GaussianFit, estimate
+from fastnp._regression.mean.estimate import GaussianFit, estimate, in_raw_units
 from fastnp._regression.penalties import Lasso, TotalVariation
 from fastnp._types import Data, NanPolicy, WeightType
 
@@ -82,14 +82,11 @@ def bayesian_regression(
             "penalty Lasso or TotalVariation is not a Gaussian prior, so the posterior has no "
             "closed form; use Ridge or Roughness, or least_squares"
         )
-    found = estimate(sample, basis, penalty)
+    problem, solution = estimate(sample, basis, penalty)
+    residual_df = problem.spare(solution.nullity) if sigma is None else math.inf
+    if math.isnan(residual_df):
+        raise ValueError("x has too few rows to infer the noise; give sigma, or a penalty")
     if sigma is None:
-        residual_df = found.spare(found.solution.nullity)
-        if math.isnan(residual_df):
-            raise ValueError("x has too few rows to infer the noise; give sigma, or a penalty")
-        noise = math.sqrt((found.solution.squares + found.solution.penalty) / residual_df)
-    else:
-        residual_df, noise = math.inf, sigma / found.noise_unit
-    fields = found.fields(found.solution.covariance.times(noise), noise, residual_df)
-    fields["sigma"] = sigma or fields["sigma"]
-    return BayesianRegression(**fields)
+        sigma = math.sqrt((solution.squares + solution.penalty) / residual_df) * problem.noise_unit
+    solution.covariance.unit = sigma / problem.noise_unit
+    return BayesianRegression(**in_raw_units(problem, solution, residual_df), sigma=sigma)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,9 @@ from fastnp._programs.program import Term
 from fastnp._regression.mean import criteria
 from fastnp._regression.mean.dense import DenseSystem
 from fastnp._regression.mean.lasso import solve_lasso
+from fastnp._regression.mean.problem import Problem, Reduced, Solution
 from fastnp._regression.mean.projection import project
-from fastnp._regression.mean.reduction import Problem, Reduced
 from fastnp._regression.mean.smooth import build_system, fit_smooth
-from fastnp._regression.mean.system import Solution
 from fastnp._regression.model import Block
 from fastnp._types import Bools, Floats, Matrix
 
@@ -35,27 +35,18 @@ _MOST_DENSE_COEFFICIENTS = 1000
 _SMALL = 100  # coefficients, up to which sparse and banded matrices save nothing
 
 
-def fit_constrained(
-    problem: Problem,
-    reduced: Reduced,
-    blocks: Sequence[Block],
-    shape: Matrix | None,
-) -> tuple[Solution, list[float]]:
-    """The solution, and each block's strength. Quadratic strengths are chosen without the shape."""
+def fit_constrained(problem: Problem) -> Solution:
+    """Quadratic strengths are chosen first, without the shape, and then the absolute ones."""
+    reduced, blocks, shape = problem.reduced, problem.blocks, problem.model.shape
     solver = _Solver(reduced, shape)
     if shape is not None and all(block.squared for block in blocks):
         with contextlib.suppress(ConvergenceError):  # the interior point takes what this cannot
-            return _fit_by_projection(problem, solver, blocks, shape)
+            return _fit_by_projection(problem, solver, shape)
     strengths = [0.0 if isinstance(block.strength, str) else block.strength for block in blocks]
     if any(block.squared for block in blocks):
-        squared = [
-            block if block.squared else block._replace(strength="auto", bound=None)
-            for block in blocks
-        ]
-        chosen = fit_smooth(problem, reduced, squared)[1]
-        strengths = [
-            c if b.squared else s for b, c, s in zip(blocks, chosen, strengths, strict=True)
-        ]
+        squared = [b if b.squared else b._replace(strength="auto", bound=None) for b in blocks]
+        for index, chosen in enumerate(fit_smooth(problem, squared).strengths):
+            strengths[index] = chosen if blocks[index].squared else strengths[index]
     terms = _terms(blocks, strengths, problem.basis.size)
     unknown = [
         index
@@ -82,23 +73,19 @@ def fit_constrained(
     nearby = system.solve([float(prior.strength) for prior in priors])
     if coef.size > _MOST_DENSE_COEFFICIENTS and any(term.squared for term in terms):
         df = min(df, nearby.df)
-    return nearby._replace(coef=coef, df=df, squares=squares), [
-        float(strength) for strength in found
-    ]
+    return replace(nearby, coef=coef, df=df, squares=squares, strengths=found.tolist())
 
 
-def _fit_by_projection(
-    problem: Problem, solver: _Solver, blocks: Sequence[Block], shape: Matrix
-) -> tuple[Solution, list[float]]:
-    unshaped, strengths = fit_smooth(problem, solver.reduced, blocks, shape)
+def _fit_by_projection(problem: Problem, solver: _Solver, shape: Matrix) -> Solution:
+    unshaped = fit_smooth(problem, problem.blocks, shape)
     if (shape @ unshaped.coef >= 0).all():
-        return unshaped, strengths
-    coef = project(solver.reduced, unshaped, shape)[None]
+        return unshaped
+    coef = project(problem.reduced, unshaped, shape)[None]
     coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
     coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
-    df = solver.degrees_of_freedom(_terms(blocks, strengths, coef.size), coef)
-    squares = solver.reduced.sum_of_squares(coef)
-    return unshaped._replace(coef=coef, df=min(df, unshaped.df), squares=squares), strengths
+    df = solver.degrees_of_freedom(_terms(problem.blocks, unshaped.strengths, coef.size), coef)
+    squares = problem.reduced.sum_of_squares(coef)
+    return replace(unshaped, coef=coef, df=min(df, unshaped.df), squares=squares)
 
 
 def _terms(blocks: Sequence[Block], strengths: Sequence[float], size: int) -> list[Term]:
@@ -198,10 +185,7 @@ def _scorer(
 
     def estimated(terms: Sequence[Term], coef: Floats) -> float:
         df, squares = solver.degrees_of_freedom(terms, coef), solver.reduced.sum_of_squares(coef)
-        scores = criteria.information(
-            rule, np.array(df), np.array(squares), problem.size, solver.reduced.total
-        )
-        return float(scores)
+        return float(criteria.information(rule, df, squares, problem))
 
     return estimated
 

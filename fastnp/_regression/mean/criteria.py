@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._loops.lanes import LANES
 from fastnp._regression.folds import held_out_shares
-from fastnp._regression.mean.reduction import Problem, Reduced, reduce, sum_of_squares
-from fastnp._regression.mean.system import Path, Solution
+from fastnp._regression.mean.problem import Problem, Reduced, Solution, sum_of_squares
 from fastnp._types import Floats
 
 _NODES = LANES
@@ -21,17 +21,66 @@ _FINE_POINTS = 257
 _ROUNDING = 1e-15
 _BOUND_TOLERANCE = 1e-11
 _BOUND_STEPS = 200
+# Under heavy tails no one strength suits the whole range. Bands cover where x is dense if it is
+# this many times under REML's. It is at most a power of the tails' reach under, as GCV is noisy.
+_UNDERSMOOTHING, _TAIL_POWER = 10.0, 6
 
 
-def restricted_likelihood(path: Path, logs: Floats, size: float, total: float) -> Floats:
-    """Minus twice the REML log-likelihood, with the noise variance profiled out."""
-    determinants, squares = path.likelihood(logs)
-    return max(size - path.nullity, 0.0) * np.log(squares + _floor(total)) + determinants
+class Path(Protocol):
+    """The fits along one penalty's log strength, with every other strength fixed.
+
+    `logs` come in multiples of a dozen.
+    """
+
+    step: float  # of a scan that is affordable
+    span: tuple[float, float]  # the log strengths beyond which the fit hardly changes
+    nullity: int
+
+    @property
+    def determined(self) -> bool:
+        """Whether the data alone fix the coefficients."""
+
+    def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
+        """log |Φ'WΦ + λP| - log |λP|₊, up to a constant, and the penalised sum of squares."""
+
+    def fit(self, logs: Floats) -> tuple[Floats, Floats]:
+        """The degrees of freedom and the residual sum of squares."""
+
+    def penalty(self, log: float) -> float:
+        """c'Pc."""
 
 
-def information(rule: str, df: Floats, squares: Floats, size: float, total: float) -> Floats:
-    """The logarithm of GCV, or the Schwarz criterion over `size`."""
-    fit = np.log(squares + _floor(total))
+def best_on_path(rule: str, path: Path, problem: Problem, span: tuple[float, float]) -> float:
+    """The log strength that "reml", "gcv" or "sic" prefers."""
+    spare, floor = max(problem.size - path.nullity, 0.0), _floor(problem)
+
+    def score(logs: Floats) -> Floats:
+        if rule != "reml":
+            return information(rule, *path.fit(logs), problem)
+        # Minus twice the restricted log-likelihood, with the noise variance profiled out.
+        determinants, squares = path.likelihood(logs)
+        return spare * np.log(squares + floor) + determinants
+
+    return minimise(score, span, path.step)
+
+
+def automatic(path: Path, problem: Problem, tails: float) -> float:
+    """REML's log strength, lowered if x reaches `tails` times as far as light tails would.
+
+    The likelihood counts each coefficient alike, however few rows it serves, so a long, flat tail
+    makes it oversmooth where nearly all the data is. GCV counts rows, and says how much lower.
+    """
+    log = best_on_path("reml", path, problem, path.span)
+    if tails <= 1:
+        return log
+    low = max(log - _TAIL_POWER * math.log(tails), path.span[0] - 1)
+    high = log - math.log(min(tails, _UNDERSMOOTHING))
+    return best_on_path("gcv", path, problem, (low, high)) if low < high - 1e-6 else high
+
+
+def information(rule: str, df: Any, squares: Any, problem: Problem) -> Floats:
+    """The logarithm of GCV, or the Schwarz criterion for each observation."""
+    fit, size = np.log(squares + _floor(problem)), problem.size
     if rule == "sic":  # it falls without limit near interpolation, so stay well away
         return np.where(df <= size / 2, fit + df * math.log(size) / size, np.inf)
     return np.where(df <= size - 1, fit - 2 * np.log(np.maximum(size - df, 1e-3)), np.inf)
@@ -40,7 +89,7 @@ def information(rule: str, df: Floats, squares: Floats, size: float, total: floa
 def leave_one_out(problem: Problem, solution: Solution) -> float:
     """The logarithm of the summed squared error of each observation, predicted from the others."""
     errors = problem.y()
-    for rows, design in problem.basis.chunks(problem.x, solution.covariance.width):
+    for rows, design in problem.basis.chunks(problem.sample.x, solution.covariance.width):
         loadings = solution.covariance.loadings(design)
         leverages = np.einsum("ij,ij->i", loadings, loadings)
         if problem.weights is not None and not problem.counted:
@@ -55,10 +104,7 @@ def split_into_folds(problem: Problem) -> list[tuple[Reduced, Reduced]]:
     """Training and test data for each fold."""
     weights = 1.0 if problem.weights is None else problem.weights
     return [
-        (
-            reduce(problem._replace(weights=weights * (1 - share))),
-            reduce(problem._replace(weights=weights * share)),
-        )
+        (problem.reduce(weights * (1 - share)), problem.reduce(weights * share))
         for share in held_out_shares(problem.sample)
     ]
 
@@ -121,5 +167,5 @@ def strength_for_bound(path: Path, penalty: Callable[[float], float], bound: flo
     raise ConvergenceError("no strength was found that meets bound; give a strength instead")
 
 
-def _floor(total: float) -> float:
-    return _ROUNDING * total + 1e-300
+def _floor(problem: Problem) -> float:
+    return _ROUNDING * problem.reduced.total + 1e-300

@@ -16,8 +16,7 @@ from fastnp._core.options import require_memory
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.linear import LinearExpansion
 from fastnp._regression.covariance import RootCovariance
-from fastnp._regression.mean.reduction import Reduced
-from fastnp._regression.mean.system import Solution
+from fastnp._regression.mean.problem import Reduced, Solution
 from fastnp._regression.model import Block
 from fastnp._types import Floats, Ints
 
@@ -29,7 +28,7 @@ _MARGIN = 14.0
 
 
 class DenseSystem:
-    """See `System`."""
+    """A reduced problem with its penalties, ready for any positive strengths."""
 
     def __init__(self, reduced: Reduced, basis: Expansion, blocks: Sequence[Block]) -> None:
         require_memory(8 * basis.size**2, "basis", "use fewer functions, or a Roughness penalty")

@@ -12,7 +12,8 @@ from fastnp._core.sample import Sample, read_sample
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.fit import TestedFit
-from fastnp._regression.mean.estimate import Estimate, GaussianFit, estimate
+from fastnp._regression.mean.estimate import GaussianFit, estimate, in_raw_units
+from fastnp._regression.mean.problem import Problem
 from fastnp._regression.mean.sandwich import sandwich
 from fastnp._types import Data, NanPolicy, WeightType
 
@@ -68,7 +69,7 @@ def least_squares(
 
     Minimises ``Σ w (y - f(x))² + strength * P(f)``. With the defaults this is linear regression.
     One pass over the data costs O(np²) for p dense columns, and O(n) for a `BSpline`; choosing
-    the strength does not touch the data again, unless x has heavy tails.
+    the strength does not touch the data again.
 
     Parameters
     ----------
@@ -101,19 +102,18 @@ def least_squares(
         labels={"clusters": clusters}, sparse=True, precision=True,
     )  # fmt: skip
     kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
-    found = estimate(sample, basis, penalty, shape)
-    problem, solution = found.problem, found.solution
-    residual_df = found.spare(solution.df)
-    variance = found.solution.squares / residual_df
+    problem, solution = estimate(sample, basis, penalty, shape)
+    residual_df = problem.spare(solution.df)
+    noise = math.sqrt(solution.squares / residual_df)
     if kind == "model" or math.isnan(residual_df):
-        spread = solution.covariance.times(math.sqrt(variance))
+        solution.covariance.unit = noise
     else:
-        residuals = problem.residuals(solution.coef)
-        spread = sandwich(problem, found.reduced, solution, residuals, codes, variance)
+        solution.covariance = sandwich(problem, solution, codes, noise)
         residual_df = residual_df if codes is None else float(codes.max())
     return LeastSquares(
-        **found.fields(spread, math.sqrt(variance), residual_df),
-        log_likelihood=_log_likelihood(found),
+        **in_raw_units(problem, solution, residual_df),
+        sigma=noise * problem.noise_unit,
+        log_likelihood=_log_likelihood(problem, solution.squares),
         covariance=kind,
     )
 
@@ -132,11 +132,10 @@ def _covariance_kind(covariance: str, sample: Sample) -> str:
     )
 
 
-def _log_likelihood(found: Estimate) -> float:
-    problem = found.problem
-    if found.solution.squares == 0:
+def _log_likelihood(problem: Problem, squares: float) -> float:
+    if squares == 0:
         return math.inf
-    log_variance = math.log(found.solution.squares / problem.size) + 2 * math.log(problem.scale)
+    log_variance = math.log(squares / problem.size) + 2 * math.log(problem.scale)
     total = -problem.size / 2 * (math.log(2 * math.pi) + log_variance + 1)
     if problem.weights is not None and problem.sample.weight_type == "precision":
         total += float(np.log(np.maximum(problem.weights, 5e-324)).sum()) / 2

@@ -11,8 +11,7 @@ import scipy
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._programs.rows import ROUNDING
-from fastnp._regression.mean.reduction import Reduced
-from fastnp._regression.mean.system import Solution
+from fastnp._regression.mean.problem import Reduced, Solution
 from fastnp._types import Floats, Matrix
 
 # Rows of the shape times squared coefficients: under half a second, as it cannot be interrupted.

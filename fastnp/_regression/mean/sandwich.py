@@ -7,6 +7,7 @@ allows for smoothing bias, just as it does in the model's σ²A⁻¹.
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,34 +17,29 @@ from fastnp._core.options import require_memory
 from fastnp._regression.bases.expansion import chunk_slices
 from fastnp._regression.covariance import Covariance, RootCovariance, symmetric_root
 from fastnp._regression.mean.banded import BandedCovariance
-from fastnp._regression.mean.reduction import Problem, Reduced, reduce
-from fastnp._regression.mean.system import Solution
+from fastnp._regression.mean.problem import Problem, Solution
 from fastnp._types import Floats, Ints
 
 _MOST_DENSE_COEFFICIENTS = 400
 
 
 def sandwich(
-    problem: Problem,
-    reduced: Reduced,
-    solution: Solution,
-    residuals: Floats,
-    clusters: Ints | None,
-    variance: float,
+    problem: Problem, solution: Solution, clusters: Ints | None, noise: float
 ) -> Covariance:
     """With the usual small-sample factors: n/(n - df), or G/(G - 1) (n - 1)/(n - df)."""
+    residuals = problem.residuals(solution.coef)
     scores = residuals if problem.weights is None else residuals * problem.weights
     count = problem.size if problem.counted else residuals.size
     if clusters is None:
         squares = scores * (residuals if problem.counted else scores)
-        filling = reduce(problem._replace(weights=squares)).design
+        filling = problem.reduce(squares).design
         unit = math.sqrt(count / (count - solution.df))
     else:
         filling = _cluster_sums(problem, scores, clusters)
         groups = filling.shape[0]
         unit = math.sqrt(groups / (groups - 1) * (count - 1) / (count - solution.df))
     penalised = solution.nullity + len(solution.aliased) < problem.basis.size
-    prior = penalised * math.sqrt(variance) / unit
+    prior = penalised * noise / unit
     bread = solution.covariance
     if isinstance(bread, BandedCovariance) and problem.basis.size > _MOST_DENSE_COEFFICIENTS:
         return BandedSandwich(unit, bread, filling, prior)
@@ -54,20 +50,21 @@ def sandwich(
         loadings = filling.take(rows).times(bread.root)
         inner += loadings.T @ loadings
     if prior:  # F'λPF = I - F'Φ'WΦF, which stays accurate at any strength
-        data = reduced.design.times(bread.root)
+        data = problem.reduced.design.times(bread.root)
         inner += prior**2 * (np.eye(len(inner)) - data.T @ data)
     return RootCovariance(unit, bread.root @ symmetric_root(inner))
 
 
 def _cluster_sums(problem: Problem, scores: Floats, clusters: Ints) -> Design:
     count, total = int(clusters.max()) + 1, None
-    for rows, design in problem.basis.chunks(problem.x, 4):
+    for rows, design in problem.basis.chunks(problem.sample.x, 4):
         sums = design.cluster_sums(scores[rows], clusters[rows], count)
         own = sums.dense() if isinstance(sums, DenseDesign) else sums.sparse()
         total = own if total is None else total + own
     return DenseDesign(total) if isinstance(total, np.ndarray) else SparseDesign(total)
 
 
+@dataclass(eq=False)
 class BandedSandwich(Covariance):
     """The sandwich on many knots. Each point costs two banded solves, and nothing is dense."""
 

@@ -14,9 +14,8 @@ from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.mean import criteria
 from fastnp._regression.mean.banded import BandedSystem
 from fastnp._regression.mean.dense import DenseSystem
+from fastnp._regression.mean.problem import Problem, Reduced, Solution
 from fastnp._regression.mean.projection import project
-from fastnp._regression.mean.reduction import Problem, Reduced, reduce
-from fastnp._regression.mean.system import Solution, System
 from fastnp._regression.model import Block
 from fastnp._types import Floats, Matrix
 
@@ -25,25 +24,24 @@ _SETTLED, _BOUND_SETTLED = 1e-3, 1e-9
 _SWEEPS, _BOUND_SWEEPS = 30, 2000
 _VALIDATION_STEP = 2.0  # each of these scores is a pass over the data, or a refit
 _ROUNDING_REACH = 20.0  # in log strength, past the end of a path
-_LEAST_BULK = 20  # observations, below which their own choice of strength is mostly noise
+
+System = BandedSystem | DenseSystem  # a reduced problem, ready for any positive strengths
 
 
-def fit_smooth(
-    problem: Problem, reduced: Reduced, blocks: Sequence[Block], shape: Matrix | None = None
-) -> tuple[Solution, list[float]]:
-    """The solution without any shape, and each block's strength.
+def fit_smooth(problem: Problem, blocks: Sequence[Block], shape: Matrix | None = None) -> Solution:
+    """The solution without any shape.
 
     Bounds are met by the solution's projection on the `shape`, of which rules take no notice.
     """
     active = [block for block in blocks if block.strength != 0]
-    system = build_system(reduced, problem.basis, active)
-    found = _settle(system, problem, reduced, active, shape, _ceilings(problem, active))
+    system = build_system(problem.reduced, problem.basis, active)
+    found = _settle(system, problem, active, shape) if active else []
     if 0 in found:  # a bound that does not bind
         binding = [block for block, strength in zip(active, found, strict=True) if strength]
-        system = build_system(reduced, problem.basis, binding)
-    solution = system.solve([strength for strength in found if strength])
-    chosen = iter(found)
-    return solution, [next(chosen) if block.strength != 0 else 0.0 for block in blocks]
+        system = build_system(problem.reduced, problem.basis, binding)
+    solution, chosen = system.solve([strength for strength in found if strength]), iter(found)
+    solution.strengths = [next(chosen) if block.strength != 0 else 0.0 for block in blocks]
+    return solution
 
 
 def build_system(reduced: Reduced, basis: Expansion, blocks: Sequence[Block]) -> System:
@@ -67,46 +65,8 @@ def _is_banded(block: Block, data: BandedDesign) -> bool:
     return isinstance(block.rows, BandedDesign) and block.rows.values.shape[1] <= width and fixed
 
 
-def _ceilings(problem: Problem, blocks: Sequence[Block]) -> list[float]:
-    """For each automatic roughness on heavy-tailed x, the strength that the bulk alone asks for.
-
-    The likelihood counts each coefficient alike, however few rows it serves. So a long, flat tail
-    would have it oversmooth where nearly all the data is.
-    """
-    ceilings = [math.inf] * len(blocks)
-    tailed = {
-        index: block.fences
-        for index, block in enumerate(blocks)
-        if block.fences and block.strength == "auto" and block.bound is None
-    }
-    if not tailed:
-        return ceilings
-    inside = np.ones(problem.sample.n, dtype=bool)
-    for index, (low, high) in tailed.items():
-        x = problem.x[:, blocks[index].term]
-        inside &= (low <= x) & (x <= high)
-    weights = inside * (1.0 if problem.weights is None else problem.weights)
-    size = float(weights.sum() if problem.counted else problem.size * inside.mean())
-    if size < _LEAST_BULK:
-        return ceilings
-    bulk = problem._replace(weights=weights, size=size)
-    # Other terms' bounds and folds are meant for the whole data.
-    ruled = [
-        block._replace(strength="auto", bound=None) if isinstance(block.strength, str) else block
-        for block in blocks
-    ]
-    reduced = reduce(bulk)
-    found = _settle(build_system(reduced, bulk.basis, ruled), bulk, reduced, ruled, None, ceilings)
-    return [strength if index in tailed else math.inf for index, strength in enumerate(found)]
-
-
 def _settle(
-    system: System,
-    problem: Problem,
-    reduced: Reduced,
-    blocks: Sequence[Block],
-    shape: Matrix | None,
-    ceilings: Sequence[float],
+    system: System, problem: Problem, blocks: Sequence[Block], shape: Matrix | None
 ) -> list[float]:
     """Choose each open strength in turn, with the others fixed, until none moves."""
     unknown = [index for index, block in enumerate(blocks) if isinstance(block.strength, str)]
@@ -122,11 +82,12 @@ def _settle(
     def varied(index: int, log: float) -> list[float]:
         return [*strengths[:index], math.exp(log), *strengths[index + 1 :]]
 
-    def validate(index: int, log: float) -> float:
-        trial = varied(index, log)
+    def validate(index: int, logs: Floats) -> Floats:
+        trials = [varied(index, log) for log in logs]
         if not folds:
-            return criteria.leave_one_out(problem, system.solve(trial))
-        return sum(test.sum_of_squares(own.solve(trial).coef) for own, test in folds)
+            return np.array([criteria.leave_one_out(problem, system.solve(t)) for t in trials])
+        errors = [[test.sum_of_squares(own.solve(t).coef) for t in trials] for own, test in folds]
+        return np.sum(errors, axis=0)
 
     def choose(index: int) -> float:
         block, path = blocks[index], system.path(index, strengths)
@@ -136,24 +97,19 @@ def _settle(
                 return path.penalty(log)
             if log > path.span[1] + _ROUNDING_REACH:
                 raise ConvergenceError("bound is lost in the rounding of the coefficients")
-            coef = project(reduced, system.solve(varied(index, log)), shape)
+            coef = project(problem.reduced, system.solve(varied(index, log)), shape)
             return float(np.square(block.rows.times(coef[block.columns])).sum())
 
         if block.bound is not None:
             strength = criteria.strength_for_bound(path, penalty, block.bound)
             slack[index] = strength == 0
             return strength or math.exp(path.span[0] - 10)
-
-        def score(logs: Floats) -> Floats:
-            if block.strength == "cv":
-                return np.array([validate(index, log) for log in logs])
-            if block.strength in ("auto", "reml"):
-                return criteria.restricted_likelihood(path, logs, problem.size, reduced.total)
-            rule = str(block.strength)
-            return criteria.information(rule, *path.fit(logs), problem.size, reduced.total)
-
-        step = max(path.step, _VALIDATION_STEP) if block.strength == "cv" else path.step
-        return min(math.exp(criteria.minimise(score, path.span, step)), ceilings[index])
+        if block.strength == "auto":
+            return math.exp(criteria.automatic(path, problem, block.tails))
+        if block.strength == "cv":
+            step = max(path.step, _VALIDATION_STEP)
+            return math.exp(criteria.minimise(lambda logs: validate(index, logs), path.span, step))
+        return math.exp(criteria.best_on_path(str(block.strength), path, problem, path.span))
 
     slack = [False] * len(blocks)
     for _ in range(_BOUND_SWEEPS if bounded else _SWEEPS):

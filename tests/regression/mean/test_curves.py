@@ -346,18 +346,30 @@ def test_bands_cover_on_heavy_tailed_x(rng, truth, n, additive):
     assert 0.93 < np.mean(held) < 0.99
 
 
-def test_heavy_tails_follow_units_and_counts(rng):
-    x, counts = rng.standard_cauchy(300).round(1), rng.integers(1, 4, 300)
-    y, basis = np.tanh(x) + 0.3 * rng.normal(size=300), fnp.BSpline()
+def test_bands_cover_a_curve_that_turns_where_skewed_x_is_dense(rng):
+    t, held = np.exp(np.linspace(-3, 3, 31)), []
+    for x in rng.lognormal(0, 2, (40, 200)):
+        y = np.sin(2 * np.log(x)) + 0.3 * rng.normal(size=x.size)
+        low, high = fnp.least_squares(x, y, basis=fnp.BSpline()).confidence_band(t)
+        held.append((low <= np.sin(2 * np.log(t))) & (np.sin(2 * np.log(t)) <= high))
+    assert 0.92 < np.mean(held) < 0.99
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_heavy_tails_follow_units_counts_and_order(rng, columns):
+    x, counts = rng.standard_cauchy((300, columns)).round(1), rng.integers(1, 4, 300)
+    y, t = np.tanh(x).sum(axis=1) + 0.3 * rng.normal(size=300), np.tile(T, (columns, 1)).T
+    basis = fnp.BSpline() if columns == 1 else fnp.Additive(fnp.BSpline(), fnp.BSpline())
     fit = fnp.least_squares(x, y, basis=basis, weights=counts, weight_type="frequency")
-    x, y = x.repeat(counts), y.repeat(counts)
+    rows = rng.permutation(np.arange(300).repeat(counts))
+    x, y = x[rows], y[rows]
     moved = fnp.least_squares(7 + 1e3 * x, y, basis=basis)
-    given = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(fit.strength))
-    assert_allclose(moved.confidence_band(7 + 1e3 * T), fit.confidence_band(T), atol=1e-6)
+    penalty = [fnp.Roughness(each) for each in np.ravel(fit.strength)]
+    given = fnp.least_squares(x, y, basis=basis, penalty=penalty if columns > 1 else penalty[0])
+    assert_allclose(moved.confidence_band(7 + 1e3 * t), fit.confidence_band(t), atol=1e-6)
     assert_allclose(given.coef, fit.coef, atol=1e-8)
-    assert (
-        fit.strength < fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness("reml")).strength
-    )
+    plain = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness("reml"))
+    assert np.all(fit.strength < plain.strength)
 
 
 def test_a_heavy_tail_is_cut_up_only_where_the_curve_needs_it(rng):
