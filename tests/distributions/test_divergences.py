@@ -49,6 +49,7 @@ def test_normals_wherever_they_lie(gap, log_ratio, unit):
         (stats.t(2), stats.laplace(), math.sqrt(2) + math.log(2) - stats.t(2).entropy()),
         (stats.lognorm(4), stats.lognorm(1), 7.5 - math.log(4)),
         (stats.beta(0.5, 0.5), stats.uniform(), beta_kl(0.5, 0.5, 1, 1)),
+        (stats.beta(0.5, 2), stats.uniform(), beta_kl(0.5, 2, 1, 1)),
         (stats.beta(0.05, 0.3), stats.beta(2, 3), beta_kl(0.05, 0.3, 2, 3)),
         (stats.uniform(0.1, 0.2), stats.Uniform(a=0, b=0.3), math.log(1.5)),
         (stats.rv_histogram(([1, 0, 3], [0, 0.3, 0.6, 0.9])), stats.uniform(), 0.6416376597),
@@ -233,6 +234,13 @@ def test_a_plain_function_with_a_far_narrow_peak(centre, width, bounds):
     square = 1 / (width * math.sqrt(4 * math.pi))
     assert ise(peak, np.zeros_like, bounds=bounds) == close(square)
     assert kl(stats.norm(centre, width / 2), peak, bounds=bounds) == close(math.log(2) - 3 / 8)
+
+
+def test_an_unnormalised_function_with_a_second_peak_far_away():
+    def two(t):
+        return np.exp(-t * t / 2) + np.exp(-((t - 1234567.891) ** 2) / 2)
+
+    assert kl(stats.norm(), two, bounds=(None, None)) == close(math.log(2))
 
 
 def test_a_plain_function_with_a_light_peak_beside_its_bulk():

@@ -76,6 +76,7 @@ def test_tails_and_odd_queries():
         (NORMAL, lambda x: x**3 + 1, 1, np.inf),
         (stats.uniform(1, 4), lambda x: np.sin(x) ** 2, [0, 1], np.inf),
         (stats.uniform(0, 20 * np.pi), np.cos, [-1, 1 - 2**-51], [np.inf, 2**25 / np.pi]),
+        (stats.uniform(0, 600 * np.pi), np.sin, [-1, 1], np.inf),
         (stats.dgamma(0.5, 3), lambda x: 2 * x, 6, np.inf),
         # Zero over zero, and infinity over infinity.
         (stats.rayleigh(), np.square, 0, 0.5),
@@ -87,6 +88,30 @@ def test_singular_points_get_their_limits(source, g, t, expected):
     assert_allclose(fnp.transformed_density(source, g).pdf(t), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("source", "g", "expected"),
+    [
+        (NORMAL, lambda x: np.exp(x.astype(np.float32)), stats.lognorm(1)),
+        (NORMAL, lambda x: 1.1 * np.exp(np.float32(x)).astype(float), stats.lognorm(1, 0, 1.1)),
+        (NORMAL, lambda x: np.exp(np.float32(x)) - 1, stats.lognorm(1, -1)),
+        (NORMAL, lambda x: np.float32(x) ** 2 + 1, stats.chi2(1, 1)),
+        (stats.cauchy(), lambda x: 1 / np.float32(x), stats.cauchy()),
+        (stats.logistic(), lambda x: special.expit(np.float32(x)), stats.uniform()),
+        (NORMAL, lambda x: np.round(2 * x, 7), stats.norm(0, 2)),
+    ],
+)
+def test_a_function_with_few_digits(source, g, expected):
+    law, t = fnp.transformed_density(source, g), np.append(expected.ppf(LEVELS[1:-1]), 1)
+    assert_allclose(law.pdf(t), expected.pdf(t), rtol=1e-3)
+    assert_allclose(law.cdf(t), expected.cdf(t), atol=1e-6)
+    assert law.pdf(0) == pytest.approx(expected.pdf(0), rel=1e-3)
+
+
+def test_a_function_for_arrays_only_at_a_scalar_query():
+    law = pickle.loads(pickle.dumps(fnp.transformed_density(NORMAL, np.ndarray.copy)))
+    assert (law.pdf(0.3), law.cdf(0.3)) == pytest.approx((NORMAL.pdf(0.3), NORMAL.cdf(0.3)))
+
+
 def test_kinks_jumps_and_atoms():
     law = fnp.transformed_density(NORMAL, lambda x: np.where(x < 0.3, x / 2, 2 * x))
     assert_allclose(law.pdf([0.1, 0.4, 1]), [2 * NORMAL.pdf(0.2), 0, NORMAL.pdf(0.5) / 2])
@@ -96,6 +121,7 @@ def test_kinks_jumps_and_atoms():
         clipped.cdf([-0.71, -0.7, 1.09, 1.1]), NORMAL.cdf([-np.inf, -0.7, 1.09, np.inf])
     )
     assert_allclose(fnp.transformed_density(NORMAL, np.floor).cdf([0, 0.5]), NORMAL.cdf(1))
+    assert fnp.transformed_density(stats.t(3), lambda x: np.round(x, 2)).pdf(0.5) == 0
     with pytest.raises(ValueError, match="flat"):
         fnp.relative_entropy(clipped, NORMAL)
 

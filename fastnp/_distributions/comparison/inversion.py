@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastnp._types import Bools, Floats
+from fastnp._types import Floats
 
-Function = Callable[[Floats], Floats]
-
-EPSILON = float(np.finfo(np.float64).eps)
+_EPSILON = float(np.finfo(np.float64).eps)
+# Roughness outside these limits is ordinary rounding, or is the function's own shape.
+_LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-5
 # Each zoom narrows a bracket 16 times, so these reach the nearest float.
 _ZOOMS = 16
 _SIXTEENTHS = np.arange(-16, 17) / 16
@@ -22,36 +23,63 @@ _MOST_STEPS = 200
 _PATIENCE = 8
 
 
-def vectorised(function: Callable[..., Any], name: str) -> Function:
-    """`function` on vectors, with NaN outside its domain, even if it was written for scalars."""
+@dataclasses.dataclass(frozen=True)
+class Function:
+    """Takes arrays of any shape, even if it was written for scalars; NaN outside its domain."""
 
-    def one(value: float) -> float:
+    given: Callable[..., Any]
+    name: str
+    epsilon: float = _EPSILON  # its relative rounding error
+
+    def __call__(self, t: Floats) -> Floats:
+        return self._values(t.ravel()).astype(np.float64, copy=False).reshape(t.shape)
+
+    def at_once(self, t: Floats) -> Any:
+        """The values at a whole vector, or None if it takes only scalars."""
+        padded = np.append(t, t[:1])  # a single value would pass for a scalar
+        with np.errstate(all="ignore"), contextlib.suppress(TypeError, ValueError):
+            if (values := np.asarray(self.given(padded))).shape == padded.shape:
+                return values[:-1]
+        return None
+
+    def _values(self, t: Floats) -> Any:
+        if (values := self.at_once(t) if t.size else t) is None:
+            with np.errstate(all="ignore"):
+                values = np.array([self._one(value) for value in t.tolist()])
+        if values.shape != t.shape or values.dtype.kind not in "fiub":
+            raise TypeError(f"{self.name} must return one real number for each value it is given")
+        return values
+
+    def _one(self, value: float) -> float:
         try:
-            return function(value)
+            return self.given(value)
         except (ValueError, ArithmeticError):
             return math.nan
 
-    def many(t: Floats) -> Floats:
+    def measured(self, grid: Floats) -> Function:
+        """With the rounding error that it shows on a grid, which is large if it uses float32."""
+        stride = -(-grid.size // 100)
+        x = grid[:-1:stride] + np.outer(np.linspace(0.3, 0.36, 7), np.diff(grid)[::stride])
+        values = self._values(x.ravel())
+        y = values.astype(np.float64).reshape(x.shape)
         with np.errstate(all="ignore"):
-            values = at_once(function, t)
-            if values is None:
-                values = np.array([one(value) for value in t.tolist()])
-        if values.shape != t.shape or values.dtype.kind not in "fiub":
-            raise TypeError(f"{name} must return one real number for each value that it is given")
-        return values.astype(np.float64)
+            sizes = abs(y[0]) + abs(x[0] * (y[6] - y[0]) / (x[6] - x[0]))
+            # At so fine a step, a sixth difference is ten rounding errors and nothing else.
+            noises = np.sort(np.fmax(abs(np.diff(y, 6, axis=0)[0]) / sizes / 10, 0))
+        noise = noises[noises.size * 3 // 4]
+        stored = np.finfo(values.dtype).eps if values.dtype.kind == "f" else 0
+        shown = noise if _LEAST_NOISE < noise < _MOST_NOISE else 0
+        return dataclasses.replace(self, epsilon=max(_EPSILON, float(stored), float(shown)))
 
-    return many
-
-
-def at_once(function: Callable[..., Any], t: Floats) -> Any:
-    """`function` of a whole vector, or None if it takes only scalars."""
-    with contextlib.suppress(TypeError, ValueError):
-        if t.size > 1 and (values := np.asarray(function(t.copy()))).shape == t.shape:
-            return values
-    return None
+    @property
+    def trusted(self) -> float:
+        """The relative error up to which a result has over half of this function's digits."""
+        return self.epsilon**0.555
 
 
-def highest_points(f: Function, low: Floats, best: Floats, high: Floats) -> Floats:
+def highest_points(
+    f: Callable[[Floats], Floats], low: Floats, best: Floats, high: Floats
+) -> Floats:
     """The top or pole of `f` in each bracket. `f` takes a row of points for each bracket."""
     rows = np.arange(best.size)
     for _ in range(_ZOOMS if best.size else 0):
@@ -68,13 +96,8 @@ def highest_points(f: Function, low: Floats, best: Floats, high: Floats) -> Floa
     return best
 
 
-def on_table(g: Function, x: Floats) -> Floats:
-    """`g` of an array of any shape."""
-    return g(x.ravel()).reshape(x.shape)
-
-
-def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats, Bools]:
-    """Where `g` passes above each `t`, how near it comes there, and whether it has no jump there.
+def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Where `g` passes above each `t`, and how near it comes there.
 
     `x` and `y` have two rows, the ends of brackets with y[0] <= t < y[1]. The method is false
     position, with Anderson and Björck's damping of an end that stays, and bisection if it is slow.
@@ -83,7 +106,7 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Flo
     rows = np.arange(t.size)
     with np.errstate(all="ignore"):
         # At a bracket's own level g may be flat, and the far end of the flat part is wanted.
-        ulps = np.where(t == y[0], np.nan, 2 * EPSILON)
+        ulps = np.where(t == y[0], np.nan, max(2 * _EPSILON, g.epsilon / 4))
         level, (old, new), (old_miss, new_miss) = t, x, y - t
         for step in range(_MOST_STEPS):
             part = new_miss / (new_miss - old_miss)
@@ -105,9 +128,7 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Flo
             rows, level, ulps, old, old_miss, new, new_miss = (
                 v[going] for v in (rows, level, ulps, old, old_miss, trial, miss)
             )
-        rise = np.where(np.isfinite(y[1] - y[0]), y[1] - y[0], 0)
-        noise = 2 * EPSILON * (abs(t) + abs(x).min(axis=0) / abs(x[1] - x[0]) * rise)
-        return roots, misses, misses <= 1e-6 * rise + 100 * noise
+    return roots, misses
 
 
 def slopes(g: Function, x: Floats, step: Floats) -> tuple[Floats, Floats]:
@@ -117,19 +138,19 @@ def slopes(g: Function, x: Floats, step: Floats) -> tuple[Floats, Floats]:
     result is the relative error that rounding may have caused.
     """
     best, (least_error, rounding) = np.full(x.size, np.nan), np.full((2, x.size), np.inf)
-    rows, previous = np.arange(x.size), best.copy()
+    rows, previous, settled = np.arange(x.size), best.copy(), max(1e-5, g.epsilon**0.5)
     with np.errstate(all="ignore"):
         for count in range(_MOST_STEPS):
             left, right = x[rows] - step, x[rows] + step
             before, after = g(left), g(right)
             slope = (after - before) / (right - left)
-            noise = 4 * EPSILON * np.maximum(abs(before), abs(after)) / abs(after - before)
+            noise = 4 * g.epsilon * np.maximum(abs(before), abs(after)) / abs(after - before)
             error = abs(slope / previous - 1) + noise
             better = error < least_error[rows]
             best[rows[better]] = (slope + (slope - previous) / 15)[better]
             least_error[rows[better]], rounding[rows[better]] = error[better], noise[better] / 8
             # Extrapolation removes a step's own error but not noise, which falls beside a turn.
-            going = (least_error[rows] > 1e-5) | (better & (noise > 1e-9))
+            going = (least_error[rows] > settled) | (better & (noise > g.trusted / 2))
             going &= ~(noise > least_error[rows]) & (left < right)
             rows, step, previous = rows[going], step[going] / 4, slope[going]
             if rows.size == 0:

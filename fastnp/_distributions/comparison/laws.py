@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from functools import cached_property
+import warnings
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _LOG_UNDERFLOW = -750.0
 _WIDEST = 1e250
 
 
-class Density(ABC):
+class Density:
     """What integration needs to know. Methods take and return vectors."""
 
     support = (-math.inf, math.inf)
@@ -32,13 +33,10 @@ class Density(ABC):
     # Finite, sorted points, between which the density is simple; and those that may be poles.
     breaks: Floats
     suspects: Floats = np.empty(0)
-
-    @abstractmethod
-    def pdf(self, t: Floats) -> Floats:
-        """The density."""
+    pdf: Callable[[Floats], Any]
 
     def logpdf(self, t: Floats) -> Floats:
-        """Its logarithm."""
+        """The logarithm of `pdf`."""
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(t))
 
@@ -74,13 +72,9 @@ class Density(ABC):
 class Law(Density):
     """A density whose mass is known, and that can be sampled."""
 
-    @abstractmethod
-    def tail(self, t: Floats, above: bool) -> Floats:
-        """The mass above t, or at and below it."""
-
-    @abstractmethod
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        """Independent values."""
+    cdf: Callable[[Floats], Any]
+    sf: Callable[[Floats], Any]
+    sample: Callable[..., Floats]  # takes a size, and `rng` by name
 
 
 def has_law(density: Any) -> bool:
@@ -127,34 +121,20 @@ class _Binned(Law):
         counts, self.breaks = histogram
         if not (counts.any() and np.isfinite(self.breaks).all()):
             raise ValueError(f"{name} must have finite edges and some rows within them")
-        self.support = self.breaks[0], self.breaks[-1]
-        self._histogram, self._levels = histogram, np.append(0, counts.cumsum()) / counts.sum()
+        self.support, self.pdf = (self.breaks[0], self.breaks[-1]), histogram.pdf
+        self._levels = np.append(0, counts.cumsum()) / counts.sum()
+        self.cdf = partial(np.interp, xp=self.breaks, fp=self._levels)
+        self.sf = partial(np.interp, xp=self.breaks, fp=1 - self._levels)
 
-    def pdf(self, t: Floats) -> Floats:
-        return self._histogram.pdf(t)
-
-    def tail(self, t: Floats, above: bool) -> Floats:
-        return np.interp(t, self.breaks, 1 - self._levels if above else self._levels)
-
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
         return np.interp(rng.random(size), self._levels, self.breaks)
 
 
 class _Smoothed(Law):
-    def __init__(self, estimate: KDE) -> None:
-        self._estimate, self.support, self.breaks = estimate, estimate._support, estimate._breaks()
-
-    def pdf(self, t: Floats) -> Floats:
-        return self._estimate.pdf(t)
-
-    def logpdf(self, t: Floats) -> Floats:
-        return self._estimate.logpdf(t)
-
-    def tail(self, t: Floats, above: bool) -> Floats:
-        return self._estimate.sf(t) if above else self._estimate.cdf(t)
-
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        return self._estimate.sample(size, rng=rng)
+    def __init__(self, kde: KDE) -> None:
+        self.support, self.breaks, self.sample = kde._support, kde._breaks(), kde.sample
+        self.pdf, self.cdf, self.sf = kde.pdf, kde.cdf, kde.sf
+        self.logpdf = kde.logpdf  # type: ignore[method-assign]
 
 
 class _FromSciPy(Law):
@@ -175,13 +155,17 @@ class _FromSciPy(Law):
             raise ValueError(f"{name} must be one distribution, with valid scalar parameters")
         self.support = float(low), float(high)
         self._distribution, self._frozen = distribution, hasattr(distribution, "ppf")
+        self.cdf = partial(self._call, "cdf")
+        self.sf = partial(self._call, "sf" if self._frozen else "ccdf")
         # A mixture's own quantiles would pass over a light, narrow component.
         if parts := [_FromSciPy(part, name) for part in getattr(distribution, "components", ())]:
             points = np.concatenate([part.breaks for part in parts])
             self.suspects = np.concatenate([part.suspects for part in parts])
         else:
-            lower = self._call("ppf" if self._frozen else "icdf", _TAILS)
-            upper = self._call("isf" if self._frozen else "iccdf", _TAILS[:-1])
+            # Boost warns when a far quantile lacks its last digits, which breaks do not need.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                lower = self._call("ppf" if self._frozen else "icdf", _TAILS)
+                upper = self._call("isf" if self._frozen else "iccdf", _TAILS[:-1])
             points = np.concatenate([self.support, lower, upper])
             self.suspects = np.append(self.support, lower[-1])  # and the median
         self.breaks = np.unique(points[np.abs(points) < _WIDEST])
@@ -203,23 +187,16 @@ class _FromSciPy(Law):
     def _underflowing_tails(self) -> list[tuple[float, float, float]]:
         """Straight lines to continue `logpdf` along, where SciPy takes it as the log of `pdf`."""
         lines = []
-        for (inner, outer), end in zip(
-            (self.breaks[1::-1], self.breaks[-2:]), self.support, strict=True
-        ):
-            t = inner + (outer - inner) * np.append(0, 1.2 ** np.arange(100))
-            logs = self._call("logpdf", t)
-            if (
-                math.isinf(end)
-                and logs[1] < logs[0]
-                and logs[np.isfinite(logs)].min(initial=0) > _LOG_UNDERFLOW
-            ):
+        for inner, outer, end in np.c_[[self.breaks[1::-1], self.breaks[-2:]], self.support]:
+            logs = self._call(
+                "logpdf", inner + (outer - inner) * np.append(0, 1.2 ** np.arange(100))
+            )
+            lowest = logs[np.isfinite(logs)].min(initial=0)
+            if math.isinf(end) and logs[1] < logs[0] and lowest > _LOG_UNDERFLOW:
                 lines.append((outer, logs[1], (logs[1] - logs[0]) / (outer - inner)))
         return lines
 
-    def tail(self, t: Floats, above: bool) -> Floats:
-        return self._call(("sf" if self._frozen else "ccdf") if above else "cdf", t)
-
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
         if self._frozen:
             return self._distribution.rvs(size=size, random_state=rng)
         return self._distribution.sample(size, rng=rng)

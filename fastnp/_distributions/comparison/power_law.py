@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
-# The relative error up to which a computed value is trusted.
-TRUSTED = 2e-9
 # The distances to try. They are not round numbers, so that rounding shows.
 _RATIO = 3.7
 RUNGS = _RATIO ** -np.arange(1.0, 520)
@@ -20,48 +15,32 @@ _POWER_STEPS = 60
 _STEEPEST = 50
 
 
-class PowerLaw(NamedTuple):
-    """u^(power - bend × log u) × (limit + excess × u^decay), for u = distance / reach < 1."""
+def continued(
+    rungs: Floats, values: Floats, errors: Floats, trusted: float, which: Ints, distances: Floats
+) -> Floats:
+    """The functions numbered `which` at `distances`, 0 included; NaN where no rung lies beyond.
 
-    reach: float = 0.0
-    power: float = 0.0
-    limit: float = 0.0
-    excess: float = 0.0
-    decay: float = 1.0
-    bend: float = 0.0
+    Each has a row of `values` at `rungs`, with relative `errors`. Through the nearest four that are
+    sound goes u^(power - bend × log u) × (limit + excess × u^decay), with u = 1 at the nearest.
+    """
+    # Where even the furthest has few digits, two thirds of those must do.
+    sound = errors < np.maximum(trusted, errors.min(axis=1, keepdims=True, initial=1) ** (2 / 3))
+    fours = sound[:, :-3] & sound[:, 1:-2] & sound[:, 2:-1] & sound[:, 3:]
+    picked = np.arange(len(fours)), np.arange(-4, 0)[:, None] - fours[:, ::-1].argmax(axis=1)
+    rungs, values, noise, step = rungs[picked], values[picked], errors[picked][3], np.log(_RATIO)
+    powers = np.diff(np.log(values), axis=0) / np.diff(np.log(rungs / rungs[3]), axis=0)
+    power, (old_drift, drift) = powers[2], np.diff(powers, axis=0)
+    alive = (power > -1) & (power < _STEEPEST)
+    bent = drift > np.maximum(0.97 * old_drift, np.maximum(1e-3, 1000 * noise))  # as a log-normal
+    fraction = np.round(power * _POWER_STEPS) / _POWER_STEPS
+    simple = ~bent & (abs(power - fraction) <= 3 * abs(drift) + 1000 * noise)
+    power = np.where(simple, fraction, power + bent * drift / 2)
+    # Aitken's method takes out the next term of the series, unless that is lost in noise.
+    _, far, middle, near = values / (rungs / rungs[3]) ** power
+    growth = np.fmax((far - middle) / (middle - near), 1)
+    excess = np.where(simple & (growth > 1.3), (middle - near) / (growth - 1), 0)
 
-    def at(self, distances: Floats) -> Floats:
-        """The function at distances under `reach`, 0 included."""
-        u = distances / self.reach
-        with np.errstate(all="ignore"):
-            power = self.power - (self.bend * np.log(u) if self.bend else 0)
-            return np.fmax(u**power * (self.limit + self.excess * u**self.decay), 0)
-
-
-def fit_power_law(distances: Floats, values: Floats, errors: Floats) -> PowerLaw:
-    """The law through the four nearest `RUNGS` whose values have small relative `errors`."""
-    # Where even the furthest has few digits, half of those must do.
-    sound = errors < max(TRUSTED, math.sqrt(errors.min(initial=1)) / 100)
-    rows = np.flatnonzero(sound[:-3] & sound[1:-2] & sound[2:-1] & sound[3:])
-    if rows.size == 0:
-        return PowerLaw()
-    rows = rows[-1] + np.arange(4)
-    reach, values, noise, step = distances[rows[-1]], values[rows], errors[rows[-1]], np.log(_RATIO)
-    with np.errstate(all="ignore"):
-        ratios = distances[rows] / reach
-        powers = np.diff(np.log(values)) / np.diff(np.log(ratios))
-        power, (old_drift, drift) = powers[-1], np.diff(powers)
-        if not -1 < power < _STEEPEST:
-            return PowerLaw(reach)
-        if drift > max(0.97 * old_drift, 1e-3, 1000 * noise):  # log-normal: it ends at 0
-            return PowerLaw(reach, power + drift / 2, values[-1], bend=drift / step / 2)
-        simple = round(power * _POWER_STEPS) / _POWER_STEPS
-        if abs(power - simple) > 3 * abs(drift) + 1000 * noise:
-            return PowerLaw(reach, power, values[-1])
-        # Aitken's method takes out the next term of the series, unless that is lost in noise.
-        _, far, middle, near = values / ratios**simple
-        growth = (far - middle) / (middle - near)
-    if not 1.3 < growth < math.inf:
-        return PowerLaw(reach, simple, near)
-    excess = (middle - near) / (growth - 1)
-    return PowerLaw(reach, simple, near - excess, excess, math.log(growth) / step)
+    u = distances / (rungs[3] * fours.any(axis=1))[which]
+    power = power[which] - np.where(bent[which], drift[which] / step / 2 * np.log(u), 0)
+    series = near[which] + excess[which] * (u ** (np.log(growth) / step)[which] - 1)
+    return np.where(u < 1, np.fmax(u**power * series * alive[which], 0), np.nan)

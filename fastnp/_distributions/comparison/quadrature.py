@@ -9,8 +9,10 @@ two-term recurrence, which sums the shells that floats cannot reach or shows tha
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -66,11 +68,8 @@ def integrate(
     parts, error = _refined(f, left, right, floor)
     total = float(parts.sum())
     for ladder in ladders:
-        shells = np.abs(np.diff(left.searchsorted(ladder[-5:])))
-        starts = left.searchsorted(np.minimum(ladder[-5:-1], ladder[-4:]))
-        last = [
-            parts[start : start + count].sum() for start, count in zip(starts, shells, strict=True)
-        ]
+        shells = itertools.pairwise(left.searchsorted(ladder[-5:]))
+        last = [parts[min(ends) : max(ends)].sum() for ends in shells]
         total += _remainder(np.array(last), 1e-13 * total + 1000 * floor)
     if math.isfinite(total) and error > _PROMISE * total + 1000 * floor:
         raise ConvergenceError(
@@ -164,24 +163,17 @@ def _integrals(
     return np.maximum(values, 0) * width, np.maximum(errors * width - noise, 0)
 
 
-def _clenshaw_curtis(order: int) -> tuple[Floats, Floats]:
-    """The `order` + 1 nodes and weights on [0, 1] that integrate polynomials of that degree."""
-    angles, degrees = np.linspace(np.pi, 0, order + 1), np.arange(order + 1)
-    moments = np.zeros(order + 1)
-    moments[::2] = 1 / (1 - degrees[::2] ** 2)
-    return (1 + np.cos(angles)) / 2, np.linalg.solve(np.cos(np.outer(degrees, angles)), moments)
-
-
 @functools.cache
-def _rule(order: int) -> tuple[Floats, Floats, Floats, Floats]:
+def _rule(order: int) -> tuple[Any, ...]:
     """Columns of nodes, weights and the error's weights; and the matrix from values to slopes."""
-    nodes, weights = _clenshaw_curtis(order)
-    contrast = weights.copy()
-    contrast[::2] -= _clenshaw_curtis(order // 2)[1]
-    chebyshev, x = np.polynomial.chebyshev, 2 * nodes - 1
-    slopes = chebyshev.chebvander(x, order - 1) @ chebyshev.chebder(np.eye(order + 1), scl=2)
-    differentiator = slopes @ np.linalg.inv(chebyshev.chebvander(x, order))
-    return nodes[:, None], weights[:, None], contrast[:, None], differentiator
+    chebyshev, degrees = np.polynomial.chebyshev, np.arange(order + 1)
+    x, moments = chebyshev.chebpts2(order + 1), np.zeros(order + 1)
+    moments[::2] = 1 / (1 - degrees[::2] ** 2)
+    fit, coarse = (np.linalg.inv(chebyshev.chebvander(t, t.size - 1)) for t in (x, x[::2]))
+    weights, contrast = moments @ fit, moments @ fit
+    contrast[::2] -= moments[: len(coarse)] @ coarse
+    slopes = chebyshev.chebvander(x, order - 1) @ chebyshev.chebder(fit, scl=2)
+    return (1 + x[:, None]) / 2, weights[:, None], contrast[:, None], slopes
 
 
 def subdivided(breaks: Floats, points: int) -> Floats:

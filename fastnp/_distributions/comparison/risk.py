@@ -15,7 +15,7 @@ from fastnp._core.plotting import labelled_axes
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
 from fastnp._distributions.binned.histogram import Histogram
-from fastnp._distributions.comparison.inversion import vectorised
+from fastnp._distributions.comparison.inversion import Function
 from fastnp._distributions.comparison.laws import Law, read_law
 from fastnp._distributions.comparison.quadrature import integrate, subdivided
 from fastnp._smoothing.kernels import KERNELS
@@ -84,7 +84,7 @@ def simulated_risk(
     generator, errors = read_rng(rng), np.empty(n_simulations)
     with progress_bar(n_simulations, progress, "simulations") as advance:
         for done in range(n_simulations):
-            estimate = estimator(law.draw(n, generator))
+            estimate = estimator(law.sample(n, rng=generator))
             if done == 0:
                 points, widths = _common_grid(law, estimate)
                 target = law.pdf(points)
@@ -125,7 +125,7 @@ def _heights(estimate: Any, points: Floats) -> Floats:
     pdf = getattr(estimate, "pdf", estimate)
     if not callable(pdf):
         raise TypeError(f"estimator must return a density, as fnp.kde does; got {estimate!r}")
-    heights = vectorised(pdf, "estimator's density")(points)
+    heights = Function(pdf, "estimator's density")(points)
     if not np.isfinite(heights).all():
         raise ValueError(
             "estimator returned a density that is not finite; return 0 off its support"

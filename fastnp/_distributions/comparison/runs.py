@@ -6,11 +6,9 @@ of the density of X, and at the ends of its support.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fastnp._distributions.comparison.inversion import EPSILON, Function, highest_points, on_table
+from fastnp._distributions.comparison.inversion import Function, highest_points
 from fastnp._distributions.comparison.laws import Law
 from fastnp._distributions.comparison.quadrature import subdivided
 from fastnp._types import Floats, Ints
@@ -26,17 +24,9 @@ _FAR = np.append(1.02 ** np.arange(1, 500) - 1, 2.0 ** np.arange(15, 990))
 _NEGLIGIBLE_MASS = 1e-9
 
 
-class Runs(NamedTuple):
-    """The values `y` of g on a grid `x`, and where each run starts and the last ends."""
-
-    x: Floats
-    y: Floats
-    starts: Ints
-
-
-def find_runs(source: Law, g: Function) -> Runs:
-    """The runs of `g` wherever `source` has a density that floats can hold."""
-    x, y = _resolving_grid(source, g)
+def find_runs(source: Law, given: Function) -> tuple[Function, Floats, Floats, Ints]:
+    """g with its rounding error, a grid x, g(x), and where each run starts and the last ends."""
+    g, x, y = _resolving_grid(source, given)
     (below, lower), (above, upper) = (_tail(source, g, x, side) for side in (0, -1))
     x, y = np.concatenate([below[::-1], x, above]), np.concatenate([lower[::-1], y, upper])
     poles, turns = [place for place, _ in source.poles], _turning_points(g, x, y)
@@ -48,14 +38,14 @@ def find_runs(source: Law, g: Function) -> Runs:
 
     # sin(π) is 0, though the float nearest π misses. So is a level that only infinity would reach.
     ends, levels = x[starts], y[starts]
-    blur = np.where(np.isin(ends, halts), halt_blur, 4 * np.spacing(abs(ends)))
+    blur = np.where(np.isin(ends, halts), halt_blur, 3 * g.epsilon * abs(ends))
     with np.errstate(invalid="ignore"):
         doubt = np.fmin(abs(g(ends - blur) - levels), abs(g(ends + blur) - levels))
         y[starts] = np.where(abs(levels - levels.round()) <= doubt, levels.round(), levels)
     for side, values in ((0, lower), (-1, upper)):
         if values.size and abs(values[-1]) < 1e-6 * abs(values[0]):
             y[side] = 0
-    return Runs(x, y, starts)
+    return g, x, y, starts
 
 
 def _run_starts(y: Floats) -> Ints:
@@ -64,17 +54,18 @@ def _run_starts(y: Floats) -> Ints:
     return np.concatenate([[0], np.flatnonzero(direction[1:] != direction[:-1]) + 1, [y.size - 1]])
 
 
-def _resolving_grid(source: Law, g: Function) -> tuple[Floats, Floats]:
+def _resolving_grid(source: Law, g: Function) -> tuple[Function, Floats, Floats]:
     breaks = source.thinned_breaks(_FIRST_POINTS // 3)
     near_zero = (breaks[-1] - breaks[0]) * _NEAR_ZERO
     near_zero = near_zero[(breaks[0] <= near_zero) & (near_zero <= breaks[-1])]
     points, turns = _FIRST_POINTS, 0
     while points < _MOST_POINTS and turns < _MOST_RUNS:
         grid = subdivided(breaks, points)
+        g = g.measured(np.array_split(grid, 3)[1])  # in the bulk
         y = g(grid)
-        turns = count_pieces(y)
-        if turns == count_pieces(np.append(y[:-1:3], y[-1])):
-            return _defined(source, g, np.union1d(grid, near_zero))
+        turns = count_pieces(g, y)
+        if turns == count_pieces(g, np.append(y[:-1:3], y[-1])):
+            return g, *_defined(source, g, np.union1d(grid, near_zero))
         points *= 3
     raise ValueError(
         "g turns too often where the density has mass; it must be monotone on a few thousand "
@@ -82,13 +73,13 @@ def _resolving_grid(source: Law, g: Function) -> tuple[Floats, Floats]:
     )
 
 
-def count_pieces(y: Floats) -> int:
+def count_pieces(g: Function, y: Floats) -> int:
     """How often values rise or fall. The stairs that rounding makes of a slow rise are one."""
-    y = y[_informative(y, middles=False)]
+    y = y[_informative(g, y, middles=False)]
     return _run_starts(np.append(y[:1], y[1:][y[1:] != y[:-1]])).size - 1
 
 
-def _informative(y: Floats, middles: bool = True) -> Ints:
+def _informative(g: Function, y: Floats, middles: bool = True) -> Ints:
     """Which values to keep: of a stretch that is level to rounding, the ends and the middle.
 
     The others would look like turns. The middle has the true level, which the ends miss.
@@ -96,7 +87,7 @@ def _informative(y: Floats, middles: bool = True) -> Ints:
     rows = np.flatnonzero(y == y)
     y, level = y[rows], np.zeros(rows.size + 1, dtype=bool)
     with np.errstate(invalid="ignore", over="ignore"):
-        level[1:-1] = (abs(y[1:] - y[:-1]) < 8 * EPSILON * abs(y[1:])) | (y[1:] == y[:-1])
+        level[1:-1] = (abs(y[1:] - y[:-1]) < 8 * g.epsilon * abs(y[1:])) | (y[1:] == y[:-1])
     kept, ends = ~(level[1:] & level[:-1]), np.flatnonzero(level[1:] != level[:-1])
     first, last = ends[::2], ends[1::2]
     kept[(first + last) // 2] |= middles
@@ -112,13 +103,13 @@ def _defined(source: Law, g: Function, x: Floats) -> tuple[Floats, Floats]:
     lost = np.isnan(y)
     cells = np.flatnonzero(lost[:-1] & lost[1:])
     if cells.size:
-        masses = source.tail(x[cells + 1], False) - source.tail(x[cells], False)
+        masses = source.cdf(x[cells + 1]) - source.cdf(x[cells])
         if masses.sum() > _NEGLIGIBLE_MASS:
             raise ValueError(
                 f"g is undefined near {x[cells[masses.argmax()]]:.6g}, where the density has "
                 "mass; define it there, or bound the density"
             )
-    kept = _informative(y)
+    kept = _informative(g, y)
     return x[kept], y[kept]
 
 
@@ -128,7 +119,7 @@ def _tail(source: Law, g: Function, x: Floats, side: int) -> tuple[Floats, Float
     far = x[side] + (span if side else -span) * _FAR[: _FAR.searchsorted(1e300 / max(span, 1))]
     far = far[: np.append(source.pdf(far) > 0, False).argmin()]
     values = g(far)
-    rows = _informative(values[: np.append(np.isfinite(values), False).argmin()])
+    rows = _informative(g, values[: np.append(np.isfinite(values), False).argmin()])
     rows = rows[: _run_starts(values[rows])[: _FAR_TURNS + 1][-1] + 1]
     return far[rows], values[rows]
 
@@ -137,7 +128,7 @@ def _turning_points(g: Function, x: Floats, y: Floats) -> Floats:
     """The extremes and poles of `g` that its values on the grid bracket."""
     turns = _run_starts(y)[1:-1]
     sign = np.where((y[turns] > y[turns - 1]) | (y[turns] > y[turns + 1]), 1, -1)[:, None]
-    return highest_points(lambda t: sign * on_table(g, t), x[turns - 1], x[turns], x[turns + 1])
+    return highest_points(lambda t: sign * g(t), x[turns - 1], x[turns], x[turns + 1])
 
 
 def _halts(g: Function, x: Floats, y: Floats) -> tuple[Floats, float]:
@@ -148,13 +139,10 @@ def _halts(g: Function, x: Floats, y: Floats) -> tuple[Floats, float]:
         # Two cells from a cubic's halt, the secant is at least seven times that across it.
         dips = (secants[:-4] / secants[2:-2] > 3) & (secants[4:] / secants[2:-2] > 3)
         cells = np.flatnonzero(dips) + 2
-        cells = cells[abs(rises[cells]) > 100 * EPSILON * abs(y[cells])]
+        cells = cells[abs(rises[cells]) > 100 * g.epsilon * abs(y[cells])]
         before, after = (secants[cells + step] / secants[cells] for step in (-1, 1))
         cells = cells[(before > 1) & (after >= 1)]
     width = (x[cells + 1] - x[cells])[:, None]
-
-    def flatness(t: Floats) -> Floats:
-        return -abs(on_table(g, t + width) - on_table(g, t - width))
-
-    halts = highest_points(flatness, x[cells - 1], x[cells], x[cells + 2])
+    brackets = x[cells - 1], x[cells], x[cells + 2]
+    halts = highest_points(lambda t: -abs(g(t + width) - g(t - width)), *brackets)
     return halts, 1e-4 * width.max(initial=0)

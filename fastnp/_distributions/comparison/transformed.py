@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from fastnp._core.columns import Columns
 from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
-from fastnp._distributions.comparison.inversion import EPSILON, crossings, slopes, vectorised
+from fastnp._distributions.comparison.inversion import Function, crossings, slopes
 from fastnp._distributions.comparison.laws import Law, read_law
-from fastnp._distributions.comparison.power_law import RUNGS, TRUSTED, PowerLaw, fit_power_law
+from fastnp._distributions.comparison.power_law import RUNGS, continued
 from fastnp._distributions.comparison.runs import count_pieces, find_runs
-from fastnp._types import Bools, Data, Floats, Ints
+from fastnp._types import Data, Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ def transformed_density(density: Any, g: Callable[..., Any]) -> TransformedDensi
     """
     if not callable(g):
         raise TypeError(f"g must be a function of one number; got {g!r}")
-    return TransformedDensity(_Image(read_law(density, "density"), g))
+    return TransformedDensity(_Image(read_law(density, "density"), Function(g, "g")))
 
 
 class TransformedDensity(Result):
@@ -70,12 +70,12 @@ class TransformedDensity(Result):
     def cdf(self, t: Data) -> Any:
         """The probability that g(X) <= t."""
         queries = Columns(1).read(t)
-        return queries.shaped(self._law.tail(queries.values, above=False))
+        return queries.shaped(self._law.cdf(queries.values))
 
     def sf(self, t: Data) -> Any:
         """The probability that g(X) > t."""
         queries = Columns(1).read(t)
-        return queries.shaped(self._law.tail(queries.values, above=True))
+        return queries.shaped(self._law.sf(queries.values))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density over the middle 99% of the mass."""
@@ -87,19 +87,8 @@ class TransformedDensity(Result):
         return ax
 
     def _describe(self) -> dict[str, Any]:
-        g, pieces = self._law.g, count_pieces(self._law.y)
+        g, pieces = self._law.g.given, count_pieces(self._law.g, self._law.y)
         return {"g": getattr(g, "__name__", g), "monotone_pieces": pieces}
-
-
-class _Roots(NamedTuple):
-    """Pairs of a query and a run, and where the run crosses the query's level."""
-
-    rows: Ints
-    ends: Ints  # the grid positions of the run's bottom and top, in two rows
-    cells: Ints  # and of the root's bracket
-    x: Floats
-    misses: Floats
-    reached: Bools  # whether g passes the level without a jump
 
 
 class _Image(Law):
@@ -107,34 +96,29 @@ class _Image(Law):
 
     true_zeros = False
 
-    def __init__(self, source: Law, g: Callable[..., Any]) -> None:
-        self.source, self.g = source, g
-        self.x, self.y, self.starts = find_runs(source, self._apply)
+    def __init__(self, source: Law, g: Function) -> None:
+        self.source = source
+        self.g, self.x, self.y, self.starts = find_runs(source, g)
         ends = np.array([self.starts[:-1], self.starts[1:]])
-        self._ends = np.where(self.y[ends[0]] <= self.y[ends[1]], ends, ends[::-1])
-        self._power_laws: dict[tuple[int, int], PowerLaw] = {}
+        self._rising = self.y[ends[0]] <= self.y[ends[1]]
+        self._ends = np.where(self._rising, ends, ends[::-1])  # each run's bottom, and its top
+        runs = np.arange(self._rising.size).repeat(np.diff(self.starts))
+        self._keys = _paired(runs, np.where(self._rising[runs], self.y[:-1], -self.y[:-1]))
 
-    def _apply(self, x: Floats) -> Floats:
-        return vectorised(self.g, "g")(x)
-
-    def _preimages(self, t: Floats, ends: Ints) -> Iterator[_Roots]:
-        """In batches, the roots on the runs with these ends. A run leaves out its top."""
-        for start, stop in batches(t.size, 1000 * ends.shape[1]):
-            found, part = [], t[start:stop]
-            for bottom, top in ends.T.tolist():
-                way = 1 if bottom < top else -1
-                y = self.y[min(bottom, top) : max(bottom, top) + 1][::way]
-                rows = np.flatnonzero((y[0] <= part) & (part < y[-1]))
-                pairs = np.empty((5, rows.size), dtype=np.int64)
-                pairs[0], pairs[1], pairs[2] = rows + start, bottom, top
-                pairs[4] = bottom + way * y.searchsorted(part[rows], "right")
-                pairs[3] = pairs[4] - way
-                found.append(pairs)
-            pairs = np.hstack(found)
-            rows, cells = pairs[0], pairs[3:]
+    def _crossed(self, t: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """In batches, the pairs of a query and a run that holds it. A run leaves out its top."""
+        bottoms, tops = self.y[self._ends, None]
+        for start, stop in batches(t.size, 1000 * tops.size):
+            runs, rows = np.nonzero((bottoms <= t[start:stop]) & (t[start:stop] < tops))
             if rows.size:
-                roots = crossings(self._apply, t[rows], self.x[cells], self.y[cells])
-                yield _Roots(rows, pairs[1:3], cells, *roots)
+                yield rows + start, runs
+
+    def _brackets(self, t: Floats, runs: Ints) -> tuple[Floats, Floats]:
+        """The x and y of the grid points, on each run, with y[0] <= t < y[1]."""
+        rising = self._rising[runs]
+        keys = _paired(runs, np.where(rising, t, -np.nextafter(t, np.inf)))
+        cells = self._keys.searchsorted(keys, "right") - np.array([rising, ~rising])
+        return self.x[cells], self.y[cells]
 
     def pdf(self, t: Floats) -> Floats:
         heights = self._limit(t, t)
@@ -146,56 +130,59 @@ class _Image(Law):
     def _limit(self, t: Floats, beside: Floats) -> Floats:
         """The density at t, from the runs that cross the level `beside` it."""
         heights = np.where(np.isnan(t), np.nan, 0.0)
-        for roots in self._preimages(beside, self._ends):
+        for rows, runs in self._crossed(beside):
             with np.errstate(all="ignore"):
-                gaps = abs(t[roots.rows] - self.y[roots.ends])
+                gaps = abs(t[rows] - self.y[self._ends[:, runs]])
                 distances = np.fmin(*gaps)
-                terms, errors = self._terms(t[roots.rows], roots, distances)
-                lost = np.flatnonzero(~(errors < TRUSTED) & (100 * distances < np.fmax(*gaps)))
-                ends = np.where(gaps[1] < gaps[0], roots.ends[::-1], roots.ends)[:, lost]
-                for end, other in set(zip(*ends.tolist(), strict=True)):
-                    law, rows = (
-                        self._power_law(end, other),
-                        lost[(ends[0] == end) & (ends[1] == other)],
-                    )
-                    rows = rows[distances[rows] < law.reach]
-                    continued, doubt = law.at(distances[rows]), 20 * errors[rows]
+                terms, errors = self._terms(beside[rows], runs, distances)
+                lost = ~(errors < self.g.trusted) & (100 * distances < np.fmax(*gaps))
+                if lost.any():
+                    ends = (2 * runs + (gaps[1] < gaps[0]))[lost]
+                    guesses, doubt = self._continued(ends, distances[lost]), 20 * errors[lost]
                     # A term with any digits left can refute the law.
-                    refuted = (doubt < 1) & (abs(continued / terms[rows] - 1) > doubt)
-                    terms[rows[~refuted]] = continued[~refuted]
-            heights += np.bincount(roots.rows, terms, t.size)
+                    refuted = (doubt < 1) & (abs(guesses / terms[lost] - 1) > doubt)
+                    terms[lost] = np.where(refuted | np.isnan(guesses), terms[lost], guesses)
+            heights += np.bincount(rows, terms, t.size)
         return heights
 
-    def _terms(self, t: Floats, roots: _Roots, distances: Floats) -> tuple[Floats, Floats]:
-        """p(x) / |g'(x)| at the roots, and its relative error at these distances from an end."""
-        x, y, height = self.x[roots.cells], self.y[roots.cells], self.source.height
-        with np.errstate(all="ignore"):
-            width = abs(x[1] - x[0])
-            # A first step that is small beside X's spread, but not lost in the rounding of g.
-            step = np.fmin(1e-7 * abs(t) * width / (y[1] - y[0]), 1 / height)
-            step = np.maximum(np.maximum(step, np.minimum(width, abs(roots.x) / 4)), 1e-3 / height)
-            slope, errors = slopes(self._apply, roots.x, step * roots.reached)
-            errors += (
-                roots.misses + EPSILON * (abs(t) + abs(roots.x * slope)) + 1e-300
-            ) / distances
-            errors[~((slope > 1e-290) & (slope < 1e290))] = np.inf
-            return np.fmax(self.source.pdf(roots.x) / slope, 0), errors
+    def _terms(self, t: Floats, runs: Ints, distances: Floats) -> tuple[Floats, Floats]:
+        """p(x) / |g'(x)| on each run, and its relative error at these distances from an end."""
+        (x, y), spread, epsilon = self._brackets(t, runs), 1 / self.source.height, self.g.epsilon
+        roots, misses = crossings(self.g, t, x, y)
+        width, rise = abs(x[1] - x[0]), np.nan_to_num(y[1] - y[0], posinf=0)
+        # A first step that is small beside X's spread, but not lost in the rounding of g.
+        step = np.fmin(7 * epsilon**0.5 * abs(t) * width / (y[1] - y[0]), spread)
+        step = np.maximum(step, np.minimum(width, abs(roots) / 4))
+        slope, errors = slopes(self.g, roots, np.maximum(step, 0.4 * epsilon ** (1 / 6) * spread))
+        rounding = epsilon * (abs(t) + abs(roots) * slope)
+        jumped = misses > 1e-6 * rise + 100 * (rounding + epsilon * spread * slope)
+        tiny = 1e-300 if epsilon < 1e-9 else 1e-40  # under which float64, or float32, loses digits
+        errors += (misses + rounding + tiny) / distances
+        errors[jumped | ~((slope > 1e10 * tiny) & (slope < 1e-10 / tiny))] = np.inf
+        return np.fmax(self.source.pdf(roots) / slope, 0) * ~jumped, errors
 
-    def _power_law(self, end: int, other: int) -> PowerLaw:
-        """How a run's term behaves at its `end`, from the nearest levels that rounding spares."""
-        if (end, other) not in self._power_laws:
-            level, middle = self.y[[end, (end + other + (other > end)) // 2]].tolist()
-            height = middle - level
-            t = level + (height if np.isfinite(height) else 0) * RUNGS
-            t = t[t != level]
-            distances, found = abs(t - level), np.full((2, t.size), np.inf)
-            ends = np.array([[end], [other]])[:: 1 if level < middle else -1]
-            for roots in self._preimages(t, ends):
-                found[:, roots.rows] = self._terms(t[roots.rows], roots, distances[roots.rows])
-            self._power_laws[end, other] = fit_power_law(distances, *found)
-        return self._power_laws[end, other]
+    def _continued(self, ends: Ints, distances: Floats) -> Floats:
+        """Terms near these `ends` (2 × run, plus 1 for its top), from the levels further off."""
+        distinct, which = np.unique(ends, return_inverse=True)
+        runs, side = np.divmod(distinct[:, None], 2)
+        end, other = self._ends[side, runs], self._ends[1 - side, runs]
+        level, middle = self.y[end], self.y[(end + other + (other > end)) // 2]
+        t = level + (middle - level) * RUNGS
+        # Rungs that are within a thousand roundings of the end are not worth solving for.
+        near = self.x[end] + np.copysign(1000 * self.g.epsilon * self.x[end], other - end)
+        blur = np.fmax(abs(self.g(near) - level), 1000 * self.g.epsilon * abs(level))
+        rungs, found = abs(t - level), np.full((2, *t.shape), np.inf)
+        tried = (rungs > blur) & (rungs < np.inf)
+        found[:, tried] = self._terms(t[tried], runs[tried.nonzero()[0], 0], rungs[tried])
+        return continued(rungs, found[0], found[1], self.g.trusted, which, distances)
 
-    def tail(self, t: Floats, above: bool) -> Floats:
+    def cdf(self, t: Floats) -> Floats:
+        return self._tail(t, above=False)
+
+    def sf(self, t: Floats) -> Floats:
+        return self._tail(t, above=True)
+
+    def _tail(self, t: Floats, above: bool) -> Floats:
         # Runs that lie wholly on the wanted side, and then the parts of those that t cuts.
         masses = self._mass(self.starts[:-1], *self._tails[:, 1:])
         levels = self.y[self._ends[int(not above)]]
@@ -205,28 +192,29 @@ class _Image(Law):
         else:
             whole = np.append(0, masses[order].cumsum())
         shares = whole[levels[order].searchsorted(t, "right")]
-        for roots in self._preimages(t, self._ends):
-            tails = (self.source.tail(roots.x, side) for side in (False, True))
-            shares += np.bincount(roots.rows, self._mass(roots.ends[int(above)], *tails), t.size)
+        for rows, runs in self._crossed(t):
+            roots = crossings(self.g, t[rows], *self._brackets(t[rows], runs))[0]
+            tails = self.source.cdf(roots), self.source.sf(roots)
+            shares += np.bincount(rows, self._mass(self._ends[int(above), runs], *tails), t.size)
         return np.where(np.isnan(t), np.nan, np.minimum(shares / masses.sum(), 1))
 
     @cached_property
     def _tails(self) -> Floats:
         """The mass of X below each run's start, and above it."""
-        return np.array([self.source.tail(self.x[self.starts], above) for above in (False, True)])
+        return np.array([self.source.cdf(self.x[self.starts]), self.source.sf(self.x[self.starts])])
 
     def _mass(self, starts: Ints, below: Floats, above: Floats) -> Floats:
         """The mass from runs' starts to places with these tails, from the smaller of the two."""
         lower, upper = self._tails[:, self.starts.searchsorted(starts)]
         return abs(np.where(lower + below < 1, below - lower, above - upper))
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        return self._apply(self.source.draw(size, rng))
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        return self.g(self.source.sample(size, rng=rng))
 
     def middle(self, share: float) -> Floats:
         """Roughly the ends of the central interval that holds this share of the mass."""
         order = np.argsort(self.y)
-        levels = np.diff(self.source.tail(self.x, False), prepend=0)[order].cumsum()
+        levels = np.diff(self.source.cdf(self.x), prepend=0)[order].cumsum()
         return self.y[order][levels.searchsorted([(1 - share) / 2, (1 + share) / 2])]
 
     @cached_property
@@ -237,5 +225,10 @@ class _Image(Law):
     def breaks(self) -> Floats:  # type: ignore[override]
         if np.diff(self._tails[0])[np.equal(*self.y[self._ends])].sum() > 1e-6:
             raise ValueError("g is flat where X has mass, so g(X) has no density; use its cdf")
-        points = np.concatenate([self._apply(self.source.breaks), self.y[::100], self.suspects])
+        points = np.concatenate([self.g(self.source.breaks), self.y[::100], self.suspects])
         return np.unique(points[abs(points) < 1e100 * abs(self.middle(0.5)).max()])
+
+
+def _paired(first: Ints, second: Floats) -> Any:
+    """Complex numbers, because NumPy orders them by one part and then the other."""
+    return np.column_stack([first, second]).view(np.complex128)[:, 0]
