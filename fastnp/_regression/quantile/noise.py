@@ -8,10 +8,10 @@ out. Rows with few neighbours in the window borrow from the estimate over all ro
 from __future__ import annotations
 
 import math
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from fastnp._core.spread import quantiles
 from fastnp._regression.quantile.problem import Problem
@@ -117,7 +117,7 @@ def _density_at_zero(
 
 def _hall_sheather(level: float, size: float) -> float:
     """Half the share of the data that best estimates the density, for a 95% interval."""
-    z = float(scipy.special.ndtri(level))
+    z = NormalDist().inv_cdf(level)
     return (1.5 * 1.96**2 * math.exp(-z * z) / (2 * math.pi) / (2 * z * z + 1) / size) ** (1 / 3)
 
 

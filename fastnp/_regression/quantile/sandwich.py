@@ -22,9 +22,10 @@ _WIDENING = 2.4
 # Among more clusters than this, none moves the fit enough to matter.
 _MANY_CLUSTERS = 2000
 _MOST_LEVERAGE = 0.9
-# A bend is sharp past this many times the curve's mean one. The coefficients beside it are then in
-# doubt by this many times its excess, up to this many of its own errors: residuals would show more.
-_SHARP, _BEND_DOUBT, _MOST_DOUBT = 3.0, 2.5, 4.0
+# A bend is sharp past this many times the mean one, along the curve and two or three knots away.
+# The coefficients beside it are then in doubt by this many times its excess, up to this many of
+# its own errors.
+_SHARP, _BEND_DOUBT, _MOST_DOUBT = 3.0, 2.5, 2.0
 
 
 def sandwich(loss: LocalLoss, strengths: Floats, resampled: Floats | None = None) -> RootCovariance:
@@ -62,7 +63,9 @@ def _unresolved_bends(loss: LocalLoss, rows: Floats, temperatures: Floats) -> Fl
     """The bias beside a corner or a jump, which the spline rounds off within a knot or two."""
     bends = np.abs(rows @ (loss.noise.coef / loss.noise.unit))
     errors = row_norms(rows @ loss.bread()) * np.sqrt(temperatures)
-    doubts = np.minimum(_BEND_DOUBT * (bends - _SHARP * bends.mean()), _MOST_DOUBT * errors)
+    nearby = np.convolve(np.pad(bends, 3, "reflect"), [0.25, 0.25, 0, 0, 0, 0.25, 0.25], "valid")
+    excess = bends - _SHARP * np.maximum(nearby, bends.mean())
+    doubts = np.minimum(_BEND_DOUBT * excess, _MOST_DOUBT * errors)
     sharp = rows[doubts > 0]
     return sharp.T * (doubts[doubts > 0] / np.square(sharp).sum(axis=1))
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
-import scipy
 
 from fastnp._core.spread import quantiles
 from fastnp._regression.quantile.criteria import Criterion, read_rule
@@ -32,7 +32,6 @@ _SETTLED = 1.5
 # Only an outlier's side moves a fit. Past this many spreads, its loss would round the others away.
 _FURTHEST = 1e8
 _PLENTY = 100  # observations for each coefficient
-_NORMAL_PEAK = 0.269  # in the unit of half the interquartile range
 
 
 def choose_strengths(problem: Problem, levels: Floats) -> Floats:
@@ -82,7 +81,8 @@ def _rough_losses(problem: Problem, levels: Floats) -> list[LocalLoss]:
         problem = dataclasses.replace(problem, sample=dataclasses.replace(sample, y=y))
     residuals = (y - middle) / (unit or 1.0)
     flat = np.zeros(problem.model.basis.size)
-    heights = np.exp(-(scipy.special.ndtri(levels) ** 2) / 2) * _NORMAL_PEAK
+    normal = NormalDist(0, 1 / NormalDist().inv_cdf(0.75))  # its quartiles lie one unit out
+    heights = [normal.pdf(normal.inv_cdf(level)) for level in levels.tolist()]
     return [
         LocalLoss(problem, level, Noise(flat, unit, residuals, np.full(y.size, height)), flat == 0)
         for level, height in zip(levels.tolist(), heights, strict=True)
