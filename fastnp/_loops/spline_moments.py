@@ -17,6 +17,7 @@ from fastnp._types import Floats, Ints
 MOST_DEGREE = (LANES - 1) // 2
 SUMS = 2 * LANES  # for each piece
 
+_CELLS = 512  # of equal width; unless x is very uneven, each holds one knot at most
 _LEAST_V = 2.0**-60  # keeps u/v finite, and is far below rounding
 # A pivot that has fallen to this share of its first value is rounding error.
 _SPENT = 1e-14
@@ -34,7 +35,7 @@ def piece_moments(
 ) -> None:
     """Add to `sums[block]` those of each piece, and then the sum of w y². `weights` may be empty.
 
-    `units` holds a factor of x, and a shift and then a factor of y.
+    `units` holds a factor of x, and a shift and then a factor of y. x lies within the breaks.
     """
     blocks = len(sums)
     for block in prange(blocks):
@@ -56,10 +57,14 @@ def _moments_block(
 ) -> None:
     factor, shift, shrink = units
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
+    density, guide = (_CELLS - 1) / (breaks[-1] - breaks[0]), np.empty(_CELLS, dtype=np.int64)
+    count = _fill_guide(breaks, density, guide)
     for start in range(0, x.size, BATCH):
         points, targets = x[start : start + BATCH], y[start : start + BATCH]
         given = weights[start : start + BATCH]
-        find_pieces(breaks, factor, points, pieces)
+        for i in range(points.size):
+            pieces[i] = guide[np.uint32((points[i] * factor - breaks[0]) * density)]
+        find_pieces(breaks, factor, points, count, pieces)
         for i in range(points.size):
             point, piece = points[i] * factor, pieces[i]
             ratios[i] = point - breaks[np.uint64(piece)]
@@ -80,6 +85,20 @@ def _moments_block(
             add_to(sums, place + LANES, terms * target)
             squares += weight * target * target
         sums[-1] += squares
+
+
+@helper()
+def _fill_guide(breaks: Floats, density: float, guide: Ints) -> int:
+    """Give each cell a piece to search on from, and return how many pieces a search must try."""
+    piece, count = 0, 1
+    for cell in range(guide.size):
+        guide[cell] = piece
+        while piece < breaks.size - 2 and (breaks[piece + 1] - breaks[0]) * density < cell + 1:
+            piece += 1
+        count = max(count, piece - guide[cell] + 1)
+    for cell in range(guide.size):
+        guide[cell] = min(guide[cell], breaks.size - 1 - count)
+    return count
 
 
 @loop(writes="scratch values first targets")

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._types import Floats, Ints
 
 Steps: TypeAlias = tuple[int, ...]  # one entry for each function alive at a point
@@ -20,11 +20,8 @@ BATCH = 512  # points placed side by side, so that no search waits for its last 
 
 
 @helper()
-def find_pieces(breaks: Floats, factor: float, points: Floats, pieces: Ints) -> None:
-    """The piece that holds each of `points * factor`, or the nearest; the first for NaN."""
-    for i in range(points.size):
-        pieces[i] = 0
-    count = breaks.size - 1
+def find_pieces(breaks: Floats, factor: float, points: Floats, count: int, pieces: Ints) -> None:
+    """Move on to the piece, among the next `count`, nearest each of `points * factor`."""
     while count > 1:
         half = count >> 1
         for i in range(points.size):
@@ -62,29 +59,15 @@ def spline_values(
     values: Floats,
     first: Ints,
 ) -> None:
-    """Rows of the design at `points * factor`, continued linearly beyond the breakpoints."""
-    for block in prange((points.size + BATCH - 1) // BATCH):
-        start = np.int64(block) * BATCH
-        _values_block(
-            knots, steps, points[start : start + BATCH], factor, derivative, values[start:],
-            first[start:],
-        )  # fmt: skip
+    """Rows of the design at `points * factor`, continued linearly beyond the breakpoints.
 
-
-@helper()
-def _values_block(
-    knots: Floats,
-    steps: Steps,
-    points: Floats,
-    factor: float,
-    derivative: int,
-    values: Floats,
-    first: Ints,
-) -> None:
+    `first` arrives as zeros.
+    """
     width = len(steps)
     breaks, here = knots[width - 1 : knots.size - width + 1], np.empty(width)
-    find_pieces(breaks, factor, points, first)
     for row in range(points.size):
+        if row % BATCH == 0:
+            find_pieces(breaks, factor, points[row : row + BATCH], breaks.size - 1, first[row:])
         point, piece = points[row] * factor, first[row]
         inside = breaks[0] if point < breaks[0] else breaks[-1] if point > breaks[-1] else point
         for again in range(1 + (point != inside)):  # beyond the ends, and for NaN, add the slope

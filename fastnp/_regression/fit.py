@@ -209,9 +209,8 @@ class BasisFit(Result):
     def _coef_scales(self) -> Floats:
         size = self._basis.size
         if not isinstance(self._basis, SplineExpansion):
-            return np.array([row_norms(root) for root in self._raw_roots()]).reshape(
-                self.coef.shape
-            )
+            scales = [np.hypot.reduce(root, axis=1, initial=0.0) for root in self._raw_roots()]
+            return np.array(scales).reshape(self.coef.shape)
         # A spline's coefficients are raw already, and may be too many for a dense root.
         each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
         chunks = chunk_slices(size, self._known_covariances()[0].width)

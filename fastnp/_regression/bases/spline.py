@@ -20,6 +20,7 @@ from fastnp._loops.spline_values import (
     spline_values,
     values_at_nodes,
 )
+from fastnp._loops.threads import balanced_parts, map_in_threads, run_in_parts
 from fastnp._regression.bases.expansion import (
     Detail,
     Measure,
@@ -40,6 +41,7 @@ _PHASE_RESOLUTION = 2.0**-26
 # pieces are cut to, in median widths. Irrational, so that rounded x ties with neither.
 _FENCE = _WIDE = math.pi
 _MOST_PARTS = 16  # that one piece is cut into
+_LEAST_SHARED_SORT = 1 << 17  # values, which take a millisecond
 
 
 class BSpline(TermBasis):
@@ -163,7 +165,13 @@ class BSpline(TermBasis):
 
 
 def _distinct(values: Floats) -> Floats:
-    ordered = np.sort(values)
+    # The package's own sort is a little quicker, but would nearly double the time to compile.
+    ordered, half = values.copy(), values.size // 2
+    if values.size < _LEAST_SHARED_SORT:
+        ordered.sort()
+    else:
+        ordered.partition(half)
+        map_in_threads(np.ndarray.sort, [ordered[:half], ordered[half:]])
     rises = ordered[1:] != ordered[:-1]
     tied = np.count_nonzero(rises) < rises.size
     return np.append(ordered[0], ordered[1:][rises]) if tied else ordered
@@ -238,12 +246,15 @@ class SplineExpansion(TermExpansion):
             return (x - self.origin) % self.period
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
-        values = np.empty((len(points), self.degree + 1))
-        first = np.empty(len(points), dtype=np.int64)
-        spline_values(
-            self.knots, self.steps, self.phases(points[:, 0]), self.factor, derivative, values,
-            first, work=4 * values.size,
-        )  # fmt: skip
+        x, work = self.phases(points[:, 0]), 4 * (self.degree + 1) * len(points)
+        values, first = np.empty((x.size, self.degree + 1)), np.zeros(x.size, dtype=np.int64)
+
+        def fill(rows: slice) -> None:
+            spline_values(
+                self.knots, self.steps, x[rows], self.factor, derivative, values[rows], first[rows]
+            )
+
+        run_in_parts(fill, x.size, balanced_parts(work), work)
         if derivative:
             values *= power(self.factor, derivative)
         return BandedDesign(values, first, self.size)
