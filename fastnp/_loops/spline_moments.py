@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.lanes import LANES, add_to, powers
 from fastnp._loops.spline_values import BATCH, Steps, find_pieces
 from fastnp._types import Floats, Ints
@@ -33,28 +33,10 @@ def piece_moments(
     weights: Floats,
     sums: Floats,
 ) -> None:
-    """Add to `sums[block]` those of each piece, and then the sum of w y². `weights` may be empty.
+    """Add to `sums` those of each piece, and then the sum of w y². `weights` may be empty.
 
     `units` holds a factor of x, and a shift and then a factor of y. x lies within the breaks.
     """
-    blocks = len(sums)
-    for block in prange(blocks):
-        start, stop = x.size * np.int64(block) // blocks, x.size * (np.int64(block) + 1) // blocks
-        _moments_block(
-            breaks, steps, units, x[start:stop], y[start:stop], weights[start:stop], sums[block],
-        )  # fmt: skip
-
-
-@helper()
-def _moments_block(
-    breaks: Floats,
-    steps: Steps,
-    units: tuple[float, float, float],
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    sums: Floats,
-) -> None:
     factor, shift, shrink = units
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
     density, guide = (_CELLS - 1) / (breaks[-1] - breaks[0]), np.empty(_CELLS, dtype=np.int64)

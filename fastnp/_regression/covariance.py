@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from dataclasses import dataclass
-
 import numpy as np
 
 from fastnp._core.design import Design
 from fastnp._types import Floats
 
 
-@dataclass(eq=False)
 class Covariance:
     """A covariance `unit`² FF', where F is `root`. The unit keeps squares from overflowing."""
 
-    unit: float
-
-    @property
-    @abstractmethod
-    def root(self) -> Floats:
-        """F, with a row for each working coefficient."""
+    def __init__(self, unit: float, root: Floats) -> None:
+        self.unit, self.root = unit, root
 
     @property
     def width(self) -> int:
@@ -34,17 +26,6 @@ class Covariance:
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Columns drawn from N(0, FF')."""
         return self.root @ rng.standard_normal((size, self.root.shape[1])).T
-
-
-@dataclass(eq=False)
-class RootCovariance(Covariance):
-    """A covariance whose root is known."""
-
-    factor: Floats
-
-    @property
-    def root(self) -> Floats:
-        return self.factor
 
 
 def symmetric_root(matrix: Floats) -> Floats:

@@ -149,6 +149,7 @@ def _factor(data: Observations, prior: Prior, logs: Floats) -> tuple[Floats, Flo
 class BandedCovariance(Covariance):
     """The covariance of R⁻¹e + border e', for a banded R and independent noise e and e'."""
 
+    unit: float
     band: Floats
     windows: Floats  # roots of the blocks along the diagonal of (R'R)⁻¹, stacked
     border: Floats
@@ -157,7 +158,7 @@ class BandedCovariance(Covariance):
     strength: float
 
     @cached_property
-    def root(self) -> Floats:
+    def root(self) -> Floats:  # type: ignore[override]
         require_memory(3 * len(self.border) ** 2, "the covariance", "use standard_error(t)")
         return self.coloured(np.eye(sum(self.border.shape)))[0]
 

@@ -15,7 +15,7 @@ import scipy
 from fastnp._core.options import require_memory
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.linear import LinearExpansion
-from fastnp._regression.covariance import RootCovariance
+from fastnp._regression.covariance import Covariance
 from fastnp._regression.mean.problem import Reduced, Solution
 from fastnp._regression.model import Block
 from fastnp._types import Floats, Ints
@@ -50,7 +50,7 @@ class DenseSystem:
         nullity, size = self._nullity, self._change.shape[1]
         if not strengths:
             root = self._change.dot(_inverse(self._table[:size, :-1]))
-            y, covariance = self._table[:, -1], RootCovariance(1.0, root)
+            y, covariance = self._table[:, -1], Covariance(1.0, root)
             squares = self._rest + (y.item(size) ** 2 if y.size > size else 0.0)
             return Solution(
                 root.dot(y[:size]), covariance, float(size), squares, 0.0, size, self._aliased
@@ -64,7 +64,7 @@ class DenseSystem:
         squares = self._rest + _sum_of_squares(data[:, :-1] @ scaled - data[:, -1])
         penalty, change = _sum_of_squares(scaled[nullity:]), self._change.copy()
         change[:, nullity:] *= shrinks
-        covariance = RootCovariance(1.0, change @ inverse)
+        covariance = Covariance(1.0, change @ inverse)
         return Solution(change @ scaled, covariance, df, squares, penalty, nullity, self._aliased)
 
     def path(self, index: int, strengths: Sequence[float]) -> SpectralPath:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._core.design import ABSENT, BandedDesign, DenseDesign, Design, count_blocks
+from fastnp._core.design import ABSENT, BandedDesign, DenseDesign, Design
 from fastnp._core.sample import Sample
-from fastnp._loops.build import PARALLEL_WORK
 from fastnp._loops.spline_moments import MOST_DEGREE, SUMS, piece_moments, piece_rows
+from fastnp._loops.threads import map_in_threads
 from fastnp._regression.bases.linear import LinearExpansion, rough_median
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
@@ -26,8 +27,8 @@ _WORST_CONDITION = 1e5
 _NOISE_EIGENVALUE = 1e-14
 # Multiplications allowed for a second, dense pass over a sparse design.
 _SECOND_PASS_WORK = 5e9
-_SPLINE_ROWS = 1 << 22  # in one batch
-_SPLINE_WORK = 8  # nanoseconds a row
+# Rows in one thread's turn: enough to repay waking it, and to outweigh its own copy of the sums.
+_SPLINE_ROWS, _ROWS_A_PIECE = 1 << 16, 100
 
 
 class Reduced(NamedTuple):
@@ -128,17 +129,17 @@ class Problem:
 
     def _by_pieces(self, basis: SplineExpansion, weights: Floats) -> Reduced:
         x, y, breaks, steps = self.sample.x, np.asarray(self.sample.y), basis.breaks, basis.steps
-        pieces, width, work = breaks.size - 1, len(steps), _SPLINE_WORK * y.size
-        blocks = count_blocks(work, pieces * SUMS) if work >= PARALLEL_WORK else 1
-        sums = np.zeros((blocks, pieces * SUMS + 1))
+        pieces, width = breaks.size - 1, len(steps)
         units = basis.factor, self.shift, 1 / self.scale
-        for start in range(0, y.size, _SPLINE_ROWS):
-            rows = slice(start, start + _SPLINE_ROWS)
-            piece_moments(
-                breaks, steps, units, basis.phases(x[rows, 0]), y[rows], weights[rows], sums,
-                work=work if blocks > 1 else 0,
-            )  # fmt: skip
-        whole, most = sums[0] if blocks == 1 else sums.sum(axis=0), pieces * width
+        step, most = max(_SPLINE_ROWS, _ROWS_A_PIECE * pieces), pieces * width
+
+        def moments(start: int) -> Floats:
+            rows, sums = slice(start, start + step), np.zeros(pieces * SUMS + 1)
+            phases = basis.phases(x[rows, 0])
+            piece_moments(breaks, steps, units, phases, y[rows], weights[rows], sums)
+            return sums
+
+        whole = functools.reduce(np.add, map_in_threads(moments, range(0, y.size, step)))
         values, first, targets = np.empty((most, width)), np.empty(most, np.int64), np.empty(most)
         scratch, total = np.empty((4, width, width)), whole.item(-1)
         count, explained = piece_rows(basis.knots, steps, whole, scratch, values, first, targets)

@@ -15,7 +15,7 @@ import numpy as np
 from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.bases.expansion import chunk_slices
-from fastnp._regression.covariance import Covariance, RootCovariance, symmetric_root
+from fastnp._regression.covariance import Covariance, symmetric_root
 from fastnp._regression.mean.banded import BandedCovariance
 from fastnp._regression.mean.problem import Problem, Solution
 from fastnp._types import Floats, Ints
@@ -52,7 +52,7 @@ def sandwich(
     if prior:  # F'λPF = I - F'Φ'WΦF, which stays accurate at any strength
         data = problem.reduced.design.times(bread.root)
         inner += prior**2 * (np.eye(len(inner)) - data.T @ data)
-    return RootCovariance(unit, bread.root @ symmetric_root(inner))
+    return Covariance(unit, bread.root @ symmetric_root(inner))
 
 
 def _cluster_sums(problem: Problem, scores: Floats, clusters: Ints) -> Design:
@@ -68,12 +68,13 @@ def _cluster_sums(problem: Problem, scores: Floats, clusters: Ints) -> Design:
 class BandedSandwich(Covariance):
     """The sandwich on many knots. Each point costs two banded solves, and nothing is dense."""
 
+    unit: float
     bread: BandedCovariance
     filling: Design  # rows whose cross-products are M
     prior: float
 
     @cached_property
-    def root(self) -> Floats:
+    def root(self) -> Floats:  # type: ignore[override]
         size = self.filling.shape[1]
         require_memory(3 * size * self.width, "the covariance", "use standard_error(t)")
         return self.loadings(BandedDesign(np.ones((size, 1)), np.arange(size), size))

@@ -19,7 +19,7 @@ from fastnp._core.options import (
 from fastnp._core.sample import read_sample
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
-from fastnp._regression.covariance import RootCovariance
+from fastnp._regression.covariance import Covariance
 from fastnp._regression.fit import Observed, PosteriorFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
@@ -197,7 +197,7 @@ def bayesian_quantile_regression(
         strength=model.reported(strengths),
         _basis=model.basis,
         _coef=mean,
-        _covariances=[RootCovariance(unit, root)],
+        _covariances=[Covariance(unit, root)],
         _residual_df=math.inf,
         _observed=Observed.of(sample),
         quantile=level,

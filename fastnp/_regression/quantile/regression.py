@@ -13,7 +13,7 @@ from fastnp._core.options import read_choice, read_count, read_flag, read_rng, r
 from fastnp._core.sample import read_sample
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
-from fastnp._regression.covariance import RootCovariance
+from fastnp._regression.covariance import Covariance
 from fastnp._regression.fit import Observed, TestedFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile.local import LocalLoss
@@ -191,7 +191,7 @@ def quantile_regression(
             problem, levels, strengths, solution, n_resamples, read_rng(rng), progress, **joint
         )
 
-    def covariance_of(j: int) -> RootCovariance:
+    def covariance_of(j: int) -> Covariance:
         noise = read_noise(problem, levels[j], coef[j])
         loss = LocalLoss(problem, levels[j], noise, ~solution.aliased)
         return sandwich(loss, solution.strengths[:, j], roots[j])

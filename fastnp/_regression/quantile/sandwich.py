@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.intervals import critical_value
-from fastnp._regression.covariance import RootCovariance, row_norms
+from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.penalties import TotalVariation
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.problem import products
@@ -28,7 +28,7 @@ _MOST_LEVERAGE = 0.9
 _SHARP, _BEND_DOUBT, _MOST_DOUBT = 3.0, 2.5, 2.0
 
 
-def sandwich(loss: LocalLoss, strengths: Floats, resampled: Floats | None = None) -> RootCovariance:
+def sandwich(loss: LocalLoss, strengths: Floats, resampled: Floats | None = None) -> Covariance:
     """The covariance of the curve's coefficients.
 
     `resampled` is a root of the bootstrap's variance, to take the place of A⁻¹JA⁻¹.
@@ -37,7 +37,7 @@ def sandwich(loss: LocalLoss, strengths: Floats, resampled: Floats | None = None
     if not (noise.unit and loss.live.any()):
         # An exact fit, which says nothing if any y would have had one.
         known = problem.sample.effective_size > problem.rank
-        return RootCovariance(1.0, np.full((loss.live.size, 1), 0.0 if known else np.nan))
+        return Covariance(1.0, np.full((loss.live.size, 1), 0.0 if known else np.nan))
     temperatures = [loss.local_temperatures(rows) for rows in problem.penalty_rows]
     roots = loss.penalty_roots(noise.coef, strengths, temperatures) if temperatures else []
     bread = loss.bread(*roots)
@@ -56,7 +56,7 @@ def sandwich(loss: LocalLoss, strengths: Floats, resampled: Floats | None = None
     root = np.concatenate(columns, axis=1)
     if resampled is None:
         root = widened_for_ties(loss, strengths, bread, root)
-    return RootCovariance(noise.unit, root)
+    return Covariance(noise.unit, root)
 
 
 def _unresolved_bends(loss: LocalLoss, rows: Floats, temperatures: Floats) -> Floats:
