@@ -67,14 +67,18 @@ class _Pace:
     """The size of the next batch, a multiple of `step`, from the time that the last one took."""
 
     def __init__(self, job: Job, most: int, step: int = 1) -> None:
+        # Never under the estimate: a batch that waited for a compile would shrink the next one,
+        # which would then compile the serial loops too.
+        self._least = _BATCH_SECONDS * 1e9 / (job.studentizer or job.statistic).work
         self._most, self._step = most, step
-        self._set(_BATCH_SECONDS * 1e9 / (job.studentizer or job.statistic).work)
+        self._set(0)
 
     def record(self, count: int, seconds: float) -> None:
         self._set(min(_FASTEST_GROWTH * self.size, _BATCH_SECONDS * count / max(seconds, 1e-9)))
 
     def _set(self, size: float) -> None:
-        self.size = self._step * max(1, int(min(size, self._most)) // self._step)
+        size = min(max(size, self._least), self._most)
+        self.size = self._step * max(1, int(size) // self._step)
 
 
 class _Reply(NamedTuple):

@@ -155,5 +155,7 @@ def _merge_repeats(rows: Rows) -> Rows:
 
 def _count(bits: NDArray[Any], patterns: NDArray[Any]) -> tuple[Ints, Ints]:
     counts, unmatched = np.zeros(len(patterns), dtype=np.int64), np.empty(len(bits), dtype=bool)
-    count_matches(bits, patterns, counts, unmatched)
+    # At most a quarter full, so that a search seldom meets another pattern.
+    table = np.zeros(64 << (len(patterns) // 16).bit_length(), dtype=np.uint32)
+    count_matches(bits, patterns, table, counts, unmatched)
     return counts, np.flatnonzero(unmatched)

@@ -11,16 +11,13 @@ from fastnp._loops.draws import word
 from fastnp._types import Ints
 
 
-@loop(writes="counts unmatched")
-def count_matches(rows: Any, patterns: Any, counts: Ints, unmatched: Any) -> None:
+@loop(writes="table counts unmatched")
+def count_matches(rows: Any, patterns: Any, table: Any, counts: Ints, unmatched: Any) -> None:
     """Add each row to the count of the first pattern equal to it, or else flag it.
 
-    `rows` and `patterns` are tables of `uint64`.
+    `rows` and `patterns` are tables of `uint64`. `table` is zeros, a power of two of them and
+    more than the patterns; a cell will hold one more than its pattern's number.
     """
-    cells = 64
-    while cells < 4 * patterns.shape[0]:
-        cells *= 2
-    table = np.zeros(cells, dtype=np.uint32)  # one more than the pattern's number, or 0
     for pattern in range(patterns.shape[0]):
         cell = _find(patterns, pattern, patterns, table)
         if table[cell] == 0:

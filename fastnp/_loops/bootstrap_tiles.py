@@ -58,14 +58,16 @@ def _sum_share(
             unit, slots, least = _open(tiles, tile, resamples, start, scratch)
             if least < 0:
                 for lane in range(term, term + lanes):
-                    for place in range(start, stop):
-                        sums[lane, place] += draws[place - start] * terms[lane, unit]
+                    value = terms[lane, unit]
+                    for place in range(stop - start):
+                        sums[lane, np.uint64(start + place)] += draws[place] * value
                 continue
             for lane in range(lanes + (lanes == 3)):  # three are read as four
                 first, stride = table_place(slots, lanes, lane)
                 table[first], row = 0.0, term + min(lane, lanes - 1)
                 for slot in range(1, slots + 1):
-                    table[np.uint64(first + slot * stride)] = terms[row, unit + members[slot]]
+                    member = np.uint64(unit + members[np.uint64(slot)])
+                    table[np.uint64(first + slot * stride)] = terms[row, member]
             sum_picks(streams, draws, (slots, least, lanes), table, sums, (term, start))
 
 
@@ -136,11 +138,12 @@ def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) ->
         if slots < ahead:  # picks take the draw numbers from 0 up
             draws[place] = binomial(stream, np.int64(-2), trials, slots / ahead)
         left[place] = trials - draws[place]
-    least, slot, members[0] = -1, 0, 0
+    least, members[0] = -1, 0
     if last - first > 1 and slots <= MOST_SLOTS:
         least = (1 << 16) % slots
-        for unit in range(first, last):
-            for _ in range(tiles.copies[unit] if tiles.copies.size else 1):
-                slot += 1
-                members[slot] = unit - first  # from the tile's first, to fit 16 bits
+        unit = copies = 0  # from the tile's first, to fit 16 bits
+        for slot in range(1, slots + 1):
+            members[np.uint64(slot)], copies = unit, copies + 1
+            if tiles.copies.size == 0 or copies == tiles.copies[np.uint64(first + unit)]:
+                unit, copies = unit + 1, 0
     return first, slots, least
