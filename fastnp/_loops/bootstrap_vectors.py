@@ -97,6 +97,17 @@ def sum_picks(
     return numba.void(streams, draws, tile, table, sums, corner), generate
 
 
+@intrinsic
+def keep_rolled(typing: Any) -> Any:
+    """Keep LLVM from making copies of the enclosing loop, which it takes seconds to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        nothing.attributes.add("convergent")
+
+    return numba.void(), generate
+
+
 @helper(inline=True)
 def table_place(slots: int, lanes: int, lane: int) -> tuple[int, int]:
     """Where a lane starts in the table, and its stride. No vector straddles two cache lines."""
