@@ -1,7 +1,6 @@
 """How often quantile regression's 95% intervals hold the truth where its usual theory fails."""
 
 import numpy as np
-from scipy import stats
 
 import fastnp as fnp
 from bench.coverage.quantile import GRID, SHORT, N, holds

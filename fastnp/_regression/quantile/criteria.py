@@ -111,5 +111,5 @@ def _quadratic_fits(losses: Sequence[LocalLoss], trials: Floats) -> Iterator[_Fi
         if level is not None:  # y may lie far from zero
             centre -= level * (level @ problem.gram @ centre / problem.sample.effective_size)
         coef = solve_least_squares(loss.curvature, loss.curvature @ centre, terms)[0]
-        rise = (coef - centre) @ loss.curvature @ (coef - centre) / 2
+        rise = float((coef - centre) @ loss.curvature @ (coef - centre)) / 2
         yield coef * loss.noise.unit, trial, loss.height + rise

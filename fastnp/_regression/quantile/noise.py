@@ -66,9 +66,9 @@ def read_noise(problem: Problem, level: float, coef: Floats) -> Noise:
     np.abs(residuals, out=sizes)
     spread, leverage = _local_spread(problem, sizes, on_curve)
     sizes /= spread
-    density, *window = _density_at_zero(problem, level, sizes, on_curve, leverage)
+    density, window, window_rows = _density_at_zero(problem, level, sizes, on_curve, leverage)
     density /= spread
-    return Noise(coef, unit, residuals, density, *window)
+    return Noise(coef, unit, residuals, density, window, window_rows)
 
 
 def _typical_size(problem: Problem, sizes: Floats, zero: float) -> tuple[float, Ints]:
@@ -185,12 +185,8 @@ def _without_offset(spread: Any) -> Any:
 
 def _plenty_alike(problem: Problem, on_curve: Ints) -> bool:
     """The rows on an unpenalised curve span the design, so any rare kind of row is among them."""
-    size = problem.model.basis.size
-    if (
-        problem.model.blocks
-        or on_curve.size < size
-        or _PLENTY * size > problem.sample.effective_size
-    ):
+    size, rows = problem.model.basis.size, problem.sample.effective_size
+    if problem.model.blocks or on_curve.size < size or rows < _PLENTY * size:
         return False
     return bool(_PLENTY * problem.leverage_of(problem.design.take(on_curve)).max() < 1)
 

@@ -142,6 +142,7 @@ def quantile_regression(
     quantile_weights : sequence of float, optional
         What each curve's objective counts for in the joint fit.
     covariance : {"sandwich", "bootstrap", None}
+        Where y is often tied near a curve, the sandwich is checked by a few refits.
     clusters : array-like, optional
         A label for each row. Rows that share one may be dependent.
     n_resamples, rng, progress
@@ -183,16 +184,15 @@ def quantile_regression(
     if noncrossing and levels.size > 1:
         joint = {"ordering": problem.ordering(), "quantile_weights": level_weights}
     solution = problem.fit(levels, strengths, **joint)
-    coef = solution.coef
 
     roots: Any = [None] * levels.size
     if covariance == "bootstrap":
         roots = bootstrap_roots(
-            problem, levels, strengths, solution, n_resamples, read_rng(rng), progress, **joint
+            problem, levels, strengths, solution.coef, n_resamples, read_rng(rng), progress, **joint
         )
 
     def covariance_of(j: int) -> Covariance:
-        noise = read_noise(problem, levels[j], coef[j])
+        noise = read_noise(problem, levels[j], solution.coef[j])
         loss = LocalLoss(problem, levels[j], noise, ~solution.aliased)
         return sandwich(loss, solution.strengths[:, j], roots[j])
 
@@ -201,7 +201,7 @@ def quantile_regression(
     return QuantileRegression(
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
         _basis=model.basis,
-        _coef=coef[back],
+        _coef=solution.coef[back],
         _covariances=None if covariance is None else [covariance_of(int(j)) for j in back.flat],
         _residual_df=cluster_count - 1,
         _observed=Observed.of(sample),

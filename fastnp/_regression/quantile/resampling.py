@@ -9,7 +9,6 @@ import numpy as np
 
 from fastnp._core.progress import progress_bar
 from fastnp._core.sample import Sample
-from fastnp._programs.program import Solution
 from fastnp._regression.quantile.problem import Problem
 from fastnp._types import Floats
 
@@ -18,7 +17,7 @@ def bootstrap_roots(
     problem: Problem,
     levels: Floats,
     strengths: Floats,
-    solution: Solution,
+    coef: Floats,
     n_resamples: int,
     rng: np.random.Generator,
     progress: bool | None,
@@ -26,12 +25,10 @@ def bootstrap_roots(
 ) -> Floats:
     """For each curve, F (p, n_resamples) with FF' the covariance of its working coefficients."""
     weights = (_random_weights(problem.sample, rng) for _ in range(n_resamples))
-    refits = np.empty((n_resamples, *solution.coef.shape))
+    refits = np.empty((n_resamples, *coef.shape))
     with progress_bar(n_resamples, progress, "fits") as advance:
-        for index, coef in enumerate(
-            problem.refits(levels, strengths, solution.coef, weights, **changes)
-        ):
-            refits[index] = coef - solution.coef
+        for index, refit in enumerate(problem.refits(levels, strengths, coef, weights, **changes)):
+            refits[index] = refit - coef
             advance(1)
     return (refits - refits.mean(axis=0)).transpose(1, 2, 0) / math.sqrt(n_resamples - 1)
 

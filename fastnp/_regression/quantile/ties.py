@@ -144,7 +144,7 @@ def _tilted_weights(loss: LocalLoss, ways: Floats, tilt: float) -> Iterator[Floa
     for way in ways:
         pull = loss.slopes * problem.design.times(way)
         if clusters is not None:
-            pull = np.bincount(clusters, pull)
+            pull = np.asarray(np.bincount(clusters, pull), float)
         variance = np.einsum("i,i", pull, pull)
         if clusters is None and sample.weight_type == "frequency":
             pull /= problem.weights  # that of each repeat

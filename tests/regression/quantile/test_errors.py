@@ -50,6 +50,29 @@ def test_a_rare_group_gets_the_error_of_its_size(rng):
     assert_allclose(np.quantile(errors, [0.2, 0.8]), np.sqrt(np.pi / 2 / 12), rtol=0.35)
 
 
+def test_a_rare_noisy_group_gets_its_own_spread(rng):
+    rare, errors = np.arange(500) < 15, []
+    for _ in range(30):
+        x = np.column_stack([rare, rng.normal(size=(500, 8))])
+        fit = fnp.quantile_regression(x, (1 + 4 * rare) * rng.normal(size=500))
+        errors.append(fit.coef_standard_error[1])
+    assert np.median(errors) == pytest.approx(5 * np.sqrt(np.pi / 2 / 15), rel=0.25)
+
+
+def test_a_rare_group_is_seen_among_very_many_rows(rng):
+    rare = np.arange(40_000) < 12
+    fit = fnp.quantile_regression(rare, rng.normal(size=rare.size))
+    assert 0.5 < fit.coef_standard_error[1] / np.sqrt(np.pi / 2 / 12) < 2
+
+
+def test_a_band_holds_the_tip_of_a_corner(rng):
+    held = 0
+    for x in rng.uniform(size=(12, 500)):
+        y = 50 * np.abs(x - 0.5) + rng.normal(size=500)
+        held += fnp.quantile_regression(x, y, basis=fnp.BSpline()).confidence_band(0.5).low < 0
+    assert held >= 7
+
+
 def test_rounding_y_hardly_changes_the_errors(rng):
     x, y = rng.normal(size=(2, 5000))
     smooth, rounded = (fnp.quantile_regression(x, each) for each in (3 * y, np.round(3 * y)))
