@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._core.result import Frozen
 from fastnp._loops import gram as compiled
 from fastnp._loops.threads import balanced_parts, map_in_threads, run_in_parts
 from fastnp._types import Bools, Floats, Ints
@@ -39,14 +39,17 @@ def sum_in_blocks(
     Each block has its own sums, and they are added in order, so threads cannot change the total.
     """
     sums = np.zeros((count_blocks(work * count, math.prod(shape), _CALL_WORK), *shape))
+    if work * count < _CALL_WORK:
+        add(slice(0, count), sums[0])
+        return sums[0]
     for start, stop in batches(count, work):
         ends = (start + (stop - start) * block // len(sums) for block in range(len(sums) + 1))
         blocks = zip(itertools.starmap(slice, itertools.pairwise(ends)), sums, strict=True)
         map_in_threads(lambda block: add(*block), list(blocks))
-    return sums.sum(axis=0) if len(sums) > 1 else sums[0]
+    return sums.sum(axis=0)
 
 
-class Design(Frozen):
+class Design(ABC):
     """One row for each point and one column for each coefficient."""
 
     @property
@@ -116,6 +119,7 @@ class Design(Frozen):
         """Φ by compressed rows, with sorted indices."""
 
 
+@dataclass(eq=False, repr=False)
 class DenseDesign(Design):
     """Rows `(values - centre) * factor`, after a 1 if `intercept`; they are never stored."""
 
@@ -193,6 +197,7 @@ class DenseDesign(Design):
         )
 
 
+@dataclass(eq=False, repr=False)
 class BandedDesign(Design):
     """Row i holds `values[i]` from column `first[i]` on, wrapping round after `size` columns."""
 
@@ -262,6 +267,7 @@ class BandedDesign(Design):
         return columns % self.size if wraps else columns
 
 
+@dataclass(eq=False, repr=False)
 class SparseDesign(Design):
     """Rows that are mostly zero."""
 

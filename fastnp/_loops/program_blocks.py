@@ -52,7 +52,7 @@ def transpose_block(
         for j in range(4):
             pairs = [j % 2 + lane for lane in (0, 4, 2, 6)]
             halves = [j // 2 * 2 + lane for lane in (0, 1, 4, 5)]
-            line = pick(pick(*rows[:2], pairs), pick(*rows[2:], pairs), halves)
+            line = pick(pick(rows[0], rows[1], pairs), pick(rows[2], rows[3], pairs), halves)
             place = builder.add(start, builder.mul(stride, stride.type(j)))
             builder.store(line, address(4, place), align=8)
 

@@ -58,7 +58,10 @@ def run_in_parts(job: Callable[[slice], object], count: int, parts: int, work: f
     threads spin for milliseconds after a `prange`, so it should not closely follow one.
     """
     parts = min(max(parts, int(work / _MOST_WORK_A_PART)), count)
-    ends = [0, *(count * part // parts for part in range(1, parts)), count]
+    if parts <= 1:
+        job(slice(0, count))
+        return
+    ends = (count * part // parts for part in range(parts + 1))
     slices = list(itertools.starmap(slice, itertools.pairwise(ends)))
     if work >= _LEAST_WORK:
         map_in_threads(job, slices)
