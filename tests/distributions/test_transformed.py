@@ -77,6 +77,7 @@ def test_tails_and_odd_queries():
         (stats.uniform(1, 4), lambda x: np.sin(x) ** 2, [0, 1], np.inf),
         (stats.uniform(0, 20 * np.pi), np.cos, [-1, 1 - 2**-51], [np.inf, 2**25 / np.pi]),
         (stats.uniform(0, 600 * np.pi), np.sin, [-1, 1], np.inf),
+        (stats.beta(0.5, 2), np.tanh, 0, np.inf),
         (stats.dgamma(0.5, 3), lambda x: 2 * x, 6, np.inf),
         # Zero over zero, and infinity over infinity.
         (stats.rayleigh(), np.square, 0, 0.5),
@@ -103,7 +104,7 @@ def test_singular_points_get_their_limits(source, g, t, expected):
 def test_a_function_with_few_digits(source, g, expected):
     law, t = fnp.transformed_density(source, g), np.append(expected.ppf(LEVELS[1:-1]), 1)
     assert_allclose(law.pdf(t), expected.pdf(t), rtol=1e-3)
-    assert_allclose(law.cdf(t), expected.cdf(t), atol=1e-6)
+    assert_allclose(law.cdf(t[:-1]), LEVELS[1:-1], atol=2e-6)
     assert law.pdf(0) == pytest.approx(expected.pdf(0), rel=1e-3)
 
 

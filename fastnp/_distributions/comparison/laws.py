@@ -171,7 +171,11 @@ class _FromSciPy(Law):
         self.breaks = np.unique(points[np.abs(points) < _WIDEST])
 
     def pdf(self, t: Floats) -> Floats:
-        heights = self._call("pdf", t)
+        try:
+            heights = self._call("pdf", t)
+        except OverflowError:  # Boost's beta, within 1e-308 of a pole
+            with np.errstate(over="ignore"):
+                heights = np.exp(self._call("logpdf", t))
         return np.where(np.isnan(heights) & ~np.isnan(t), 0, heights)  # inf × 0, far out
 
     def logpdf(self, t: Floats) -> Floats:
