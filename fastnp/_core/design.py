@@ -2,51 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from fastnp._core.options import require_memory
-from fastnp._core.progress import batches
+from fastnp._core.parts import fill_in_parts, sum_in_parts
 from fastnp._loops import gram as compiled
-from fastnp._loops.threads import balanced_parts, map_in_threads, run_in_parts
 from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
-# Nanoseconds that make a block worth its place in a parallel loop, or worth a call on a thread.
-_BLOCK_WORK, _CALL_WORK = 50_000, 500_000
 _SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
-_MOST_BLOCKS = 64
-_MOST_PARTIAL_SUMS = 1 << 22
-
-
-def count_blocks(work: float, sums: int, least: float = _BLOCK_WORK) -> int:
-    """How many blocks to split `work` nanoseconds into, when each fills `sums` values."""
-    most = min(_MOST_BLOCKS, max(2, _MOST_PARTIAL_SUMS // sums))
-    return 1 << int(min(most, 1 + work / (least + 10 * sums))).bit_length() - 1
-
-
-def sum_in_blocks(
-    add: Callable[[slice, Floats], object], count: int, work: float, shape: tuple[int, ...]
-) -> Floats:
-    """The total of `add(items, sums)` over `count` items of `work` nanoseconds each, on threads.
-
-    Each block has its own sums, and they are added in order, so threads cannot change the total.
-    """
-    sums = np.zeros((count_blocks(work * count, math.prod(shape), _CALL_WORK), *shape))
-    if work * count < _CALL_WORK:
-        add(slice(0, count), sums[0])
-        return sums[0]
-    for start, stop in batches(count, work):
-        ends = (start + (stop - start) * block // len(sums) for block in range(len(sums) + 1))
-        blocks = zip(itertools.starmap(slice, itertools.pairwise(ends)), sums, strict=True)
-        map_in_threads(lambda block: add(*block), list(blocks))
-    return sums.sum(axis=0)
 
 
 class Design(ABC):
@@ -74,13 +42,8 @@ class Design(ABC):
             matrix.sum_duplicates()
         starts, columns = (np.asarray(part, np.int64) for part in (matrix.indptr, matrix.indices))
         work = 5 + 0.5 * (matrix.nnz / max(rows, 1)) ** 2
-        weights = ABSENT if weights is None else weights
-
-        def add(own: slice, sums: Floats) -> None:
-            ends = starts[own.start : own.stop + 1]
-            compiled.sparse_gram(ends, columns, matrix.data, weights[own], sums)
-
-        return _mirrored(sum_in_blocks(add, rows, work, (size, size)))
+        given = starts, columns, matrix.data, ABSENT if weights is None else weights
+        return _mirrored(sum_in_parts(compiled.sparse_gram, rows, work, (size, size), *given))
 
     def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Φ'WΦ and Φ'Wy."""
@@ -138,15 +101,9 @@ class DenseDesign(Design):
         curves = np.zeros((coef[0].size, self.values.shape[1] + 1))
         curves[:, 1 - self.intercept :] = coef.T
         out = np.empty((len(self.values), len(curves)))
-        work = len(out) * (len(coef) + (1 + 0.15 * len(coef)) * len(curves))
-
-        def fill(own: slice) -> None:
-            x, space = self.values[own], np.empty((curves.shape[1] + 1, compiled.TILE))
-            compiled.dense_times(
-                np.ascontiguousarray(x), *self._standard(), curves, space[1:], space[0], out[own]
-            )
-
-        run_in_parts(fill, len(out), balanced_parts(work), work)
+        work = len(coef) + (1 + 0.15 * len(coef)) * len(curves)
+        given = np.ascontiguousarray(self.values), *self._standard(), curves
+        fill_in_parts(compiled.dense_times, len(out), work, *given, out)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -160,12 +117,8 @@ class DenseDesign(Design):
         _require_square(columns)
         side = (columns + 4) // 3 * 3
         weights = ABSENT if weights is None else weights
-
-        def add(own: slice, sums: Floats) -> None:
-            x, tiles = np.ascontiguousarray(self.values[own]), np.zeros((2, side, compiled.TILE))
-            compiled.dense_gram(x, *self._standard(), y[own], weights[own], tiles, sums)
-
-        total = sum_in_blocks(add, rows, side + 0.08 * side**2, (side, side))
+        given = np.ascontiguousarray(self.values), *self._standard(), y, weights
+        total = sum_in_parts(compiled.dense_gram, rows, side + 0.08 * side**2, (side, side), *given)
         kept = slice(1 - self.intercept, columns + 1)
         return _mirrored(total[kept, kept]), total[columns + 1, kept]
 
@@ -212,12 +165,8 @@ class BandedDesign(Design):
     def times(self, coef: Floats) -> Floats:
         curves = np.ascontiguousarray(coef if coef.ndim == 2 else coef[:, None])
         out = np.empty((len(self.values), curves.shape[1]))
-        steps, work = (0,) * self.values.shape[1], 4 * out.size
-
-        def fill(own: slice) -> None:
-            compiled.banded_times(self.values[own], self.first[own], steps, curves, out[own])
-
-        run_in_parts(fill, len(out), balanced_parts(work), work)
+        given = self.values, self.first, (0,) * self.values.shape[1], curves
+        fill_in_parts(compiled.banded_times, len(out), 4 * curves.shape[1], *given, out)
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -227,12 +176,8 @@ class BandedDesign(Design):
     def gram(self, weights: Floats | None = None) -> Floats:
         _require_square(self.size)
         rows, width = self.values.shape
-        weights = ABSENT if weights is None else weights
-
-        def add(own: slice, sums: Floats) -> None:
-            compiled.banded_gram(self.values[own], self.first[own], weights[own], sums)
-
-        sums = sum_in_blocks(add, rows, width**2, (self.size, width, width))
+        given = self.values, self.first, ABSENT if weights is None else weights
+        sums = sum_in_parts(compiled.banded_gram, rows, width**2, (self.size, width, width), *given)
         columns = (np.arange(self.size)[:, None] + np.arange(width)) % self.size
         cells = columns[:, :, None] * self.size + columns[:, None, :]
         total = np.bincount(cells.ravel(), _mirrored(sums).ravel())

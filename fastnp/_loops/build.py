@@ -110,7 +110,8 @@ class Loop:
         self._writes = writes
         self._reorder = reorder
         self._builds: dict[Hashable, Any] = {}  # by signature
-        self._entries: tuple[dict[Hashable, Any], ...] = ({}, {})  # serial and parallel
+        self._compiled: tuple[dict[Hashable, Any], ...] = ({}, {})  # serial and parallel
+        self._addresses: dict[str, int] = {}
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Any, work: float = 0) -> Any:
@@ -118,23 +119,28 @@ class Loop:
         launch = _launch
         if work >= PARALLEL_WORK and launch.acquire(blocking=False):
             try:
-                return self._entry(arguments, True)(*arguments)
+                return self._compile(arguments, True).entry_point(*arguments)
             finally:
                 launch.release()
-        return self._entry(arguments, False)(*arguments)
+        return self._compile(arguments, False).entry_point(*arguments)
 
-    def _entry(self, arguments: tuple[Any, ...], parallel: bool) -> Callable[..., Any]:
-        try:
-            kinds = compute_fingerprint(arguments)  # a hundredth of the cost of a signature
-        except NotImplementedError:  # a callback has none
-            kinds = self._signature(arguments)
-        entry = self._entries[parallel].get(kinds)
-        if entry is None:
+    def address(self, *arguments: Any) -> int:
+        """Where the serial build for such arguments is, for compiled code to call."""
+        compiled = self._compile(arguments, False)
+        if (name := compiled.fndesc.llvm_func_name) not in self._addresses:
+            self._addresses[name] = compiled.library.get_pointer_to_function(name)
+        return self._addresses[name]
+
+    def _compile(self, arguments: tuple[Any, ...], parallel: bool) -> Any:
+        kinds = compute_fingerprint(arguments)  # a hundredth of the cost of a signature
+        compiled = self._compiled[parallel].get(kinds)
+        if compiled is None:
             signature = self._signature(arguments)
             build = self._builds.setdefault((signature, parallel), self._build(signature, parallel))
-            # The entry point, since a dispatcher cannot match a tuple's arrays to read-only ones.
-            entry = self._entries[parallel][kinds] = build.compile(signature)
-        return entry
+            build.compile(signature)
+            # Not the dispatcher, which cannot match a tuple's arrays to read-only ones.
+            compiled = self._compiled[parallel][kinds] = build.overloads[signature]
+        return compiled
 
     def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         names = inspect.signature(self._function).parameters

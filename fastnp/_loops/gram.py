@@ -8,41 +8,49 @@ from fastnp._loops.build import helper, loop
 from fastnp._types import Floats, Ints
 
 # Rows transposed at a time: long enough to vectorise, short enough for the L1 or L2 cache.
-TILE = 128
+_TILE = 128
 
 
-@loop(writes="tiles sums")
+@loop(writes="sums")
 def dense_gram(
+    part: int,
+    start: int,
+    stop: int,
     x: Floats,
     centre: Floats,
     factor: Floats,
     y: Floats,
     weights: Floats,
-    tiles: Floats,
     sums: Floats,
 ) -> None:
-    """Add to `sums` the lower triangle of Z'WZ, where Z = [1, (x - centre) factor, y].
+    """Add to `sums[part]` the lower triangle of Z'WZ, where Z = [1, (x - centre) factor, y].
 
-    `y` and `weights` may be empty. The side of `sums` is a multiple of 3, at least Z's width.
-    `tiles` holds zeros, of shape (2, that side, TILE).
+    `y` and `weights` may be empty. The side of the sums is a multiple of 3, at least Z's width.
     """
+    side = sums.shape[1]
+    tiles = np.empty((2, side, _TILE))
     tile, weighted = tiles[0], tiles[np.int64(weights.size > 0)]
-    for start in range(0, len(x), TILE):
-        count = _transpose(x, centre, factor, start, tile)
+    for column in range(x.shape[1] + 1, side):
+        for row in range(_TILE):
+            tile[column, row] = 0.0
+    for first in range(start, stop, _TILE):
+        count = _transpose(x, centre, factor, first, stop, tile)
         if y.size:
             for row in range(count):
-                tile[x.shape[1] + 1, row] = y[np.uint64(start + row)]
+                tile[x.shape[1] + 1, row] = y[np.uint64(first + row)]
         if weights.size:
-            for column in range(len(tile)):
+            for column in range(side):
                 for row in range(count):
-                    weighted[column, row] = tile[column, row] * weights[np.uint64(start + row)]
-        add_products(tile, weighted, count, sums)
+                    weighted[column, row] = tile[column, row] * weights[np.uint64(first + row)]
+        add_products(tile, weighted, count, sums[part])
 
 
 @helper()
-def _transpose(x: Floats, centre: Floats, factor: Floats, start: int, tile: Floats) -> int:
+def _transpose(
+    x: Floats, centre: Floats, factor: Floats, start: int, stop: int, tile: Floats
+) -> int:
     """Fill the tile from row `start` on, and count its rows."""
-    count = TILE if start + TILE < len(x) else len(x) - start
+    count = _TILE if start + _TILE < stop else stop - start
     for row in range(count):
         tile[0, row] = 1.0
     for column in range(x.shape[1]):
@@ -70,49 +78,59 @@ def add_products(left: Floats, right: Floats, count: int, sums: Floats) -> None:
 
 
 @loop(writes="sums", reorder=True)
-def banded_gram(values: Floats, first: Ints, weights: Floats, sums: Floats) -> None:
-    """Add each row's weighted outer product to `sums[first[row]]`, lower triangle only."""
-    rows, width = values.shape
-    for row in range(rows):
+def banded_gram(
+    part: int, start: int, stop: int, values: Floats, first: Ints, weights: Floats, sums: Floats
+) -> None:
+    """Add each row's weighted outer product to `sums[part, first[row]]`, lower triangle only."""
+    for row in range(np.uint64(start), np.uint64(stop)):
         cell = first[row]
         weight = weights[row] if weights.size else 1.0
-        for i in range(width):
+        for i in range(values.shape[1]):
             scaled = weight * values[row, i]
             for j in range(i + 1):
-                sums[cell, i, j] += scaled * values[row, j]
+                sums[part, cell, i, j] += scaled * values[row, j]
 
 
-@loop(writes="tile totals out")
+@loop(writes="out")
 def dense_times(
+    part: int,
+    start: int,
+    stop: int,
     x: Floats,
     centre: Floats,
     factor: Floats,
     coef: Floats,
-    tile: Floats,
-    totals: Floats,
     out: Floats,
 ) -> None:
-    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`. `tile`, `totals`: work space."""
-    for start in range(0, len(x), TILE):
-        count = _transpose(x, centre, factor, start, tile)
+    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`."""
+    tile, totals = np.empty((coef.shape[1], _TILE)), np.empty(_TILE)
+    for first in range(start, stop, _TILE):
+        count = _transpose(x, centre, factor, first, stop, tile)
         for k in range(len(coef)):
             for column in range(len(tile)):
                 slope = coef[k, column]
                 for row in range(count):
                     totals[row] = (totals[row] if column else 0.0) + slope * tile[column, row]
             for row in range(count):
-                out[np.uint64(start + row), k] = totals[row]
+                out[np.uint64(first + row), k] = totals[row]
 
 
 @loop(writes="out")
 def banded_times(
-    values: Floats, first: Ints, steps: tuple[int, ...], coef: Floats, out: Floats
+    part: int,
+    start: int,
+    stop: int,
+    values: Floats,
+    first: Ints,
+    steps: tuple[int, ...],
+    coef: Floats,
+    out: Floats,
 ) -> None:
     """`out[row] = values[row] @ coef[first[row]:][:width]`, wrapping round the end of `coef`.
 
     The width is the length of `steps`, which the compiler knows.
     """
-    for row in range(len(values)):
+    for row in range(np.uint64(start), np.uint64(stop)):
         for k in range(coef.shape[1]):
             total = 0.0
             for j in range(len(steps)):
@@ -125,13 +143,21 @@ def banded_times(
 
 @loop(writes="sums", reorder=True)
 def sparse_gram(
-    starts: Ints, columns: Ints, entries: Floats, weights: Floats, sums: Floats
+    part: int,
+    start: int,
+    stop: int,
+    starts: Ints,
+    columns: Ints,
+    entries: Floats,
+    weights: Floats,
+    sums: Floats,
 ) -> None:
-    """Add to `sums` the lower triangle of Φ'WΦ, from sorted compressed rows."""
-    for row in range(starts.size - 1):
+    """Add to `sums[part]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
+    own = sums[part]
+    for row in range(start, stop):
         places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
         weight = weights[row] if weights.size else 1.0
         for i in range(places.size):
             line, scaled = np.uint64(places[i]), weight * values[i]
             for j in range(i + 1):
-                sums[line, np.uint64(places[j])] += scaled * values[j]
+                own[line, np.uint64(places[j])] += scaled * values[j]

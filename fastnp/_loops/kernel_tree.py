@@ -67,6 +67,9 @@ def fill_nodes(x: Floats, values: Floats, nodes: Floats) -> None:
 
 @loop(writes="sums log_scale anchor")
 def relative_sums(
+    part: int,
+    first: int,
+    last: int,
     x: Floats,
     values: Floats,
     nodes: Floats,
@@ -83,7 +86,7 @@ def relative_sums(
     """Add to zeroed `sums` (query, vector, power). `radius` is the unit of z."""
     compact, is_integral = profile.polynomial.size > 0, profile.order < 0
     series = np.empty(sums.shape[2] - 1 + (profile.polynomial.size or GAUSSIAN_TERMS))
-    for i in range(t.size):
+    for i in range(first, last):
         query = t[i]
         left, right = 0, x.size
         while left < right:

@@ -48,13 +48,11 @@ def _noise(row: float) -> float:
     return turns - np.floor(turns) - 0.5
 
 
-def new_tile(dense_columns: int) -> Floats:
-    """Work space for `sweep`."""
-    return np.zeros(_COLUMNS + (dense_columns + 3) * _LINE)
-
-
-@loop(writes="marks tile sums")
+@loop(writes="marks partial_sums")
 def sweep(
+    part: int,
+    start: int,
+    stop: int,
     dense: Dense | None,
     sparse: Compressed | None,
     y: Floats,
@@ -64,18 +62,18 @@ def sweep(
     task: int,
     phase: float,
     marks: Marks,
-    start: int,
-    stop: int,
-    tile: Floats,
-    sums: Floats,
+    partial_sums: Floats,
 ) -> None:
     """For the `chosen` curves, add the undrawn rows of tiles `start:stop`, by their multipliers.
 
-    `weights` has no line, one, or one for each curve. The lines of `curves` and `sums` have room
+    `weights` has no line, one, or one for each curve. The lines of `curves` and the sums have room
     for three more columns. `phase` shifts the draws. A check gives two sums instead: the loss, and
     what rows that were not drawn and have changed sides add to the duality gap.
     """
-    columns = sums.shape[1] - 3
+    sums, columns = partial_sums[part], partial_sums.shape[2] - 3
+    tile = np.empty(_COLUMNS + (0 if dense is None else columns + 3) * _LINE)
+    for at in range(tile.size):
+        tile[at] = 0.0
     for at in range(TILE):
         tile[_WEIGHT + at] = 1.0
         if dense is not None:

@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastnp._loops.build import helper, loop
 from fastnp._loops.draws import gamma, normal, uniform, word
@@ -39,39 +40,39 @@ class Energy(NamedTuple):
     shape: float
 
 
-class Scratch(NamedTuple):
-    """One chain's working arrays."""
-
-    per_row: Floats
-    precision: Floats
-    moment: Floats
-    coef: Floats  # the present state
-
-
-@loop(writes="scratch draws")
-def run_chain(
-    energy: Energy,
-    stream: np.uint64,
-    sweeps: int,
+@loop(writes="states draws")
+def run_chains(
+    part: int,
     start: int,
     stop: int,
+    energy: Energy,
+    streams: NDArray[np.uint64],
+    sweeps: int,
+    span: tuple[int, int],
     scale: float,
-    scratch: Scratch,
+    states: Floats,
     draws: Floats,
 ) -> None:
-    """Fill rows `start` to `stop` of `draws` with c and s, each `sweeps` on from the last."""
-    per_row, precision, moment, coef = scratch
-    for sweep in range(start * sweeps, stop * sweeps):
-        source = word(stream, sweep)
-        value = _evaluate(energy, coef, per_row)
-        if energy.shape:
-            scale = value / gamma(source, np.int64(0), energy.shape)
-        _draw_precisions(energy.rates, scale, word(source, np.int64(1)), per_row)
-        _normal_equations(energy, scale, per_row, precision, moment)
-        _draw_coef(precision, moment, word(source, np.int64(2)), coef)
-        for j in range(coef.size):
-            draws[sweep // sweeps, j] = coef[j]
-        draws[sweep // sweeps, coef.size] = scale
+    """Fill the rows `span` of `draws[chain]` with c and s, each `sweeps` on from the last."""
+    size = states.shape[1]
+    per_row, precision = np.empty(energy.rates.size), np.empty((size, size))
+    moment, coef = np.empty(size), np.empty(size)  # no two threads write to one line of the cache
+    for chain in range(start, stop):
+        for j in range(size):
+            coef[j] = states[chain, j]
+        for sweep in range(span[0] * sweeps, span[1] * sweeps):
+            source = word(streams[chain], sweep)
+            value = _evaluate(energy, coef, per_row)
+            if energy.shape:
+                scale = value / gamma(source, np.int64(0), energy.shape)
+            _draw_precisions(energy.rates, scale, word(source, np.int64(1)), per_row)
+            _normal_equations(energy, scale, per_row, precision, moment)
+            _draw_coef(precision, moment, word(source, np.int64(2)), coef)
+            for j in range(size):
+                draws[chain, sweep // sweeps, j] = coef[j]
+            draws[chain, sweep // sweeps, size] = scale
+        for j in range(size):
+            states[chain, j] = coef[j]
 
 
 @helper()

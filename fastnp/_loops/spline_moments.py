@@ -23,27 +23,30 @@ _LEAST_V = 2.0**-60  # keeps u/v finite, and is far below rounding
 _SPENT = 1e-14
 
 
-@loop(writes="sums")
+@loop(writes="partial_sums")
 def piece_moments(
+    part: int,
+    start: int,
+    stop: int,
     breaks: Floats,
     steps: Steps,
     units: tuple[float, float, float],
     x: Floats,
     y: Floats,
     weights: Floats,
-    sums: Floats,
+    partial_sums: Floats,
 ) -> None:
-    """Add to `sums` those of each piece, and then the sum of w y². `weights` may be empty.
+    """Add up the sums of each piece, and then the sum of w y². `weights` may be empty.
 
     `units` holds a factor of x, and a shift and then a factor of y. x lies within the breaks.
     """
-    factor, shift, shrink = units
+    sums, (factor, shift, shrink) = partial_sums[part], units
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
     density, guide = (_CELLS - 1) / (breaks[-1] - breaks[0]), np.empty(_CELLS, dtype=np.int64)
     count = _fill_guide(breaks, density, guide)
-    for start in range(0, x.size, BATCH):
-        points, targets = x[start : start + BATCH], y[start : start + BATCH]
-        given = weights[start : start + BATCH]
+    for first in range(start, stop, BATCH):
+        last = first + BATCH if first + BATCH < stop else stop
+        points, targets, given = x[first:last], y[first:last], weights[first:last]
         for i in range(points.size):
             pieces[i] = guide[np.uint32((points[i] * factor - breaks[0]) * density)]
         find_pieces(breaks, factor, points, count, pieces)

@@ -51,6 +51,9 @@ def _local_values(
 
 @loop(writes="values first")
 def spline_values(
+    part: int,
+    start: int,
+    stop: int,
     knots: Floats,
     steps: Steps,
     points: Floats,
@@ -65,6 +68,7 @@ def spline_values(
     """
     width = len(steps)
     breaks, here = knots[width - 1 : knots.size - width + 1], np.empty(width)
+    points, values, first = points[start:stop], values[start:stop], first[start:stop]
     for row in range(points.size):
         if row % BATCH == 0:
             find_pieces(breaks, factor, points[row : row + BATCH], breaks.size - 1, first[row:])

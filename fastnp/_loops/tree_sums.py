@@ -41,6 +41,9 @@ class Terms(NamedTuple):
 
 @loop(writes="sums levels")
 def tree_sums(
+    part: int,
+    start: int,
+    stop: int,
     boxes: Boxes,
     window: Window,
     powers: Powers,
@@ -61,7 +64,7 @@ def tree_sums(
     probe, leaves = np.empty((PROBE_ROWS, widths.size)), np.empty(len(points), dtype=np.int64)
     products = np.empty((len(recipe) + 1, LEAF))
     kernel, spare = products[0], products[-1]
-    for query in range(levels.size):
+    for query in range(start, stop):
         levels[query] = 0.0
         for column in range(widths.size):
             levels[query] -= abs(queries[query, column]) / (2 * widths.size)

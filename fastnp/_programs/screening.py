@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastnp._core.design import DenseDesign, Design, sum_in_blocks
+from fastnp._core.design import DenseDesign, Design
 from fastnp._core.options import require_memory
+from fastnp._core.parts import sum_in_parts
 from fastnp._loops import program_sweep as compiled
 from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
@@ -270,16 +271,12 @@ class Screen:
     def _sweep(self, coef: Floats, curves: Ints, task: int) -> Floats:
         self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
         data, phase = self._data, self._draws * math.sqrt(2) % 1
-
-        def add(tiles: slice, sums: Floats) -> None:
-            compiled.sweep(
-                self._dense, self._sparse, data.y, data.weights, self._curves, curves, task, phase,
-                self._marks, tiles.start, tiles.stop,
-                compiled.new_tile(self._columns * (self._sparse is None)), sums,
-            )  # fmt: skip
-
         count, work = -(-self._rows // compiled.TILE), compiled.TILE * self._work * curves.size / 2
-        return sum_in_blocks(add, count, work, (len(coef), self._columns + 3))
+        return sum_in_parts(
+            compiled.sweep, count, work, (len(coef), self._columns + 3),
+            self._dense, self._sparse, data.y, data.weights, self._curves, curves, task, phase,
+            self._marks,
+        )  # fmt: skip
 
     def _gather_every(self, coef: Floats, curves: Ints, rows: Ints) -> _Gathered:
         weights = self._data.weights

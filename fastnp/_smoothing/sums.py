@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastnp._core.parts import fill_in_parts
 from fastnp._core.progress import batches
 from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
 from fastnp._loops.build import MOST_THREADS
@@ -20,7 +21,6 @@ from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
 from fastnp._loops.sort import sort_with
-from fastnp._loops.threads import balanced_parts, run_in_parts
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats
@@ -91,13 +91,8 @@ class KernelSums:
         log_scale, anchor = np.empty(t.size), np.empty(t.size)
         data = points.sorted.x, *tree, points.mass
         options = self.radius, self._profile, distinct, without_ties
-
-        def fill(part: slice) -> None:
-            answers = sums[part], log_scale[part], anchor[part]
-            kernel_tree.relative_sums(*data, *options, t[part], *answers)
-
-        work = t.size * (1000 + 300 * len(points.vectors) * power)
-        run_in_parts(fill, t.size, balanced_parts(work), work)
+        work, answers = 1000 + 300 * len(points.vectors) * power, (sums, log_scale, anchor)
+        fill_in_parts(kernel_tree.relative_sums, t.size, work, *data, *options, t, *answers)
         sums[np.isnan(t)] = np.nan
         return Relative(sums.transpose(1, 2, 0), log_scale, anchor)
 

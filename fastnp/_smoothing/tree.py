@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.threads import balanced_parts, run_in_parts
+from fastnp._core.parts import fill_in_parts
 from fastnp._loops.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
 from fastnp._loops.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
@@ -107,13 +107,9 @@ class PointTree:
         terms = Terms(values, recipe, later_monomials, squared)
         sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
         passes = len(values) * len(recipe) + (0 if mirrors is None else 5 * len(mirrors))
-        work = len(t) * self.order.size * pair_work(t.shape[1], passes)
+        work = self.order.size * pair_work(t.shape[1], passes)
         fixed = self.boxes, self.window(kernel, bandwidths, degree), powers_of(kernel), terms
-
-        def fill(part: slice) -> None:
-            tree_sums(*fixed, mirrors, t[part], sums[part], levels[part])
-
-        run_in_parts(fill, len(t), balanced_parts(work), work)
+        fill_in_parts(tree_sums, len(t), work, *fixed, mirrors, t, sums, levels)
         if is_large:
             sums[order], levels[order] = sums.copy(), levels.copy()
         if degree:

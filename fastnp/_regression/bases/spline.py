@@ -12,6 +12,7 @@ import scipy
 from fastnp._core.arrays import as_floats
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import read_count, read_positive, require_memory
+from fastnp._core.parts import fill_in_parts
 from fastnp._core.sample import Sample
 from fastnp._loops.spline_values import (
     Steps,
@@ -20,7 +21,7 @@ from fastnp._loops.spline_values import (
     spline_values,
     values_at_nodes,
 )
-from fastnp._loops.threads import balanced_parts, map_in_threads, run_in_parts
+from fastnp._loops.threads import map_in_threads
 from fastnp._regression.bases.expansion import (
     Detail,
     Measure,
@@ -246,15 +247,10 @@ class SplineExpansion(TermExpansion):
             return (x - self.origin) % self.period
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
-        x, work = self.phases(points[:, 0]), 4 * (self.degree + 1) * len(points)
+        x = self.phases(points[:, 0])
         values, first = np.empty((x.size, self.degree + 1)), np.zeros(x.size, dtype=np.int64)
-
-        def fill(rows: slice) -> None:
-            spline_values(
-                self.knots, self.steps, x[rows], self.factor, derivative, values[rows], first[rows]
-            )
-
-        run_in_parts(fill, x.size, balanced_parts(work), work)
+        given = self.knots, self.steps, x, self.factor, derivative
+        fill_in_parts(spline_values, x.size, 4 * (self.degree + 1), *given, values, first)
         if derivative:
             values *= power(self.factor, derivative)
         return BandedDesign(values, first, self.size)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.design import ABSENT, BandedDesign, DenseDesign, Design
+from fastnp._core.parts import sum_in_parts
 from fastnp._core.sample import Sample
 from fastnp._loops.spline_moments import MOST_DEGREE, SUMS, piece_moments, piece_rows
-from fastnp._loops.threads import map_in_threads
 from fastnp._regression.bases.linear import LinearExpansion, rough_median
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
@@ -27,8 +26,6 @@ _WORST_CONDITION = 1e5
 _NOISE_EIGENVALUE = 1e-14
 # Multiplications allowed for a second, dense pass over a sparse design.
 _SECOND_PASS_WORK = 5e9
-# Rows in one thread's turn: enough to repay waking it, and to outweigh its own copy of the sums.
-_SPLINE_ROWS, _ROWS_A_PIECE = 1 << 16, 100
 
 
 class Reduced(NamedTuple):
@@ -131,15 +128,8 @@ class Problem:
         x, y, breaks, steps = self.sample.x, np.asarray(self.sample.y), basis.breaks, basis.steps
         pieces, width = breaks.size - 1, len(steps)
         units = basis.factor, self.shift, 1 / self.scale
-        step, most = max(_SPLINE_ROWS, _ROWS_A_PIECE * pieces), pieces * width
-
-        def moments(start: int) -> Floats:
-            rows, sums = slice(start, start + step), np.zeros(pieces * SUMS + 1)
-            phases = basis.phases(x[rows, 0])
-            piece_moments(breaks, steps, units, phases, y[rows], weights[rows], sums)
-            return sums
-
-        whole = functools.reduce(np.add, map_in_threads(moments, range(0, y.size, step)))
+        given, most = (breaks, steps, units, basis.phases(x[:, 0]), y, weights), pieces * width
+        whole = sum_in_parts(piece_moments, y.size, 4, (pieces * SUMS + 1,), *given)
         values, first, targets = np.empty((most, width)), np.empty(most, np.int64), np.empty(most)
         scratch, total = np.empty((4, width, width)), whole.item(-1)
         count, explained = piece_rows(basis.knots, steps, whole, scratch, values, first, targets)

@@ -6,15 +6,14 @@ optimum alone: about √n of them. Every draw is checked to lie where that is ex
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
 import scipy
 
 from fastnp._core.progress import batches, progress_bar
-from fastnp._loops.quantile_gibbs import Energy, Scratch, run_chain
-from fastnp._loops.threads import run_in_parts
+from fastnp._loops.parts import run_in_parts
+from fastnp._loops.quantile_gibbs import Energy, run_chains
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Bools, Floats
 
@@ -61,19 +60,11 @@ def draw_posterior(
         work = float((15 + entries * (2 + 0.4 * entries)).sum()) + 200 + width**3 / 10
         work *= sweeps * n_chains
         states = np.zeros((n_chains, width))
-
-        def run(span: tuple[int, int], chains: slice) -> None:
-            for chain in range(chains.start, chains.stop):
-                # Fresh arrays, so that no two threads write to one line of the cache.
-                arrays = np.empty(entries.size), np.empty((width, width)), np.empty(width)
-                scratch = Scratch(*arrays, states[chain].copy())
-                run_chain(energy, streams[chain], sweeps, *span, start, scratch, draws[chain])
-                states[chain] = scratch.coef
-
         with progress_bar(WARM_UP + n_draws, progress, "draws") as advance:
             for span in batches(WARM_UP + n_draws, work):
                 count = span[1] - span[0]
-                run_in_parts(functools.partial(run, span), n_chains, n_chains, work * count)
+                given = energy, streams, sweeps, span, start, states, draws
+                run_in_parts(run_chains, (0, n_chains), n_chains, work * count, *given)
                 with np.errstate(over="ignore", invalid="ignore"):
                     lengths = np.linalg.norm(draws[:, slice(*span), :-1] @ metric.T, axis=-1)
                 if not (near.all() or (lengths <= radius).all()):
