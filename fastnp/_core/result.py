@@ -21,7 +21,7 @@ class Frozen:
             if type(value) is np.ndarray:
                 # A view, so that the flags of an array that the user holds stay as they were.
                 fields[name] = view = value.view()
-                view.setflags(False)
+                view.setflags(write=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

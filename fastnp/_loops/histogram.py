@@ -183,7 +183,7 @@ def _checked_squares(weights: Floats, whole: bool, slots: Slots, missing: int) -
     signs, fractional, squares = 0, 0, 0.0
     for i in range(slots.size):
         weight = weights[i]
-        signs |= np.float64(weight).view(np.int64)
+        signs |= int(np.float64(weight).view(np.int64))
         weight = weight if slots[i] != np.uint32(missing) else 0.0
         squares += weight * weight
     for i in range(weights.size if whole else 0):

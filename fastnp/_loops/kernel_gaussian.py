@@ -98,7 +98,7 @@ def _sum_block(
     offsets, places = found[1], found[2].view(np.uint64)
     used = most
     for first in range(start, stop, BATCH):
-        count = min(BATCH, stop - first)
+        count = min(BATCH, int(stop - first))
         if used + count > most:
             for slot in range(slots):
                 rows[slot] = 0

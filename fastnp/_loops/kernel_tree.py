@@ -131,10 +131,10 @@ def relative_sums(
                     gaussian_series(profile, z, math.exp(-fall), step, terms)
                 for power in range(sums.shape[2]):
                     for vector in range(len(values)):
-                        part = terms[0] * values[vector, start] if size == 1 else 0.0
+                        term = terms[0] * values[vector, start] if size == 1 else 0.0
                         for k in range(terms.size if size > 1 else 0):
-                            part += terms[k] * nodes[_node(start, size), vector, k]
-                        sums[i, vector, power] += part
+                            term += terms[k] * nodes[_node(start, size), vector, k]
+                        sums[i, vector, power] += term
                     times_line(terms, offset * profile.scale, step * profile.scale)
                 start += size
 

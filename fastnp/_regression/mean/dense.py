@@ -140,7 +140,7 @@ def _ridge_coordinates(blocks: Sequence[Block], size: int) -> tuple[Floats, Ints
 
 def _rounding(rows: Floats, basis: Expansion) -> Floats:
     """What rounding leaves of each column, in a combination that is truly zero."""
-    lengths = np.sqrt(np.vecdot(rows, rows, axis=0))
+    lengths = np.sqrt(np.vecdot(rows.T, rows.T))
     errors = lengths * _ALIASED
     if not isinstance(basis, LinearExpansion):
         errors[:] = errors.max()  # the functions are of one size, wherever the data lies
