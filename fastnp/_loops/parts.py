@@ -22,23 +22,26 @@ def run_in_parts(body: Loop, items: tuple[int, int], parts: int, work: float, *g
     """Run `body` on equal parts of `range(*items)`, whose serial time in all is `work`."""
     if parts == 1:
         body(0, *items, *given)
-    elif _run(body.address(0, *items, *given), *items, parts, given, np.zeros(1, int), work=work):
+        return
+    state = np.zeros(2, dtype=np.int64)
+    _run(body.address(0, *items, *given), *items, parts, given, state, work=work)
+    if state[1]:
         raise MemoryError("no memory is left for a thread's work space")
 
 
-@loop(writes="taken")
-def _run(address: int, start: int, stop: int, parts: int, given: Any, taken: Ints) -> int:
-    """Return how many parts failed. A free thread takes the next, so uneven parts balance."""
-    shared, failures = _on_stack(given), 0  # `prange` cannot capture nested tuples
+@loop(writes="state")
+def _run(address: int, start: int, stop: int, parts: int, given: Any, state: Ints) -> None:
+    """`state` counts the parts taken, and flags a failure. A free thread takes the next part."""
+    shared = _on_stack(given)  # `prange` cannot capture nested tuples
     for _ in prange(parts):
         while True:
-            part = _take(taken)
+            part = _take(state)
             if part >= parts:
                 break
             first = start + (stop - start) * part // parts
             last = start + (stop - start) * (part + 1) // parts
-            failures += _fails(address, (part, first, last), shared)
-    return failures
+            if _fails(address, (part, first, last), shared):
+                state[1] = 1
 
 
 @intrinsic
