@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,6 +30,7 @@ def solve_least_squares(
     """Minimise c'Gc - 2 moment'c + penalties, subject to `shape @ c >= 0`, to a certified gap.
 
     Returns c, and each penalty's strength: as given or, for a bound, that with the same optimum.
+    Strengths that are arrays pose one problem for each entry, and these are solved side by side.
     """
     gram = scipy.sparse.csr_array(gram)
     users = [scipy.sparse.csr_array(term.rows) for term in penalties]
@@ -36,10 +38,12 @@ def solve_least_squares(
     factor = _column_factors(gram, users)
     unit = float(np.abs(moment * factor).max()) or 1.0
     working = [(rows, (rows * factor).tocsr(), np.zeros(rows.shape[0])) for rows in users]
+    stacked = np.broadcast_shapes(*(np.shape(term.strength) for term in penalties))
+    curves = np.arange(math.prod(stacked))
     powers = np.array([1.0 if term.squared else unit for term in penalties])
     terms = [
         Penalty(
-            *block[1:], term.squared, np.ravel(term.strength) / power,
+            *block[1:], term.squared, np.full(curves.size, term.strength) / power,
             None if term.bound is None else term.bound / unit / (unit / power),
         )
         for term, block, power in zip(penalties, working, powers, strict=False)
@@ -48,23 +52,24 @@ def solve_least_squares(
 
     def solver(others: Rows, start: Floats) -> Optimum:
         linear = np.zeros_like(start)
-        linear[0, : factor.size] = 2 * moment * factor / unit
-        rows = stack([others, squares]).around(start)
-        proof = settle_quadratic(rows, linear, np.array([[0, 1]]), start)
+        linear[:, : factor.size] = 2 * moment * factor / unit
+        rows = stack([others, squares.repeated(curves, start.shape[1])]).around(start)
+        proof = settle_quadratic(rows, linear, curves[:, None] + np.arange(2), start)
         if not proof.holds.all():
             raise ConvergenceError(
                 "the optimum could not be certified; use fewer basis functions or rescale x"
             )
         values = proof.point.values[: others.size]
-        return Optimum(start + proof.point.step, values, np.empty(0), 1.0, float(proof.gap[0]))
+        return Optimum(start + proof.point.step, values, np.empty(0), 1.0, float(proof.gap.max()))
 
     shaped = NO_ROWS if shape is None else constraints(working[-1][1])[0]
-    start = np.zeros((1, factor.size))
-    optimum, strengths = minimise_penalised(solver, terms, shaped, np.ones(1), start)
+    start = np.zeros((curves.size, factor.size))
+    optimum, strengths = minimise_penalised(solver, terms, shaped, np.ones(curves.size), start)
     soft = [term.squared for term in penalties] + [False]
     sharp = [block for block, squared in zip(working, soft, strict=False) if not squared]
     coef = np.where(zeros_at(sharp, optimum.coef, factor.size), 0.0, optimum.coef * factor * unit)
-    return nudged(coef, factor * unit, shape, None, None)[0], strengths[:, 0] * powers
+    coef = nudged(coef, factor * unit, shape, None, None)
+    return coef.reshape(*stacked, -1), (strengths.T * powers).reshape(*stacked, powers.size)
 
 
 def _column_factors(gram: scipy.sparse.csr_array, users: list[scipy.sparse.csr_array]) -> Floats:

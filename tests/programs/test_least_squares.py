@@ -42,6 +42,16 @@ def test_a_squared_bound_finds_its_ridge(rng):
     assert strengths[0] == pytest.approx(7, rel=1e-5)
 
 
+@pytest.mark.parametrize("squared", [False, True])
+def test_strengths_side_by_side_give_the_separate_answers(rng, squared):
+    x, strengths = rng.normal(size=(50, 12)), np.logspace(-6, 8, 8)
+    given, others = (x.T @ x, x.T @ rng.normal(size=50)), [Term(np.eye(12), False, 0.5)]
+    rows = differences(12, 2)
+    together, _ = solve_least_squares(*given, [Term(rows, squared, strengths), *others])
+    apart = [solve_least_squares(*given, [Term(rows, squared, s), *others])[0] for s in strengths]
+    np.testing.assert_allclose(together, apart, atol=1e-7)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("power", [0, 8])
 def test_stiff_rows_that_cancel_a_shape(seed, power):

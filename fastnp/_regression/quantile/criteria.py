@@ -75,7 +75,11 @@ def _schwarz(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
 def _fits_with_freedom(losses: Sequence[LocalLoss], trials: Floats) -> Floats:
     """Each fit's loss, its degrees of freedom tr(A⁻¹H), and the optimism tr(A⁻¹J) of that loss."""
     quadratic = all(map(_nearly_quadratic, losses))
-    fits = _quadratic_fits(losses, trials) if quadratic else _exact_fits(losses, trials)
+    if quadratic:
+        by_trial = zip(*(_quadratic_fits(loss, trials) for loss in losses), strict=True)
+        fits: Iterator[_Fit] = itertools.chain.from_iterable(by_trial)
+    else:
+        fits = _exact_fits(losses, trials)
     found = []
     for loss, (coef, strengths, cost) in zip(itertools.cycle(losses), fits):
         bread = loss.bread(*loss.penalty_roots(coef, strengths))
@@ -98,18 +102,13 @@ def _exact_fits(losses: Sequence[LocalLoss], trials: Floats) -> Iterator[_Fit]:
     return zip(solution.coef, solution.strengths.T, solution.loss / units, strict=True)
 
 
-def _quadratic_fits(losses: Sequence[LocalLoss], trials: Floats) -> Iterator[_Fit]:
-    """Fits that touch no data. With so many rows, each loss is about a barely penalised fit."""
-    problem = losses[0].problem
-    level = problem.model.free_level()
-    for trial, loss in itertools.product(trials, losses):
-        penalties = problem.penalty_rows, problem.model.blocks, 2 * loss.own_strengths(trial)
-        terms = [
-            Term(rows, block.squared, own) for rows, block, own in zip(*penalties, strict=True)
-        ]
-        centre = loss.noise.coef / loss.noise.unit
-        if level is not None:  # y may lie far from zero
-            centre -= level * (level @ problem.gram @ centre / problem.sample.effective_size)
-        coef = solve_least_squares(loss.curvature, loss.curvature @ centre, terms)[0]
-        rise = float((coef - centre) @ loss.curvature @ (coef - centre)) / 2
-        yield coef * loss.noise.unit, trial, loss.height + rise
+def _quadratic_fits(loss: LocalLoss, trials: Floats) -> Iterator[_Fit]:
+    """Fits that touch no data. With so many rows, the loss is about a barely penalised fit."""
+    problem, centre = loss.problem, loss.noise.coef / loss.noise.unit
+    if (level := problem.model.free_level()) is not None:  # y may lie far from zero
+        centre -= level * (level @ problem.gram @ centre / problem.sample.effective_size)
+    penalties = problem.penalty_rows, problem.model.blocks, 2 * loss.own_strengths(trials).T
+    terms = [Term(rows, block.squared, own) for rows, block, own in zip(*penalties, strict=True)]
+    coef = solve_least_squares(loss.curvature, loss.curvature @ centre, terms)[0]
+    rises = np.vecdot(coef - centre, (coef - centre) @ loss.curvature) / 2
+    return zip(coef * loss.noise.unit, trials, loss.height + rises, strict=True)
