@@ -230,7 +230,8 @@ class SparseDesign(Design):
 
 
 def _mirrored(lower: Floats) -> Floats:
-    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))
+    places = np.arange(lower.shape[-1])
+    return np.where(places <= places[:, None], lower, lower.swapaxes(-1, -2))
 
 
 def _require_square(size: int) -> None:

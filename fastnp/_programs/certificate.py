@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
+from fastnp._loops.program_gap import measure_gap
 from fastnp._programs import highs
 from fastnp._programs.augmented import central_path
 from fastnp._programs.interior import interior_point
@@ -21,8 +23,6 @@ _UNDECIDED = 3e-3
 _ATTEMPTS = 8
 # Past this many rows each, as with ties, separate curves are quicker in solves of their own.
 _MOST_SHARED_ROWS = 150
-# A row's multiplier is of order one in working units, and counts as no more than this on average.
-_MOST_MASS = 1e3
 # Factors on the floor of softness, and on the cost, that quadratic programmes try in turn. Softer
 # rows keep the multipliers in balance, and stiffer rows tell close residuals apart. A higher cost
 # starts unbounded multipliers nearer zero, which matters where stiff rows cancel each other's.
@@ -42,8 +42,13 @@ class Proof(NamedTuple):
 
 
 def pooled(by_curve: Floats, parts: Ints) -> Floats:
-    """Give each curve the total of its part. Either every curve is a part, or one part has all."""
-    return by_curve if parts[0, 1] - parts[0, 0] == 1 else np.full(by_curve.size, by_curve.sum())
+    """Give each curve the total of its part."""
+    return by_curve if _is_apart(parts) else np.full(by_curve.size, by_curve.sum())
+
+
+def _is_apart(parts: Ints) -> bool:
+    """Either every curve is a part, or one part has all."""
+    return bool(parts.item(1) - parts.item(0) == 1)
 
 
 def softness_floor(rows: Rows) -> float:
@@ -132,11 +137,12 @@ def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Verte
     """Solve in units of the residuals, since HiGHS's tolerances are absolute."""
     curves = len(target)
     total = pooled(totals(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
-    count = pooled(totals(rows.curve, np.ones(rows.size), curves), parts)
+    count = pooled(np.bincount(rows.curve, minlength=curves), parts)
     unit = np.maximum(total / np.maximum(count, 1), 1e-12)
+    units = unit[rows.curve]
     vertex = highs.solve(
         highs.LinearProgram(
-            gain=rows.gain.clip(-1e9 * unit[rows.curve], 1e9 * unit[rows.curve]) / unit[rows.curve],
+            gain=(rows.gain / units).clip(-1e9, 1e9),
             lower=np.where(rows.lower < -huge, -np.inf, rows.lower),
             upper=np.where(rows.upper > huge, np.inf, rows.upper),
             starts=rows.starts,
@@ -151,28 +157,16 @@ def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Verte
 def _prove(
     rows: Rows, linear: Floats, parts: Ints, coef: Floats, step: Floats, values: Floats
 ) -> Proof:
-    """Sum the duality gap row by row: no term is negative, so nothing cancels."""
-
-    def total(by_row: Floats) -> Floats:
-        return pooled(totals(rows.curve, by_row, len(coef)), parts)
-
-    residuals = rows.gain - rows.times(step)[0]
-    rounding = ROUNDING * (rows.times(coef + step)[1] + 1 / rows.scale)
-    misfit = residuals - rows.softness * values
-    slack = np.maximum(np.abs(misfit) - rounding, 0)
-    # Multipliers that grow without bound and cancel each other must not loosen the proof.
-    most = _MOST_MASS * (total(np.ones(rows.size)) + pooled(np.abs(linear).sum(axis=1), parts) + 1)
-    mass = total(np.abs(values) / rows.scale).clip(1, most)
-    # Past the price that makes it hold exactly, a row counts as a constraint to be met.
-    price = np.minimum(
-        np.where(misfit > 0, rows.upper - values, values - rows.lower),
-        10 * mass[rows.curve] * rows.scale,
-    )
-    soft = np.flatnonzero(rows.softness)
-    price[soft] = np.minimum(price[soft], slack[soft] / (2 * rows.softness[soft]))
-    gap = np.maximum(total(price * slack) - np.finfo(np.float64).eps, 0)
-    imbalance = pooled(np.abs(rows.imbalance(values, linear)).sum(axis=1), parts) / mass
+    """How near optimal the point is, after `step` from `coef` and with multipliers `values`."""
+    residuals, balance = np.empty(rows.size), linear.copy()
+    sums = np.zeros((4, len(coef) if _is_apart(parts) else 1))
+    sums[3] = np.abs(linear).reshape(sums.shape[1], -1).sum(axis=1)
+    point = coef.ravel(), step.ravel(), values, ROUNDING
+    measure_gap(rows.compressed, rows[3:8], rows.curve, *point, residuals, balance.ravel(), sums)
+    mass, gap, size = sums[:3] if sums.shape[1] == len(coef) else sums[:3].repeat(len(coef), axis=1)
+    gap = np.maximum(gap - sys.float_info.epsilon, 0)
+    imbalance = pooled(np.abs(balance).sum(axis=1), parts) / mass
     # Outliers in y swell the objective, and must not loosen the proof.
-    size = np.minimum(total(np.abs(values * residuals)), mass * reach_of(coef + step))
+    size = np.minimum(size, mass * reach_of(coef + step))
     holds = (gap <= TOLERANCE * size) & (imbalance <= TOLERANCE)
     return Proof(Point(step, values, residuals), gap, imbalance, holds)
