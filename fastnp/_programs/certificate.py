@@ -137,7 +137,7 @@ def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Verte
     """Solve in units of the residuals, since HiGHS's tolerances are absolute."""
     curves = len(target)
     total = pooled(totals(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
-    count = pooled(np.bincount(rows.curve, minlength=curves), parts)
+    count = pooled(totals(rows.curve, np.ones(rows.size), curves), parts)
     unit = np.maximum(total / np.maximum(count, 1), 1e-12)
     units = unit[rows.curve]
     vertex = highs.solve(
