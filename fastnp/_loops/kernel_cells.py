@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.kernel_series import add_moved
 from fastnp._loops.lanes import LANES, add_to, load, powers, spread, store
 from fastnp._types import Floats, Ints
@@ -60,6 +60,9 @@ def find_slot(rows: Rows, edges: Floats, edge: float, number: np.uint64) -> np.u
 
 @loop(writes="edges moments counts")
 def block_moments(
+    block: int,
+    start: int,
+    stop: int,
     x: Floats,
     first: Floats,
     second: Floats,
@@ -70,18 +73,14 @@ def block_moments(
     moments: Floats,
     counts: Ints,
 ) -> None:
-    """For each block of the data, fill rows 1 to its zeroed count; a count is -1 if they run out.
+    """For a block of the data, fill rows 1 to its zeroed count, which is -1 if they run out.
 
     `moments` is (block, row, vector, k), for one vector of values or both. Empty values mean ones.
     With no `slots`, every cell from that of `low` has a row, occupied or not.
     """
-    blocks = len(edges)
-    for block in prange(blocks):
-        start = x.size * np.int64(block) // blocks
-        stop = x.size * (np.int64(block) + 1) // blocks
-        if counts[np.int64(block) - 1] < 0:  # no use going on
-            counts[block] = -1
-            continue
+    if counts[block - 1] < 0:  # no use going on
+        counts[block] = -1
+    else:
         rows = x[start:stop], first[start:stop], second[start:stop]
         counts[block] = _fill_block(*rows, width, low, slots, edges[block], moments[block])
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.lanes import LANES, Lanes, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
 
@@ -23,6 +23,9 @@ _POINTS = 127
 
 @loop(writes="sums error")
 def compact_sums(
+    part: int,
+    begin: int,
+    end: int,
     x: Floats,
     values: Floats,
     radius: float,
@@ -33,7 +36,6 @@ def compact_sums(
     order: Ints,
     sums: Floats,
     error: Floats,
-    parts: int,
 ) -> None:
     """At finite sorted t, fill `sums` (term, query), and `error` unless it is empty.
 
@@ -42,25 +44,7 @@ def compact_sums(
     coefficient of g^j·s^k. A centre serves for `span` radii, and sums are right to `rounding` times
     the mass that has entered.
     """
-    for part in prange(parts):
-        start, stop = t.size * np.int64(part) // parts, t.size * (np.int64(part) + 1) // parts
-        some, places = t[start:stop], order[start:stop]
-        _sweep(x, values, radius, transforms, span, rounding, some, places, sums, error)
-
-
-@helper()
-def _sweep(
-    x: Floats,
-    values: Floats,
-    radius: float,
-    transforms: Floats,
-    span: float,
-    rounding: float,
-    t: Floats,
-    order: Ints,
-    sums: Floats,
-    error: Floats,
-) -> None:
+    t, order = t[begin:end], order[begin:end]
     breaks, vectors, padded = transforms.shape[0] + 1, values.shape[0], transforms.shape[3]
     # A point is left of a break when x - t is less than this. The window includes both its ends.
     limits = np.empty(breaks)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.kernel_cells import BATCH, find_cells, find_slot
 from fastnp._loops.kernel_series import (
     FACTORIALS,
@@ -49,6 +49,9 @@ def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats)
 
 @loop(writes="sums error")
 def gaussian_sums(
+    part: int,
+    start: int,
+    stop: int,
     edges: Floats,
     moments: Floats,
     width: float,
@@ -58,31 +61,8 @@ def gaussian_sums(
     slots: int,
     sums: Floats,
     error: Floats,
-    first: int,
-    last: int,
-    parts: int,
 ) -> None:
-    """Fill `sums` (term, query), and `error` unless it is empty, from `first` to `last`."""
-    for part in prange(parts):
-        start = first + (last - first) * np.int64(part) // parts
-        stop = first + (last - first) * (np.int64(part) + 1) // parts
-        _sum_block(edges, moments, width, derivatives, errors, t, start, stop, slots, sums, error)
-
-
-@helper()
-def _sum_block(
-    edges: Floats,
-    moments: Floats,
-    width: float,
-    derivatives: Floats,
-    errors: Floats,
-    t: Floats,
-    start: np.int64,
-    stop: np.int64,
-    slots: int,
-    sums: Floats,
-    error: Floats,
-) -> None:
+    """Fill `sums` (term, query), and `error` unless it is empty."""
     terms = sums.shape[0]
     reach = (errors.size // 2 + 2) * width
     low, high = edges[0] - reach, edges[-1] + reach
@@ -98,7 +78,7 @@ def _sum_block(
     offsets, places = found[1], found[2].view(np.uint64)
     used = most
     for first in range(start, stop, BATCH):
-        count = min(BATCH, int(stop - first))
+        count = min(BATCH, stop - first)
         if used + count > most:
             for slot in range(slots):
                 rows[slot] = 0

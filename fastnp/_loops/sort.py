@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._loops.build import helper, loop, prange
+from fastnp._loops.build import helper, loop
 from fastnp._loops.extremes import ordered_bits
+from fastnp._loops.parts import run_in_parts
 from fastnp._loops.prefetch import prefetch
 from fastnp._loops.search import BATCH, CELLS_PER_KEY, Table, search_batch, search_table
 from fastnp._types import Floats, Ints
@@ -57,60 +58,60 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     homes = np.empty(n, dtype=np.uint16)
     counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
     table = search_table(splitters, CELLS_PER_KEY * buckets)
-    _classify(values, splitters, table, homes, counts, work=3 * n)
+    run_in_parts(_classify, (0, n), _BLOCKS, 3 * n, values, splitters, table, homes, counts)
     ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
     places = np.ascontiguousarray(ends - counts)
     ordered, moved = np.empty(n, dtype=np.int64), np.empty_like(carried)
-    bounds = np.append(0, ends[-1])
-    _deal_and_sort(
-        values.view(np.int64), carried, homes, places, bounds, ordered, moved, work=8 * n
-    )
+    given = values.view(np.int64), carried, homes, places, ordered, moved
+    run_in_parts(_deal_block, (0, n), _BLOCKS, 3 * n, *given)
+    bounds, buckets = np.append(0, ends[-1]), ends.shape[1]
+    run_in_parts(_sort_buckets, (0, buckets), buckets, 5 * n, bounds, ordered, moved)
     return ordered.view(np.float64), moved
 
 
 @loop(writes="homes counts")
-def _classify(values: Floats, splitters: Floats, table: Table, homes: Homes, counts: Ints) -> None:
-    for block in prange(_BLOCKS):
-        start, stop = _span(values.size, np.int64(block))
-        _classify_block(values[start:stop], splitters, table, homes[start:stop], counts[block])
-
-
-@helper(inline=True)
-def _span(size: int, block: np.int64) -> tuple[np.int64, np.int64]:
-    return size * block // _BLOCKS, size * (block + 1) // _BLOCKS
-
-
-@helper()
-def _classify_block(
-    values: Floats, splitters: Floats, table: Table, homes: Homes, counts: Ints
+def _classify(
+    block: int,
+    start: int,
+    stop: int,
+    values: Floats,
+    splitters: Floats,
+    table: Table,
+    homes: Homes,
+    counts: Ints,
 ) -> None:
-    ranks = np.empty(BATCH, np.uint32)
-    for start in range(0, values.size, BATCH):
-        found = homes[start : start + BATCH]
-        search_batch(splitters, table, values[start : start + BATCH], ranks)
+    ranks, own = np.empty(BATCH, np.uint32), counts[block]
+    for first in range(start, stop, BATCH):
+        last = first + BATCH if first + BATCH < stop else stop
+        found = homes[first:last]
+        search_batch(splitters, table, values[first:last], ranks)
         for i in range(found.size):
             found[i] = ranks[i]
         for i in range(found.size):
-            counts[ranks[i]] += 1
+            own[ranks[i]] += 1
 
 
 @loop(writes="places ordered moved")
-def _deal_and_sort(
+def _deal_block(
+    block: int,
+    start: int,
+    stop: int,
     bits: Ints,
     carried: Ints,
     homes: Homes,
     places: Ints,
-    bounds: Ints,
     ordered: Ints,
     moved: Ints,
 ) -> None:
-    for block in prange(_BLOCKS):
-        start, stop = _span(bits.size, np.int64(block))
-        _deal(
-            bits[start:stop], carried[start:stop], homes[start:stop], places[block], ordered, moved
-        )
-    for bucket in prange(bounds.size - 1):
-        first, last = bounds[bucket], bounds[np.int64(bucket) + 1]
+    _deal(bits[start:stop], carried[start:stop], homes[start:stop], places[block], ordered, moved)
+
+
+@loop(writes="ordered moved")
+def _sort_buckets(
+    part: int, start: int, stop: int, bounds: Ints, ordered: Ints, moved: Ints
+) -> None:
+    for bucket in range(start, stop):
+        first, last = bounds[bucket], bounds[bucket + 1]
         _sort_bucket(ordered[first:last], moved[first:last])
 
 

@@ -12,6 +12,7 @@ from fastnp._core.sample import Sample
 from fastnp._loops.kernel_cells import block_moments, merge_cells, sorted_moments
 from fastnp._loops.kernel_tree import LEAF, fill_nodes
 from fastnp._loops.lanes import LANES
+from fastnp._loops.parts import run_in_parts
 from fastnp._loops.sort import sort, sort_with
 from fastnp._types import Floats, Ints
 
@@ -137,8 +138,8 @@ class Points:
             self.x[:0] if vector is None else np.ascontiguousarray(vector)
             for vector in (self.vectors[0], self.vectors[-1])
         )
-        options, work = (width, self.low, slots), 3 * size * (blocks > 1)
-        block_moments(self.x, first, second, *options, edges, moments, counts, work=work)
+        given = self.x, first, second, width, self.low, slots, edges, moments, counts
+        run_in_parts(block_moments, (0, size), blocks, 3 * size, *given)
         if -1 in counts.tolist():
             return None
         unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))

@@ -20,6 +20,7 @@ from fastnp._loops.build import MOST_THREADS
 from fastnp._loops.kernel_cells import BATCH
 from fastnp._loops.kernel_series import Profile
 from fastnp._loops.lanes import LANES
+from fastnp._loops.parts import run_in_parts
 from fastnp._loops.sort import sort_with
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
@@ -129,8 +130,8 @@ class KernelSums:
         cells = min(t.size // blocks + 1, spanned, _MOST_POLYNOMIALS / len(sums))
         slots = table_slots(cells + min(t.size, BATCH))
         fixed = edges, moments, width, derivatives, errors, t, slots, sums, error
-        for start, stop in batches(t.size, work / max(t.size, 1)):
-            kernel_gaussian.gaussian_sums(*fixed, start, stop, blocks, work=work * (blocks > 1))
+        for batch in batches(t.size, work / max(t.size, 1)):
+            run_in_parts(kernel_gaussian.gaussian_sums, batch, blocks, work, *fixed)
 
     def _fill_compact(self, t: Floats, power: int, sums: Floats, error: Floats) -> None:
         order = np.flatnonzero(np.isfinite(t))
@@ -144,12 +145,9 @@ class KernelSums:
         work = (30 * t.size + 10 * min(x.size, t.size * x.size // _WINDOWS)) * len(sums)
         # Every part starts by summing a whole window, so there are few.
         parts = min(16, 1 << (t.size // _QUERIES_A_SWEEP).bit_length() // 2)
-        for start, stop in batches(t.size, work / max(t.size, 1)):
-            queries = t[start:stop], order[start:stop]
-            kernel_compact.compact_sums(
-                *(x, values, self.radius, *transforms, *queries, sums, error, parts),
-                work=work * (parts > 1),
-            )
+        given = x, values, self.radius, *transforms, t, order, sums, error
+        for batch in batches(t.size, work / max(t.size, 1)):
+            run_in_parts(kernel_compact.compact_sums, batch, parts, work, *given)
 
 
 @functools.cache
