@@ -104,3 +104,8 @@ def test_bad_input():
         fnp.simulated_risk(fnp.kde, stats.norm(), 10**13)
     with pytest.raises(ValueError, match="infinite"):
         fnp.simulated_risk(fnp.kde, stats.chi2(1), 10)
+
+
+def test_a_truth_with_a_pole_away_from_zero():
+    result = fnp.simulated_risk(lambda x: stats.uniform(), stats.beta(1, 0.8), 5, n_simulations=2)
+    assert result.risk == pytest.approx(0.8**2 / 0.6 - 1, rel=1e-3)

@@ -145,6 +145,46 @@ def test_result_is_a_density_like_any_other():
     assert root.pdf(0.8) == pytest.approx(2 * NORMAL.pdf(0.8))
 
 
+def test_the_density_beside_a_pole_of_g():
+    t = np.outer([-1, 1], np.geomspace(100, 1e6, 500))
+    for source, g in [
+        (stats.uniform(0.2, np.pi), np.tan),
+        (stats.cauchy(), lambda x: (1 + x) / (1 - x)),
+    ]:
+        assert_allclose(fnp.transformed_density(source, g).pdf(t), stats.cauchy.pdf(t), rtol=1e-7)
+
+
+def test_the_density_beside_a_turn_at_zero():
+    t = np.geomspace(1e-45, 1e-25, 41)
+    law = fnp.transformed_density(stats.t(3), np.square)
+    assert_allclose(law.pdf(t), stats.f(1, 3).pdf(t), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("other", "source", "g", "same"),
+    [
+        (NORMAL, stats.cauchy(), lambda x: 1 / x, stats.cauchy()),
+        (stats.expon(), NORMAL, np.exp, stats.lognorm(1)),
+        (stats.t(3), NORMAL, lambda x: 2 * x + 3, stats.norm(3, 2)),
+        (NORMAL, stats.expon(), lambda x: -np.log(x), stats.gumbel_r()),
+        (stats.t(5), fnp.kde(Z, 0.3), lambda x: 2 * x, fnp.kde(2 * Z, 0.6)),
+        (stats.t(5), fnp.transformed_density(NORMAL, np.negative), np.negative, NORMAL),
+    ],
+)
+def test_divergences_follow_the_tails(other, source, g, same):
+    law = fnp.transformed_density(source, g)
+    for divergence in (fnp.relative_entropy, fnp.integrated_squared_error):
+        assert divergence(other, law) == pytest.approx(divergence(other, same), rel=1e-6)
+
+
+def test_g_is_not_called_far_past_the_mass():
+    def g(x):
+        assert np.abs(x).max() < 50
+        return 2 * x
+
+    assert fnp.relative_entropy(NORMAL, fnp.transformed_density(NORMAL, g)) < 1
+
+
 @pytest.mark.parametrize(
     ("source", "g", "error", "message"),
     [

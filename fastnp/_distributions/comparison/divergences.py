@@ -51,8 +51,17 @@ def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
     2.0
     """
     first, second, limits = _read(p, q, bounds)
+    divergence = _relative_entropy(first, second, limits, bounds is not None)
+    if divergence == math.inf and (deeper := second.deepened()) is not second:
+        return _relative_entropy(first, deeper, limits, bounds is not None)
+    return divergence
+
+
+def _relative_entropy(
+    first: Density, second: Density, limits: tuple[float, float], rescaled: bool
+) -> float:
     log_masses = [0.0, 0.0]
-    if bounds is not None:
+    if rescaled:
         log_masses = [_log_mass(first, limits), _log_mass(second, limits)]
         if log_masses[0] == -math.inf:
             raise ValueError("p has no mass within bounds; widen them")

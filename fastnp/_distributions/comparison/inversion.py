@@ -110,8 +110,10 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Flo
         level, (old, new), (old_miss, new_miss) = t, x, y - t
         for step in range(_MOST_STEPS):
             part = new_miss / (new_miss - old_miss)
-            trusted = (part > 0) & (part < 1) & (step < 6 or step % 2 == 1)
-            trial = new + np.where(trusted, part, 0.5) * (old - new)
+            trial = new + part * (old - new)
+            # If one end is at a pole, the trial rounds on to the other.
+            inside = (trial > np.minimum(old, new)) & (trial < np.maximum(old, new))
+            trial = np.where(inside & (step < 6 or step % 2 == 1), trial, new + (old - new) / 2)
             miss = g(trial) - level
             roots[rows], misses[rows] = trial, np.fmin(abs(miss), abs(new_miss))
             # The gentler secant, because the other end may be beside a pole.
@@ -151,6 +153,7 @@ def slopes(g: Function, x: Floats, step: Floats) -> tuple[Floats, Floats]:
             least_error[rows[better]], rounding[rows[better]] = error[better], noise[better] / 8
             # Extrapolation removes a step's own error but not noise, which falls beside a turn.
             going = (least_error[rows] > settled) | (better & (noise > g.trusted / 2))
+            going |= count == _PATIENCE + 1  # the last slope had a far wider step, and its noise
             going &= ~(noise > least_error[rows]) & (left < right)
             rows, step, previous = rows[going], step[going] / 4, slope[going]
             if rows.size == 0:

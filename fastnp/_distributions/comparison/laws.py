@@ -40,6 +40,10 @@ class Density:
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(t))
 
+    def deepened(self) -> Any:
+        """The same density, with a `logpdf` that goes on where `pdf` underflows, if it can."""
+        return self
+
     def thinned_breaks(self, most: int) -> Floats:
         """About `most` of the breaks or fewer, with the first and the last."""
         return np.append(self.breaks[: -1 : -(-self.breaks.size // most)], self.breaks[-1])

@@ -118,7 +118,9 @@ def _common_grid(truth: Law, example: Any) -> tuple[Floats, Floats]:
         parts.append(read_law(example, "estimator's result").breaks)
     edges = np.unique(np.concatenate(parts))
     widths = np.diff(edges)
-    return (edges[:-1, None] + widths[:, None] * _GAUSS_NODES).ravel(), widths.repeat(2) / 2
+    nodes = (edges[:-1, None] + widths[:, None] * _GAUSS_NODES).ravel()
+    kept = ~np.isin(nodes, [place for place, _ in truth.poles])  # a sliver's nodes round on to one
+    return nodes[kept], widths.repeat(2)[kept] / 2
 
 
 def _heights(estimate: Any, points: Floats) -> Floats:

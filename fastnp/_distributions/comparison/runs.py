@@ -24,10 +24,13 @@ _FAR = np.append(1.02 ** np.arange(1, 500) - 1, 2.0 ** np.arange(15, 990))
 _NEGLIGIBLE_MASS = 1e-9
 
 
-def find_runs(source: Law, given: Function) -> tuple[Function, Floats, Floats, Ints]:
-    """g with its rounding error, a grid x, g(x), and where each run starts and the last ends."""
+def find_runs(source: Law, given: Function, deep: bool) -> tuple[Function, Floats, Floats, Ints]:
+    """g with its rounding error, a grid x, g(x), and where each run starts and the last ends.
+
+    `deep` follows the tails of X as far as its log density goes, where `g` may be slow or fail.
+    """
     g, x, y = _resolving_grid(source, given)
-    (below, lower), (above, upper) = (_tail(source, g, x, side) for side in (0, -1))
+    (below, lower), (above, upper) = (_tail(source, g, x, side, deep) for side in (0, -1))
     x, y = np.concatenate([below[::-1], x, above]), np.concatenate([lower[::-1], y, upper])
     poles, turns = [place for place, _ in source.poles], _turning_points(g, x, y)
     halts, halt_blur = _halts(g, x, y)
@@ -113,11 +116,12 @@ def _defined(source: Law, g: Function, x: Floats) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
-def _tail(source: Law, g: Function, x: Floats, side: int) -> tuple[Floats, Floats]:
+def _tail(source: Law, g: Function, x: Floats, side: int, deep: bool) -> tuple[Floats, Floats]:
     """The grid continued outwards from `x[side]`, until the density underflows; and g there."""
     span = x[-1] - x[0]
     far = x[side] + (span if side else -span) * _FAR[: _FAR.searchsorted(1e300 / max(span, 1))]
-    far = far[: np.append(source.pdf(far) > 0, False).argmin()]
+    is_positive = source.logpdf(far) > -np.inf if deep else source.pdf(far) > 0
+    far = far[: np.append(is_positive, False).argmin()]
     values = g(far)
     rows = _informative(g, values[: np.append(np.isfinite(values), False).argmin()])
     rows = rows[: _run_starts(values[rows])[: _FAR_TURNS + 1][-1] + 1]

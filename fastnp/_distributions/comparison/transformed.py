@@ -25,6 +25,9 @@ from fastnp._types import Data, Floats, Ints
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Breaks at these many spreads from the bulk: a piece that spans more decades hides its mass.
+_SPREADS = np.outer([-1, 1], np.logspace(2, 100, 50)).ravel()
+
 
 def transformed_density(density: Any, g: Callable[..., Any]) -> TransformedDensity:
     """The law of Y = g(X), whose density at t is Σ p(x) / |g'(x)| over the x with g(x) = t.
@@ -96,14 +99,17 @@ class _Image(Law):
 
     true_zeros = False
 
-    def __init__(self, source: Law, g: Function) -> None:
+    def __init__(self, source: Law, g: Function, deep: bool = False) -> None:
         self.source = source
-        self.g, self.x, self.y, self.starts = find_runs(source, g)
+        self.g, self.x, self.y, self.starts = find_runs(source, g, deep)
         ends = np.array([self.starts[:-1], self.starts[1:]])
         self._rising = self.y[ends[0]] <= self.y[ends[1]]
         self._ends = np.where(self._rising, ends, ends[::-1])  # each run's bottom, and its top
         runs = np.arange(self._rising.size).repeat(np.diff(self.starts))
         self._keys = _paired(runs, np.where(self._rising[runs], self.y[:-1], -self.y[:-1]))
+
+    def deepened(self) -> _Image:
+        return _Image(self.source.deepened(), self.g, deep=True)
 
     def _crossed(self, t: Floats) -> Iterator[tuple[Ints, Ints]]:
         """In batches, the pairs of a query and a run that holds it. A run leaves out its top."""
@@ -121,32 +127,36 @@ class _Image(Law):
         return self.x[cells], self.y[cells]
 
     def pdf(self, t: Floats) -> Floats:
-        heights = self._limit(t, t)
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(t))
+
+    def logpdf(self, t: Floats) -> Floats:
+        logs = self._limit(t, t)
         rows = np.flatnonzero(np.isin(t, self.y[self.starts]) & np.isfinite(t))
         below = self._limit(t[rows], np.nextafter(t[rows], -np.inf))
-        heights[rows] = np.maximum(heights[rows], below)
-        return heights
+        logs[rows] = np.maximum(logs[rows], below)
+        return logs
 
+    @np.errstate(all="ignore")
     def _limit(self, t: Floats, beside: Floats) -> Floats:
-        """The density at t, from the runs that cross the level `beside` it."""
-        heights = np.where(np.isnan(t), np.nan, 0.0)
+        """The log density at t, from the runs that cross the level `beside` it."""
+        logs = np.where(np.isnan(t), np.nan, -np.inf)
         for rows, runs in self._crossed(beside):
-            with np.errstate(all="ignore"):
-                gaps = abs(t[rows] - self.y[self._ends[:, runs]])
-                distances = np.fmin(*gaps)
-                terms, errors = self._terms(beside[rows], runs, distances)
-                lost = ~(errors < self.g.trusted) & (100 * distances < np.fmax(*gaps))
-                if lost.any():
-                    ends = (2 * runs + (gaps[1] < gaps[0]))[lost]
-                    guesses, doubt = self._continued(ends, distances[lost]), 20 * errors[lost]
-                    # A term with any digits left can refute the law.
-                    refuted = (doubt < 1) & (abs(guesses / terms[lost] - 1) > doubt)
-                    terms[lost] = np.where(refuted | np.isnan(guesses), terms[lost], guesses)
-            heights += np.bincount(rows, terms, t.size)
-        return heights
+            gaps = abs(t[rows] - self.y[self._ends[:, runs]])
+            distances = np.fmin(*gaps)
+            terms, errors = self._terms(beside[rows], runs, distances)
+            lost = ~(errors < self.g.trusted) & (100 * distances < np.fmax(*gaps))
+            if lost.any():
+                ends = (2 * runs + (gaps[1] < gaps[0]))[lost]
+                guesses, doubt = np.log(self._continued(ends, distances[lost])), 20 * errors[lost]
+                # A term with any digits left can refute the law.
+                refuted = (doubt < 1) & (abs(np.expm1(guesses - terms[lost])) > doubt)
+                terms[lost] = np.where(refuted | np.isnan(guesses), terms[lost], guesses)
+            np.logaddexp.at(logs, rows, terms)
+        return logs
 
     def _terms(self, t: Floats, runs: Ints, distances: Floats) -> tuple[Floats, Floats]:
-        """p(x) / |g'(x)| on each run, and its relative error at these distances from an end."""
+        """log(p(x) / |g'(x)|) on each run, and its error at these distances from an end."""
         (x, y), spread, epsilon = self._brackets(t, runs), 1 / self.source.height, self.g.epsilon
         roots, misses = crossings(self.g, t, x, y)
         width, rise = abs(x[1] - x[0]), np.nan_to_num(y[1] - y[0], posinf=0)
@@ -159,7 +169,8 @@ class _Image(Law):
         tiny = 1e-300 if epsilon < 1e-9 else 1e-40  # under which float64, or float32, loses digits
         errors += (misses + rounding + tiny) / distances
         errors[jumped | ~((slope > 1e10 * tiny) & (slope < 1e-10 / tiny))] = np.inf
-        return np.fmax(self.source.pdf(roots) / slope, 0) * ~jumped, errors
+        logs = np.fmax(self.source.logpdf(roots) - np.log(slope), -np.inf)
+        return np.where(jumped, -np.inf, logs), errors
 
     def _continued(self, ends: Ints, distances: Floats) -> Floats:
         """Terms near these `ends` (2 × run, plus 1 for its top), from the levels further off."""
@@ -174,7 +185,7 @@ class _Image(Law):
         rungs, found = abs(t - level), np.full((2, *t.shape), np.inf)
         tried = (rungs > blur) & (rungs < np.inf)
         found[:, tried] = self._terms(t[tried], runs[tried.nonzero()[0], 0], rungs[tried])
-        return continued(rungs, found[0], found[1], self.g.trusted, which, distances)
+        return continued(rungs, np.exp(found[0]), found[1], self.g.trusted, which, distances)
 
     def cdf(self, t: Floats) -> Floats:
         return self._tail(t, above=False)
@@ -225,8 +236,13 @@ class _Image(Law):
     def breaks(self) -> Floats:  # type: ignore[override]
         if np.diff(self._tails[0])[np.equal(*self.y[self._ends])].sum() > 1e-6:
             raise ValueError("g is flat where X has mass, so g(X) has no density; use its cdf")
-        points = np.concatenate([self.g(self.source.breaks), self.y[::100], self.suspects])
-        return np.unique(points[abs(points) < 1e100 * abs(self.middle(0.5)).max()])
+        given, (low, high) = self.source.breaks, self.middle(0.5)
+        bulk = self.y[slice(*self.x.searchsorted(given[[0, -1]]), 100)]
+        points = np.concatenate([self.g(given), bulk, self.suspects])
+        points = points[abs(points) < 1e100 * max(-low, high)]
+        with np.errstate(over="ignore"):
+            away = low + (high - low) * _SPREADS
+        return np.union1d(points, away.clip(points.min(), points.max()))
 
 
 def _paired(first: Ints, second: Floats) -> Any:
