@@ -23,8 +23,8 @@ class Method(Protocol):
     def quantile(self, level: float) -> float:
         """The end: the value that the parameter lies under, with confidence `level`."""
 
-    def levels(self, value: float) -> tuple[float, float]:
-        """The least and the greatest level whose end is `value`."""
+    def tails(self, value: float) -> tuple[float, float]:
+        """The greatest level whose end is `value`, and 1 less the least: one-sided p-values."""
 
 
 class BiasCorrected(NamedTuple):
@@ -52,14 +52,14 @@ class BiasCorrected(NamedTuple):
         bent = _bend(self.bias + _probit(level), -self.acceleration)
         return self.replicates.quantile(_normal_cdf(self.bias + bent))
 
-    def levels(self, value: float) -> tuple[float, float]:
-        low, high = (
-            _normal_cdf(_bend(_probit(level) - self.bias, self.acceleration) - self.bias)
-            if 0 < level < 1
-            else level
-            for level in self.replicates.levels(value)
-        )
-        return low, high
+    def tails(self, value: float) -> tuple[float, float]:
+        lower, upper = self.replicates.tails(value)
+        return self._level(lower), 1 - self._level(1 - upper)
+
+    def _level(self, share: float) -> float:
+        if not 0 < share < 1:
+            return share
+        return _normal_cdf(_bend(_probit(share) - self.bias, self.acceleration) - self.bias)
 
 
 class Pivotal(NamedTuple):
@@ -73,11 +73,10 @@ class Pivotal(NamedTuple):
     def quantile(self, level: float) -> float:
         return self.estimate - self.scale * (self.pivots.quantile(1 - level) - self.origin)
 
-    def levels(self, value: float) -> tuple[float, float]:
+    def tails(self, value: float) -> tuple[float, float]:
         if self.scale == 0:
-            return float(value > self.estimate), float(value >= self.estimate)
-        low, high = self.pivots.levels(self.origin + (self.estimate - value) / self.scale)
-        return 1 - high, 1 - low
+            return float(value >= self.estimate), float(value <= self.estimate)
+        return self.pivots.tails(self.origin + (self.estimate - value) / self.scale)[::-1]
 
 
 class StandardNormal:
@@ -86,8 +85,8 @@ class StandardNormal:
     def quantile(self, level: float) -> float:
         return _probit(level)
 
-    def levels(self, value: float) -> tuple[float, float]:
-        return _normal_cdf(value), _normal_cdf(value)
+    def tails(self, value: float) -> tuple[float, float]:
+        return _normal_cdf(value), _normal_cdf(-value)
 
 
 def _bend(z: float, a: float) -> float:

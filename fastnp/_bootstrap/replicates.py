@@ -58,18 +58,18 @@ class Distribution:
         below, above = self._at_ranks(math.floor(place), math.ceil(place))
         return min(max(below * (1 - place % 1) + above * (place % 1), below), above)
 
-    def levels(self, value: float) -> tuple[float, float]:
-        """The least and the greatest level whose quantile is `value`; 0 or 1 beyond the ends."""
+    def tails(self, value: float) -> tuple[float, float]:
+        """The greatest level whose quantile is `value`, and 1 less the least."""
         under, through = self.counts(value, value)
         if through == 0 or under == self.size:
-            return (0.0, 0.0) if through == 0 else (1.0, 1.0)
+            return (0.0, 1.0) if through == 0 else (1.0, 0.0)
         if through > under:
             last = self.size - 1
-            return (under / last, (through - 1) / last) if last else (0.0, 1.0)
+            return ((through - 1) / last, 1 - under / last) if last else (1.0, 1.0)
         below, above = self._at_ranks(under - 1, under)
         unit = max(abs(below), abs(above))
         level = under - 1 + (value / unit - below / unit) / (above / unit - below / unit)
-        return level / (self.size - 1), level / (self.size - 1)
+        return level / (self.size - 1), 1 - level / (self.size - 1)
 
     def _chunk(self, start: int) -> Floats:
         chunk = self._column[start : start + CHUNK]

@@ -129,8 +129,8 @@ class Bootstrap(Result):
         for place, each in self._methods(method):
             # An end that only rounding parts from the null is tied with it, in any units.
             null, rounding = values[place], roundings[place]
-            low, high = each.levels(null - rounding)[0], each.levels(null + rounding)[1]
-            sides = {"greater": high, "less": 1 - low, "two-sided": 2 * min(high, 1 - low)}
+            lower, upper = each.tails(null + rounding)[0], each.tails(null - rounding)[1]
+            sides = {"greater": lower, "less": upper, "two-sided": 2 * min(lower, upper)}
             pvalues[place] = sides[alternative]
         least = 0 if method == "normal" else 1 / np.add(self._defined, 1)
         return self._shaped(np.clip(pvalues, least, 1))

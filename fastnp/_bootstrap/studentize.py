@@ -10,6 +10,9 @@ from fastnp._bootstrap.schemes import Resamples
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._types import Floats, Ints
 
+# An error this small beside both a replicate and its distance from the estimate is a rounded 0.
+_NEGLIGIBLE = 1e-11
+
 
 class Studentizer:
     """By a user's function, by the delta method, or from the errors of two independent sides.
@@ -68,4 +71,6 @@ class Studentizer:
             scheme.variances(resamples, weights, np.divide(each, unit, out=each))
             for each, unit in zip(influence, self._units, strict=True)
         ]
-        return values, np.sqrt(np.column_stack(variances)) * self._units
+        errors = np.sqrt(np.column_stack(variances)) * self._units
+        sizes = np.minimum(np.abs(values), np.abs(values - self._statistic.estimate))
+        return values, np.where(errors < _NEGLIGIBLE * sizes, 0.0, errors)

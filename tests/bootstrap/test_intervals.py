@@ -203,3 +203,23 @@ def test_pvalues_of_tied_data_do_not_depend_on_units(name, method):
     for null in range(1, 9):
         expected = whole.pvalue(null, method=method)
         assert tenths.pvalue(null / 10, method=method) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_small_normal_pvalue_keeps_its_digits(side):
+    result = fnp.bootstrap(np.arange(30.0), n_resamples=99, rng=0)
+    null = result.estimate - result.bias + side * 20 * result.standard_error
+    assert result.pvalue(null, method="normal") / stats.norm.sf(20) == pytest.approx(2)
+
+
+@pytest.mark.filterwarnings("ignore:.*replicates are undefined")
+@pytest.mark.parametrize("statistic", ["correlation", "slope", "var"])
+def test_a_standard_error_that_is_only_rounding_counts_as_zero(statistic):
+    data = np.random.default_rng(0).normal(size=(4, 1) if statistic == "var" else (5, 2))
+    intervals = []
+    for unit in (1, 0.1, 1e9):
+        result = fnp.bootstrap(data * unit, statistic, studentize=True, n_resamples=999, rng=0)
+        with pytest.warns(RuntimeWarning, match="standard error that is zero"):
+            interval = result.confidence_interval(method="studentized")
+        intervals.append(np.divide(interval, result.estimate))
+    assert_allclose(intervals[1:], [intervals[0]] * 2, rtol=1e-6)

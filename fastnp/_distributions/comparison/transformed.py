@@ -237,7 +237,7 @@ class _Image(Law):
         if np.diff(self._tails[0])[np.equal(*self.y[self._ends])].sum() > 1e-6:
             raise ValueError("g is flat where X has mass, so g(X) has no density; use its cdf")
         given, (low, high) = self.source.breaks, self.middle(0.5)
-        bulk = self.y[slice(*self.x.searchsorted(given[[0, -1]]), 100)]
+        bulk = self.y[self.x.searchsorted(given[0]) : self.x.searchsorted(given[-1]) : 100]
         points = np.concatenate([self.g(given), bulk, self.suspects])
         points = points[abs(points) < 1e100 * max(-low, high)]
         with np.errstate(over="ignore"):
