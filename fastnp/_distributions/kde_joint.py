@@ -94,8 +94,8 @@ class JointKDE(Result):
 
         `size` is the number along each column, or one for each; by default there are about
         16,000 points in all. The last column runs fastest, so `values.reshape(size, size)[i, j]`
-        is at the i-th value of the first. The values are within 1e-3 of the peak. Steps are even
-        on the scale that is smoothed, unless outliers would make them miss the mass.
+        is at the i-th value of the first. On the scale that is smoothed, the values are within
+        1e-3 of the peak, and steps are even unless outliers would make them miss the mass.
         """
         width = len(self.scale)
         if size is None:

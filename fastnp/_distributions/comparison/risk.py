@@ -119,7 +119,7 @@ def _common_grid(truth: Law, example: Any) -> tuple[Floats, Floats]:
     edges = np.unique(np.concatenate(parts))
     widths = np.diff(edges)
     nodes = (edges[:-1, None] + widths[:, None] * _GAUSS_NODES).ravel()
-    kept = ~np.isin(nodes, [place for place, _ in truth.poles])  # a sliver's nodes round on to one
+    kept = np.isfinite(truth.pdf(nodes))  # a sliver's nodes can round on to a pole
     return nodes[kept], widths.repeat(2)[kept] / 2
 
 
