@@ -27,6 +27,7 @@ from fastnp._types import Bools, Floats, Matrix
 
 # A row's value counts as zero below this share of the sizes of its terms.
 _ZERO = 1e-9
+_LEVEL = 1e-12  # the same for a gradient
 _STEP = 10**0.2  # between strengths on a path
 _LEAST_VALIDATED = 10  # observations
 _PATH_LENGTH = 60
@@ -125,6 +126,9 @@ class _Solver:
         """The strength at which the rows' multipliers can just balance the gradient at `coef`."""
         held = block.held
         gradient = 2 * (self._moment - self._gram @ coef)[block.columns][held]
+        greatest = math.sqrt(self._gram.diagonal().max() * self.reduced.total)
+        if np.abs(gradient).max() < _LEVEL * greatest:
+            gradient[:] = greatest  # all strengths fit alike, and a tiny one would be rounding
         rows = block.rows.sparse()[:, held]
         count = rows.shape[0]
         system = scipy.sparse.block_array([[scipy.sparse.eye_array(count), rows], [rows.T, None]])

@@ -19,6 +19,8 @@ _NODES = LANES
 _FINE_POINTS = 257
 # A sum of squares below this share of the total is rounding error.
 _ROUNDING = 1e-15
+# Scores this close differ by rounding alone. They are on the scale of a deviance.
+_FLAT = 1e-6
 _BOUND_TOLERANCE = 1e-11
 _BOUND_STEPS = 200
 # Under heavy tails no one strength suits the whole range. Bands cover where x is dense if it is
@@ -56,7 +58,7 @@ def best_on_path(rule: str, path: Path, problem: Problem, span: tuple[float, flo
 
     def score(logs: Floats) -> Floats:
         if rule != "reml":
-            return information(rule, *path.fit(logs), problem)
+            return problem.size * information(rule, *path.fit(logs), problem)
         # Minus twice the restricted log-likelihood, with the noise variance profiled out.
         determinants, squares = path.likelihood(logs)
         return spare * np.log(squares + floor) + determinants
@@ -87,7 +89,7 @@ def information(rule: str, df: Any, squares: Any, problem: Problem) -> Floats:
 
 
 def leave_one_out(problem: Problem, solution: Solution) -> float:
-    """The logarithm of the summed squared error of each observation, predicted from the others."""
+    """The summed squared error of each observation, predicted from the others."""
     errors = problem.y()
     for rows, design in problem.basis.chunks(problem.sample.x, solution.covariance.width):
         loadings = solution.covariance.loadings(design)
@@ -97,7 +99,7 @@ def leave_one_out(problem: Problem, solution: Solution) -> float:
         errors[rows] = (errors[rows] - design.times(solution.coef)) / np.maximum(
             1 - leverages, 1e-8
         )
-    return math.log(sum_of_squares(errors, problem.weights) + 1e-300)
+    return sum_of_squares(errors, problem.weights)
 
 
 def split_into_folds(problem: Problem) -> list[tuple[Reduced, Reduced]]:
@@ -117,7 +119,10 @@ def minimise(score: Callable[[Floats], Floats], span: tuple[float, float], step:
     count = -(-int((span[1] - span[0]) / step + 1) // _NODES) * _NODES
     spacing = (span[1] - span[0]) / (count - 1)
     logs = np.arange(span[1], span[0] - spacing / 2, -spacing)  # ties go to the smoother
-    best = int(np.fmin(score(logs), np.inf).argmin())
+    values = np.fmin(score(logs), np.inf)
+    best = int(values.argmin())
+    if max(values.item(0), values.item(1)) < values.item(best) + _FLAT:
+        return span[1]  # the data says nothing of the strength, as when x has two values
     high, low = logs.item(max(best - 1, 0)), logs.item(min(best + 1, count - 1))
     nodes, interpolation = _chebyshev()
     points = high - (high - low) * nodes

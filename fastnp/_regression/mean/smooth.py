@@ -84,10 +84,13 @@ def _settle(
 
     def validate(index: int, logs: Floats) -> Floats:
         trials = [varied(index, log) for log in logs]
-        if not folds:
-            return np.array([criteria.leave_one_out(problem, system.solve(t)) for t in trials])
-        errors = [[test.sum_of_squares(own.solve(t).coef) for t in trials] for own, test in folds]
-        return np.sum(errors, axis=0)
+        errors = [
+            sum(test.sum_of_squares(own.solve(trial).coef) for own, test in folds)
+            if folds
+            else criteria.leave_one_out(problem, system.solve(trial))
+            for trial in trials
+        ]
+        return problem.size * np.log(np.add(errors, 1e-300))
 
     def choose(index: int) -> float:
         block, path = blocks[index], system.path(index, strengths)

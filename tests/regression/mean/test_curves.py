@@ -379,3 +379,17 @@ def test_a_heavy_tail_is_cut_up_only_where_the_curve_needs_it(rng):
         for at, truth in [(np.arctan(x), np.sin), (x, np.tanh), (x, np.sin)]
     )
     assert light == flat < waving
+
+
+@pytest.mark.parametrize("size", [None, 20])
+@pytest.mark.parametrize(
+    "penalty", ["auto", *map(fnp.Roughness, ["gcv", "cv", "sic"]), fnp.TotalVariation()], ids=repr
+)
+def test_two_values_of_x_give_the_straight_line_and_its_errors(rng, size, penalty):
+    x, t = np.arange(200) % 2, np.array([0, 0.5, 1])
+    for unit in (1, 3.7e9, 1e-3):
+        y = x + rng.normal(size=x.size)
+        fit = fnp.least_squares(x * unit, y, basis=fnp.BSpline(size), penalty=penalty)
+        line = fnp.least_squares(x, y)
+        assert_allclose(fit.predict(t * unit), line.predict(t), atol=1e-8)
+        assert_allclose(fit.standard_error(t * unit), line.standard_error(t), rtol=0.02)
