@@ -15,6 +15,7 @@ import scipy
 from fastnp._core.options import require_memory
 from fastnp._regression.bases.expansion import Expansion
 from fastnp._regression.bases.linear import LinearExpansion
+from fastnp._regression.bases.series import SeriesExpansion
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.mean.problem import Reduced, Solution
 from fastnp._regression.model import Block
@@ -23,6 +24,8 @@ from fastnp._types import Floats, Ints
 # A column is aliased when earlier ones leave less than this share of it.
 _ALIASED = 1e-11
 _NOISE = 1e-14
+# The columns left are chosen afresh if their condition number passes this.
+_UNSTEADY = 1e3
 # Log strengths this far past the extreme squared singular values change the fit by under 1e-6.
 _MARGIN = 14.0
 
@@ -42,6 +45,8 @@ class DenseSystem:
         self._aliased: list[Floats] = []
         if len(table) < free or np.count_nonzero(np.abs(table.diagonal()[:free]) <= tolerances):
             aliased = _aliased(table[:, :free], tolerances)
+            if not isinstance(basis, LinearExpansion | SeriesExpansion):  # whose order has meaning
+                aliased = _steadied(table[:, :free] / tolerances, aliased)
             self._aliased = list(change.T[aliased])
             change, table = np.delete(change, aliased, 1), _triangle(np.delete(table, aliased, 1))
         self._change, self._table, self._nullity = change, table, free - len(self._aliased)
@@ -178,3 +183,15 @@ def _aliased(columns: Floats, tolerances: Floats) -> list[int]:
         else:
             directions[len(found)] = column / length
     return aliased
+
+
+def _steadied(columns: Floats, aliased: list[int]) -> list[int]:
+    """A better choice of aliased columns, which are in units of their rounding, if one is needed.
+
+    Keeping the first B-splines makes each undo the last, by a factor that grows along the curve.
+    """
+    values = scipy.linalg.svdvals(np.delete(columns, aliased, 1))
+    if not values.size or values[0] < _UNSTEADY * values[-1]:
+        return aliased
+    triangle, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
+    return sorted(order[np.count_nonzero(np.abs(triangle.diagonal()) > 1) :].tolist())

@@ -393,3 +393,19 @@ def test_two_values_of_x_give_the_straight_line_and_its_errors(rng, size, penalt
         line = fnp.least_squares(x, y)
         assert_allclose(fit.predict(t * unit), line.predict(t), atol=1e-8)
         assert_allclose(fit.standard_error(t * unit), line.standard_error(t), rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "basis",
+    [fnp.BSpline(75), fnp.BSpline(knots=np.arange(50)), fnp.Additive(fnp.BSpline(60, degree=5))],
+    ids=["size", "knots", "additive"],
+)
+def test_more_functions_than_values_of_x_give_the_mean_at_each(rng, basis):
+    x = np.arange(500) % 50
+    y = np.sin(x) + 0.3 * rng.normal(size=x.size)
+    means = np.bincount(x, y) / 10
+    with pytest.warns(RuntimeWarning, match="aliased"):
+        fit = fnp.least_squares(x, y, basis=basis, penalty=None)
+    assert_allclose(fit.predict(x[:50]), means, atol=1e-9)
+    assert_allclose(fit.sigma, np.linalg.norm(y - means[x]) / 450**0.5)
+    assert np.abs(fit.predict(x[:49] + 0.5)).max() < 100
