@@ -68,8 +68,8 @@ def least_squares(
     """Fit the mean of y by a combination of basis functions of x.
 
     Minimises ``Σ w (y - f(x))² + strength * P(f)``. With the defaults this is linear regression.
-    One pass over the data costs O(np²) for p dense columns, and O(n) for a `BSpline`; choosing
-    the strength does not touch the data again.
+    One pass over the data costs O(np²) for p dense columns, and O(n) for a `BSpline`; no rule
+    for the strength but "cv" reads the data again.
 
     Parameters
     ----------
@@ -77,8 +77,8 @@ def least_squares(
     y : array_like of shape (n,)
     basis : Linear, BSpline, Fourier, Legendre or Additive
     penalty : "auto", None, Ridge, Lasso, Roughness, TotalVariation or Quadratic
-        "auto" is none for `Linear`, and roughness with its strength chosen by REML for a curve.
-        `Additive` also takes a list, with one for each term.
+        "auto" is none for `Linear`, and roughness with its strength chosen by REML for a curve,
+        or lower if x has heavy tails. `Additive` also takes a list, with one for each term.
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
         Held over the whole range of the data. `Additive` also takes a list.
     covariance : {"auto", "model", "sandwich"}
