@@ -24,6 +24,8 @@ _NODES_PER_BANDWIDTH = 3.5
 _FEW_NODES, _MOST_NODES = 1 << 16, 1 << 25
 # A row costs as much to add exactly as this many nodes of the lattice cost to smooth.
 _NODES_PER_ROW = 16
+# Bandwidths by which a log scale may move a kernel's peak before its cut tails would show.
+_FURTHEST_PEAK = 4.0
 
 
 def grid_points(axes: Sequence[Floats]) -> Floats:
@@ -34,27 +36,42 @@ def grid_points(axes: Sequence[Floats]) -> Floats:
     return points.reshape(-1, len(axes))
 
 
-def grid_values(density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats]) -> Floats:
-    """The density at `grid_points(axes)`. Its data lies between `low` and `high`."""
+def grid_values(
+    density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats], logged: list[int]
+) -> Floats:
+    """The density at `grid_points(axes)`. Its data lies between `low` and `high`.
+
+    It stays accurate when divided by x in the `logged` columns.
+    """
     if len(axes) > 3 or density.kernel.compact:
         return _exact(density, axes)
+    # That division moves each kernel's peak this many bandwidths into its tail, where binning errs
+    # as the cube of the distance.
+    shifts = np.zeros(len(axes))
+    if density.bandwidth.ndim == 1:
+        shifts[logged] = density.bandwidth[logged]
+    else:
+        shifts[:] = math.sqrt(density.bandwidth[np.ix_(logged, logged)].sum())
+    if shifts.max() > _FURTHEST_PEAK:
+        return density.pdf(grid_points(axes))
     x, inverse = density.x, density.metric.inverse
     # With a matrix, the kernel's width along a column while the others are held still.
     widths = density.deviations if inverse is None else 1 / np.hypot.reduce(inverse, axis=0)
+    steps = widths / (_NODES_PER_BANDWIDTH * np.hypot(1, shifts))
     with np.errstate(over="ignore"):
-        nodes = ((high - low) / widths * _NODES_PER_BANDWIDTH + 3).prod()
+        nodes = ((high - low) / steps + 3).prod()
     affordable = max(_NODES_PER_ROW * len(x), _FEW_NODES) if inverse is None else len(x)
     if nodes <= min(affordable, _MOST_NODES):
-        return _binned(density, low, high, widths, axes)
+        return _binned(density, low, high, steps, axes)
     if inverse is not None:
         return _exact(density, axes)
     # Outliers would spread the lattice thin, so it covers the bulk alone.
     side = min(max(len(x), _FEW_NODES), _MOST_NODES) ** (1 / len(axes))
-    middle, reach = middle_of(x), widths * side / (2 * _NODES_PER_BANDWIDTH)
+    middle, reach = middle_of(x), steps * side / 2
     low, high = np.maximum(low, middle - reach), np.minimum(high, middle + reach)
     in_bulk = np.logical_and.reduce([(v >= low[j]) & (v <= high[j]) for j, v in enumerate(x.T)])
     bulk, rest = np.flatnonzero(in_bulk), np.flatnonzero(~in_bulk)
-    binned = _binned(density.part(bulk), low, high, widths, axes) if bulk.size else np.zeros(1)
+    binned = _binned(density.part(bulk), low, high, steps, axes) if bulk.size else np.zeros(1)
     return binned + _exact(density.part(rest), axes) if rest.size else binned
 
 
@@ -72,9 +89,8 @@ def _exact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
 
 
 def _binned(
-    density: SpaceDensity, low: Floats, high: Floats, widths: Floats, axes: Sequence[Floats]
+    density: SpaceDensity, low: Floats, high: Floats, steps: Floats, axes: Sequence[Floats]
 ) -> Floats:
-    steps = widths / _NODES_PER_BANDWIDTH
     shape = np.rint((high - low) * (1 / steps)) + 3
     masses = _add_up(density, spread_points, shape.astype(np.int64), 3 ** len(low), low, 1 / steps)
     # From the corner, since nodes as large as timestamps would be rounded.
@@ -85,7 +101,7 @@ def _binned(
         x, shares = grid_points(offsets)[used], masses[used]
         binned = SpaceDensity(x, shares, GAUSSIAN, narrower, density.bounds)
         return binned.pdf(grid_points(axes) - low)
-    narrower = widths * math.sqrt(1 - 1 / (2 * _NODES_PER_BANDWIDTH) ** 2)
+    narrower = density.bandwidth * np.sqrt(1 - (steps / density.bandwidth / 2) ** 2)
     for column, bounds in enumerate(density.bounds):
         kernels = _kernels(axes[column], bounds, low[column], offsets[column], narrower[column])
         table = np.ascontiguousarray(masses).reshape(kernels.shape[1], -1)

@@ -94,8 +94,8 @@ class JointKDE(Result):
 
         `size` is the number along each column, or one for each; by default there are about
         16,000 points in all. The last column runs fastest, so `values.reshape(size, size)[i, j]`
-        is at the i-th value of the first. On the scale that is smoothed, the values are within
-        1e-3 of the peak, and steps are even unless outliers would make them miss the mass.
+        is at the i-th value of the first. The values are within 1e-3 of the peak. Steps are even
+        on the scale that is smoothed, unless outliers would make them miss the mass.
         """
         width = len(self.scale)
         if size is None:
@@ -106,7 +106,7 @@ class JointKDE(Result):
         require_memory(math.prod(map(float, sizes)) * 4 * width, "size", "ask for fewer points")
         axes = [self._axis(column, count) for column, count in enumerate(sizes)]
         positions = grid_points(axes)
-        values = grid_values(self._density, self._sample.low, self._sample.high, axes)
+        values = grid_values(self._density, self._sample.low, self._sample.high, axes, self._logged)
         with np.errstate(over="ignore"):
             values *= np.exp(-self._log_stretch(positions))
         return self._in_units(positions), values

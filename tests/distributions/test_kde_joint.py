@@ -271,3 +271,15 @@ def test_a_compact_kernel_on_a_grid_is_exact(rng, outlier, size, kernel):
     points, values = kde(x, 0.3, kernel=kernel, weights=weights).grid(size)
     expected = kde(x, 0.3, kernel=kernel, weights=weights).pdf(points)
     assert_allclose(values, expected, rtol=1e-10, atol=1e-15)
+
+
+@pytest.mark.parametrize("h", [0.3, 1, 2, 3.5, 10])
+@pytest.mark.parametrize("shape", [[1, 1], [1, 1, 1], [[1, 0.6], [0.6, 1]], [[1, -0.6], [-0.6, 1]]])
+def test_a_log_scale_grid_is_within_a_thousandth_of_the_peak_in_units_of_x(rng, h, shape):
+    bandwidth, width = np.multiply(shape, h ** np.ndim(shape)), len(shape)
+    for offset in (0.04, 0.13, 0.4):
+        logs = np.vstack([np.zeros(width), np.full((3000, width), offset * h)])
+        for scale in ("log", ["log"] + ["linear"] * (width - 1)):
+            density = kde(np.exp(logs), bandwidth, scale=scale)
+            points, values = density.grid(36 // width)
+            assert_allclose(values, density.pdf(points), atol=1e-3 * values.max(), rtol=0)
