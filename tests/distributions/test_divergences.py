@@ -249,3 +249,54 @@ def test_a_plain_function_with_a_light_peak_beside_its_bulk():
 
     expected = 1e-4 * (1 / 4 + 2 / 3)
     assert ise(mixture, stats.laplace(), bounds=(None, None)) == close(expected)
+
+
+@pytest.mark.parametrize("shift", [1, 1.7e9])
+@pytest.mark.parametrize(
+    "shifted",
+    [
+        lambda c: stats.lognorm(4, c),
+        lambda c: stats.lognorm(s=6, loc=c),
+        lambda c: stats.gamma(0.55, c, 1e-3),
+        lambda c: stats.beta(0.6, 0.7, c),
+        lambda c: stats.chi2(1, c),
+    ],
+)
+def test_a_shift_changes_nothing(shifted, shift):
+    def divergences(c):
+        others = fnp.kde([c, c + 1], 0.5), fnp.histogram([c + 0.25], [c, c + 0.5, c + 1])
+        return [kl(shifted(c), others[0]), *(ise(shifted(c), other) for other in others)]
+
+    assert divergences(shift) == close(divergences(0))
+
+
+def test_two_poles_far_apart():
+    square = math.exp(4) / (8 * math.sqrt(math.pi))
+    assert ise(stats.lognorm(4, -1.7e9), stats.lognorm(4, 1.7e9)) == close(2 * square)
+
+
+@pytest.mark.parametrize("divergence", [kl, ise])
+def test_a_pole_that_floats_cannot_follow_is_refused(divergence):
+    shifted = fnp.transformed_density(stats.gamma(0.7), lambda x: x + 1.7e9)
+    with pytest.raises(fnp.ConvergenceError, match="too sharply at 1700000000"):
+        divergence(shifted, stats.cauchy(1.7e9))
+
+
+def test_levels_that_no_float_reaches():
+    normal = fnp.transformed_density(stats.uniform(), special.ndtri)
+    assert kl(stats.norm(), normal) < 1e-12
+    assert kl(stats.norm(0, 1.1), normal) == close(0.105 - math.log(1.1))
+    for bounds in (None, (9, 10)):
+        with pytest.raises(fnp.ConvergenceError, match="no float x"):
+            kl(stats.norm(0, 2), normal, bounds=bounds)
+    exponential = fnp.transformed_density(stats.uniform(), lambda u: -np.log1p(-u))
+    assert kl(stats.cauchy(), exponential) == math.inf
+    steep = fnp.transformed_density(stats.uniform(), lambda u: 1 - (1 - u) ** 0.1)
+    assert kl(stats.uniform(0, 2), steep) == math.inf
+
+
+@pytest.mark.parametrize("start", [-np.pi / 2, 0])
+def test_power_tails_go_on_past_a_pole_of_g(start):
+    cauchy = fnp.transformed_density(stats.uniform(start, np.pi), np.tan)
+    assert kl(cauchy, stats.norm()) == kl(cauchy, stats.laplace()) == math.inf
+    assert kl(stats.t(0.2), cauchy) == close(kl(stats.t(0.2), stats.cauchy()))

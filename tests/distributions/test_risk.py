@@ -109,3 +109,12 @@ def test_bad_input():
 def test_a_truth_with_a_pole_away_from_zero():
     result = fnp.simulated_risk(lambda x: stats.uniform(), stats.beta(1, 0.8), 5, n_simulations=2)
     assert result.risk == pytest.approx(0.8**2 / 0.6 - 1, rel=1e-3)
+
+
+@pytest.mark.parametrize("shift", [0, 1.7e9])
+@pytest.mark.parametrize("family", [(stats.gamma, 0.55), (stats.lognorm, 4)])
+def test_risk_counts_the_whole_of_a_pole(family, shift):
+    truth, estimate = family[0](family[1], shift), stats.norm(shift)
+    risk = fnp.simulated_risk(lambda x: estimate, truth, 5, n_simulations=2).risk
+    assert risk == pytest.approx(fnp.integrated_squared_error(estimate, truth), rel=1e-3)
+    assert fnp.simulated_risk(lambda x: truth, truth, 5, n_simulations=2).risk == 0

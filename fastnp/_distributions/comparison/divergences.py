@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastnp._core.errors import ConvergenceError
 from fastnp._distributions.bounds import read_bounds
-from fastnp._distributions.comparison.laws import Density, read_law
+from fastnp._distributions.comparison.laws import Density, Frame, frames, read_law
 from fastnp._distributions.comparison.plain import read_density
 from fastnp._distributions.comparison.quadrature import Integrand, integrate
 from fastnp._types import Floats
+
+Term = Callable[[Floats, Floats, Floats], Floats]
 
 # Errors that rounding alone causes, in nats and as a share of the densities' height.
 _ROUNDING = 1e-17
@@ -24,6 +29,8 @@ _DISTINCT = 1e-3
 _SAME_HEIGHT = 1e-7
 # The floats by which rounding can move a pole.
 _POLE_DOUBT = 4
+# About log(p/q), where q has fallen too far for floats to follow.
+_UNSEEN_NATS = 50
 
 
 def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
@@ -52,43 +59,70 @@ def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
     """
     first, second, limits = _read(p, q, bounds)
     divergence = _relative_entropy(first, second, limits, bounds is not None)
-    if divergence == math.inf and (deeper := second.deepened()) is not second:
-        return _relative_entropy(first, deeper, limits, bounds is not None)
+    if not math.isfinite(divergence) and (deeper := second.deepened()) is not second:
+        divergence = _relative_entropy(first, deeper, limits, bounds is not None)
+    if math.isnan(divergence):
+        raise ConvergenceError(
+            "the answer depends on a transformed density at levels that g reaches at no float x; "
+            "pass that law as a SciPy distribution, or bounds that leave out its tail"
+        )
     return divergence
 
 
 def _relative_entropy(
     first: Density, second: Density, limits: tuple[float, float], rescaled: bool
 ) -> float:
+    """NaN if the answer lies in a tail that floats cannot follow."""
     log_masses = [0.0, 0.0]
     if rescaled:
         log_masses = [_log_mass(first, limits), _log_mass(second, limits)]
         if log_masses[0] == -math.inf:
             raise ValueError("p has no mass within bounds; widen them")
         if log_masses[1] == -math.inf:
-            return math.inf
+            return math.nan if second.unreached(np.array(limits), np.True_).any() else math.inf
+    parts, unseen = frames(first, second, limits), [0.0]
 
-    def integral(term: Callable[[Floats, Floats, Floats], Floats]) -> float:
+    def integrand(term: Term, p: Density, q: Density, t: Floats) -> Floats:
+        log_p, log_q = p.logpdf(t) - log_masses[0], q.logpdf(t) - log_masses[1]
+        terms = term(np.exp(log_p), np.exp(log_q), log_p - log_q)
+        unsupported = (log_q == -np.inf) & (log_p > -np.inf)
+        if unsupported.any():
+            certain = q.true_zeros | (t < q.support[0]) | (t > q.support[1])
+            certain |= log_p + log_masses[0] > math.log(_MATERIAL * p.height)
+            terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
+        if (depths := q.unreached(t, unsupported)).any():
+            unseen.append(_UNSEEN_NATS * (np.exp(log_p) * depths).max())
+            terms[depths > 0] = 0
+        if (depths := p.unreached(t, np.False_)).any():
+            unseen.append(np.fmax(terms * depths, 0)[log_p > log_q].max(initial=0))
+        return terms
+
+    def integral(term: Term) -> float:
         """Of a non-negative function of p, q and log(p/q)."""
+        return sum(
+            _integral(partial(integrand, term, p, q), p, q, ends, _ROUNDING) for p, q, ends in parts
+        )
 
-        def integrand(t: Floats) -> Floats:
-            log_p, log_q = first.logpdf(t) - log_masses[0], second.logpdf(t) - log_masses[1]
-            terms = term(np.exp(log_p), np.exp(log_q), log_p - log_q)
-            unsupported = (log_q == -np.inf) & (log_p > -np.inf)
-            if unsupported.any():
-                certain = second.true_zeros | (t < second.support[0]) | (t > second.support[1])
-                certain |= log_p + log_masses[0] > math.log(_MATERIAL * first.height)
-                terms[unsupported] = np.where(certain[unsupported], np.inf, 0)
-            return terms
+    def by_sign() -> float:
+        """At a pole the excess mixes the powers of p and q, and a series can follow only one."""
+        gains = integral(lambda p, _, log_ratio: np.fmax(p * log_ratio, 0))
+        if gains == math.inf:
+            return gains
+        return gains - integral(lambda p, _, log_ratio: np.fmax(-p * log_ratio, 0))
 
-        return _integral(integrand, first, second, limits, _ROUNDING)
-
-    divergence = integral(_excess)
-    if divergence > _DISTINCT and (first.poles or second.poles):
-        # At a pole the excess mixes the powers of p and q, and a series can follow only one.
-        divergence = integral(lambda p, _, log_ratio: np.fmax(p * log_ratio, 0))
-        if divergence < math.inf:
-            divergence -= integral(lambda p, _, log_ratio: np.fmax(-p * log_ratio, 0))
+    try:
+        divergence = 0.0
+        if first.poles or second.poles:
+            with contextlib.suppress(ConvergenceError):  # as when p and q differ by rounding
+                divergence = by_sign()
+        if not divergence > _DISTINCT:
+            divergence = integral(_excess)
+    except ConvergenceError:
+        if max(unseen) > _MATERIAL:
+            return math.nan
+        raise
+    if max(unseen) > 1e-6 * divergence + _MATERIAL * _UNSEEN_NATS:
+        return math.nan
     # Only a tail that grew until log q itself overflowed gets so far.
     return divergence if divergence < 1e200 else math.inf
 
@@ -124,7 +158,10 @@ def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
     >>> round(fnp.integrated_squared_error(fnp.histogram([0.2, 0.7], [0, 1]), uniform(0, 2)), 6)
     0.5
     """
-    first, second, limits = _read(p, q, bounds)
+    return sum(_squared_error(*part) for part in frames(*_read(p, q, bounds)))
+
+
+def _squared_error(first: Density, second: Density, limits: tuple[float, float]) -> float:
     height = max(first.height, second.height)
     poles = np.unique([place for place, _ in first.poles]) if second.poles else np.empty(0)
 
@@ -141,7 +178,7 @@ def integrated_squared_error(p: Any, q: Any, *, bounds: Any = None) -> float:
     return height * _integral(squared, first, second, limits, floor)
 
 
-def _read(p: Any, q: Any, bounds: Any) -> tuple[Density, Density, tuple[float, float]]:
+def _read(p: Any, q: Any, bounds: Any) -> Frame:
     if bounds is None:
         return read_law(p, "p"), read_law(q, "q"), (-math.inf, math.inf)
     low, high = read_bounds(bounds)
@@ -160,6 +197,7 @@ def _integral(
 
 def _log_mass(law: Density, limits: tuple[float, float]) -> float:
     """The log of the mass within the limits, which may lie where the density underflows."""
+    ((law, _, limits),) = frames(law, law, limits)
     ends = np.unique(np.append(law.breaks.clip(*limits), limits))
     ends = ends[np.isfinite(ends)]
     logs = law.logpdf(np.append(ends, ends[:-1] / 2 + ends[1:] / 2))

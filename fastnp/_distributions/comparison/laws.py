@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ _TAILS = np.array([1e-15, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 
 # A density that grows by this much, twice running, on coming 16 times closer to a point has a pole.
 _POLE_GROWTH = 1.02
 _LOG_UNDERFLOW = -750.0
+# The mass between two floats at which their spacing starts to show in an integral.
+_COARSE = 1e-8
 # Integration follows tails and poles many decades past a density's own scale, and needs the room.
 _WIDEST = 1e250
 
@@ -34,6 +37,12 @@ class Density:
     breaks: Floats
     suspects: Floats = np.empty(0)
     pdf: Callable[[Floats], Any]
+    # The shift that the density was given, if `moved` can take it out again without rounding.
+    location: float | None = None
+
+    def moved(self, origin: float) -> Density:
+        """The density of X - origin."""
+        return _Moved(self, origin)
 
     def logpdf(self, t: Floats) -> Floats:
         """The logarithm of `pdf`."""
@@ -43,6 +52,10 @@ class Density:
     def deepened(self) -> Any:
         """The same density, with a `logpdf` that goes on where `pdf` underflows, if it can."""
         return self
+
+    def unreached(self, t: Floats, lost: Any) -> Floats:
+        """How far each t lies in a tail that floats cannot follow. `lost` is where `pdf` is 0."""
+        return np.zeros(t.size)
 
     def thinned_breaks(self, most: int) -> Floats:
         """About `most` of the breaks or fewer, with the first and the last."""
@@ -56,11 +69,14 @@ class Density:
         points = np.unique(self.suspects[np.isfinite(self.suspects)])
         places, sides = np.tile(points, 2), np.repeat([-1, 1], points.size)
         near = np.maximum(2.0**14 * np.abs(np.spacing(places)), max(1e-40 / self.height, 1e-300))
+        # Where floats are coarse, that far off may already be in the bulk.
+        near = np.where(near * self.height > 1e-4, near / 2**12, near)
         t = places + sides * near * np.array([[1], [16], [256]])
         with np.errstate(all="ignore"):
             heights = self.pdf(t.ravel()).reshape(t.shape)
             growth = heights[:-1] / heights[1:]
-        found = (growth > _POLE_GROWTH).all(axis=0) & (growth < 17).all(axis=0)
+            steady = growth[0] ** 4 > growth[1]  # on a mere slope, growth fades 16 times a step
+        found = (growth > _POLE_GROWTH).all(axis=0) & (growth < 17).all(axis=0) & steady
         return list(zip(places[found].tolist(), sides[found].tolist(), strict=True))
 
     @cached_property
@@ -71,6 +87,36 @@ class Density:
             heights = self.pdf(breaks[:-1] / 2 + breaks[1:] / 2)
             material = np.isfinite(heights) & (heights * np.diff(breaks) > 1e-2 / heights.size)
         return float(heights[material].max(initial=1 / np.ptp(self.breaks)))
+
+
+Frame = tuple[Density, Density, tuple[float, float]]
+
+
+class _Moved(Density):
+    """A density with no poles, from a new origin, and so also between the floats that it takes."""
+
+    def __init__(self, density: Density, origin: float) -> None:
+        self._density, self._origin, self.true_zeros = density, origin, density.true_zeros
+        self.support = density.support[0] - origin, density.support[1] - origin
+        self.breaks, self.height = density.breaks - origin, density.height
+        self._edges = np.concatenate([[-np.inf], density.breaks, [np.inf]])
+
+    def pdf(self, t: Floats) -> Floats:
+        return np.exp(self.logpdf(t))
+
+    @np.errstate(all="ignore")
+    def logpdf(self, t: Floats) -> Floats:
+        # A line through two floats within t's own piece, so that no jump is blurred.
+        low, high = self._edges[self.breaks.searchsorted(t) + np.array([[0], [1]])]
+        inside = np.nextafter(low, high), np.nextafter(high, low)
+        x = np.clip(t + self._origin, *inside)
+        beside = np.clip(np.nextafter(x, np.where(x - low < high - x, high, low)), *inside)
+        logs = self._density.logpdf(x)
+        change = (self._density.logpdf(beside) - logs) * ((t - (x - self._origin)) / (beside - x))
+        return logs + np.where(abs(change) < 1, change, 0)
+
+    def unreached(self, t: Floats, lost: Any) -> Floats:
+        return self._density.unreached(t + self._origin, lost)
 
 
 class Law(Density):
@@ -106,6 +152,31 @@ def read_law(density: Any, name: str) -> Law:
         )
     check_width(law.breaks, name)
     return law
+
+
+def frames(p: Density, q: Density, limits: tuple[float, float]) -> list[Frame]:
+    """The limits in parts, each with both densities measured from an origin that suits it.
+
+    Beside a shifted density's own origin, floats can be too far apart to follow it.
+    """
+    origins = {
+        law.location
+        for law in (p, q)
+        if law.location is not None and (law.poles or math.ulp(law.location) * law.height > _COARSE)
+    }
+    if not any(origins) or any(law.location is None and law.poles for law in (p, q)):
+        return [(p, q, limits)]
+    ordered = sorted(origins)
+    cuts = np.clip([-np.inf, *(a / 2 + b / 2 for a, b in pairwise(ordered)), np.inf], *limits)
+    parts = []
+    for origin, (low, high) in zip(ordered, pairwise(cuts.tolist()), strict=True):
+        first, second = p.moved(origin), q.moved(origin)
+        for end, own, other in zip(p.support, first.support, second.support, strict=True):
+            # Ends that differ only by rounding must not be told apart.
+            if low <= end <= high and 0 < abs(own - other) <= 4 * math.ulp(end) < math.inf:
+                return [(p, q, limits)]
+        parts.append((first, second, (low - origin, high - origin)))
+    return parts
 
 
 def check_width(breaks: Floats, name: str) -> None:
@@ -173,6 +244,21 @@ class _FromSciPy(Law):
             points = np.concatenate([self.support, lower, upper])
             self.suspects = np.append(self.support, lower[-1])  # and the median
         self.breaks = np.unique(points[np.abs(points) < _WIDEST])
+        self._name, self._parameters = name, {}
+        if family is not distribution and self._frozen:
+            names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+            self._parameters = dict(zip(names, distribution.args, strict=False)) | distribution.kwds
+            self.location = float(self._parameters.get("loc", 0))
+        elif type(distribution).__name__ == "ShiftedScaledDistribution":
+            self.location = float(distribution.loc)
+
+    def moved(self, origin: float) -> Density:
+        if self.location is None:
+            return super().moved(origin)
+        if not self._frozen:
+            return _FromSciPy(self._distribution - origin, self._name)
+        parameters = self._parameters | {"loc": self.location - origin}
+        return _FromSciPy(self._distribution.dist(**parameters), self._name)
 
     def pdf(self, t: Floats) -> Floats:
         try:

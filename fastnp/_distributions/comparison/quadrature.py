@@ -28,6 +28,8 @@ _FAR_SHELLS = 30
 # Shells stop this many floats from a pole, where the rounding of their nodes can still be undone.
 _POLE_FLOATS = 2.0**17
 _NARROWEST_FLOATS = 64
+# Shells whose ratio drifts more than this may yet turn and converge, as a log-normal's do.
+_STEADY = 1e-3
 # Pieces that refinement may add, beyond a few for each one given.
 _SPARE_PIECES = 50_000
 
@@ -49,16 +51,24 @@ def integrate(
     edges = np.unique(
         np.append(breaks.clip(low, high), [end for end in limits if math.isfinite(end)])
     )
+    # One sliver counts for nothing, but a row of them is a piece.
+    slivers = np.diff(edges) <= 4 * _spacing(edges[:-1], edges[1:])
+    edges = np.delete(edges, 1 + np.flatnonzero(slivers[:-1] & slivers[1:]))
     span = max(float(edges[-1] - edges[0]), 2**20 * math.ulp(edges[0]), np.ptp(breaks))
     outward = span * _SHELL_RATIO ** np.arange(-5, _FAR_SHELLS)
     ladders = [edges[0] - outward] * math.isinf(low) + [edges[-1] + outward] * math.isinf(high)
-    gaps = []
+    # The ladders that the spacing of floats cuts short, and places nearer a pole than any ladder.
+    gaps, coarse, probes = [], {}, []
     for pole, side in set(poles):
         if low <= pole <= high and pole != limits[side > 0]:
             ladder = _ladder(pole, side, edges, span)
-            if ladder.size > 4:
+            if ladder.size > 5:
+                if abs(ladder[-1] - pole) < 2 * _POLE_FLOATS * math.ulp(pole):
+                    coarse[len(ladders)] = pole
                 ladders.append(ladder)
                 gaps.append(sorted([pole, ladder[-1]]))
+            else:
+                probes.append((pole, side * _NARROWEST_FLOATS * math.ulp(pole)))
     edges = np.unique(np.concatenate([edges, *ladders, *gaps]))
     left, right = edges[:-1], edges[1:]
     for start, stop in gaps:
@@ -67,10 +77,26 @@ def integrate(
 
     parts, error = _refined(f, left, right, floor)
     total = float(parts.sum())
-    for ladder in ladders:
-        shells = itertools.pairwise(left.searchsorted(ladder[-5:]))
-        last = [parts[min(ends) : max(ends)].sum() for ends in shells]
-        total += _remainder(np.array(last), 1e-13 * total + 1000 * floor)
+    negligible, doubts = 1e-13 * total + 1000 * floor, []
+    for number, ladder in enumerate(ladders):
+        shells = itertools.pairwise(left.searchsorted(ladder[-6:]))
+        last = np.array([parts[min(ends) : max(ends)].sum() for ends in shells])
+        rest = _remainder(last[1:], negligible)
+        if number in coarse and not rest:
+            probes.append((coarse[number], (ladder[-1] - coarse[number]) / 64))
+        elif number in coarse and (doubt := _doubt(last, rest)):
+            doubts.append((doubt, coarse[number]))
+            rest = rest if doubt < math.inf else 0.0
+        total += rest
+    with np.errstate(all="ignore"):
+        for pole, step in probes:  # where rounding alone gives far more than it does elsewhere
+            doubts.append((f(np.array([pole + step]))[0] * abs(step) - 1e7 * floor, pole))
+    for doubt, pole in doubts:
+        if doubt > _PROMISE * total + 1000 * floor:
+            raise ConvergenceError(
+                f"a density rises too sharply at {pole:.12g} for the floats there to follow it; "
+                "shift the densities so that this point is 0"
+            )
     if math.isfinite(total) and error > _PROMISE * total + 1000 * floor:
         raise ConvergenceError(
             f"the integral is about {total:.3g}, but its error may be {error:.1g}; the densities "
@@ -99,6 +125,15 @@ def _remainder(shells: Floats, negligible: float) -> float:
     if d > (1 - 1e-4) * c and np.abs(np.roots([1, -near, -far])).max() > 1 - 1e-3:
         return math.inf
     return float(shells[-1] * max(0, (near * d + far * (c + d)) / (1 - near - far)))
+
+
+def _doubt(shells: Floats, rest: float) -> float:
+    """The error in `rest`, the sum after five shells that may stop short of a pole's power law."""
+    if rest < math.inf:
+        # The same sum from one shell further off, whose error is larger in proportion.
+        return abs(_remainder(shells[:-1], 0) - shells[-1] - rest) / _SHELL_RATIO
+    with np.errstate(all="ignore"):
+        return 0.0 if abs(np.diff(np.log(shells[-3:]), 2)[0]) < _STEADY else math.inf
 
 
 def _refined(f: Integrand, left: Floats, right: Floats, floor: float) -> tuple[Floats, float]:

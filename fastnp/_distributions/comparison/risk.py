@@ -16,7 +16,7 @@ from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
 from fastnp._distributions.binned.histogram import Histogram
 from fastnp._distributions.comparison.inversion import Function
-from fastnp._distributions.comparison.laws import Law, read_law
+from fastnp._distributions.comparison.laws import Density, Law, frames, read_law
 from fastnp._distributions.comparison.quadrature import integrate, subdivided
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._types import Floats, Seed
@@ -76,10 +76,11 @@ def simulated_risk(
     require_memory(n_simulations, "n_simulations", "run fewer simulations")
     if not callable(estimator):
         raise TypeError("estimator must be a function of a sample, such as fnp.kde")
-    if (
-        law.poles
-        and integrate(lambda t: law.pdf(t) ** 2, law.breaks, law.support, law.poles) == math.inf
-    ):
+    own = frames(law, law, law.support)[0][0] if law.poles else law
+    square = (
+        integrate(lambda t: own.pdf(t) ** 2, own.breaks, own.support, own.poles) if law.poles else 0
+    )
+    if square == math.inf:
         raise ValueError("truth has an infinite ∫p², so every risk is infinite; transform it first")
     generator, errors = read_rng(rng), np.empty(n_simulations)
     with progress_bar(n_simulations, progress, "simulations") as advance:
@@ -88,6 +89,9 @@ def simulated_risk(
             if done == 0:
                 points, widths = _common_grid(law, estimate)
                 target = law.pdf(points)
+                if square:  # the highest node also stands for the part of a pole that nodes miss
+                    top, missed = target.argmax(), square - (target * widths * target).sum()
+                    widths[top] = max(widths[top] + missed / target[top] / target[top], 0)
                 bias, squares = np.zeros((2, points.size))
             error = _heights(estimate, points) - target
             errors[done] = (error * widths * error).sum()
@@ -213,14 +217,14 @@ def asymptotic_risk(truth: Any, n: float, *, kernel: str = "gaussian") -> Asympt
     binned = read_choice(kernel, "kernel", (*KERNELS, "histogram")) == "histogram"
     order, divisor, noise = (1, 12, 1.0) if binned else (2, 4, KERNELS[kernel].roughness)
     unit = 2.0 ** -math.ceil(math.log2(law.height))
-    bias = _roughness(law, order, unit) / divisor
+    bias = _roughness(frames(law, law, law.support)[0][0], order, unit) / divisor
     h = (noise / (2 * order * bias * n)) ** (1 / (2 * order + 1))
     return AsymptoticRisk(
         h * unit, bias * h ** (2 * order) / unit, noise / (n * h * unit), kernel, n
     )
 
 
-def _roughness(law: Law, order: int, unit: float) -> float:
+def _roughness(law: Density, order: int, unit: float) -> float:
     """The integral of the squared derivative of the density of x / `unit`, by shrinking steps."""
     low, high = law.support
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # Breaks at these many spreads from the bulk: a piece that spans more decades hides its mass.
 _SPREADS = np.outer([-1, 1], np.logspace(2, 100, 50)).ravel()
+# A tail is a power law if its power drifts less than this in a step of 8 times.
+_STRAIGHT = 1e-5
 
 
 def transformed_density(density: Any, g: Callable[..., Any]) -> TransformedDensity:
@@ -135,7 +137,68 @@ class _Image(Law):
         rows = np.flatnonzero(np.isin(t, self.y[self.starts]) & np.isfinite(t))
         below = self._limit(t[rows], np.nextafter(t[rows], -np.inf))
         logs[rows] = np.maximum(logs[rows], below)
+        for side, (centre, start, level, power) in self._power_tails.items():
+            far = side * (t - centre) > start
+            logs[far] = level - power * np.log(side * (t[far] - centre) / start)
         return logs
+
+    @cached_property
+    def _horizons(self) -> Floats:
+        """A column for each run's end that only floats put a stop to.
+
+        It has the way that g heads, the level from which the density loses digits, and that from
+        which it has next to none.
+        """
+        ends, sides = self._ends.ravel(), np.repeat([-1, 1], self._rising.size)
+        x, y, inward = self.x[ends], self.y[ends], np.sign(self._ends[::-1].ravel() - ends)
+        floats = np.maximum(self.g.epsilon * abs(x), 1e-280)
+        steps = np.array([[1 / self.g.epsilon**0.5], [64], [128], [256]]) * floats
+        room = abs(self.x[self._ends[::-1].ravel()] - x)
+        fading, faded, before, earlier = self.g(x + inward * np.minimum(steps, room))
+        with np.errstate(invalid="ignore"):
+            # Towards a pole of g, even a logarithmic one, its steps do not shrink.
+            rise = sides * (faded - before)
+            poles = (sides * (y - faded) > 4 * rise) & (rise > 1e-4 * abs(faded - fading))
+            poles &= rise > 100 * self.g.epsilon * abs(faded)
+            poles &= np.isinf(y) | (rise > 0.96 * sides * (before - earlier))
+            # Towards an infinite x, g has not come to a limit.
+            outer = np.isin(ends, [0, self.x.size - 1])
+            outer &= np.isinf(np.where(inward > 0, *self.source.support))
+            last = self.y[ends + inward]
+            outer &= sides * (y - last) > 1e-9 * abs(last)
+        columns = np.where(poles, [sides, fading, faded], [sides, last, sides * np.inf])
+        return columns[:, poles | outer]
+
+    @cached_property
+    def _power_tails(self) -> dict[int, tuple[float, float, float, float]]:
+        """For each side on which poles of g give a power law, what continues it past the floats."""
+        tails = {}
+        sides, fading, faded = self._horizons
+        for side in (-1, 1):
+            levels, poles = side * fading[sides == side], np.isfinite(faded[sides == side])
+            if not (poles.size and poles.all()):
+                continue
+            if (side * self.y[self.starts] > levels.min()).sum() > poles.size:
+                continue  # another run ends out there
+            for centre in (0.0, float(self.middle(0)[0])):
+                start = levels.min() - side * centre
+                t = centre + side * start / np.array([64, 8, 1])
+                with np.errstate(invalid="ignore"):
+                    logs = self._limit(t, t)
+                    earlier, power = -np.diff(logs) / np.log(8)
+                if start > 0 and power > 1 and abs(power - earlier) < _STRAIGHT:
+                    tails[side] = centre, start, logs[2], power
+                    break
+        return tails
+
+    def unreached(self, t: Floats, lost: Any) -> Floats:
+        depths = np.zeros(t.size)
+        for side in {-1, 1} - self._power_tails.keys():
+            _, fading, faded = side * self._horizons[:, self._horizons[0] == side]
+            if fading.size:
+                beyond = side * t > np.where(lost, fading.min(), faded.min())
+                depths[beyond] = side * t[beyond] - fading.min()
+        return depths
 
     @np.errstate(all="ignore")
     def _limit(self, t: Floats, beside: Floats) -> Floats:
