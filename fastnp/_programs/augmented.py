@@ -63,4 +63,4 @@ def central_path(rows: Rows, linear: Floats) -> Iterator[tuple[Floats, Floats]]:
             target = before / room.size * (after / before) ** 3 - to_room * to_price
         room, price = room + length * to_room, price + length * to_price
         step, values = step + length * change[rows.size :], values + length * change[: rows.size]
-        yield step.reshape(linear.shape), values.clip(rows.lower, rows.upper)
+        yield step.reshape(linear.shape), values

@@ -21,6 +21,9 @@ TOLERANCE = 1e-10
 _ROWS_EACH = 2
 _UNDECIDED = 3e-3
 _ATTEMPTS = 8
+# Among nearly parallel rows, HiGHS stops with some broken by its whole tolerance, which is more
+# than the proof allows. So every other attempt measures residuals in units this much finer.
+_FINER = 1e-3
 # Past this many rows each, as with ties, separate curves are quicker in solves of their own.
 _MOST_SHARED_ROWS = 150
 # Factors on the floor of softness, and on the cost, that quadratic programmes try in turn. Softer
@@ -68,16 +71,24 @@ def settle_quadratic(rows: Rows, linear: Floats, parts: Ints, coef: Floats) -> P
             enough_mu=enough, softness=softer * floor / cost,
         )  # fmt: skip
         enough = 0.0
-        values = (point.values / cost).clip(rows.lower, rows.upper)
+        values = _onto_bounds(rows, point.values / cost)
         proof = _prove(rows, linear, parts, coef, step + point.step, values)
         if proof.holds.all():
             return proof
         step = proof.point.step if reached.all() else step
     # Else the normal equations may have lost the softer rows.
     for step, values in central_path(rows, linear):
-        if (last := _prove(rows, linear, parts, coef, step, values)).holds.all():
+        last = _prove(rows, linear, parts, coef, step, _onto_bounds(rows, values))
+        if last.holds.all():
             return last
     return proof
+
+
+def _onto_bounds(rows: Rows, values: Floats) -> Floats:
+    """A multiplier that rounding keeps off its bound would cost that times a wild residual."""
+    inner = 1 - ROUNDING
+    values = np.where(values > inner * rows.upper, rows.upper, values)
+    return np.where(values < inner * rows.lower, rows.lower, values)
 
 
 def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: Point) -> Proof:
@@ -105,12 +116,12 @@ def settle_linear(rows: Rows, linear: Floats, parts: Ints, coef: Floats, near: P
         # Curves that interpolate under a slight penalty have multipliers under HiGHS's tolerance.
         cost = 1 / np.abs(values).sum().clip(1e-6, 1) if attempt else 1.0
         small = rows.take(chosen).around(step).weighted(cost)
-        vertex = _vertex(small, target * cost, parts, huge * cost)
+        vertex = _vertex(small, target * cost, parts, huge * cost, _FINER ** (attempt % 2))
         if vertex is not None:
             step, values = step + vertex.coef, held.copy()
             values[chosen] = (vertex.values / cost).clip(rows.lower[chosen], rows.upper[chosen])
         proof = _prove(rows, linear, parts, coef, step, values)
-        hopeless = vertex is None and free.all()
+        hopeless = vertex is None and free.all() and attempt % 2 == 0
         if hopeless or (vertex is not None and proof.holds.all()):
             break
         free |= (proof.point.residuals < 0) != (near.residuals < 0)
@@ -133,12 +144,14 @@ def _settle_each(rows: Rows, linear: Floats, curves: Ints, coef: Floats, near: P
     return proof
 
 
-def _vertex(rows: Rows, target: Floats, parts: Ints, huge: float) -> highs.Vertex | None:
-    """Solve in units of the residuals, since HiGHS's tolerances are absolute."""
+def _vertex(
+    rows: Rows, target: Floats, parts: Ints, huge: float, share: float
+) -> highs.Vertex | None:
+    """Solve in units of this `share` of the residuals, since HiGHS's tolerances are absolute."""
     curves = len(target)
     total = pooled(totals(rows.curve, np.minimum(np.abs(rows.gain), 1), curves), parts)
     count = pooled(totals(rows.curve, np.ones(rows.size), curves), parts)
-    unit = np.maximum(total / np.maximum(count, 1), 1e-12)
+    unit = np.maximum(share * total / np.maximum(count, 1), 1e-12)
     units = unit[rows.curve]
     vertex = highs.solve(
         highs.LinearProgram(

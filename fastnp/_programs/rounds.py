@@ -149,6 +149,11 @@ def _round(
             proof = settle_quadratic(rows, linear, parts, coef)
         else:
             proof = settle_linear(rows, linear, parts, coef, point)
+            if whole and own.size and not proof.holds.all():
+                # Nearly parallel constraints can leave HiGHS no sound vertex. This needs none.
+                inner = settle_quadratic(rows, linear, parts, coef)
+                near = np.abs(inner.point.step - point.step).max() < reach_of(coef).max()
+                proof = inner if near and inner.holds.all() else proof
         step[ready] = proof.point.step[ready]
         if not proof.holds.all():
             screen.widen(~proof.holds)
