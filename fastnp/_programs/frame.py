@@ -13,12 +13,16 @@ from fastnp._programs.aliasing import examine, probe_rows
 from fastnp._programs.program import QuantileProgram
 from fastnp._programs.rows import ROUNDING
 from fastnp._programs.screening import spread_rows
-from fastnp._types import Bools, Floats, Matrix
+from fastnp._types import Bools, Floats, Ints, Matrix
 
 # Rows that robust centres and scales are read from.
 _FEW = 63
 # The largest working y, which leaves room to add up.
 _LARGEST = 1e290
+# A column's entries that are this many binary places under its large ones are zeros but for
+# rounding, as sin(kπ) is, and do not set its scale. Large entries are outliers if they are fewer
+# than this share.
+_ROUNDING_PLACES, _OUTLIERS = 36, 0.1
 
 
 class Frame(NamedTuple):
@@ -86,7 +90,9 @@ class Frame(NamedTuple):
 
 def build_frame(program: QuantileProgram, weight: float) -> Frame:
     """The frame of a programme whose mean weight is `weight`."""
-    shift, stretch = (float(part[0]) for part in _centres_and_factors(program.y[:, None], True))
+    # However many of y are wild, the others decide where the curve lies.
+    found = _centres_and_factors(program.y[:, None], True, rounding=0.0)
+    shift, stretch = (float(part[0]) for part in found)
     unit = 1 / stretch
     if max(-program.y.min(), program.y.max()) > _LARGEST * unit:
         raise ValueError("y spans too many orders of magnitude; clip its extreme values")
@@ -109,13 +115,16 @@ def build_frame(program: QuantileProgram, weight: float) -> Frame:
     return Frame(design, y, unit, shift, level, centre, factor, aliased, whitener)
 
 
-def _centres_and_factors(table: Floats, centred: bool) -> tuple[Floats, Floats]:
+def _centres_and_factors(
+    table: Floats, centred: bool, rounding: float = 2.0**-_ROUNDING_PLACES
+) -> tuple[Floats, Floats]:
     """A middle value of each column, and a power of two that brings its spread near 1."""
     few = np.sort(table[spread_rows(len(table), _FEW)], axis=0)
     centre = few[len(few) // 2] if centred else np.zeros(table.shape[1])
     halves = np.sort(np.abs(few / 2 - centre / 2), axis=0)  # halves cannot overflow
     # The median of the distances that are not zero, as most of a dummy's are.
-    middle = (len(few) + (halves == 0).sum(axis=0)) // 2
+    zero = rounding * halves[int((1 - _OUTLIERS) * (len(few) - 1))]
+    middle = (len(few) + (halves <= zero).sum(axis=0)) // 2
     spread = halves[np.minimum(middle, len(few) - 1), np.arange(table.shape[1])]
     for column in np.flatnonzero(spread == 0):
         spread[column] = np.abs(table[:, column] - centre[column]).max() or abs(centre[column])
@@ -145,14 +154,27 @@ def _standard_design(program: QuantileProgram) -> tuple[Design, Floats, Floats]:
     x = x.copy()
     x.sum_duplicates()
     counts = np.bincount(x.indices, minlength=x.shape[1])
-    exponents = np.bincount(x.indices, np.frexp(x.data)[1], x.shape[1]) / np.maximum(counts, 1)
-    factor = np.ldexp(1.0, np.rint(1 - exponents).clip(-1000, 1000).astype(np.int64))
+    factor = np.ldexp(1.0, np.rint(1 - _exponents(x, counts)).clip(-1000, 1000).astype(np.int64))
     # Only a column without zeros can lie far from zero, and centring it fills nothing in.
     full = np.flatnonzero(counts == x.shape[0])[1:]
     if intercept and full.size:
         centre[full], factor[full] = _centres_and_factors(x[:, full].toarray(), True)
     x.data = (x.data - centre[x.indices]) * factor[x.indices]
     return SparseDesign(x), centre, factor
+
+
+def _exponents(x: scipy.sparse.csr_array, counts: Ints) -> Floats:
+    """The mean binary exponent of each column's entries, of which it has `counts`."""
+    columns, exponents = x.indices, np.frexp(x.data)[1]
+    if columns.size and np.ptp(exponents) > _ROUNDING_PLACES:
+        highest = np.full(counts.size, exponents.min())
+        np.maximum.at(highest, columns, exponents)
+        large = exponents > highest[columns] - _ROUNDING_PLACES
+        outlying = np.bincount(columns, large, counts.size) <= 1 + _OUTLIERS * counts
+        kept = large | outlying[columns]
+        columns, exponents = columns[kept], exponents[kept]
+        counts = np.bincount(columns, minlength=counts.size)
+    return np.bincount(columns, exponents, counts.size) / np.maximum(counts, 1)
 
 
 def _standardised(

@@ -95,10 +95,14 @@ class LocalLoss(Frozen):
 
     def local_temperatures(self, rows: Floats) -> Floats:
         """c where each of a penalty's `rows` acts, since the noise may differ along the curve."""
-        whitener = self.problem.whitener
-        spreads = row_norms(rows @ self.bread())
-        spreads /= np.maximum(row_norms(rows @ whitener), 1e-200)
-        slope = np.square(self.slope_root @ whitener).sum() / max(self.problem.rank, 1)
+        problem = self.problem
+        whitener, bread = problem.whitener, self.bread()
+        if problem.rank < len(self.factor.upper):
+            # Where no data holds the curve, as between a few distinct x, rounding must not set c.
+            bread = self.bread(_slight_ridge(self.curvature))
+            whitener = problem.factor.inverse_root(_slight_ridge(problem.gram))
+        spreads = row_norms(rows @ bread) / np.maximum(row_norms(rows @ whitener), 1e-200)
+        slope = np.square(self.slope_root @ problem.whitener).sum() / max(problem.rank, 1)
         return np.maximum(slope * spreads**2, 1e-12)
 
     def penalty_roots(
@@ -126,3 +130,7 @@ class LocalLoss(Frozen):
         """The weight at which each row has `ratio` times the curvature of the data."""
         data = self.curvature.max() or 1.0
         return ratio * data / np.maximum(np.square(rows).sum(axis=1), 1e-200)
+
+
+def _slight_ridge(gram: Floats) -> Floats:
+    return np.diag(0.01 * np.sqrt(gram.diagonal()))

@@ -25,7 +25,7 @@ from fastnp._regression.model import build_model
 from fastnp._regression.quantile import diagnostics
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
-from fastnp._regression.quantile.problem import Problem
+from fastnp._regression.quantile.problem import Problem, with_exact_ties
 from fastnp._regression.quantile.roots import Factor
 from fastnp._regression.quantile.sampler import WARM_UP, draw_posterior
 from fastnp._regression.quantile.sandwich import sandwich
@@ -167,7 +167,7 @@ def bayesian_quantile_regression(
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
     require_memory(values, "n_draws × n_chains", "draw fewer")
 
-    problem, levels = Problem(sample, model), np.array([level])
+    problem, levels = Problem(with_exact_ties(sample), model), np.array([level])
     solution = problem.fit(levels, choose_strengths(problem, levels))
     coef, strengths = solution.coef[0], solution.strengths[:, 0]
     noise = read_noise(problem, level, coef)

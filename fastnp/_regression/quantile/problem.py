@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -10,19 +11,29 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastnp._core.design import DenseDesign, Design
+from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution, Term
 from fastnp._programs.quantile import solve, solve_reweighted
+from fastnp._programs.screening import spread_rows
+from fastnp._regression.bases.additive import SumExpansion
 from fastnp._regression.bases.expansion import chunk_slices
 from fastnp._regression.bases.linear import LinearExpansion
-from fastnp._regression.bases.series import SeriesExpansion
+from fastnp._regression.bases.series import FourierExpansion, SeriesExpansion
 from fastnp._regression.fit import name_aliased
 from fastnp._regression.model import Model
 from fastnp._regression.quantile.roots import Factor
 from fastnp._types import Floats
+
+# A wave's phase is rounded, so its zeros are only under this. Most waves pass it in the first rows.
+_SILENT, _FIRST_ROWS = 1e-9, 16
+# Rounding in y is looked for in this many rows. It is under this size and this share of the range,
+# and is a power of two times a whole number under this.
+_FEW, _ROUNDING_SIZE, _ROUNDING_SHARE, _ROUNDING_STEPS = 63, 1e-9, 1e-11, 4096
+# Under a penalty Φ'WΦ is often singular, and rounding leaves it squared pivots up to this.
+_LEFT_TO_PENALTY = 1e-11
 
 
 class Problem(Frozen):
@@ -156,7 +167,11 @@ class Problem(Frozen):
     @cached_property
     def design(self) -> Design:
         """The working functions at the data."""
-        return self.model.basis.design(self.sample.x)
+        basis = self.model.basis
+        design = basis.design(self.sample.x)
+        terms = [part.curve for part in basis.parts] if isinstance(basis, SumExpansion) else [basis]
+        waves = any(isinstance(term, FourierExpansion) for term in terms)
+        return _without_silent_waves(design) if waves else design
 
     @cached_property
     def weights(self) -> Floats:
@@ -187,12 +202,12 @@ class Problem(Frozen):
     @cached_property
     def factor(self) -> Factor:
         """The factor of Φ'WΦ."""
-        return Factor.of(self.gram)
+        return Factor.of(self.gram, _LEFT_TO_PENALTY) if self.model.blocks else Factor.of(self.gram)
 
     @cached_property
     def whitener(self) -> Floats:
-        """B with BB' = (Φ'WΦ)⁻¹."""
-        return self.factor.inverse_root()
+        """B with BB' = (Φ'WΦ)⁻¹, in the directions that the data hold."""
+        return self.factor.inverse_root()[:, : max(self.rank, 1)]
 
     @cached_property
     def score_root(self) -> Floats:
@@ -223,10 +238,39 @@ class Problem(Frozen):
         return [block.embedded(len(self.gram)).toarray() for block in self.model.blocks]
 
 
+def with_exact_ties(sample: Sample) -> Sample:
+    """Merge the y that differ from the median by rounding, which would pass for the noise.
+
+    Differences such as 0.1 + 0.2 - 0.3 are tiny beside other y, and have only a few bits.
+    """
+    y = np.asarray(sample.y)
+    few = np.sort(y[spread_rows(y.size, _FEW)])
+    middle = few[few.size // 2]
+    distances = np.abs(few[few != middle] - middle)
+    tiny = distances[distances < min(_ROUNDING_SHARE * distances.max(initial=0), _ROUNDING_SIZE)]
+    if not tiny.size or (np.frexp(tiny)[0] * _ROUNDING_STEPS % 1).any():
+        return sample
+    return dataclasses.replace(sample, y=np.where(abs(y - middle) <= 16 * tiny.max(), middle, y))
+
+
 def products(design: Design, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
     """`design @ matrix`, a slice of the rows at a time."""
     for rows in chunk_slices(design.shape[0], 4 * len(matrix)):
         yield rows, design.take(rows).times(matrix)
+
+
+def _without_silent_waves(design: Design) -> Design:
+    """Zero the functions that vanish at every row, as the sixth sine does on whole months."""
+    if isinstance(design, DenseDesign):
+        values = design.dense()
+        for column in np.flatnonzero(np.abs(values[:_FIRST_ROWS]).max(axis=0) < _SILENT):
+            values[:, column] *= np.abs(values[:, column]).max() >= _SILENT
+        return DenseDesign(values)
+    matrix = design.sparse()
+    heard = np.bincount(matrix.indices, np.abs(matrix.data) >= _SILENT) > 0
+    matrix.data *= heard[matrix.indices]
+    matrix.eliminate_zeros()
+    return SparseDesign(matrix)
 
 
 def _raw_to_working(basis: LinearExpansion) -> scipy.sparse.csr_array:

@@ -18,7 +18,7 @@ from fastnp._regression.fit import Observed, TestedFit
 from fastnp._regression.model import build_model
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._regression.quantile.noise import read_noise, thin_tail_notes
-from fastnp._regression.quantile.problem import Problem
+from fastnp._regression.quantile.problem import Problem, with_exact_ties
 from fastnp._regression.quantile.resampling import bootstrap_roots
 from fastnp._regression.quantile.sandwich import sandwich
 from fastnp._regression.quantile.strength import choose_strengths
@@ -178,7 +178,7 @@ def quantile_regression(
         refit_values = 3 * n_resamples * levels.size * model.basis.size
         require_memory(refit_values, "n_resamples", "use fewer")
 
-    problem = Problem(sample, model)
+    problem = Problem(with_exact_ties(sample), model)
     strengths = choose_strengths(problem, levels)
     joint = {}
     if noncrossing and levels.size > 1:

@@ -22,12 +22,13 @@ class Factor(NamedTuple):
     rank: int
 
     @classmethod
-    def of(cls, gram: Floats) -> Factor:
-        """Factor a positive semidefinite matrix."""
+    def of(cls, gram: Floats, zero: float = -1.0) -> Factor:
+        """Factor a positive semidefinite matrix. Squared pivots under `zero` end its rank."""
         lengths = np.sqrt(gram.diagonal())
         if not lengths.all():
             lengths[lengths == 0] = lengths.max() or 1.0
-        upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram / lengths / lengths[:, None])
+        scaled = gram / lengths / lengths[:, None]
+        upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scaled, tol=zero)
         places = np.arange(len(gram))
         upper *= places[:, None] <= np.minimum(places, rank - 1)
         return cls(upper, pivots - 1, lengths, rank)

@@ -271,3 +271,64 @@ def test_tiny_tied_data_is_optimal(rows, levels):
     design = fit.design_matrix(x)
     assert fit.loss == pytest.approx(least_objective(design, y, levels, order=design), abs=1e-9)
     assert len(rows) <= 2 or np.isfinite(fit.coef_standard_error).all()
+
+
+@pytest.mark.parametrize(("n", "count", "seed"), [(12, 5, 1), (30, 9, 4)])
+def test_series_curves_that_touch(n, count, seed):
+    rng = np.random.default_rng(seed)
+    x, levels = rng.normal(size=n), np.arange(1, count + 1) / (count + 1)
+    y = np.sin(x) + rng.normal(size=n)
+    fit = fnp.quantile_regression(x, y, levels, basis=fnp.Legendre(6), penalty=None)
+    fine = fit.design_matrix(np.linspace(x.min(), x.max(), 500))
+    assert np.diff(fine @ fit.coef.T).min() > -1e-9
+    least = least_objective(fit.design_matrix(x), y, levels, order=fine)
+    assert fit.loss == pytest.approx(least, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_columns_whose_zeros_are_rounded(rng, form):
+    angles = np.pi / 2 * rng.choice([0, 1, 2, 2, 3, 6], 200)
+    x, y = np.column_stack([np.sin(angles), np.cos(angles)]), rng.normal(size=200)
+    fit, exact = (fnp.quantile_regression(form(each), y, 0.31) for each in (x, x.round()))
+    assert_allclose(fit.coef, exact.coef, atol=1e-12)
+
+
+def test_waves_on_whole_months(rng):
+    month, basis = rng.integers(120, size=300), fnp.Fourier(13, period=12)
+    y = np.sin(month * np.pi / 6) + rng.normal(size=300)
+    with pytest.warns(RuntimeWarning, match="aliased.*sin6"):
+        fit = fnp.quantile_regression(month, y, basis=basis, penalty=None)
+    assert fit.loss == pytest.approx(least_objective(np.eye(12)[month % 12], y, 0.5), rel=1e-9)
+    smooth = fnp.quantile_regression(month, y, [0.1, 0.5, 0.9], basis=basis)
+    t = np.linspace(0, 12, 50)
+    assert_allclose(smooth.predict(t)[:, 1], np.sin(t * np.pi / 6), atol=0.5)
+
+
+@pytest.mark.parametrize("basis", [fnp.BSpline(), fnp.Legendre(5)], ids=repr)
+def test_y_whose_zeros_are_rounded(rng, basis):
+    x, other = rng.uniform(size=(2, 300))
+    y = rng.lognormal(size=300) * (rng.uniform(size=300) < 0.3)
+    rounded = y + ((other + 0.3) - other - 0.3)
+    fit, exact = (fnp.quantile_regression(x, each, basis=basis) for each in (rounded, y))
+    assert_allclose(fit.confidence_band(X), exact.confidence_band(X), atol=1e-6)
+
+
+def test_wild_y_under_a_squared_penalty(rng):
+    x, y = rng.uniform(size=300), rng.normal(size=300)
+    options = {"basis": fnp.Legendre(5), "penalty": fnp.Roughness(0.01), "covariance": None}
+    mild, wild = (
+        fnp.quantile_regression(x, np.r_[[code] * 15, y[15:]], [0.1, 0.5, 0.9], **options)
+        for code in (99, 1e15)
+    )
+    assert_allclose(wild.coef, mild.coef, atol=1e-6)
+
+
+def test_a_spline_with_more_functions_than_distinct_x_follows_units(rng):
+    t = np.linspace(0, 1, 23)
+    for _ in range(5):
+        x = rng.integers(12, size=500) / 11
+        y = np.sin(3 * x) + 0.3 * rng.normal(size=500)
+        plain = fnp.quantile_regression(x, y, 0.47, basis=fnp.BSpline())
+        other = fnp.quantile_regression(7 * x[::-1] + 3, y[::-1], 0.47, basis=fnp.BSpline())
+        assert other.strength == pytest.approx(7 * plain.strength, rel=1e-5)
+        assert_allclose(other.standard_error(7 * t + 3), plain.standard_error(t), rtol=1e-4)
