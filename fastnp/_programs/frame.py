@@ -138,6 +138,12 @@ def _inverse_power(sizes: Floats) -> Floats:
 def _standard_design(program: QuantileProgram) -> tuple[Design, Floats, Floats]:
     """Columns `(x - centre) × factor`, with those two for every column, the intercept too."""
     x, intercept = program.design, program.intercept
+    if program.level is not None and not intercept:
+        # A basis is of order one as it is, though a function may be tiny at all but a few rows.
+        plain = np.zeros(x.shape[1]), np.ones(x.shape[1])
+        if isinstance(x, np.ndarray):
+            return DenseDesign(np.ascontiguousarray(x), False, *plain), *plain
+        return SparseDesign(scipy.sparse.csr_array(x)), *plain
     if isinstance(x, np.ndarray):
         x = np.ascontiguousarray(x)
         centre, factor = _centres_and_factors(x, intercept)
@@ -148,10 +154,7 @@ def _standard_design(program: QuantileProgram) -> tuple[Design, Floats, Floats]:
     x = scipy.sparse.csr_array(x)
     if intercept:
         x = scipy.sparse.hstack([scipy.sparse.csr_array(np.ones((x.shape[0], 1))), x], format="csr")
-    centre, factor = np.zeros(x.shape[1]), np.ones(x.shape[1])
-    if program.level is not None and not intercept and 0 <= x.data.min() <= x.data.max() <= 1.5:
-        return SparseDesign(x), centre, factor  # a partition of unity is of order one as it is
-    x = x.copy()
+    x, centre = x.copy(), np.zeros(x.shape[1])
     x.sum_duplicates()
     counts = np.bincount(x.indices, minlength=x.shape[1])
     factor = np.ldexp(1.0, np.rint(1 - _exponents(x, counts)).clip(-1000, 1000).astype(np.int64))

@@ -33,6 +33,7 @@ class QuantileProgram(NamedTuple):
     the coefficients `(q, p)` to the rows of some points where curves cross, and no rows if none do.
 
     `level` holds the coefficients of the constant 1, if the basis has it and `intercept` is off.
+    The functions of such a basis must be of order one.
     """
 
     design: Matrix

@@ -332,3 +332,14 @@ def test_a_spline_with_more_functions_than_distinct_x_follows_units(rng):
         other = fnp.quantile_regression(7 * x[::-1] + 3, y[::-1], 0.47, basis=fnp.BSpline())
         assert other.strength == pytest.approx(7 * plain.strength, rel=1e-5)
         assert_allclose(other.standard_error(7 * t + 3), plain.standard_error(t), rtol=1e-4)
+
+
+@pytest.mark.parametrize("far", [1e4, 1e7])
+def test_a_far_x_in_a_sum_of_terms(far):
+    rng = np.random.default_rng(4)
+    x = rng.uniform(size=(500, 2))
+    y, x[0, 0] = np.sin(5 * x[:, 0]) + x[:, 1] + rng.normal(size=500), far
+    basis = fnp.Additive(fnp.BSpline(6), fnp.Linear())
+    fit = fnp.quantile_regression(x, y, [0.1, 0.5, 0.9], basis=basis)
+    assert_allclose((y[:, None] < fit.predict(x)).mean(axis=0), fit.quantiles, atol=0.02)
+    assert_allclose(fit.coef[1, -1], 1, atol=0.5)
