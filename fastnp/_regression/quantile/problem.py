@@ -32,7 +32,7 @@ _SILENT, _FIRST_ROWS = 1e-9, 16
 # Rounding in y is looked for in this many rows. It is under this size and this share of the range,
 # and is a power of two times a whole number under this.
 _FEW, _ROUNDING_SIZE, _ROUNDING_SHARE, _ROUNDING_STEPS = 63, 1e-9, 1e-11, 4096
-# Under a penalty Φ'WΦ is often singular, and rounding leaves it squared pivots up to this.
+# A penalised curve's Φ'WΦ is often singular, and rounding leaves it squared pivots up to this.
 _LEFT_TO_PENALTY = 1e-11
 
 
@@ -202,7 +202,9 @@ class Problem(Frozen):
     @cached_property
     def factor(self) -> Factor:
         """The factor of Φ'WΦ."""
-        return Factor.of(self.gram, _LEFT_TO_PENALTY) if self.model.blocks else Factor.of(self.gram)
+        if self.model.blocks and not isinstance(self.model.basis, LinearExpansion):
+            return Factor.of(self.gram, _LEFT_TO_PENALTY)
+        return Factor.of(self.gram)
 
     @cached_property
     def whitener(self) -> Floats:
@@ -243,11 +245,11 @@ def with_exact_ties(sample: Sample) -> Sample:
 
     Differences such as 0.1 + 0.2 - 0.3 are tiny beside other y, and have only a few bits.
     """
-    y = np.asarray(sample.y)
+    y, (low, high) = np.asarray(sample.y), sample.y_extremes
     few = np.sort(y[spread_rows(y.size, _FEW)])
     middle = few[few.size // 2]
     distances = np.abs(few[few != middle] - middle)
-    tiny = distances[distances < min(_ROUNDING_SHARE * distances.max(initial=0), _ROUNDING_SIZE)]
+    tiny = distances[distances < min(_ROUNDING_SHARE * (high - low), _ROUNDING_SIZE)]
     if not tiny.size or (np.frexp(tiny)[0] * _ROUNDING_STEPS % 1).any():
         return sample
     return dataclasses.replace(sample, y=np.where(abs(y - middle) <= 16 * tiny.max(), middle, y))

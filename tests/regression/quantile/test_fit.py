@@ -343,3 +343,12 @@ def test_a_far_x_in_a_sum_of_terms(far):
     fit = fnp.quantile_regression(x, y, [0.1, 0.5, 0.9], basis=basis)
     assert_allclose((y[:, None] < fit.predict(x)).mean(axis=0), fit.quantiles, atol=0.02)
     assert_allclose(fit.coef[1, -1], 1, atol=0.5)
+
+
+def test_many_series_curves_with_no_sound_vertex():
+    # The loss is that of `least_objective`, with the curves ordered at 600 points.
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=400)
+    y, levels = np.sin(x) + rng.normal(size=400), np.arange(1, 20) / 20
+    fit = fnp.quantile_regression(x, y, levels, basis=fnp.Legendre(6), penalty=None)
+    assert fit.loss == pytest.approx(2244.5945, rel=1e-6)
