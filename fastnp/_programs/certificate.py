@@ -177,8 +177,12 @@ def _prove(
     point = coef.ravel(), step.ravel(), values, ROUNDING
     measure_gap(rows.compressed, rows[3:8], rows.curve, *point, residuals, balance.ravel(), sums)
     mass, gap, size = sums[:3] if sums.shape[1] == len(coef) else sums[:3].repeat(len(coef), axis=1)
-    gap = np.maximum(gap - sys.float_info.epsilon, 0)
-    imbalance = pooled(np.abs(balance).sum(axis=1), parts) / mass
+    gap, excess = np.maximum(gap - sys.float_info.epsilon, 0), np.abs(balance)
+    if rows.scale.max(initial=1) > 1:  # outliers of x balance each other only to their rounding
+        sizes = rows._replace(entries=np.abs(rows.entries))
+        allowed = ROUNDING * sizes.imbalance(np.abs(values) * (rows.scale > 1), 0 * linear)
+        excess = np.maximum(excess - allowed, 0)
+    imbalance = pooled(excess.sum(axis=1), parts) / mass
     # Outliers in y swell the objective, and must not loosen the proof.
     size = np.minimum(size, mass * reach_of(coef + step))
     holds = (gap <= TOLERANCE * size) & (imbalance <= TOLERANCE)

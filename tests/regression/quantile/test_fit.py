@@ -352,3 +352,13 @@ def test_many_series_curves_with_no_sound_vertex():
     y, levels = np.sin(x) + rng.normal(size=400), np.arange(1, 20) / 20
     fit = fnp.quantile_regression(x, y, levels, basis=fnp.Legendre(6), penalty=None)
     assert fit.loss == pytest.approx(2244.5945, rel=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2])
+def test_a_huge_code_in_x_acts_as_a_dummy(share):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 2))
+    y, coded = x @ [1, 2] + rng.normal(size=500), rng.random(500) < share
+    x[coded, 0] = 999_999_999
+    least = least_objective(np.column_stack([np.ones(500), coded, x[:, 1]]), y, 0.41)
+    assert fnp.quantile_regression(x, y, 0.41).loss == pytest.approx(least, rel=1e-7)
