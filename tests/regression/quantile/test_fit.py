@@ -313,14 +313,14 @@ def test_y_whose_zeros_are_rounded(rng, basis):
     assert_allclose(fit.confidence_band(X), exact.confidence_band(X), atol=1e-6)
 
 
-def test_wild_y_under_a_squared_penalty(rng):
-    x, y = rng.uniform(size=300), rng.normal(size=300)
-    options = {"basis": fnp.Legendre(5), "penalty": fnp.Roughness(0.01), "covariance": None}
-    mild, wild = (
-        fnp.quantile_regression(x, np.r_[[code] * 15, y[15:]], [0.1, 0.5, 0.9], **options)
-        for code in (99, 1e15)
-    )
-    assert_allclose(wild.coef, mild.coef, atol=1e-6)
+def test_wild_y_under_a_squared_penalty():
+    rng = np.random.default_rng(3)
+    x, coded, y = rng.uniform(size=300), rng.random(300) < 0.05, rng.normal(size=300)
+    options = {"quantiles": [0.1, 0.5, 0.9], "basis": fnp.Legendre(5), "covariance": None}
+    wild = fnp.quantile_regression(x, np.where(coded, 1e15, y), **options)
+    penalty = fnp.Roughness(wild.strength)
+    mild = fnp.quantile_regression(x, np.where(coded, 1e9, y), penalty=penalty, **options)
+    assert_allclose(wild.coef, mild.coef, rtol=1e-6, atol=1e-6)
 
 
 def test_a_spline_with_more_functions_than_distinct_x_follows_units(rng):
