@@ -14,8 +14,10 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastnp._loops.build import Loop, loop, prange
+from fastnp._loops.build import MOST_THREADS, Loop, loop, prange
 from fastnp._types import Ints
+
+_CACHE_LINE = 8  # counters
 
 
 def run_in_parts(body: Loop, items: tuple[int, int], parts: int, work: float, *given: Any) -> None:
@@ -23,25 +25,30 @@ def run_in_parts(body: Loop, items: tuple[int, int], parts: int, work: float, *g
     if parts == 1:
         body(0, *items, *given)
         return
-    state = np.zeros(2, dtype=np.int64)
-    _run(body.address(0, *items, *given), *items, parts, given, state, work=work)
-    if state[1]:
+    taken = np.zeros((min(parts, MOST_THREADS), _CACHE_LINE), dtype=np.int64)
+    _run(body.address(0, *items, *given), *items, parts, given, taken, work=work)
+    if taken[0, 1]:
         raise MemoryError("no memory is left for a thread's work space")
 
 
-@loop(writes="state")
-def _run(address: int, start: int, stop: int, parts: int, given: Any, state: Ints) -> None:
-    """`state` counts the parts taken, and flags a failure. A free thread takes the next part."""
-    shared = _on_stack(given)  # `prange` cannot capture nested tuples
-    for _ in prange(parts):
-        while True:
-            part = _take(state)
-            if part >= parts:
-                break
+@loop(writes="taken")
+def _run(address: int, start: int, stop: int, parts: int, given: Any, taken: Ints) -> None:
+    """Each line of `taken` counts through a share of the parts. `taken[0, 1]` flags a failure.
+
+    A thread begins with its own share, whose data it may still hold, and then helps the others.
+    """
+    shared, shares = _on_stack(given), len(taken)  # `prange` cannot capture nested tuples
+    for own in prange(shares):
+        share, left = np.int64(own), shares
+        while left:
+            part = parts * share // shares + _take(taken, share * _CACHE_LINE)
+            if part >= parts * (share + 1) // shares:
+                share, left = (share + 1) % shares, left - 1
+                continue
             first = start + (stop - start) * part // parts
             last = start + (stop - start) * (part + 1) // parts
             if _fails(address, (part, first, last), shared):
-                state[1] = 1
+                taken[0, 1] = 1
 
 
 @intrinsic
@@ -54,14 +61,16 @@ def _on_stack(typing: Any, given: Any) -> Any:
 
 
 @intrinsic
-def _take(typing: Any, counter: Any) -> Any:
-    """Add 1 to `counter[0]` atomically, and return what it was."""
+def _take(typing: Any, counters: Any, index: Any) -> Any:
+    """Add 1 to `counters.flat[index]` atomically, and return what it was."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = context.make_array(counter)(context, builder, values[0]).data
+        place = builder.gep(
+            context.make_array(counters)(context, builder, values[0]).data, values[1:]
+        )
         return builder.atomic_rmw("add", place, place.type.pointee(1), "monotonic")
 
-    return counter.dtype(counter), generate
+    return counters.dtype(counters, index), generate
 
 
 @intrinsic
