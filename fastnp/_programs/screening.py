@@ -232,9 +232,13 @@ class Screen:
     def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
         """The loss on all the data, and the duality gap of rows left undrawn, unless `whole`."""
         if whole:
-            rows = self._gather_every(coef, curves, np.arange(self._rows))[0]
-            costs = np.maximum(rows.lower * rows.gain, rows.upper * rows.gain)
-            return totals(rows.curve, costs, len(coef)), np.zeros(len(coef))
+            (design, y, weights, sides), (loss, excess) = self._data, np.zeros((2, len(coef)))
+            residuals = y - design.times(coef[curves, : self._columns].T).T
+            costs = np.maximum(sides[curves, :1] * residuals, sides[curves, 1:] * residuals)
+            if len(weights):
+                costs *= weights[curves * (len(weights) > 1)]
+            loss[curves] = costs.sum(axis=1)
+            return loss, excess
         self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
         sums = self._sweep(coef, curves, compiled.CHECK)
         return sums[:, 0], sums[:, 1]
