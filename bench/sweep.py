@@ -135,9 +135,13 @@ def awkward(calls):
     for call in calls:
         if not call.through:
             clean = data_of(call, 2000 if call.name in SLOW_AT_A_MILLION else 10**5)
-            base = seconds(partial(answer, call, *clean))
-            times = (seconds(partial(answer, call, *make(*clean))) for make in AWKWARD.values())
-            yield [call.name, *(f"{time / base:.1f}" for time in times)]
+            # The clean call is timed beside each, since a machine's speed drifts.
+            ratios = (
+                seconds(partial(answer, call, *make(*clean)))
+                / seconds(partial(answer, call, *clean))
+                for make in AWKWARD.values()
+            )
+            yield [call.name, *(f"{ratio:.1f}" for ratio in ratios)]
 
 
 def growth(calls):
