@@ -170,8 +170,10 @@ class BandedDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        terms = self.values * vector[:, None]
-        return np.asarray(np.bincount(self.columns().ravel(), terms.ravel(), self.size), float)
+        # One place in the band at a time, since arrays the size of the design are slow to make.
+        sums = [np.bincount(self.first, place * vector, self.size) for place in self.values.T]
+        columns = (np.arange(len(sums))[:, None] + np.arange(self.size)) % self.size
+        return np.asarray(np.bincount(columns.ravel(), np.concatenate(sums)), float)
 
     def gram(self, weights: Floats | None = None) -> Floats:
         _require_square(self.size)
