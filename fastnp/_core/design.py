@@ -232,8 +232,7 @@ class SparseDesign(Design):
 
 
 def _mirrored(lower: Floats) -> Floats:
-    places = np.arange(lower.shape[-1])
-    return np.where(places <= places[:, None], lower, lower.swapaxes(-1, -2))
+    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.swapaxes(-1, -2))
 
 
 def _require_square(size: int) -> None:

@@ -142,8 +142,7 @@ class _Solver:
         gains = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
         if frame.aliased.all() or not any(part.any() for part in (frame.y, *gains)):
-            residuals = frame.y * np.where(frame.y < 0, sides[:, :1], sides[:, 1:])
-            loss = (residuals * data.weights if len(weights) else residuals).sum(axis=1)
+            loss = data.losses(frame.y, np.arange(quantiles.size))
             coef = frame.users(np.zeros((quantiles.size, np.count_nonzero(~frame.aliased))))
             return Solution(coef, loss * weight * frame.unit, 0.0, frame.aliased, given)
 

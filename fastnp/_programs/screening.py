@@ -54,6 +54,13 @@ class Data(NamedTuple):
         """The share of the rows below and above each curve: τ and 1 - τ."""
         return np.abs(self.sides[:, ::-1]) / (self.sides[:, 1:] - self.sides[:, :1])
 
+    def losses(self, residuals: Floats, curves: Ints) -> Floats:
+        """The check loss of each of `curves`, from one line of residuals or one for each."""
+        costs = residuals * np.where(residuals < 0, self.sides[curves, :1], self.sides[curves, 1:])
+        if len(self.weights):
+            costs *= self.weights[curves * (len(self.weights) > 1)]
+        return costs.sum(axis=1)
+
 
 class Sample(NamedTuple):
     """Rows of the data, which act on a step from the present curves."""
@@ -232,12 +239,9 @@ class Screen:
     def check(self, coef: Floats, curves: Ints, whole: bool) -> tuple[Floats, Floats]:
         """The loss on all the data, and the duality gap of rows left undrawn, unless `whole`."""
         if whole:
-            (design, y, weights, sides), (loss, excess) = self._data, np.zeros((2, len(coef)))
-            residuals = y - design.times(coef[curves, : self._columns].T).T
-            costs = np.maximum(sides[curves, :1] * residuals, sides[curves, 1:] * residuals)
-            if len(weights):
-                costs *= weights[curves * (len(weights) > 1)]
-            loss[curves] = costs.sum(axis=1)
+            data, (loss, excess) = self._data, np.zeros((2, len(coef)))
+            fits = data.design.times(coef[curves, : self._columns].T).T
+            loss[curves] = data.losses(data.y - fits, curves)
             return loss, excess
         self._settings[compiled.ROUNDING] = ROUNDING * reach_of(coef)
         sums = self._sweep(coef, curves, compiled.CHECK)
