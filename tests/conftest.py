@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fastnp._loops import build
+from fastnp._loops.compiler import build
 
 matplotlib.use("Agg")
 

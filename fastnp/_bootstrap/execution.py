@@ -16,7 +16,7 @@ import numpy as np
 
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._bootstrap.studentize import Studentizer
-from fastnp._loops.build import MOST_THREADS
+from fastnp._loops.compiler.build import MOST_THREADS
 from fastnp._types import Floats
 
 # Short enough for Ctrl-C and the progress bar, long enough that a batch's overhead is lost.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastnp._bootstrap.schemes import Stationary, starts_of
 from fastnp._bootstrap.statistic import Statistic
-from fastnp._loops.bootstrap_influence import add_jackknife_moments
+from fastnp._loops.resampling.influence import add_jackknife_moments
 from fastnp._types import Floats, Ints
 
 # A function's jackknife costs a fiftieth of its resampling, within these numbers of calls. With g

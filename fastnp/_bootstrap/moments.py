@@ -18,7 +18,7 @@ from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.progress import batches
-from fastnp._loops.bootstrap_influence import add_outer
+from fastnp._loops.resampling.influence import add_outer
 from fastnp._types import Floats, Ints
 
 # By name: "n" counts the rows, "x" sums x, "xy" sums x * y, and "ddof" is NumPy's.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastnp._bootstrap.inputs import Rows
 from fastnp._bootstrap.schemes import MANY_COPIES, Independent, Scheme, Stationary, starts_of
 from fastnp._core.options import require_memory
-from fastnp._loops.bootstrap_repeats import count_matches
+from fastnp._loops.resampling.repeats import count_matches
 from fastnp._types import Floats, Ints
 
 # Every so many rows are searched for common values. A prime, to miss periods in the data.

@@ -18,8 +18,12 @@ from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
 from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
 from fastnp._bootstrap.statistic import Statistic
-from fastnp._loops.bootstrap_influence import add_scores
-from fastnp._loops.bootstrap_ranks import skip_deleted, sums_between_ranks, uniform_order_statistics
+from fastnp._loops.resampling.influence import add_scores
+from fastnp._loops.resampling.ranks import (
+    skip_deleted,
+    sums_between_ranks,
+    uniform_order_statistics,
+)
 from fastnp._types import Floats, Ints
 
 _GAMMA_WORK = 15.0

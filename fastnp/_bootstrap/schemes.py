@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastnp._loops.bootstrap_blocks import Blocks, block_draws, block_sums, running_sums
-from fastnp._loops.bootstrap_influence import block_variances, stratified_variances
-from fastnp._loops.bootstrap_tiles import MOST_SLOTS, Tiles, tile_draws, tile_sums
-from fastnp._loops.build import MOST_THREADS, Loop
+from fastnp._loops.compiler.build import MOST_THREADS, Loop
+from fastnp._loops.resampling.blocks import Blocks, block_draws, block_sums, running_sums
+from fastnp._loops.resampling.influence import block_variances, stratified_variances
+from fastnp._loops.resampling.tiles import MOST_SLOTS, Tiles, tile_draws, tile_sums
 from fastnp._types import Floats, Ints
 
 Resamples: TypeAlias = Ints | None

@@ -10,7 +10,7 @@ import scipy
 
 from fastnp._core.options import require_memory
 from fastnp._core.parts import fill_in_parts, sum_in_parts
-from fastnp._loops import gram as compiled
+from fastnp._loops.linear_algebra import gram as compiled
 from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only

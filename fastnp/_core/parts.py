@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.progress import batches
-from fastnp._loops.build import MOST_THREADS, Loop
-from fastnp._loops.parts import run_in_parts
+from fastnp._loops.compiler.build import MOST_THREADS, Loop
+from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._types import Floats
 
 _PART_WORK = 50_000  # nanoseconds that make a part worth its place

@@ -14,7 +14,7 @@ import numpy as np
 from fastnp._core.arrays import as_floats, as_labels, column_names, is_sparse
 from fastnp._core.columns import Columns, as_sparse
 from fastnp._core.options import read_choice
-from fastnp._loops.extremes import column_extremes
+from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._loops.spread import between, variance
+from fastnp._loops.arrays.spread import between, variance
 from fastnp._types import Floats
 
 # The interquartile range of the standard normal.

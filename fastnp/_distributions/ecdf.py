@@ -15,8 +15,8 @@ from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector
-from fastnp._loops.search import step_function
-from fastnp._loops.sort import sort, sort_with
+from fastnp._loops.arrays.search import step_function
+from fastnp._loops.arrays.sort import sort, sort_with
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:

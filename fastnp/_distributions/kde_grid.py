@@ -11,9 +11,9 @@ import numpy as np
 from fastnp._core.progress import batches
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
-from fastnp._loops.build import Loop
-from fastnp._loops.lattice import smooth_axis, spread_points
-from fastnp._loops.lattice_exact import REACH, add_kernels
+from fastnp._loops.compiler.build import Loop
+from fastnp._loops.kernels.lattice import smooth_axis, spread_points
+from fastnp._loops.kernels.lattice_exact import REACH, add_kernels
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.tree import powers_of

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._distributions.bounds import OPEN, Bounds
-from fastnp._loops.kernel_direct import direct_sums
+from fastnp._loops.kernels.direct import direct_sums
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.tree import PointTree

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._loops.search import step_function
+from fastnp._loops.arrays.search import step_function
 from fastnp._types import Ints
 
 

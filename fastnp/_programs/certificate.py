@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.program_gap import measure_gap
+from fastnp._loops.programs.gap import measure_gap
 from fastnp._programs import highs
 from fastnp._programs.augmented import central_path
 from fastnp._programs.interior import interior_point

@@ -9,9 +9,9 @@ import scipy
 
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._loops import program_interior as compiled
-from fastnp._loops import program_normal as normal
-from fastnp._loops.program_rows import Columns
+from fastnp._loops.programs import interior as compiled
+from fastnp._loops.programs import normal
+from fastnp._loops.programs.rows import Columns
 from fastnp._programs.rows import Point, Rows
 from fastnp._types import Bools, Floats, Ints
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._loops.threads import map_in_threads
+from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.frame import Frame, build_frame

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from fastnp._loops.program_rows import Columns, Compressed, add_rows, copy_rows, times
+from fastnp._loops.programs.rows import Columns, Compressed, add_rows, copy_rows, times
 from fastnp._types import Bools, Floats, Ints, Matrix
 
 # The relative error that a residual may owe to rounding. It counts as zero in the duality gap.

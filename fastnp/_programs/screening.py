@@ -16,7 +16,7 @@ import numpy as np
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.parts import sum_in_parts
-from fastnp._loops import program_sweep as compiled
+from fastnp._loops.programs import sweep as compiled
 from fastnp._programs.rows import ROUNDING, Rows, compress, reach_of, totals
 from fastnp._types import Bools, Floats, Ints
 

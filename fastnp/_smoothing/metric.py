@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.kernel_matrix import factorise, whiten
+from fastnp._loops.kernels.matrix import factorise, whiten
 from fastnp._types import Floats
 
 _ROWS_FOR_CENTRE = 64

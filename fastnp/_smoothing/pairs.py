@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from fastnp._loops.kernel_pairs import difference_moments, pair_sum
-from fastnp._loops.lanes import LANES
+from fastnp._loops.compiler.lanes import LANES
+from fastnp._loops.kernels.pairs import difference_moments, pair_sum
 from fastnp._smoothing.kernels import GAUSSIAN_REACH
 from fastnp._smoothing.points import Points, cell_width
 from fastnp._types import Floats

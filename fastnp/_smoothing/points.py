@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._loops.kernel_cells import block_moments, merge_cells, sorted_moments
-from fastnp._loops.kernel_tree import LEAF, fill_nodes
-from fastnp._loops.lanes import LANES
-from fastnp._loops.parts import run_in_parts
-from fastnp._loops.sort import sort, sort_with
+from fastnp._loops.arrays.sort import sort, sort_with
+from fastnp._loops.compiler.lanes import LANES
+from fastnp._loops.compiler.parts import run_in_parts
+from fastnp._loops.kernels.cells import block_moments, merge_cells, sorted_moments
+from fastnp._loops.kernels.line_tree import LEAF, fill_nodes
 from fastnp._types import Floats, Ints
 
 _POINTS_A_BLOCK = 1 << 17

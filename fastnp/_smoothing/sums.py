@@ -15,13 +15,15 @@ import numpy as np
 
 from fastnp._core.parts import fill_in_parts
 from fastnp._core.progress import batches
-from fastnp._loops import kernel_compact, kernel_gaussian, kernel_tree
-from fastnp._loops.build import MOST_THREADS
-from fastnp._loops.kernel_cells import BATCH
-from fastnp._loops.kernel_series import Profile
-from fastnp._loops.lanes import LANES
-from fastnp._loops.parts import run_in_parts
-from fastnp._loops.sort import sort_with
+from fastnp._loops.arrays.sort import sort_with
+from fastnp._loops.compiler.build import MOST_THREADS
+from fastnp._loops.compiler.lanes import LANES
+from fastnp._loops.compiler.parts import run_in_parts
+from fastnp._loops.kernels import compact as kernel_compact
+from fastnp._loops.kernels import gaussian as kernel_gaussian
+from fastnp._loops.kernels import line_tree as kernel_tree
+from fastnp._loops.kernels.cells import BATCH
+from fastnp._loops.kernels.series import Profile
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
 from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
 from fastnp._types import Floats

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastnp._loops.search import step_function
+from fastnp._loops.arrays.search import step_function
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._types import Bools, Floats
 

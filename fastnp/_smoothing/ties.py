@@ -9,7 +9,7 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles
-from fastnp._loops.search import step_function
+from fastnp._loops.arrays.search import step_function
 from fastnp._smoothing.points import Points
 from fastnp._types import Bools, Floats
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.parts import fill_in_parts
-from fastnp._loops.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
-from fastnp._loops.tree_sums import Terms, tree_sums
+from fastnp._loops.kernels.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
+from fastnp._loops.kernels.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import middle_of
 from fastnp._types import Floats, Ints

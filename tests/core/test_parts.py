@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fastnp._core.parts import fill_in_parts, sum_in_parts
-from fastnp._loops.build import loop
+from fastnp._loops.compiler.build import loop
 
 
 @loop(writes="visits")

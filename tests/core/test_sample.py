@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
 from fastnp._core.sample import read_sample
-from fastnp._loops.extremes import column_extremes
+from fastnp._loops.arrays.extremes import column_extremes
 
 
 def test_omitting_drops_the_whole_row():

@@ -4,13 +4,13 @@ import numba
 import numpy as np
 import pytest
 
-from fastnp._loops import build
+from fastnp._loops.compiler import build
 from tests.processes import ROOT, output_of, run_script, start_script
 
 DOUBLING = """
     import sys
     import numpy as np
-    from fastnp._loops.build import loop, prange
+    from fastnp._loops.compiler.build import loop, prange
 
     @loop(writes="out")
     def double(x, out):
@@ -81,13 +81,16 @@ def test_loops_run_with_no_writable_cache_folder(tmp_path):
 
 def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
     shutil.copytree(ROOT / "fastnp", tmp_path / "fastnp", ignore=shutil.ignore_patterns("__py*"))
-    loops = tmp_path / "fastnp" / "_loops"
+    loops = tmp_path / "fastnp" / "_loops" / "arrays"
     (loops / "caller.py").write_text(
-        "from fastnp._loops.build import loop\nfrom fastnp._loops.callee import value\n"
+        "from fastnp._loops.compiler.build import loop\n"
+        "from fastnp._loops.arrays.callee import value\n"
         "@loop()\ndef call(): return value()"
     )
+    script = "from fastnp._loops.arrays.caller import call; print(call())"
     for value in ("1", "22"):
         (loops / "callee.py").write_text(
-            f"from fastnp._loops.build import helper\n@helper()\ndef value(): return {value}"
+            "from fastnp._loops.compiler.build import helper\n"
+            f"@helper()\ndef value(): return {value}"
         )
-        assert run_script(tmp_path, "from fastnp._loops.caller import call; print(call())") == value
+        assert run_script(tmp_path, script) == value

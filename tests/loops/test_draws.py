@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastnp._loops.draws import gamma, index, normal, uniform, word
+from fastnp._loops.resampling.draws import gamma, index, normal, uniform, word
 
 KEY = np.uint64(1234567)
 

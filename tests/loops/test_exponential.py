@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from fastnp._loops.exponential import exponential, rough_power_of_two
+from fastnp._loops.kernels.exponential import exponential, rough_power_of_two
 
 
 @numba.njit

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastnp._loops.search import step_function
-from fastnp._loops.sort import sort, sort_with
+from fastnp._loops.arrays.search import step_function
+from fastnp._loops.arrays.sort import sort, sort_with
 
 N = 140_001  # enough for the compiled sort
 KINDS = {

@@ -11,7 +11,7 @@ POOL = """
     import multiprocessing, sys
     from concurrent.futures import ThreadPoolExecutor
     import numpy as np
-    from fastnp._loops import build
+    from fastnp._loops.compiler import build
     from tests.rules.table import CALLS
 
     # Small data then takes the parallel builds, which are the ones at risk.

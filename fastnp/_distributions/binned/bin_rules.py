@@ -17,8 +17,8 @@ import numpy as np
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles, standard_deviation
 from fastnp._distributions.binned.bins import LARGEST, Axis, Request, axis_of, equal_bins
-from fastnp._loops.rounding import SLACK, lattice_step
-from fastnp._loops.sort import sort, sort_with
+from fastnp._loops.arrays.sort import sort, sort_with
+from fastnp._loops.binning.rounding import SLACK, lattice_step
 from fastnp._smoothing.rules import derivative_roughness
 from fastnp._types import Floats
 

@@ -13,7 +13,7 @@ from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.binned.bins import Axis
 from fastnp._distributions.binned.counting import Rows, Tally, column_sample, merged
-from fastnp._loops.sort import sort_with
+from fastnp._loops.arrays.sort import sort_with
 from fastnp._types import Data, Floats
 
 # Summaries merged by one task.

@@ -14,9 +14,9 @@ from fastnp._core.arrays import as_floats, as_real, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.binned.bins import Axis
-from fastnp._loops.extremes import column_extremes
-from fastnp._loops.histogram import count_slots
-from fastnp._loops.search_few import FEW_VALUES, count_few
+from fastnp._loops.arrays.extremes import column_extremes
+from fastnp._loops.arrays.search_few import FEW_VALUES, count_few
+from fastnp._loops.binning.histogram import count_slots
 from fastnp._types import Data, Floats
 
 ONE_COLUMN = Columns(1)

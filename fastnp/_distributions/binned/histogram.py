@@ -39,9 +39,9 @@ from fastnp._distributions.binned.counting import (
     is_short_vector,
     merged,
 )
-from fastnp._loops.broken_line import broken_line
-from fastnp._loops.search import step_function
-from fastnp._loops.search_few import FEW_VALUES
+from fastnp._loops.arrays.search import step_function
+from fastnp._loops.arrays.search_few import FEW_VALUES
+from fastnp._loops.binning.broken_line import broken_line
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:

@@ -14,14 +14,14 @@ from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import read_count, read_positive, require_memory
 from fastnp._core.parts import fill_in_parts
 from fastnp._core.sample import Sample
-from fastnp._loops.spline_values import (
+from fastnp._loops.compiler.threads import map_in_threads
+from fastnp._loops.splines.values import (
     Steps,
     even_quantiles,
     power_coefficients,
     spline_values,
     values_at_nodes,
 )
-from fastnp._loops.threads import map_in_threads
 from fastnp._regression.bases.expansion import (
     Detail,
     Measure,

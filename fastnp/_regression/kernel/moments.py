@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastnp._loops.kernel_fits import Moments
+from fastnp._loops.kernels.fits import Moments
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.terms import Polynomial
 from fastnp._smoothing.kernels import Kernel

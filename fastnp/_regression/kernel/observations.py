@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.sort import sort_with
+from fastnp._loops.arrays.sort import sort_with
 from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import PointTree

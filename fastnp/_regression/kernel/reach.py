@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.search import step_function
+from fastnp._loops.arrays.search import step_function
 from fastnp._smoothing.sums import KernelSums
 from fastnp._types import Floats, Ints
 

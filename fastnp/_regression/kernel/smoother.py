@@ -15,9 +15,9 @@ import numpy as np
 import scipy
 
 from fastnp._core.progress import batches
-from fastnp._loops.kernel_direct import direct_sums
-from fastnp._loops.kernel_fits import solve_fits
-from fastnp._loops.tree_smoother import Rows, smoother_rows
+from fastnp._loops.kernels.direct import direct_sums
+from fastnp._loops.kernels.fits import solve_fits
+from fastnp._loops.kernels.tree_smoother import Rows, smoother_rows
 from fastnp._regression.kernel.moments import Source, Sources
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.reach import rows_within_reach

@@ -19,9 +19,15 @@ import scipy
 from fastnp._core.design import BandedDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.progress import batches
-from fastnp._loops.banded_qr import SPENT, Observations, Prior, balance_pieces, triangulate
-from fastnp._loops.banded_solve import back_substitute
-from fastnp._loops.lanes import LANES
+from fastnp._loops.compiler.lanes import LANES
+from fastnp._loops.linear_algebra.banded_qr import (
+    SPENT,
+    Observations,
+    Prior,
+    balance_pieces,
+    triangulate,
+)
+from fastnp._loops.linear_algebra.banded_solve import back_substitute
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.mean.problem import Reduced, Solution

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._loops.lanes import LANES
+from fastnp._loops.compiler.lanes import LANES
 from fastnp._regression.folds import held_out_shares
 from fastnp._regression.mean.problem import Problem, Reduced, Solution, sum_of_squares
 from fastnp._types import Floats

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from fastnp._loops.lasso import descend
+from fastnp._loops.linear_algebra.lasso import descend
 from fastnp._programs.program import Term
 from fastnp._types import Floats
 

@@ -12,7 +12,7 @@ import numpy as np
 from fastnp._core.design import ABSENT, BandedDesign, DenseDesign, Design
 from fastnp._core.parts import sum_in_parts
 from fastnp._core.sample import Sample
-from fastnp._loops.spline_moments import MOST_DEGREE, SUMS, piece_moments, piece_rows
+from fastnp._loops.splines.moments import MOST_DEGREE, SUMS, piece_moments, piece_rows
 from fastnp._regression.bases.linear import LinearExpansion, rough_median
 from fastnp._regression.bases.spline import SplineExpansion
 from fastnp._regression.covariance import Covariance

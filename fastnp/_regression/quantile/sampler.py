@@ -12,8 +12,8 @@ import numpy as np
 import scipy
 
 from fastnp._core.progress import batches, progress_bar
-from fastnp._loops.parts import run_in_parts
-from fastnp._loops.quantile_gibbs import Energy, run_chains
+from fastnp._loops.compiler.parts import run_in_parts
+from fastnp._loops.programs.gibbs import Energy, run_chains
 from fastnp._regression.quantile.local import LocalLoss
 from fastnp._types import Bools, Floats
 

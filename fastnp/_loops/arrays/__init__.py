@@ -1,0 +1,1 @@
+"""Passes over plain arrays: extremes, spread, sorting and searching."""

@@ -1,0 +1,191 @@
+"""Exact counting into bins, in one pass that also notices missing values and bad weights.
+
+A row's slot is 1 + the number of its cell. Slot 0 is below the first edge; after the cells come
+one slot for NaN and one for what is above the last edge. In several dimensions, slot 0 takes all
+that is outside.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
+from numpy.typing import NDArray
+
+from fastnp._loops.arrays.search import BATCH, CELLS_PER_KEY, search_batch, search_table
+from fastnp._loops.arrays.spread import weight_of
+from fastnp._loops.binning.even_bins import GROUP, locate_group, locate_one
+from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.prefetch import prefetch
+from fastnp._types import Floats
+
+Slots: TypeAlias = NDArray[np.uint32]
+Numbers: TypeAlias = NDArray[Any]
+
+_BLOCK_ROWS = 1 << 15
+_MOST_BLOCKS = 64
+# Spare slots after each block's counts, so that two threads never write to one cache line.
+_PADDING = 24
+# Rows between the one being read and the one being prefetched.
+_LOOKAHEAD = 256
+
+
+def count_slots(
+    columns: Numbers, weights: Floats | None, edges: Sequence[Floats], even: bool, whole: bool
+) -> tuple[Numbers, float]:
+    """The total in each slot, and the sum of the squared weights of the rows without NaN.
+
+    `columns` has shape (d, n) and any strides. `even` promises edges as `even_bins` needs them.
+    The sum of squares is NaN if a weight is negative or, with `whole`, fractional.
+    """
+    rows = columns.shape[1]
+    axes = np.array([(axis.item(0), axis.item(-1), axis.size - 1.0) for axis in edges])
+    cells = math.prod([axis.size - 1 for axis in edges])
+    keys, tables = (None, None) if even else _search_tables(edges, rows)
+    blocks = 1
+    # Each block has counts to clear and add up, so many cells call for few blocks.
+    while 2 * blocks * max(_BLOCK_ROWS, 2 * blocks**2 * cells) <= rows and blocks < _MOST_BLOCKS:
+        blocks *= 2
+    counts = np.zeros((blocks, cells + _PADDING), np.int64 if weights is None else np.float64)
+    squares = np.empty(blocks)
+    work = columns.size if blocks > 1 else 0
+    _count(columns, weights, whole, axes, keys, tables, counts, squares, work=work)
+    if blocks == 1:
+        return counts[0, : cells + 3], squares[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        return counts[:, : cells + 3].sum(axis=0), squares.sum()
+
+
+def _search_tables(edges: Sequence[Floats], rows: int) -> tuple[Floats, Floats]:
+    longest = max(axis.size for axis in edges)
+    keys = np.empty((len(edges), longest))
+    for row, axis in zip(keys, edges, strict=True):
+        row[: axis.size] = axis
+    cells = min(CELLS_PER_KEY * longest, max(rows // 4, longest))
+    return keys, np.array([search_table(axis[:-1], cells) for axis in edges])
+
+
+@loop(writes="counts squares")
+def _count(
+    columns: Numbers,
+    weights: Floats | None,
+    whole: bool,
+    axes: Floats,
+    keys: Floats | None,
+    tables: Floats | None,
+    counts: Numbers,
+    squares: Floats,
+) -> None:
+    blocks, rows = counts.shape[0], columns.shape[1]
+    for block in prange(blocks):
+        span = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
+        squares[block] = _count_block(
+            columns, weights, whole, axes, keys, tables, span, counts[block]
+        )
+
+
+@helper()
+def _count_block(
+    columns: Numbers,
+    weights: Floats | None,
+    whole: bool,
+    axes: Floats,
+    keys: Any,
+    tables: Any,
+    span: tuple[int, int],
+    counts: Numbers,
+) -> float:
+    first, last = span
+    slots, more = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32)
+    missing = counts.size - _PADDING + 1
+    located = False
+    squares = 0.0
+    for start in range(first, last, BATCH):
+        stop = min(start + BATCH, last)
+        batch = slots[: stop - start]
+        cells = 1
+        for column in range(axes.shape[0]):
+            bins = int(axes[column, 2])
+            if column or not located:
+                values, found = columns[column][start:stop], more if column else slots
+                if tables is None:
+                    _locate_even(values, axes[column], found)
+                if tables is not None:
+                    _locate_uneven(values, keys[column][: bins + 1], tables[column], found)
+            if column:
+                _combine(batch, cells, more, bins)
+            cells *= bins
+        if weights is not None:
+            squares += _checked_squares(weights[start:stop], whole, batch, missing)
+        located = tables is None and stop + BATCH <= last
+        if tables is None and located:
+            _add_and_locate(slots, weights, start, counts, columns[0][stop:], axes[0])
+        else:
+            for i in range(batch.size):
+                counts[batch[i]] += weight_of(weights, start + i)
+    return squares
+
+
+@helper()
+def _add_and_locate(
+    slots: Slots, weights: Floats | None, start: int, counts: Numbers, ahead: Numbers, axis: Floats
+) -> None:
+    """Count a full batch, while refilling its slots from the first column of the next."""
+    limits = axis[0], axis[1], axis[2]
+    for group in range(0, BATCH, GROUP):
+        # In registers, so that no load of a slot waits on the store to a counter.
+        found = to_fixed_tuple(slots[group : group + GROUP], GROUP)
+        locate_group(ahead, group, limits, slots)
+        prefetch(ahead, group + _LOOKAHEAD)
+        if weights is not None:
+            prefetch(weights, start + BATCH + group)
+        for lane in range(GROUP):
+            counts[found[lane]] += weight_of(weights, start + group + lane)
+
+
+@helper()
+def _locate_even(values: Numbers, axis: Floats, slots: Slots) -> None:
+    limits = axis[0], axis[1], axis[2]
+    grouped = values.size // GROUP * GROUP
+    for group in range(0, grouped, GROUP):
+        locate_group(values, group, limits, slots)
+        prefetch(values, group + _LOOKAHEAD)
+    for i in range(grouped, values.size):
+        locate_one(values, i, limits, slots)
+
+
+@helper()
+def _locate_uneven(values: Numbers, edges: Floats, table: Floats, slots: Slots) -> None:
+    search_batch(edges[:-1], table, values, slots)
+    high = edges[-1]
+    for i in range(values.size):
+        value = np.float64(values[i])
+        slots[i] = edges.size if np.isnan(value) else slots[i] + 2 * (value > high)
+
+
+@helper()
+def _combine(slots: Slots, cells: int, more: Slots, bins: int) -> None:
+    """Extend slots among `cells` by one more column, whose own slots are `more`."""
+    narrow = np.uint32  # arithmetic in 32 bits fills vectors twice as well
+    for i in range(slots.size):
+        cell, column = narrow(slots[i] - 1), narrow(more[i] - 1)
+        inside = (cell < narrow(cells)) & (column < narrow(bins))
+        missing = (slots[i] == narrow(cells + 1)) | (more[i] == narrow(bins + 1))
+        slot = narrow(cell * narrow(bins) + more[i]) if inside else narrow(0)
+        slots[i] = narrow(cells * bins + 1) if missing else slot
+
+
+@helper(reorder=True)
+def _checked_squares(weights: Floats, whole: bool, slots: Slots, missing: int) -> float:
+    signs, fractional, squares = 0, 0, 0.0
+    for i in range(slots.size):
+        weight = weights[i]
+        signs |= int(np.float64(weight).view(np.int64))
+        weight = weight if slots[i] != np.uint32(missing) else 0.0
+        squares += weight * weight
+    for i in range(weights.size if whole else 0):
+        fractional += weights[i] != np.rint(weights[i])
+    return np.nan if signs < 0 or fractional else squares

@@ -1,0 +1,1 @@
+"""All that touches LLVM or Numba's private parts."""

@@ -1,0 +1,163 @@
+"""Weighted cross-products of a design's columns and y, for dense, banded and sparse rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._loops.compiler.build import helper, loop
+from fastnp._types import Floats, Ints
+
+# Rows transposed at a time: long enough to vectorise, short enough for the L1 or L2 cache.
+_TILE = 128
+
+
+@loop(writes="sums")
+def dense_gram(
+    part: int,
+    start: int,
+    stop: int,
+    x: Floats,
+    centre: Floats,
+    factor: Floats,
+    y: Floats,
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    """Add to `sums[part]` the lower triangle of Z'WZ, where Z = [1, (x - centre) factor, y].
+
+    `y` and `weights` may be empty. The side of the sums is a multiple of 3, at least Z's width.
+    """
+    side = sums.shape[1]
+    tiles = np.empty((2, side, _TILE))
+    tile, weighted = tiles[0], tiles[np.int64(weights.size > 0)]
+    for column in range(x.shape[1] + 1, side):
+        for row in range(_TILE):
+            tile[column, row] = 0.0
+    for first in range(start, stop, _TILE):
+        count = _transpose(x, centre, factor, first, stop, tile)
+        if y.size:
+            for row in range(count):
+                tile[x.shape[1] + 1, row] = y[np.uint64(first + row)]
+        if weights.size:
+            for column in range(side):
+                for row in range(count):
+                    weighted[column, row] = tile[column, row] * weights[np.uint64(first + row)]
+        add_products(tile, weighted, count, sums[part])
+
+
+@helper()
+def _transpose(
+    x: Floats, centre: Floats, factor: Floats, start: int, stop: int, tile: Floats
+) -> int:
+    """Fill the tile from row `start` on, and count its rows."""
+    count = _TILE if start + _TILE < stop else stop - start
+    for row in range(count):
+        tile[0, row] = 1.0
+    for column in range(x.shape[1]):
+        shift, stretch = centre[column], factor[column]
+        for row in range(count):
+            tile[column + 1, row] = (x[np.uint64(start + row), column] - shift) * stretch
+    return count
+
+
+@helper(reorder=True)
+def add_products(left: Floats, right: Floats, count: int, sums: Floats) -> None:
+    # Three by three: nine sums and six loads just fit AVX2's sixteen registers.
+    for i in range(0, len(sums), 3):
+        a0, a1, a2 = left[i], left[i + 1], left[i + 2]
+        for j in range(0, i + 1, 3):
+            b0, b1, b2 = right[j], right[j + 1], right[j + 2]
+            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+            for r in range(count):
+                s00, s01, s02 = s00 + a0[r] * b0[r], s01 + a0[r] * b1[r], s02 + a0[r] * b2[r]
+                s10, s11, s12 = s10 + a1[r] * b0[r], s11 + a1[r] * b1[r], s12 + a1[r] * b2[r]
+                s20, s21, s22 = s20 + a2[r] * b0[r], s21 + a2[r] * b1[r], s22 + a2[r] * b2[r]
+            products = (s00, s01, s02, s10, s11, s12, s20, s21, s22)
+            for cell in range(9):
+                sums[i + cell // 3, j + cell % 3] += products[cell]
+
+
+@loop(writes="sums", reorder=True)
+def banded_gram(
+    part: int, start: int, stop: int, values: Floats, first: Ints, weights: Floats, sums: Floats
+) -> None:
+    """Add each row's weighted outer product to `sums[part, first[row]]`, lower triangle only."""
+    for row in range(np.uint64(start), np.uint64(stop)):
+        cell = first[row]
+        weight = weights[row] if weights.size else 1.0
+        for i in range(values.shape[1]):
+            scaled = weight * values[row, i]
+            for j in range(i + 1):
+                sums[part, cell, i, j] += scaled * values[row, j]
+
+
+@loop(writes="out")
+def dense_times(
+    part: int,
+    start: int,
+    stop: int,
+    x: Floats,
+    centre: Floats,
+    factor: Floats,
+    coef: Floats,
+    out: Floats,
+) -> None:
+    """`out[row, k] = [1, (x[row] - centre) * factor] @ coef[k]`."""
+    tile, totals = np.empty((coef.shape[1], _TILE)), np.empty(_TILE)
+    for first in range(start, stop, _TILE):
+        count = _transpose(x, centre, factor, first, stop, tile)
+        for k in range(len(coef)):
+            for column in range(len(tile)):
+                slope = coef[k, column]
+                for row in range(count):
+                    totals[row] = (totals[row] if column else 0.0) + slope * tile[column, row]
+            for row in range(count):
+                out[np.uint64(first + row), k] = totals[row]
+
+
+@loop(writes="out")
+def banded_times(
+    part: int,
+    start: int,
+    stop: int,
+    values: Floats,
+    first: Ints,
+    steps: tuple[int, ...],
+    coef: Floats,
+    out: Floats,
+) -> None:
+    """`out[row] = values[row] @ coef[first[row]:][:width]`, wrapping round the end of `coef`.
+
+    The width is the length of `steps`, which the compiler knows.
+    """
+    for row in range(np.uint64(start), np.uint64(stop)):
+        for k in range(coef.shape[1]):
+            total = 0.0
+            for j in range(len(steps)):
+                column = first[row] + j
+                total += (
+                    values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]
+                )
+            out[row, k] = total
+
+
+@loop(writes="sums", reorder=True)
+def sparse_gram(
+    part: int,
+    start: int,
+    stop: int,
+    starts: Ints,
+    columns: Ints,
+    entries: Floats,
+    weights: Floats,
+    sums: Floats,
+) -> None:
+    """Add to `sums[part]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
+    own = sums[part]
+    for row in range(start, stop):
+        places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
+        weight = weights[row] if weights.size else 1.0
+        for i in range(places.size):
+            line, scaled = np.uint64(places[i]), weight * values[i]
+            for j in range(i + 1):
+                own[line, np.uint64(places[j])] += scaled * values[j]

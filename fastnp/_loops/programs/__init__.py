@@ -1,0 +1,1 @@
+"""The quantile programme: its interior point, screening passes and Gibbs sampler."""

@@ -1,0 +1,1 @@
+"""B-splines at points, and their least-squares moments."""
