@@ -19,6 +19,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, default=12, help="tables for each generated check")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(20270102)

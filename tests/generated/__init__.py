@@ -1,0 +1,1 @@
+"""Every public function on generated tables, against the oracles and the invariants."""
