@@ -3,7 +3,7 @@
 Each takes the options of the function that it wraps, and keeps that function's result as
 `result_`, for its bands, summary and plot. `basis=None` is `Linear()`. With `weight_type="auto"`,
 whole-number sample weights count repeated rows, as they do in scikit-learn, and any others are
-sampling weights.
+sampling weights. Rows are matched by position, whatever their pandas indexes.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from sklearn.metrics import d2_pinball_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import fastnp as fnp
-from fastnp._core.arrays import as_floats, is_frame
+from fastnp._core.arrays import as_floats, as_labels, is_frame, unmasked
 from fastnp._types import Data, Floats, Seed
 
 __all__ = ["KernelDensity", "KernelRegressor", "LeastSquaresRegressor", "QuantileRegressor"]
@@ -25,8 +25,11 @@ __all__ = ["KernelDensity", "KernelRegressor", "LeastSquaresRegressor", "Quantil
 class _Estimator(BaseEstimator):
     _sparse: str | bool = False
 
-    def _fit(self, function: Any, X: Data, y: Data, sample_weight: Data, **more: Any) -> Self:
+    def _fit(
+        self, function: Any, X: Data, y: Data, sample_weight: Data, clusters: Data = None
+    ) -> Self:
         options = self.get_params(deep=False)
+        X, y = unmasked(X, "X"), unmasked(y, "y")  # scikit-learn's checks drop masks
         # One row is enough only when the smoothing is given.
         least_rows = 2 if isinstance(options.get("bandwidth", "auto"), str) else 1
         checks = {"accept_sparse": self._sparse, "ensure_min_samples": least_rows}
@@ -43,12 +46,14 @@ class _Estimator(BaseEstimator):
         if self.weight_type == "auto":
             counts = weights is not None and (weights == np.rint(weights)).all()
             options["weight_type"] = "frequency" if counts else "sampling"
-        self.result_ = function(*data, weights=weights, **options, **more)
+        if clusters is not None:  # codes have no index
+            options["clusters"] = np.ma.masked_less(as_labels(clusters, "clusters"), 0)
+        self.result_ = function(*data, weights=weights, **options)
         return self
 
     def _queries(self, X: Data) -> Data:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, accept_sparse=self._sparse)
+        return validate_data(self, unmasked(X, "X"), reset=False, accept_sparse=self._sparse)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,6 +66,10 @@ class _Regressor(RegressorMixin, _Estimator):
         """The fitted curve at each row of `X`."""
         queries = self._queries(X)
         return self.result_.predict(queries)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of squared error explained, R²."""
+        return super().score(X, unmasked(y, "y"), unmasked(sample_weight, "sample_weight"))
 
 
 class KernelDensity(DensityMixin, _Estimator):
@@ -161,7 +170,7 @@ class LeastSquaresRegressor(_Regressor):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, clusters: Data = None) -> Self:
         """Fit the mean of `y`."""
-        return self._fit(fnp.least_squares, X, y, sample_weight, clusters=clusters)
+        return self._fit(fnp.least_squares, X, y, sample_weight, clusters)
 
 
 class QuantileRegressor(_Regressor):
@@ -203,7 +212,7 @@ class QuantileRegressor(_Regressor):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, clusters: Data = None) -> Self:
         """Fit quantiles of `y`."""
-        return self._fit(fnp.quantile_regression, X, y, sample_weight, clusters=clusters)
+        return self._fit(fnp.quantile_regression, X, y, sample_weight, clusters)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of check loss explained, averaged over the quantiles.
@@ -211,6 +220,7 @@ class QuantileRegressor(_Regressor):
         R² would steer a search towards the mean, whatever the quantile.
         """
         curves = np.atleast_2d(self.predict(X).T)
+        y, sample_weight = unmasked(y, "y"), unmasked(sample_weight, "sample_weight")
         scores = [
             d2_pinball_score(y, curve, sample_weight=sample_weight, alpha=float(level))
             for level, curve in zip(np.ravel(self.result_.quantiles), curves, strict=True)

@@ -57,7 +57,8 @@ def bootstrap(
     paired : bool
         Whether the arrays' rows belong together.
     groups : array_like
-        One of two labels for each row. The first in sorted order is compared with the second.
+        One of two labels for each row. The first, in declared or else sorted order, is compared
+        with the second.
     contrast : {"difference", "ratio"}
         How two samples are compared.
     counts, strata, clusters : array_like

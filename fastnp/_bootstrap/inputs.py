@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_real, column_names
+from fastnp._core.arrays import as_real, check_indexes, column_names, label_values
 from fastnp._core.options import read_number
 from fastnp._core.sample import Sample, read_sample
 from fastnp._types import Data, Floats, Ints
@@ -84,6 +84,7 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
 def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) -> Rows:
     names = tuple(map(column_names, given.values()))
     reals = list(map(_read_array, given.values(), given))
+    check_indexes(given | design)
     if len(reals) == 1:
         [(name, table)] = given.items()
         table = table if names[0] else reals[0]  # messages name a frame's columns
@@ -124,7 +125,7 @@ def _name_groups(groups: Data, sample: Sample) -> tuple[str, ...]:
     if codes.max() != 1:
         raise ValueError(f"groups must hold exactly two labels, to compare; got {codes.max() + 1}")
     rows = np.array([codes.argmin(), codes.argmax()])
-    labels = groups if isinstance(groups, list | tuple) else np.asarray(groups).reshape(-1)
+    labels = label_values(groups, "groups")
     given_rows = rows if sample.kept is None else np.flatnonzero(sample.kept)[rows]
     return tuple(str(labels[row]) for row in given_rows)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import decimal
+import itertools
 import numbers
 import sys
-from collections.abc import Iterator, Set, ValuesView
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ _RECORDS = "records; pass the fields as the columns of a plain array"
 _REFUSED_KINDS = {
     "U": _TEXT, "S": _TEXT, "T": _TEXT, "M": _DATES, "m": _DATES, "c": _COMPLEX, "V": _RECORDS,
 }  # fmt: skip
+_EXACT_INTEGERS = np.float64(2**53)
+_NARROW_EPSILONS = {"float16": 2.0**-10, "float32": 2.0**-23}
 
 
 def as_floats(data: Data, name: str) -> Floats:
@@ -42,24 +45,88 @@ def as_real(data: Data, name: str) -> NDArray[Any]:
 
 
 def as_labels(data: Data, name: str) -> Ints:
-    """Number labels of any type from 0 in sorted order, with -1 for a missing label."""
-    if isinstance(data, list | tuple):
-        # NumPy would read tuples as rows, make text of 1 beside "1", and round huge integers.
-        data = np.fromiter(data, dtype=object, count=len(data))
-    labels = np.asarray(data)
-    if labels.dtype.kind == "f" and hasattr(data, "to_list") and np.isnan(labels).any():
-        # A nullable integer column comes out as floats, which would merge 64-bit identifiers.
-        labels = np.array(data.to_list(), dtype=object)
-    missing = np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else False
-    if labels.ndim != 1 and labels.shape[1:] != (1,):
-        raise ValueError(f"{name} must have one label for each row; got shape {labels.shape}")
-    labels = labels.reshape(-1)
+    """Number labels of any type from 0, in their declared order or else sorted; -1 is missing."""
+    data = _label_column(data, name)
+    dtype = type(getattr(data, "dtype", None)).__name__
+    if dtype == "CategoricalDtype":  # pandas'
+        data = np.ma.masked_less(getattr(data, "array", data).codes, 0)
+    elif dtype == "Enum":  # Polars'
+        data = data.to_physical()
+    labels = label_values(data, name)
     if labels.dtype.kind == "O":
         labels = _rank_objects(labels.tolist(), name)
-    present = ~(np.ravel(missing) | (labels != labels))
-    codes = np.full(labels.size, -1, dtype=np.int64)
-    codes[present] = np.unique(labels[present], return_inverse=True)[1]
+    values = np.asarray(labels)
+    present = ~np.ma.getmaskarray(labels) & (values == values)
+    codes = np.full(values.size, -1, dtype=np.int64)
+    codes[present] = np.unique(values[present], return_inverse=True)[1]
     return codes
+
+
+def label_values(data: Data, name: str) -> NDArray[Any]:
+    """The label of each row, unrounded, in a vector that may be masked."""
+    data = _label_column(data, name)
+    if isinstance(data, list | tuple):
+        # NumPy would read tuples as rows, make text of 1 beside "1", and round huge integers.
+        return np.fromiter(data, dtype=object, count=len(data))
+    labels = np.asanyarray(data)
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise ValueError(f"{name} must have one label for each row; got shape {labels.shape}")
+    if (
+        labels.dtype.kind == "f"
+        and labels is not data
+        and (np.abs(labels) >= _EXACT_INTEGERS).any()
+    ):
+        # Integers with nulls came out as floats, which merge 64-bit identifiers.
+        return np.fromiter(data, dtype=object, count=len(labels))
+    return labels.reshape(-1) if np.ma.isMaskedArray(labels) else np.ravel(labels)
+
+
+def resolution(data: Data, values: NDArray[Any]) -> Floats | None:
+    """The relative rounding of each column, if any came in floats narrower than float64.
+
+    `values` is what `as_real` made of `data`.
+    """
+    if values.dtype.kind == "f" and values.dtype.itemsize < 8 and not is_frame(data):
+        return np.full(values.shape[1:] or 1, np.finfo(values.dtype).eps, dtype=np.float64)
+    if type(data) is np.ndarray or not is_frame(data):
+        return None
+    names = [str(getattr(dtype, "numpy_dtype", dtype)).lower() for dtype in data.dtypes]
+    if _NARROW_EPSILONS.keys().isdisjoint(names):
+        return None
+    return np.array([_NARROW_EPSILONS.get(name, sys.float_info.epsilon) for name in names])
+
+
+def check_indexes(arguments: Mapping[str, Data]) -> None:
+    """Refuse arguments whose rows belong together, if pandas indexes say that they do not.
+
+    An index of 0 to n - 1 says nothing, unless another is a reordering of it.
+    """
+    indexed = {name: data for name, data in arguments.items() if _has_index(data)}
+    if len(indexed) < 2:
+        return
+    indexes = {name: _in_memory(data.index) for name, data in indexed.items()}
+    for (first, one), (second, other) in itertools.combinations(indexes.items(), 2):
+        if len(one) == len(other) and not _are_aligned(one, other):
+            raise ValueError(
+                f"{first} and {second} have different pandas indexes, so their rows may not "
+                "belong together; take both from one frame, or pass .to_numpy() of each to "
+                "match rows by position"
+            )
+
+
+def unmasked(data: Data, name: str) -> Data:
+    """`data` in memory, with NaN for whatever a mask hides. Other containers stay as they are."""
+    data = _in_memory(data)
+    if isinstance(data, list | tuple) and any(
+        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data))
+    ):
+        return [unmasked(item, name) for item in data]
+    if not np.ma.isMaskedArray(data):
+        return data
+    values = np.full(data.shape, np.nan, dtype=data.dtype if data.dtype.kind == "f" else float)
+    present = ~np.ma.getmaskarray(data)
+    values[present] = as_real(np.asarray(data)[present], name)
+    return values
 
 
 def is_sparse(data: Data) -> bool:
@@ -89,20 +156,49 @@ def frame_columns(frame: Data) -> list[Data]:
     return [column for _, column in frame.items()]
 
 
+def _in_memory(data: Data) -> Data:
+    """Dask's own conversion to NumPy drops masks and declared orders."""
+    return data.compute() if hasattr(type(data), "__dask_graph__") else data
+
+
+def _label_column(data: Data, name: str) -> Data:
+    data = _in_memory(data)
+    if not is_frame(data):
+        return data
+    if len(data.columns) != 1:
+        raise ValueError(f"{name} must have one label for each row; got shape {data.shape}")
+    return frame_columns(data)[0]
+
+
+def _has_index(data: Data) -> bool:
+    """Whether `data` is a pandas or Dask series or frame."""
+    return hasattr(type(data), "loc") and hasattr(type(data), "index")
+
+
+def _are_aligned(one: Any, other: Any) -> bool:
+    if one.equals(other):
+        return True
+    positions = sys.modules["pandas"].RangeIndex(len(one))
+    if not (positions.equals(one) or positions.equals(other)):
+        return False
+    labelled = other if positions.equals(one) else one
+    if labelled.dtype.kind not in "iuf":
+        return True
+    numbers = labelled.to_numpy(dtype=float, na_value=np.nan)
+    return np.array_equal(numbers, positions) or not np.array_equal(np.sort(numbers), positions)
+
+
 def _unwrap(data: Data, name: str) -> NDArray[Any]:
+    data = unmasked(list(data) if isinstance(data, Iterator | Set | ValuesView) else data, name)
     if is_frame(data):
         return _unwrap_frame(data, name)
     if is_sparse(data):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if np.ma.isMaskedArray(data):
-        values = np.full(data.shape, np.nan)
-        present = ~np.ma.getmaskarray(data)
-        values[present] = as_real(np.asarray(data)[present], name)
-        return values
     try:
-        return np.asarray(list(data) if isinstance(data, Iterator | Set | ValuesView) else data)
+        array = np.asanyarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; give every row the same length") from error
+    return np.asarray(unmasked(array, name))  # a netCDF variable converts to a masked array
 
 
 def _unwrap_frame(frame: Data, name: str) -> NDArray[Any]:
@@ -139,6 +235,8 @@ def _objects_as_floats(objects: NDArray[Any], name: str) -> Floats:
 
 
 def _rank_objects(labels: list[Any], name: str) -> Floats:
+    if np.ma.core.MaskedConstant in set(map(type, labels)):  # which cannot be hashed
+        labels = [None if label is np.ma.masked else label for label in labels]
     try:
         distinct = [
             item for item in dict.fromkeys(labels) if not _is_missing(item) and item == item

@@ -11,11 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._core.arrays import as_floats, as_labels, column_names, is_sparse
+from fastnp._core.arrays import (
+    as_labels,
+    as_real,
+    check_indexes,
+    column_names,
+    is_sparse,
+    resolution,
+)
 from fastnp._core.columns import Columns, as_sparse
 from fastnp._core.options import read_choice
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
+
+# A column whose range is within this share of its size is constant but for rounding. Float32 is
+# allowed fewer roundings, since real differences come closer to its last digit.
+_DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
+_SINGLE_ROUNDING = 4 * 2.0**-23
 
 
 @dataclass(eq=False, repr=False)
@@ -34,8 +46,9 @@ class Sample:
     y_label: str = "y"
     weights: Floats | None = None
     weight_type: str = "sampling"
-    labels: dict[str, Ints] = field(default_factory=dict)  # codes from 0, in sorted order
+    labels: dict[str, Ints] = field(default_factory=dict)  # from 0, in declared or sorted order
     kept: Bools | None = None  # which of the given rows remain, if any was dropped
+    resolution: Floats | None = None  # each column's relative epsilon, if any was float32 or less
 
     @property
     def n(self) -> int:
@@ -77,63 +90,82 @@ def read_sample(
     infinite: bool = False,
     sparse: bool = False,
     precision: bool = False,
+    no_columns: bool = False,
+    exact: bool = False,
 ) -> Sample:
     """Validate a public function's data, once.
 
     `labels` holds arguments with one label a row, by name; those that are `None` are left out.
-    `own` makes the arrays private copies, for a result that keeps them. `infinite`, `sparse` and
-    `precision` admit infinite x, a sparse x and precision weights. `name` and `weights_name` are
-    what messages call x and the weights.
+    `own` makes the arrays private copies, for a result that keeps them. `infinite`, `sparse`,
+    `precision` and `no_columns` admit infinite x, a sparse x, precision weights and an x of shape
+    (n, 0). A column that is constant but for rounding is made constant, unless `exact`. `name` and
+    `weights_name` are what messages call x and the weights.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", ("sampling", "frequency", "precision")[: 2 + precision])
-    table = _read_table(x, name, one_column, own, sparse)
-    rows, width = table.values.shape
+    table = _read_table(x, name, one_column, own, sparse, no_columns)
+    shape = rows, width = table.values.shape
     names = column_names(x)
     columns = Columns(width, names if names and len(names) == width else None)
-    sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
+    codes: dict[str, Ints] = {}
 
     tables = {name: table}
     clean = table.finite
     if y is not ...:
         tables["y"] = table = _read_table(y, "y", True, own)
-        _check_rows(table.values, "y", rows, name)
+        _check_rows(table.values, "y", shape, name)
         clean &= table.finite
     if weights is not None:
         tables[weights_name] = table = _read_table(weights, weights_name, True, own)
-        _check_rows(table.values, weights_name, rows, name)
+        _check_rows(table.values, weights_name, shape, name)
         clean &= table.finite and table.low.item() != 0
     for key, given in labels.items() if labels else ():
         if given is not None:
-            sample.labels[key] = codes = as_labels(given, key)
-            _check_rows(codes, key, rows, name)
-            clean &= bool(codes.min() >= 0)
+            codes[key] = as_labels(given, key)
+            _check_rows(codes[key], key, shape, name)
+            clean &= bool(codes[key].min() >= 0)
+    if (len(tables) > 1 or codes) and "pandas" in sys.modules:
+        check_indexes({name: x, "y": y, weights_name: weights, **(labels or {})})
 
+    kept = None
     if not clean:
         kept = _weighted_rows(tables.get(weights_name), weights_name, rows)
-        _drop_missing(kept, tables, sample.labels, nan_policy, name, columns)
-        if not kept.all():
-            tables = {key: _scan(table.values[kept], own=False) for key, table in tables.items()}
-            sample.x, sample.low, sample.high, _ = tables[name]
-            sample.kept = kept
-            for key, codes in sample.labels.items():
-                sample.labels[key] = np.unique(codes[kept], return_inverse=True)[1]
-        for key, (_, low, high, finite) in tables.items():
-            if not (finite or (infinite and key == name)):
-                flags = np.isinf(low) | np.isinf(high)
+        _drop_missing(kept, tables, codes, nan_policy, name, columns)
+        if kept.all():
+            kept = None
+        else:
+            tables = {
+                key: _scan(each.values[kept], each.resolution) for key, each in tables.items()
+            }
+            codes = {key: np.unique(codes[key][kept], return_inverse=True)[1] for key in codes}
+        for key, table in tables.items():
+            if not (table.finite or (infinite and key == name)):
+                flags = np.isinf(table.low) | np.isinf(table.high)
                 raise ValueError(
                     f"{_locate(key, flags, columns if key == name else None)} holds infinite "
                     "values; remove those rows, or clip them"
                 )
 
+    table = tables[name] if exact else _without_rounding(tables[name])
+    sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
+    sample.labels, sample.kept, sample.resolution = codes, kept, table.resolution
     if y is not ...:
-        values, low, high, _ = tables["y"]
-        sample.y, sample.y_extremes = values.ravel(), (low.item(), high.item())
+        table = _without_rounding(tables["y"])
+        sample.y, sample.y_extremes = table.values.ravel(), (table.low.item(), table.high.item())
         sample.y_label = (column_names(y) or ("y",))[0]
     if weights is not None:
         _check_weights(tables[weights_name], weight_type, weights_name)
         sample.weights = tables[weights_name].values.ravel()
     return sample
+
+
+def differ_by_rounding(low: float, high: float, epsilon: float = sys.float_info.epsilon) -> bool:
+    """Whether a column with these extremes and this resolution varies by rounding alone.
+
+    Whole numbers, such as identifiers and timestamps, are taken to be exact.
+    """
+    share = _SINGLE_ROUNDING if epsilon > sys.float_info.epsilon else _DOUBLE_ROUNDING
+    return 0 < high - low <= share * abs(high) < math.inf and bool(low % 1 or high % 1)
 
 
 class _Table(NamedTuple):
@@ -143,37 +175,73 @@ class _Table(NamedTuple):
     low: Floats
     high: Floats
     finite: bool
+    resolution: Floats | None
 
 
-def _read_table(data: Data, name: str, one_column: bool, own: bool, sparse: bool = False) -> _Table:
+def _read_table(
+    data: Data,
+    name: str,
+    one_column: bool,
+    own: bool,
+    sparse: bool = False,
+    no_columns: bool = False,
+) -> _Table:
     if data is None:
         raise TypeError(f"{name} is None; pass an array of numbers")
-    values = as_sparse(data, name) if sparse and is_sparse(data) else as_floats(data, name)
+    if sparse and is_sparse(data):
+        given, values = data, as_sparse(data, name)
+    else:
+        given = as_real(data, name)
+        values = np.asarray(given, dtype=np.float64, order="C")
     shape = values.shape
     if len(shape) != 1 and (len(shape) != 2 or (one_column and shape[1] != 1)):
         wanted = "(n,)" if one_column else "(n,) or (n, d)"
         raise ValueError(
             f"{name} must have shape {wanted}, one row for each observation; got {shape}"
+            + (f". Pass its transpose, {name}.T" if len(shape) == 2 and shape[0] == 1 else "")
         )
+    if no_columns and shape[0] > 0 and shape[1:] == (0,):
+        return _scan(np.empty(shape), None)
     if 0 in shape:
         raise ValueError(f"{name} is empty; pass at least one observation")
-    return _scan(values.reshape(shape[0], -1), own)
+    return _scan(values.reshape(shape[0], -1), resolution(data, given), own)
 
 
-def _scan(values: Matrix, own: bool) -> _Table:
-    if isinstance(values, np.ndarray):
+def _scan(values: Matrix, epsilons: Floats | None, own: bool = False) -> _Table:
+    if values.shape[1] == 0:
+        low = high = np.empty(0)
+    elif isinstance(values, np.ndarray):
         copy = np.empty(values.shape) if own else None
         low, high = column_extremes(values, copy)
         values = values if copy is None else copy
     else:
         low, high = values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
-    return _Table(values, low, high, all(map(math.isfinite, low.tolist() + high.tolist())))
+    finite = all(map(math.isfinite, low.tolist() + high.tolist()))
+    return _Table(values, low, high, finite, epsilons)
 
 
-def _check_rows(array: Matrix, key: str, rows: int, name: str) -> None:
-    if array.shape[0] != rows:
+def _without_rounding(table: _Table) -> _Table:
+    """The table, with each column that varies by rounding alone set to the middle of its range."""
+    epsilons = () if table.resolution is None else (table.resolution.tolist(),)
+    flags = list(map(differ_by_rounding, table.low.tolist(), table.high.tolist(), *epsilons))
+    if not any(flags):
+        return table
+    constant, values = np.array(flags), table.values.copy()
+    middles = table.high.copy()
+    middles[constant] -= (table.high[constant] - table.low[constant]) / 2
+    if isinstance(values, np.ndarray):
+        values[:, constant] = middles[constant]
+    else:
+        values.data = np.where(constant[values.indices], middles[values.indices], values.data)
+    return table._replace(values=values, low=np.where(constant, middles, table.low), high=middles)
+
+
+def _check_rows(array: Matrix, key: str, shape: tuple[int, int], name: str) -> None:
+    rows = array.shape[0]
+    if rows != shape[0]:
         raise ValueError(
-            f"{key} has {array.shape[0]} rows but {name} has {rows}; give one for each row"
+            f"{key} has {rows} rows but {name} has {shape[0]}; give one for each row"
+            + (f", or pass the transpose of {name}" if rows == shape[1] > 1 else "")
         )
 
 

@@ -68,6 +68,7 @@ def ecdf(
         nan_policy=nan_policy,
         one_column=True,
         infinite=True,
+        exact=True,
     )
     if sample.weights is None:
         return ECDF(sort(sample.values), None, sample.effective_size, sample.columns)

@@ -2,6 +2,7 @@ import datetime
 from decimal import Decimal
 from fractions import Fraction
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,16 @@ from fastnp._core.arrays import as_floats, as_labels
 from fastnp._core.columns import Columns, read_probabilities
 
 DAYS = [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)]
+MASKED = np.ma.array([1, 7, 0], mask=[0, 1, 0])
+IDS = pd.array([2**62 + 1, None, 2**62], dtype="Int64")
+DECLARED = pd.Categorical(["a", None, "z"], ["z", "unused", "a"])
+
+
+class Variable:
+    """As netCDF's, which converts to a masked array."""
+
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
 
 
 @pytest.mark.parametrize(
@@ -20,7 +31,10 @@ DAYS = [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)]
     [
         [1, None, 0],
         [Decimal(1), pd.NA, Fraction(0)],
-        np.ma.array([1, 7, 0], mask=[0, 1, 0]),
+        MASKED,
+        list(MASKED),
+        da.from_array(MASKED, chunks=2),
+        Variable(),
         np.array([1, np.nan, 0], dtype=">f4"),
         pd.Series([1, None, 0], dtype="Int8"),
         pd.Series([True, None, False], dtype="boolean"),
@@ -72,10 +86,37 @@ def test_what_is_not_numbers_is_refused_with_its_cause(data, cause):
         (np.ma.array([5, 3, 4], mask=[0, 1, 0]), [1, -1, 0]),
         (pd.Series(pd.to_datetime([DAYS[1], None, DAYS[0]])), [1, -1, 0]),
         (pl.Series(["b", None, "a"]), [1, -1, 0]),
+        (IDS, [1, -1, 0]),
+        (pd.Index(IDS), [1, -1, 0]),
+        (pd.DataFrame({"id": IDS}), [1, -1, 0]),
+        (pd.Series(IDS).astype("category"), [1, -1, 0]),
+        (pl.DataFrame({"id": [2**62 + 1, None, 2**62]}), [1, -1, 0]),
+        (list(MASKED), [1, -1, 0]),
+        (da.from_array(MASKED, chunks=2), [1, -1, 0]),
+        (np.ma.array(["b", "c", "a"], mask=[0, 1, 0], dtype=object), [1, -1, 0]),
     ],
 )
 def test_labels_of_any_type_are_numbered_in_sorted_order(labels, codes):
     assert_array_equal(as_labels(labels, "clusters"), codes)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        DECLARED,
+        pd.Series(DECLARED.as_ordered()),
+        pd.Index(DECLARED),
+        pd.DataFrame({"arm": DECLARED}),
+        pl.Series(["a", None, "z"], dtype=pl.Enum(["z", "unused", "a"])),
+        pl.DataFrame({"arm": ["a", None, "z"]}, {"arm": pl.Enum(["z", "a"])}),
+    ],
+)
+def test_labels_keep_a_declared_order(labels):
+    assert_array_equal(as_labels(labels, "groups"), [1, -1, 0])
+
+
+def test_rows_that_are_masked_arrays_keep_their_masks():
+    assert_array_equal(as_floats([MASKED, MASKED], "x"), [[1, np.nan, 0]] * 2)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -86,3 +87,85 @@ def test_extremes_and_copy_across_blocks(rng, shape):
     table, copy = rng.normal(size=shape), np.empty(shape)
     assert_array_equal(column_extremes(table, copy), [table.min(axis=0), table.max(axis=0)])
     assert_array_equal(copy, table)
+
+
+@pytest.mark.parametrize(
+    ("x", "epsilons"),
+    [
+        (np.ones(2), None),
+        (pd.DataFrame({"a": [1, 2], "b": [0.5, 1]}), None),
+        (np.ones((2, 2), dtype=">f4"), [2**-23] * 2),
+        (np.ones(2, dtype=np.float16), [2**-10]),
+        ([np.float32(1)], [2**-23]),
+        (np.ma.array([1, 2], mask=[0, 1], dtype="f4"), [2**-23]),
+        (pd.Series([1, None], dtype="Float32"), [2**-23]),
+        (pd.DataFrame({"a": np.float32([1, 2]), "b": np.int8([1, 2])}), [2**-23, 2**-52]),
+        (pl.DataFrame({"a": [1.0, None], "b": np.float32([1, 2])}), [2**-52, 2**-23]),
+        (scipy.sparse.eye(2, dtype="f4"), [2**-23] * 2),
+    ],
+)
+def test_the_precision_of_x_is_recorded(x, epsilons):
+    assert_array_equal(read_sample(x, sparse=True, nan_policy="omit").resolution, epsilons)
+
+
+@pytest.mark.parametrize("hold", [np.array, np.float32, scipy.sparse.csr_array])
+def test_a_column_that_varies_by_rounding_alone_is_constant(hold, rng):
+    shares = rng.dirichlet(np.ones(5), 200).astype(hold([[1.0]]).dtype)
+    total = shares.cumsum(axis=1)[:, -1]
+    x = hold(np.column_stack([shares[:, 0], -total]))
+    sample = read_sample(x, total, sparse=True)
+    found = scipy.sparse.csr_array(sample.x).toarray()
+    assert np.ptp(total) > 0
+    assert_array_equal(found[:, 0], shares[:, 0])
+    assert set(found[:, 1]) == {sample.low[1], sample.high[1]} == set(-sample.y)
+    assert set(sample.y) == set(sample.y_extremes)
+    assert sample.y[0] == pytest.approx(1)
+    assert np.ptp(read_sample(total, exact=True).x) > 0
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        2**52 + np.arange(3),
+        1.7e9 + np.arange(3) / 1e5,
+        np.float32(1.7e9 + 128 * np.arange(3)),
+        np.float16([36.6, 36.7]),
+        1e-300 * np.arange(3),
+    ],
+)
+def test_real_differences_at_large_offsets_stay(x):
+    assert_array_equal(read_sample(x).values, x)
+
+
+@pytest.mark.parametrize("x", [np.empty((3, 0)), pd.DataFrame(index=range(3))])
+def test_no_columns_are_admitted_on_request(x):
+    assert read_sample(x, [1, None, 3], no_columns=True, nan_policy="omit").x.shape == (2, 0)
+    with pytest.raises(ValueError, match="empty"):
+        read_sample(x, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "agree"),
+    [
+        ([5, 7, 9], [5, 7, 9], True),
+        ([0, 1, 2], [5, 7, 9], True),
+        ([0, 1, 2], ["b", "a", 1], True),
+        ([0, 1, 2], pd.date_range("2020", periods=3), True),
+        ([0, 1, 2], pd.Index([0, 1, 2], dtype="Int64"), True),
+        ([0, 1, 2], [(0, 1), (0, 2), (1, 1)], True),
+        ([0, 1, 2], [0, 0, 1], True),
+        ([0, 1, 2], [2, 0, 1], False),
+        ([5, 7, 9], [5, 9, 7], False),
+        ([0, 1, 3], [0, 2, 3], False),
+    ],
+)
+@pytest.mark.parametrize("argument", ["y", "weights", "clusters"])
+def test_indexes_must_agree(argument, one, other, agree):
+    for first, second in [(one, other), (other, one)]:
+        x, column = pd.DataFrame({"a": [1, 2, 3]}, first), pd.Series([1, 2, 3], second)
+        given = {"labels": {argument: column}} if argument == "clusters" else {argument: column}
+        if agree:
+            assert_array_equal(read_sample(x, **given).values, [1, 2, 3])
+        else:
+            with pytest.raises(ValueError, match=rf"x and {argument} .*index.*\.to_numpy\(\)"):
+                read_sample(x, **given)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_floats, as_real, column_names
+from fastnp._core.arrays import as_floats, as_real, check_indexes, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.binned.bins import Axis
@@ -88,6 +88,8 @@ class Rows:
         self._given = x, weights
         self._weight_type, self._nan_policy = weight_type, nan_policy
         table = as_real(x, "x")
+        if weights is not None:
+            check_indexes({"x": x, "weights": weights})
         self._weights = None if weights is None else as_floats(weights, "weights")
         if (
             table.ndim not in (1, 2)
@@ -114,6 +116,7 @@ class Rows:
             weight_type=self._weight_type,
             nan_policy=self._nan_policy,
             infinite=True,
+            exact=True,
         )
 
     def extremes(self, column: int) -> tuple[float, float]:

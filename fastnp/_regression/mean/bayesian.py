@@ -74,7 +74,7 @@ def bayesian_regression(
     sigma = None if sigma is None else read_positive(sigma, "sigma")
     sample = read_sample(
         x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True,
-        precision=True,
+        precision=True, no_columns=True,
     )  # fmt: skip
     penalties = penalty if isinstance(penalty, list | tuple) else [penalty]
     if any(isinstance(each, Lasso | TotalVariation) for each in penalties):

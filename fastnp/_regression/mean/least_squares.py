@@ -99,7 +99,7 @@ def least_squares(
     read_choice(covariance, "covariance", ("auto", "model", "sandwich"))
     sample = read_sample(
         x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters}, sparse=True, precision=True,
+        labels={"clusters": clusters}, sparse=True, precision=True, no_columns=True,
     )  # fmt: skip
     kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
     problem, solution = estimate(sample, basis, penalty, shape)

@@ -161,8 +161,9 @@ def bayesian_quantile_regression(
     n_chains = read_count(n_chains, "n_chains")
     calibrate, generator = read_flag(calibrate, "calibrate"), read_rng(rng)
     sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True
-    )
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True,
+        no_columns=True,
+    )  # fmt: skip
     model = build_model(sample, basis, penalty, quantile=True)
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
     require_memory(values, "n_draws × n_chains", "draw fewer")

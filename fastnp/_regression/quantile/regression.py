@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import scipy
 
-from fastnp._core.arrays import as_floats
+from fastnp._core.arrays import as_floats, check_indexes
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.sample import read_sample
 from fastnp._regression.bases.expansion import Basis
@@ -58,6 +58,7 @@ class QuantileRegression(TestedFit):
         levels = np.sort(np.ravel(self.quantiles))
         if levels.size < 2:
             raise ValueError("cdf needs at least two curves; fit several quantiles")
+        check_indexes({"t": t, "y": y})
         queries, values = self._read(t), as_floats(y, "y")
         curves = np.sort(queries.shaped(self._values(queries.points)), axis=-1)
         if values.shape == (*queries.shape, 1) and len(queries.shape) == 1:
@@ -168,7 +169,7 @@ def quantile_regression(
     n_resamples = read_count(n_resamples, "n_resamples", least=2)
     sample = read_sample(
         x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters}, sparse=True,
+        labels={"clusters": clusters}, sparse=True, no_columns=True,
     )  # fmt: skip
     cluster_count = math.inf if clusters is None else int(sample.labels["clusters"].max()) + 1
     if cluster_count < 2:
