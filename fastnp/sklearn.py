@@ -196,6 +196,7 @@ class QuantileRegressor(_Regressor):
         shape: Any = None,
         noncrossing: bool = True,
         quantile_weights: Any = None,
+        solver: str = "auto",
         covariance: str | None = None,
         rng: Seed = None,
         weight_type: str = "auto",
@@ -206,6 +207,7 @@ class QuantileRegressor(_Regressor):
         self.shape = shape
         self.noncrossing = noncrossing
         self.quantile_weights = quantile_weights
+        self.solver = solver
         self.covariance = covariance
         self.rng = rng
         self.weight_type = weight_type

@@ -1,9 +1,15 @@
-"""The one place that talks to HiGHS."""
+"""The one place that talks to HiGHS (Huangfu and Hall, 2018).
+
+HiGHS gives each thread that calls it one scheduler, sized for good at the first solve, and does not
+hear Ctrl-C. So every solve runs on a worker thread of ours, while the caller waits and listens.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import queue
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +19,21 @@ from fastnp._types import Floats, Ints
 
 # Past this many columns, and this many more for each row, the interior point beats the simplex.
 _SIMPLEX_COLUMNS, _SIMPLEX_COLUMNS_EACH = 10_000, 20
-# Past this many entries, a solve can last long enough for a user to press Ctrl-C.
-_LONG_SOLVE_ENTRIES = 50_000
+# A simplex that takes this many pivots, and this many more for each row and column, has stalled.
+_MOST_PIVOTS, _MOST_PIVOTS_EACH = 1000, 3
 # The tightest that HiGHS accepts. Its tolerances are absolute, so callers scale to order one.
 _TOLERANCE = 1e-10
-
-# Making a solver costs as much as a short solve, so each thread keeps one.
-_thread = threading.local()
+_OPTIONS = {
+    "output_flag": False,
+    "threads": 1,
+    "presolve": "off",
+    "small_matrix_value": 1e-12,  # smaller entries are dropped
+    "primal_feasibility_tolerance": _TOLERANCE,
+    "dual_feasibility_tolerance": _TOLERANCE,
+    "ipm_iteration_limit": 300,
+}
+_MOST_IDLE_WORKERS = os.cpu_count() or 1
+_LISTENING_SECONDS = 0.1  # on Windows, an endless wait is deaf to Ctrl-C
 
 
 class LinearProgram(NamedTuple):
@@ -49,54 +63,92 @@ def solve(program: LinearProgram) -> Vertex | None:
 
     HiGHS's word is no proof: callers certify the answer on the whole data.
     """
-    import highspy
-
     _check(program)
-    columns, rows = program.gain.size, program.target.size
-    short = program.entries.size < _LONG_SOLVE_ENTRIES
-    if short and not hasattr(_thread, "highs"):
-        _thread.highs = _new_solver()
-    highs = _thread.highs if short else _new_solver()
-    wide = columns > _SIMPLEX_COLUMNS + _SIMPLEX_COLUMNS_EACH * rows
-    highs.setOptionValue("solver", "ipm" if wide else "simplex")
-    highs.setOptionValue("simplex_iteration_limit", min(1000 + 50 * (columns + rows), 2**31 - 1))
-    passed = highs.passModel(
-        columns, rows, program.entries.size,
-        highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0,
-        -program.gain, program.lower, program.upper, program.target, program.target,
-        program.starts, program.rows, program.entries, np.zeros(columns, dtype=np.int32),
-    )  # fmt: skip
-    if passed == highspy.HighsStatus.kError:
-        raise ConvergenceError("HiGHS rejected the programme; rescale extreme values in the data")
-    if short:
-        highs.run()
+    try:
+        worker = _idle_workers.pop()
+    except IndexError:
+        worker = _Worker()
+    try:
+        vertex = worker.solve(program)
+    except BaseException:
+        worker.stop()
+        raise
+    if len(_idle_workers) < _MOST_IDLE_WORKERS:
+        _idle_workers.append(worker)
     else:
-        _run_interruptibly(highs)
-
-    # "Unknown" is an optimum that misses the tolerances once HiGHS has undone its own scaling.
-    statuses, solution = highspy.HighsModelStatus, highs.getSolution()
-    if (
-        highs.getModelStatus() not in (statuses.kOptimal, statuses.kUnknown)
-        or not solution.dual_valid
-    ):
-        return None
-    return Vertex(np.array(solution.col_value), -np.array(solution.row_dual))
+        worker.stop()
+    return vertex
 
 
-def _new_solver() -> Any:
-    import highspy
+class _Worker:
+    """A solver and the thread that runs it. Making them costs more than a small solve does."""
 
-    highs = highspy.Highs()
-    options = {
-        "output_flag": False,
-        "presolve": "off",
-        "small_matrix_value": 1e-12,  # smaller entries are dropped
-        "primal_feasibility_tolerance": _TOLERANCE,
-        "dual_feasibility_tolerance": _TOLERANCE,
-    }
-    for option, value in options.items():
-        highs.setOptionValue(option, value)
-    return highs
+    def __init__(self) -> None:
+        import highspy
+
+        self._highs = highspy.Highs()
+        self._highs.HandleUserInterrupt = True
+        for option, value in _OPTIONS.items():
+            self._highs.setOptionValue(option, value)
+        self._requests: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # An executor would refuse work from threads that outlive the main one.
+        self._thread = threading.Thread(target=self._serve, name="fastnp-highs", daemon=True)
+        self._thread.start()
+
+    def solve(self, program: LinearProgram) -> Vertex | None:
+        import highspy
+
+        highs, columns, rows = self._highs, program.gain.size, program.target.size
+        wide = columns > _SIMPLEX_COLUMNS + _SIMPLEX_COLUMNS_EACH * rows
+        pivots = _MOST_PIVOTS + _MOST_PIVOTS_EACH * (columns + rows)
+        highs.setOptionValue("solver", "ipm" if wide else "simplex")
+        highs.setOptionValue("simplex_iteration_limit", min(pivots, 2**31 - 1))
+        passed = highs.passModel(
+            columns, rows, program.entries.size,
+            highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0,
+            -program.gain, program.lower, program.upper, program.target, program.target,
+            program.starts, program.rows, program.entries, np.zeros(columns, dtype=np.int32),
+        )  # fmt: skip
+        if passed == highspy.HighsStatus.kError:
+            raise ConvergenceError(
+                "HiGHS rejected the programme; rescale extreme values in the data"
+            )
+        self._run()
+        # "Unknown" is an optimum that misses the tolerances once HiGHS has undone its own scaling.
+        status, solution = highs.getModelStatus(), highs.getSolution()
+        optimal = highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kUnknown
+        highs.clearModel()
+        if status not in optimal or not solution.dual_valid:
+            return None
+        return Vertex(np.array(solution.col_value), -np.array(solution.row_dual))
+
+    def stop(self) -> None:
+        """Cancel any solve, and end the thread."""
+        self._highs.cancelSolve()
+        self._requests.put(False)
+        self._thread.join()
+
+    def _run(self) -> None:
+        self._requests.put(True)
+        reply = None
+        while reply is None:
+            with contextlib.suppress(queue.Empty):
+                reply = self._replies.get(timeout=_LISTENING_SECONDS)
+        if isinstance(reply, Exception):
+            raise reply
+
+    def _serve(self) -> None:
+        while self._requests.get():
+            try:
+                self._replies.put(self._highs.run())
+            except Exception as error:  # such as running out of memory
+                self._replies.put(error)
+
+
+_idle_workers: list[_Worker] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_workers.clear)  # a child has none of their threads
 
 
 def _check(program: LinearProgram) -> None:
@@ -111,17 +163,3 @@ def _check(program: LinearProgram) -> None:
         all(np.isfinite(part).all() for part in (gain, entries, target)) and (lower <= upper).all()
     ):
         raise ConvergenceError("the programme overflowed; rescale extreme values in the data")
-
-
-def _run_interruptibly(highs: Any) -> None:
-    """`run` defers Ctrl-C, so wait for it on another thread and cancel it from this one."""
-    highs.HandleUserInterrupt = True
-    with ThreadPoolExecutor(1) as worker:
-        try:
-            running = worker.submit(highs.run)
-            while not wait([running], 0.1).done:  # an endless wait can be deaf too
-                pass
-            running.result()
-        except BaseException:
-            highs.cancelSolve()
-            raise

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from fastnp._types import Bools, Floats, Matrix
+
+Solver: TypeAlias = Literal["auto", "highs"]
+SOLVERS = ("auto", "highs")
 
 
 class Term(NamedTuple):
@@ -34,6 +37,8 @@ class QuantileProgram(NamedTuple):
 
     `level` holds the coefficients of the constant 1, if the basis has it and `intercept` is off.
     The functions of such a basis must be of order one.
+
+    With `solver="highs"` no row is screened out, and HiGHS gets the whole of a linear programme.
     """
 
     design: Matrix
@@ -46,6 +51,7 @@ class QuantileProgram(NamedTuple):
     penalties: Sequence[Term] = ()
     shape: Matrix | None = None
     ordering: Matrix | Literal["design"] | Callable[[Floats], Matrix] | None = None
+    solver: Solver = "auto"
 
 
 class Solution(NamedTuple):

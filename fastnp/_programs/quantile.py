@@ -138,7 +138,7 @@ class _Solver:
             penalties.append(Penalty(*rows, term.squared, own / weight * power, bound))
 
         sides = np.column_stack([quantiles - 1, quantiles])
-        data = Data(frame.design, frame.y, weights / weight, sides)
+        data = Data(frame.design, frame.y, weights / weight, sides, program.solver == "auto")
         gains = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
         if frame.aliased.all() or not any(part.any() for part in (frame.y, *gains)):

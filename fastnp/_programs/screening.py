@@ -48,6 +48,7 @@ class Data(NamedTuple):
     y: Floats
     weights: Floats  # no line, one line, or one for each curve
     sides: Floats  # (q, 2): the cost of a unit of residual below and above each curve
+    screened: bool = True
 
     @property
     def tails(self) -> Floats:
@@ -118,7 +119,7 @@ class Screen:
     def whole(self) -> bool:
         """Whether samples hold every row."""
         most = _ROUNDS * self._size + _OVERHEAD / (self._work * len(self._curves))
-        return max(most, compiled.TILE) >= self._rows
+        return max(most, compiled.TILE) >= self._rows or not self._data.screened
 
     @property
     def covers(self) -> bool:

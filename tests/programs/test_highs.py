@@ -1,8 +1,9 @@
 import signal
+import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,26 +61,89 @@ def test_threads_solve_side_by_side():
         assert list(found) == list(range(20))
 
 
+def long_program(rng, rows=60_000, columns=300):
+    """The dual of a median regression that takes HiGHS many seconds."""
+    places = np.sort(np.arange(10) * 30 + rng.integers(30, size=(rows, 10)), axis=1)
+    return median_program(
+        rng.normal(size=rows),
+        starts=10 * np.arange(rows + 1),
+        rows=places.ravel(),
+        entries=rng.normal(size=places.size),
+        target=np.zeros(columns),
+    )
+
+
+def workers():
+    return [thread for thread in threading.enumerate() if thread.name == "fastnp-highs"]
+
+
+def test_idle_workers_do_not_pile_up(monkeypatch):
+    together, run = threading.Barrier(highs._MOST_IDLE_WORKERS + 5), highs._Worker._run
+    monkeypatch.setattr(highs._Worker, "_run", lambda worker: (together.wait(), run(worker)))
+    with ThreadPoolExecutor(together.parties) as pool:
+        list(pool.map(highs.solve, [median_program([7, 1, 3])] * together.parties))
+    assert len(workers()) <= highs._MOST_IDLE_WORKERS
+
+
+def test_a_solve_that_stalls_is_given_up(monkeypatch, rng):
+    program = long_program(rng, rows=600)
+    assert highs.solve(program) is not None
+    monkeypatch.setattr(highs, "_MOST_PIVOTS", 5)
+    monkeypatch.setattr(highs, "_MOST_PIVOTS_EACH", 0)
+    assert highs.solve(program) is None
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_cancels_a_long_solve(request):
+@pytest.mark.parametrize("rows", [4000, 60_000], ids=["simplex", "interior point"])
+def test_ctrl_c_cancels_a_solve(request, rng, rows):
     # A process started in the background inherits a handler that ignores the signal.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    worker, presses = highs._Worker(), [signal.SIGINT]
 
-    class Endless:
-        cancelled = False
+    def press_once(_):
+        if presses:
+            signal.pthread_kill(threading.main_thread().ident, presses.pop())
 
-        def run(self):
-            time.sleep(0.05)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            for _ in range(1000):
-                time.sleep(0.01 * (not self.cancelled))
-            self.stopped_early = self.cancelled
-
-        def cancelSolve(self):
-            self.cancelled = True
-
-    solver = Endless()
+    worker._highs.cbSimplexInterrupt += press_once
+    worker._highs.cbIpmInterrupt += press_once
+    highs._idle_workers.append(worker)
     with pytest.raises(KeyboardInterrupt):
-        highs._run_interruptibly(solver)
-    assert solver.stopped_early
+        highs.solve(long_program(rng, rows))
+    assert worker._highs.getModelStatus().name == "kInterrupt"
+    assert worker._thread not in workers()
+    assert highs.solve(median_program([7, 1, 3])).coef.tolist() == [3]
+
+
+HOST = """
+import os, threading, highspy
+from tests.programs.test_highs import highs, median_program
+
+def ours():
+    assert highs.solve(median_program([7, 1, 3])).coef.tolist() == [3]
+
+def theirs():
+    solver = highspy.Highs()
+    solver.silent()
+    solver.setOptionValue("threads", 3)
+    solver.addVariable(0, 1)
+    assert solver.run() == highspy.HighsStatus.kOk
+
+def forked():
+    if os.fork() == 0:
+        ours()
+        os._exit(0)
+    assert os.wait()[1] == 0
+
+def late():
+    threading.Thread(target=lambda: (threading.main_thread().join(), ours(), print("done"))).start()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
+@pytest.mark.parametrize("calls", ["ours(); forked(); theirs()", "theirs(); ours(); theirs()"])
+def test_the_host_keeps_its_own_highs_and_may_fork_or_end(calls):
+    command = [sys.executable, "-c", f"{HOST}\n{calls}; late()"]
+    root = Path(__file__).parents[2]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr

@@ -15,7 +15,7 @@ from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Frozen
 from fastnp._core.sample import Sample
-from fastnp._programs.program import QuantileProgram, Solution, Term
+from fastnp._programs.program import QuantileProgram, Solution, Solver, Term
 from fastnp._programs.quantile import solve, solve_reweighted
 from fastnp._programs.screening import spread_rows
 from fastnp._regression.bases.additive import SumExpansion
@@ -41,6 +41,7 @@ class Problem(Frozen):
 
     sample: Sample
     model: Model
+    solver: Solver = "auto"
 
     def fit(
         self,
@@ -120,7 +121,7 @@ class Problem(Frozen):
         return QuantileProgram(
             matrix, self.y, np.empty(0), weights=sample.weights, intercept=intercept, level=level,
             penalties=[Term(rows, block.squared, bound=block.bound) for rows, block in terms],
-            shape=shape,
+            shape=shape, solver=self.solver,
         )  # fmt: skip
 
     def _for_solver(self, coef: Floats) -> Floats:

@@ -11,6 +11,7 @@ import scipy
 from fastnp._core.arrays import as_floats, check_indexes
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.sample import read_sample
+from fastnp._programs.program import SOLVERS, Solver
 from fastnp._regression.bases.expansion import Basis
 from fastnp._regression.bases.linear import Linear
 from fastnp._regression.covariance import Covariance
@@ -112,6 +113,7 @@ def quantile_regression(
     shape: Any = None,
     noncrossing: bool = True,
     quantile_weights: Data = None,
+    solver: Solver = "auto",
     covariance: Literal["sandwich", "bootstrap"] | None = "sandwich",
     clusters: Data = None,
     n_resamples: int = 200,
@@ -142,6 +144,9 @@ def quantile_regression(
         Whether to fit the curves jointly, each at or above the one before.
     quantile_weights : sequence of float, optional
         What each curve's objective counts for in the joint fit.
+    solver : {"auto", "highs"}
+        "highs" hands the whole sparse programme to HiGHS, with no screening. It is far slower, and
+        reaches the same optimum. Under a squared penalty an interior point takes the whole of it.
     covariance : {"sandwich", "bootstrap", None}
         Where y is often tied near a curve, the sandwich is checked by a few refits.
     clusters : array-like, optional
@@ -164,6 +169,7 @@ def quantile_regression(
     levels, back = given.ravel()[order], order.argsort().reshape(given.shape)
     level_weights = _read_level_weights(quantile_weights, given.size)[order]
     noncrossing = read_flag(noncrossing, "noncrossing")
+    read_choice(solver, "solver", SOLVERS)
     if covariance is not None:
         read_choice(covariance, "covariance", ("sandwich", "bootstrap"))
     n_resamples = read_count(n_resamples, "n_resamples", least=2)
@@ -179,7 +185,7 @@ def quantile_regression(
         refit_values = 3 * n_resamples * levels.size * model.basis.size
         require_memory(refit_values, "n_resamples", "use fewer")
 
-    problem = Problem(with_exact_ties(sample), model)
+    problem = Problem(with_exact_ties(sample), model, solver)
     strengths = choose_strengths(problem, levels)
     joint = {}
     if noncrossing and levels.size > 1:

@@ -253,6 +253,7 @@ def test_result_pickles_prints_and_plots(ax):
         ("quantiles", np.nan), ("quantiles", [[0.5]]), ("quantile_weights", [1, 2]),
         ("quantile_weights", [-1]), ("covariance", "model"), ("noncrossing", "yes"),
         ("clusters", np.zeros(41)), ("n_resamples", 1), ("weight_type", "precision"),
+        ("solver", "simplex"),
     ],
 )  # fmt: skip
 def test_bad_options_are_named(name, value):
