@@ -48,7 +48,7 @@ def orthogonalise(
     """`independent_columns`, with the combinations that show it."""
     width = matrix.shape[1]
     errors = tolerance * np.linalg.norm(matrix, axis=0) + rounding
-    triangle = np.linalg.qr(matrix, mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     if len(triangle) == width > 0 and (np.abs(triangle.diagonal()) > errors).all():
         # If no column is passed over, the combinations are the triangle's inverse.
         inverse = scipy.linalg.lapack.dtrtri(triangle)[0]
