@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 
 def start_script(folder, source, *arguments, **environment):
     script = folder / "script.py"
-    if not script.exists():  # a new timestamp would empty Numba's cache
+    if not script.exists():  # another process may be reading it
         script.write_text(textwrap.dedent(source))
     return subprocess.Popen(
         [sys.executable, script, *arguments],

@@ -15,7 +15,8 @@ from fastnp._bootstrap.schemes import Scheme, index_type, starts_of
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.arrays import as_floats
 from fastnp._loops.compiler.build import MOST_THREADS
-from fastnp._loops.resampling.functions import as_callback, call_on_resamples, member_rows
+from fastnp._loops.compiler.callbacks import as_callback
+from fastnp._loops.resampling.functions import call_on_resamples, member_rows
 from fastnp._types import Floats, Ints
 
 # A batch of the jackknife is kept short for Ctrl-C, and small in memory.

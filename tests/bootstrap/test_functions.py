@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnp as fnp
-from fastnp._loops.resampling.functions import as_callback
+from fastnp._loops.compiler.callbacks import as_callback
 
 
 @numba.njit

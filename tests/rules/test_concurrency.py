@@ -87,3 +87,49 @@ def test_ctrl_c_stops_a_long_call(tmp_path, name):
             print("stopped")
     """
     assert run_script(tmp_path, script) == "stopped"
+
+
+OWN_PARALLEL_CODE = """
+    import multiprocessing, sys, threading
+    import numba
+    import numpy as np
+
+    @numba.njit(parallel=True, nogil=True)
+    def own(x):
+        total = 0.0
+        for i in numba.prange(x.size):
+            total += np.sin(x[i])
+        return total
+
+    def count(size):
+        import fastnp
+        return int(fastnp.histogram(np.arange(float(size)), 10).counts.sum())
+
+    def keep_busy():
+        while not finished.is_set():
+            own(x)
+
+    x, finished = np.ones(1_000_000), threading.Event()
+    own(x)
+    if sys.argv[1] == "fork":
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(count, (x.size,)).get(timeout=300))
+    else:
+        other = threading.Thread(target=keep_busy)
+        other.start()
+        try:
+            print(min(count(x.size) for _ in range(20)))
+        finally:
+            finished.set()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="GNU OpenMP")
+def test_importing_in_a_child_forked_after_the_users_own_parallel_code(tmp_path):
+    pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    assert run_script(tmp_path, OWN_PARALLEL_CODE, "fork", NUMBA_THREADING_LAYER="omp") == "1000000"
+
+
+def test_calls_beside_the_users_own_parallel_code_in_another_thread(tmp_path):
+    counted = run_script(tmp_path, OWN_PARALLEL_CODE, "thread", NUMBA_THREADING_LAYER="workqueue")
+    assert counted == "1000000"

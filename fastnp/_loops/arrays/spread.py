@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.build import PARALLEL_WORK, helper, loop, prange
+from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._types import Floats, Ints
 
 # Few enough values that a second pass over them finds them in the cache.
@@ -14,7 +15,9 @@ _BLOCK = 1 << 14
 def variance(values: Floats, weights: Floats | None, scale: float, weight_scale: float) -> float:
     """The weighted variance, with `ddof=0`, of `scale` × `values`. The scales prevent overflow."""
     sums = np.empty((-(-values.size // _BLOCK), 3))
-    _block_moments(values, weights, scale, weight_scale, sums, work=0.5 * values.size)
+    blocks, work = len(sums), 0.5 * values.size
+    given = values, weights, scale, weight_scale, sums
+    run_in_parts(_block_moments, (0, blocks), blocks if work >= PARALLEL_WORK else 1, work, *given)
     if len(sums) == 1:
         return float(sums[0, 2] / sums[0, 0])
     totals, means, squares = sums.T
@@ -34,9 +37,16 @@ def between(values: Floats, weights: Floats | None, low: float, high: float) -> 
 
 @loop(writes="sums")
 def _block_moments(
-    values: Floats, weights: Floats | None, scale: float, weight_scale: float, sums: Floats
+    part: int,
+    start: int,
+    stop: int,
+    values: Floats,
+    weights: Floats | None,
+    scale: float,
+    weight_scale: float,
+    sums: Floats,
 ) -> None:
-    for block in prange(len(sums)):
+    for block in range(start, stop):
         _moments(values, weights, np.int64(block) * _BLOCK, scale, weight_scale, sums[block])
 
 

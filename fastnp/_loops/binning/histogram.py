@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.typing import NDArray
 
 from fastnp._loops.arrays.search import BATCH, CELLS_PER_KEY, search_batch, search_table
 from fastnp._loops.arrays.spread import weight_of
-from fastnp._loops.binning.even_bins import GROUP, locate_group, locate_one
-from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.even_bins import GROUP, locate_group, locate_one, read_group
+from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._loops.compiler.prefetch import prefetch
 from fastnp._types import Floats
 
@@ -51,8 +51,8 @@ def count_slots(
         blocks *= 2
     counts = np.zeros((blocks, cells + _PADDING), np.int64 if weights is None else np.float64)
     squares = np.empty(blocks)
-    work = columns.size if blocks > 1 else 0
-    _count(columns, weights, whole, axes, keys, tables, counts, squares, work=work)
+    given = columns, weights, whole, axes, keys, tables, counts, squares
+    run_in_parts(_count, (0, rows), blocks, columns.size, *given)
     if blocks == 1:
         return counts[0, : cells + 3], squares[0]
     with np.errstate(over="ignore", invalid="ignore"):
@@ -70,6 +70,9 @@ def _search_tables(edges: Sequence[Floats], rows: int) -> tuple[Floats, Floats]:
 
 @loop(writes="counts squares")
 def _count(
+    block: int,
+    first: int,
+    last: int,
     columns: Numbers,
     weights: Floats | None,
     whole: bool,
@@ -79,12 +82,8 @@ def _count(
     counts: Numbers,
     squares: Floats,
 ) -> None:
-    blocks, rows = counts.shape[0], columns.shape[1]
-    for block in prange(blocks):
-        span = rows * np.int64(block) // blocks, rows * (np.int64(block) + 1) // blocks
-        squares[block] = _count_block(
-            columns, weights, whole, axes, keys, tables, span, counts[block]
-        )
+    span = first, last
+    squares[block] = _count_block(columns, weights, whole, axes, keys, tables, span, counts[block])
 
 
 @helper()
@@ -137,7 +136,7 @@ def _add_and_locate(
     limits = axis[0], axis[1], axis[2]
     for group in range(0, BATCH, GROUP):
         # In registers, so that no load of a slot waits on the store to a counter.
-        found = to_fixed_tuple(slots[group : group + GROUP], GROUP)
+        found = read_group(slots, group)
         locate_group(ahead, group, limits, slots)
         prefetch(ahead, group + _LOOKAHEAD)
         if weights is not None:

@@ -7,23 +7,24 @@ from compiled code only. Nothing is compiled, and no thread is started, before t
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import hashlib
 import inspect
 import os
-import re
 import threading
 import types
 from collections.abc import Callable, Hashable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from llvmlite.binding import parse_assembly
+from llvmlite.binding import Linkage
 from numba._dispatcher import compute_fingerprint
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+from fastnp._loops.compiler.cache import BuildCache
+from fastnp._loops.compiler.dependencies import digest
+from fastnp._loops.compiler.host import inherited_threads, may_collide
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,7 +41,6 @@ _REORDER_FLAGS = {"reassoc", "contract", "nsz"}
 _AUTOMATIC_PARALLELISM = (
     "comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion",
 )  # fmt: skip
-_SIBLING_IMPORT = re.compile(r"^from fastnp\._loops\.(\w+\.\w+) import", re.MULTILINE)
 
 # Held during a parallel launch: two at once abort the process under the workqueue layer.
 _launch = threading.Lock()
@@ -55,6 +55,8 @@ def _stay_serial() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_stay_serial)
+if inherited_threads():
+    _stay_serial()
 
 
 def _options(reorder: bool) -> dict[str, Any]:
@@ -66,32 +68,41 @@ def _options(reorder: bool) -> dict[str, Any]:
     }
 
 
-class _ReorderOnce(Compiler):
-    """Fix the order of a helper's sums as soon as it is optimised.
+class _SealedLibrary(JITCodeLibrary):
+    """A loop that calls its own copies of its helpers.
 
-    Numba optimises a callee again inside each caller, and more often in a parallel build, so
-    the serial build would otherwise round differently.
+    Otherwise it calls whichever copy the process met first, which may fuse other products, and
+    a fresh compile would round differently from the cache.
     """
 
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        for function in self.get_defined_functions():
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+
+
+class _SealingCompiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        compiled = super().compile_extra(function)
-        code = str(compiled.library._get_module_for_linking())
-        compiled.library._shared_module = parse_assembly(code.replace(" reassoc ", " "))
-        return compiled
+        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Compile a function that loops call. To compile sooner, it has no entry from Python.
 
     `reorder` lets sums vectorise and fuse; leave it off for edge comparisons and compensated
-    sums. `inline` forces the body into its caller, which a vectorised caller needs.
+    sums. A parallel build would choose another order, so no `prange` may reach such a helper: use
+    `run_in_parts`. `inline` forces the body into its caller, which a vectorised caller needs.
     """
-    return numba.njit(
-        forceinline=inline,
-        no_cpython_wrapper=True,
-        pipeline_class=_ReorderOnce if reorder else Compiler,
-        **_options(reorder),
-    )
+    return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
+
+
+@numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def multiply_add(left: float, right: float, addend: float) -> float:
+    """left·right + addend in one instruction, without letting the compiler reorder anything."""
+    return left * right + addend
 
 
 def loop(*, writes: str = "", reorder: bool = False) -> Callable[[Callable[..., Any]], Loop]:
@@ -112,12 +123,12 @@ class Loop:
         self._builds: dict[Hashable, Any] = {}  # by signature
         self._compiled: tuple[dict[Hashable, Any], ...] = ({}, {})  # serial and parallel
         self._addresses: dict[str, int] = {}
-        self.__doc__ = function.__doc__
+        functools.update_wrapper(self, function)
 
     def __call__(self, *arguments: Any, work: float = 0) -> Any:
         """Run, in parallel if `work`, the rough serial time in nanoseconds, repays a launch."""
         launch = _launch
-        if work >= PARALLEL_WORK and launch.acquire(blocking=False):
+        if work >= PARALLEL_WORK and not may_collide() and launch.acquire(blocking=False):
             try:
                 return self._compile(arguments, True).entry_point(*arguments)
             finally:
@@ -152,20 +163,18 @@ class Loop:
     def _build(self, signature: tuple[Any, ...], parallel: bool) -> Any:
         """A dispatcher for one signature, with nothing compiled yet."""
         source = self._function
-        # Numba's cache ignores compile flags and callees in other files, and two processes that
-        # save different signatures under one name can swap them. So each build has its own name.
-        identity = repr((signature, parallel, _callee_sources(Path(inspect.getfile(source)))))
-        clone = types.FunctionType(source.__code__, source.__globals__, source.__name__)
-        clone.__qualname__ = (
-            f"{source.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-        )
-        build = numba.njit(
-            nogil=True,
-            parallel=dict.fromkeys(_AUTOMATIC_PARALLELISM, False) if parallel else False,
+        options = {
+            "nogil": True,
+            "parallel": dict.fromkeys(_AUTOMATIC_PARALLELISM, False) if parallel else False,
+            "pipeline_class": _SealingCompiler,
             **_options(self._reorder),
-        )(clone)
-        with contextlib.suppress(RuntimeError):  # no writable cache folder
-            build.enable_caching()
+        }
+        # Builds share one table of symbols, so each needs a name of its own.
+        name = f"{source.__name__}_{digest(source, signature, options)[:20]}"
+        clone = types.FunctionType(source.__code__, source.__globals__, source.__name__)
+        clone.__qualname__ = name
+        build = numba.njit(**options)(clone)
+        build._cache = BuildCache(name)
         return build
 
 
@@ -178,11 +187,3 @@ def _numba_type(argument: Any, writable: bool) -> Any:
     if isinstance(argument, np.ndarray):
         return found.copy(layout="C" if argument.flags.c_contiguous else "A", readonly=not writable)
     return found
-
-
-@functools.cache
-def _callee_sources(path: Path) -> tuple[Any, ...]:
-    """The text of every loop file that `path` imports, directly or not."""
-    names = _SIBLING_IMPORT.findall(path.read_text("utf-8"))
-    callees = [Path(__file__).parents[1] / f"{name.replace('.', '/')}.py" for name in names]
-    return tuple((callee.read_text("utf-8"), _callee_sources(callee)) for callee in callees)

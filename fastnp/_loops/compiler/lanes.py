@@ -151,8 +151,13 @@ def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
         extending.lower_builtin(symbol, *operands)(_lowering(emit))
 
 
-_define_arithmetic(operator.add, "fadd")
-_define_arithmetic(operator.iadd, "fadd")
-_define_arithmetic(operator.sub, "fsub")
-_define_arithmetic(operator.mul, "fmul")
-_define_arithmetic(operator.truediv, "fdiv")
+def _define_operators() -> None:
+    """In a function, where the cache's key can see it."""
+    _define_arithmetic(operator.add, "fadd")
+    _define_arithmetic(operator.iadd, "fadd")
+    _define_arithmetic(operator.sub, "fsub")
+    _define_arithmetic(operator.mul, "fmul")
+    _define_arithmetic(operator.truediv, "fdiv")
+
+
+_define_operators()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.compiler.build import loop
+from fastnp._loops.compiler.build import loop, multiply_add
 from fastnp._loops.compiler.lanes import LANES, load, spread, total
-from fastnp._loops.kernels.exponential import LOG2_E, multiply_add, rough_power_of_two
+from fastnp._loops.kernels.exponential import LOG2_E, rough_power_of_two
 from fastnp._types import Floats
 
 # These take about as long as setting up any quicker method.

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import extending, types
 
-from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.build import helper, multiply_add
 
 # 2**f on [-1/2, 1/2], highest power first: exact at 0 and at ten Chebyshev nodes.
 _POWER_OF_TWO = (
@@ -25,17 +23,6 @@ LOG2_E = 1 / math.log(2)
 # Adding this to a whole number leaves it in the float's lowest bits.
 _TO_EXPONENT = 1.5 * 2.0**52
 UNDERFLOW = -708.0
-_FUSE = ("contract",)
-
-
-@extending.intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left·right + addend in one instruction, without letting the compiler reorder anything."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fadd(builder.fmul(*values[:2], flags=_FUSE), values[2], flags=_FUSE)
-
-    return types.float64(types.float64, types.float64, types.float64), emit
 
 
 @helper(inline=True)

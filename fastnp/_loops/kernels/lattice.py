@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop, prange
-from fastnp._loops.kernels.exponential import multiply_add
+from fastnp._loops.compiler.build import helper, loop, multiply_add, prange
 from fastnp._types import Floats, Ints
 
 _Three = tuple[float, float, float]

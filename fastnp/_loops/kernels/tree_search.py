@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.build import helper, loop, multiply_add
 from fastnp._loops.compiler.lanes import LANES
-from fastnp._loops.kernels.exponential import multiply_add
 from fastnp._types import Floats, Ints
 
 # Points in a leaf: enough to repay the visit, few enough that boxes follow a kernel's outline.

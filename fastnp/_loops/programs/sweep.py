@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.prefetch import prefetch
-from fastnp._loops.programs.blocks import transpose_block
+from fastnp._loops.compiler.transpose import transpose_block
 from fastnp._loops.programs.rows import Columns, Compressed
 from fastnp._types import Floats, Ints
 

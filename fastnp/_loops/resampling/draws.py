@@ -8,19 +8,18 @@ Words are SplitMix64's; a method that rejects takes its retries from a stream of
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numba.extending import intrinsic
 
 from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.splitmix import STEP, mix
 from fastnp._types import Floats
 
 # Numba compiles a callee again for each literal that it is given; `np.int64` hides a literal.
 Draw: TypeAlias = int | np.int64
 
 # Every constant is uint64, because Numba silently turns uint64 with int64 into another type.
-STEP = np.uint64(0x9E3779B97F4A7C15)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
 
 # Up to this mean, walking a binomial's distribution function is quicker than two gamma draws.
@@ -46,23 +45,10 @@ _WIDTHS = _ziggurat_widths()
 _HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
 
 
-def emit_mix(builder: Any, bits: Any) -> Any:
-    """SplitMix64's output function in LLVM's language, for one word or a vector of them."""
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = builder.xor(bits, builder.lshr(bits, bits.type(shift)))
-        bits = builder.mul(bits, bits.type(multiplier))
-    return builder.xor(bits, builder.lshr(bits, bits.type(31)))
-
-
-@intrinsic
-def _mix(typing: Any, bits: Any) -> Any:
-    return bits(bits), lambda context, builder, signature, values: emit_mix(builder, values[0])
-
-
 @helper(inline=True)
 def word(stream: np.uint64, draw: Draw) -> np.uint64:
     """64 random bits. Vectorises over `draw`."""
-    return _mix(np.uint64(stream) + (np.uint64(draw) + np.uint64(1)) * STEP)
+    return mix(np.uint64(stream) + (np.uint64(draw) + np.uint64(1)) * STEP)
 
 
 @helper(inline=True)
@@ -86,7 +72,7 @@ def index(stream: np.uint64, draw: Draw, size: int) -> int:
         fraction = product & np.uint64(0xFFFFFFFF)
         if fraction >= bound or fraction >= np.uint64(1 << 32) % bound:
             return np.int64(product >> np.uint64(32))  # type: ignore[return-value]
-        bits = _mix(bits + STEP)
+        bits = mix(bits + STEP)
 
 
 @helper(inline=True)
@@ -115,11 +101,11 @@ def _normal_at_edge(bits: np.uint64) -> float:
             excess = -math.log(uniform(bits, first)) / _TAIL
             if excess * excess < -2 * math.log(uniform(bits, first + 1)):
                 return math.copysign(_TAIL + excess, x)
-            bits = _mix(bits + STEP)
+            bits = mix(bits + STEP)
         height = _HEIGHTS[layer] + uniform(bits, first) * (_HEIGHTS[above] - _HEIGHTS[layer])
         if height < math.exp(-x * x / 2):
             return x
-        bits = _mix(bits + STEP)
+        bits = mix(bits + STEP)
 
 
 @helper()

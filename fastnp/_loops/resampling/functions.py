@@ -6,49 +6,15 @@ So the loop is cached on disk, and only the small wrapper is compiled for each n
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core.ccallback import CFunc
-from numba.extending import intrinsic, is_jitted, overload
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.callbacks import call_back
 from fastnp._types import Bools, Floats, Ints
-
-
-def as_callback(function: Callable[..., Any], arrays: tuple[NDArray[Any], ...]) -> Any:
-    """The callback for `function`, or `None` if it has to be called from Python."""
-    if not (is_jitted(function) or isinstance(function, CFunc)):
-        return None
-    kinds = [numba.types.Array(numba.from_dtype(array.dtype), array.ndim, "C") for array in arrays]
-    return _callback(function, numba.types.Tuple(kinds))
-
-
-@functools.lru_cache(maxsize=64)
-def _callback(function: Callable[..., Any], kinds: Any) -> Any:
-    def call(arrays: tuple[NDArray[Any], ...], out: Floats) -> bool:
-        # An exception would vanish inside the parallel loop, so it becomes a status.
-        try:
-            values = np.asarray(function(*arrays))
-        except Exception:
-            return False
-        if values.size != out.size:
-            return False
-        for place, value in enumerate(values.flat):
-            out[place] = value
-        return True
-
-    try:
-        callback = numba.cfunc(numba.boolean(kinds, numba.float64[::1]))(call)
-    except numba.core.errors.NumbaError:
-        return None
-    # A parallel loop within another aborts the process under the workqueue layer.
-    return None if "numba_parallel_for" in callback.inspect_llvm() else callback
 
 
 @loop(writes="values succeeded")
@@ -63,18 +29,7 @@ def call_on_resamples(
     """Argument a of resample r is `arrays[a][rows[a][bounds[a][r] : bounds[a][r + 1]]]`."""
     for place in prange(succeeded.size):
         arguments = _gather(arrays, rows, bounds, np.int64(place))
-        succeeded[place] = _call(address, arguments, values[place])
-
-
-@intrinsic
-def _call(typing: Any, address: Any, arrays: Any, out: Any) -> Any:
-    """Call the callback at `address`, which is far quicker to pass in than the callback."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.IntType(1), [value.type for value in values[1:]])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
-
-    return numba.boolean(address, arrays, out), generate
+        succeeded[place] = call_back(address, arguments, values[place])
 
 
 def _gather(arrays: Any, rows: Any, bounds: Any, place: Any) -> Any:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._loops.compiler.build import helper, loop, prange
-from fastnp._loops.resampling.draws import binomial, index, word
-from fastnp._loops.resampling.vectors import (
+from fastnp._loops.compiler.picks import (
     LAG,
     MOST_LANES,
     PICKS_A_STEP,
@@ -23,6 +22,7 @@ from fastnp._loops.resampling.vectors import (
     sum_picks,
     table_place,
 )
+from fastnp._loops.resampling.draws import binomial, index, word
 from fastnp._types import Floats, Ints
 
 # Up to this many slots, 16 random bits pick one with at most a fifth of the picks rejected.

@@ -15,6 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fastnp._loops.compiler.build import helper
+
 GROUP = 8
 # Adding this to a small float rounds it to an integer, which lands in its low bits.
 _ROUNDER = 1.5 * 2.0**52
@@ -75,3 +77,10 @@ def _locator(width: int) -> Any:
 
 
 locate_one, locate_group = _locator(1), _locator(GROUP)
+
+
+@helper(inline=True)
+def read_group(slots: Any, start: int) -> tuple[Any, ...]:
+    """`GROUP` slots as a tuple, which stays in registers."""
+    own = slots[start : start + GROUP]
+    return own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]

@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastnp._loops.compiler.build import helper
-from fastnp._loops.resampling.draws import STEP, emit_mix
+from fastnp._loops.compiler.splitmix import STEP, emit_mix
 
 PICKS_A_STEP = 16
 # The sums that a correlation needs.
