@@ -13,10 +13,10 @@ from fastnp._bootstrap.execution import Job
 from fastnp._bootstrap.functions import Function
 from fastnp._bootstrap.inputs import Rows
 from fastnp._bootstrap.moments import FORMULAS, Moments
-from fastnp._bootstrap.parts import Part, arrange
+from fastnp._bootstrap.parts import Drawing, Part, arrange
 from fastnp._bootstrap.ranks import DirectQuantiles, Quantiles, TrimmedMeans
 from fastnp._bootstrap.schemes import Independent
-from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._bootstrap.statistic import ByColumn, Contrast, Statistic
 from fastnp._bootstrap.studentize import Studentizer
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice
@@ -34,6 +34,13 @@ class Recipe(NamedTuple):
     function: Callable[..., Any] | None = None
     levels: Floats | None = None
     as_numpy: bool = False  # `ddof=0`, and one value for a whole table
+
+    @property
+    def by_column(self) -> int:
+        """The number of arrays from which it takes a column at a time, or 0 if it takes rows."""
+        if self.function is not None or self.as_numpy:
+            return 0
+        return 2 if self.name in _OF_PAIRS else 1
 
 
 def read_recipe(statistic: Any, q: Any) -> Recipe:
@@ -82,13 +89,52 @@ def assemble(
             "studentize=True needs a named statistic; for a function, pass another function that "
             "takes the same arguments and gives its standard error"
         )
-    every_row = has_function or not is_named
-    sides = _sides(recipe, [arrange(r, rng, every_row=every_row, tiled=is_named) for r in samples])
-    is_shared = len(sides) == 2 and sides[0][0].scheme is sides[1][0].scheme
-    resampled = is_shared or has_function or bool(studentize)
-    statistic = _compare([_bind(recipe, side, resampled=resampled) for side in sides], contrast)
-    if not has_function:
-        return Job(statistic, Studentizer(statistic, []) if studentize else None)
+    if has_function and any(rows.has_gaps for rows in samples):
+        raise ValueError(
+            "studentize cannot be a function when columns of data miss different rows; pass "
+            "studentize=True, or drop the incomplete rows first"
+        )
+    drawing = Drawing(every_row=has_function or not is_named, tiled=is_named, bootknife=True)
+    statistic, sides = _statistic(recipe, samples, contrast, bool(studentize), rng, drawing)
+    if not studentize:
+        return Job(statistic, None)
+    studentized = statistic
+    if any(scheme.small_strata for scheme in statistic.schemes):
+        # A resample's own standard error already corrects for small strata, and under the
+        # bootknife a stratum of two would have none.
+        drawing = drawing._replace(bootknife=False)
+        studentized, sides = _statistic(recipe, samples, contrast, True, rng, drawing)
+    errors = _error_functions(studentize, sides, studentized) if has_function else []
+    return Job(statistic, Studentizer(studentized, errors))
+
+
+def _statistic(
+    recipe: Recipe,
+    samples: list[Rows],
+    contrast: str,
+    is_studentized: bool,
+    rng: np.random.Generator,
+    drawing: Drawing,
+) -> tuple[Statistic, list[Sequence[Part]]]:
+    """The statistic, and the parts of each of its sides."""
+    sides = _sides(recipe, [arrange(rows, rng, drawing) for rows in samples])
+    if any(rows.has_gaps for rows in samples):
+        statistics = [_bind_by_column(recipe, part, samples[0].names[0]) for (part,) in sides]
+    else:
+        resampled = is_studentized or _share_a_scheme(sides)
+        statistics = [_bind(recipe, side, resampled=resampled) for side in sides]
+    return _compare(statistics, contrast), sides
+
+
+def _share_a_scheme(sides: list[Sequence[Part]]) -> bool:
+    return len(sides) == 2 and sides[0][0].scheme is sides[1][0].scheme
+
+
+def _error_functions(
+    studentize: Any, sides: list[Sequence[Part]], statistic: Statistic
+) -> list[Statistic]:
+    """The user's standard error, bound to the whole statistic or to each side."""
+    is_shared = _share_a_scheme(sides)
     if len(sides) == 2:
         both = [*sides[0], *sides[1]]
         required, arrays = _required_arguments(studentize), sum(len(part.arrays) for part in both)
@@ -98,8 +144,7 @@ def assemble(
                 "their contrast, since the two are not independent"
             )
         sides = [both] if is_shared or required == arrays else sides
-    errors = [_error_function(studentize, side, statistic) for side in sides]
-    return Job(statistic, Studentizer(statistic, errors))
+    return [_error_function(studentize, side, statistic) for side in sides]
 
 
 def _sides(recipe: Recipe, parts: list[list[Part]]) -> list[Sequence[Part]]:
@@ -141,6 +186,23 @@ def _bind(recipe: Recipe, side: Sequence[Part], *, resampled: bool) -> Statistic
     return DirectQuantiles(part, levels)
 
 
+def _bind_by_column(recipe: Recipe, part: Part, names: tuple[str, ...] | None) -> Statistic:
+    """The statistic of each column without its own missing values."""
+    if all(array.ndim == 1 for array in part.arrays):
+        return _bind(recipe, [part], resampled=True)
+    columns = []
+    for place in range(max(array[0].size for array in part.arrays)):
+        column = part.column(place)
+        if column.unit_count() < 2:
+            name = names[place] if names and place < len(names) else place
+            raise ValueError(
+                f"column {name!r} of data must have at least two rows or clusters that are not "
+                "missing, in each sample or group; leave that column out"
+            )
+        columns.append(_bind(recipe, [column], resampled=True))
+    return ByColumn(columns)
+
+
 def _as_pair(part: Part, name: str) -> Part:
     shapes = [array.shape[1:] for array in part.arrays]
     if shapes == [(2,)]:
@@ -148,7 +210,7 @@ def _as_pair(part: Part, name: str) -> Part:
     if len(shapes) != 2 or len(set(shapes) - {(), (1,)}) > 1:
         raise ValueError(
             f"statistic={name!r} needs two paired arrays with one column, or equally many; pass "
-            "data=(x, y) and paired=True"
+            "data=(x, y) and paired=True, or an array of shape (n, 2): the transpose of [x, y]"
         )
     return part
 

@@ -15,6 +15,11 @@ from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import progress_bar
 from fastnp._types import Data, NanPolicy, Seed
 
+# A table looks transposed if it has this many columns for each row.
+_SWAPPED_ASPECT = 1000
+# Each column costs as much again as this many of its replicates, and this many take seconds.
+_RESAMPLES_A_COLUMN, _LONG_RUN = 5000, 10**8
+
 
 def bootstrap(
     data: Data,
@@ -63,7 +68,8 @@ def bootstrap(
         How two samples are compared.
     counts, strata, clusters : array_like
         For each row: how often it was seen; the stratum that it is resampled within; the cluster
-        that it is resampled with. For independent samples, a tuple of such arrays.
+        that it is resampled with. For independent samples, a tuple of such arrays. Small strata
+        are drawn so that the variance is unbiased.
     block_length : float
         The mean length of the blocks of the stationary bootstrap, for a time series.
     studentize : bool or callable
@@ -76,6 +82,8 @@ def bootstrap(
     progress : bool
         Forces the progress bar on or off.
     nan_policy : {"raise", "omit"}
+        With "omit", a named statistic leaves out each column's own missing values. A function
+        gets complete rows.
 
     Returns
     -------
@@ -103,7 +111,10 @@ def bootstrap(
         "clusters": clusters,
         "block_length": block_length,
     }
-    samples = read_samples(data, read_flag(paired, "paired"), design, nan_policy)
+    paired = read_flag(paired, "paired")
+    samples = read_samples(data, paired, design, nan_policy, by_column=recipe.by_column)
+    if recipe.by_column:  # before each column is prepared
+        _refuse_swapped(samples, samples[0].arrays[0][0].size, total)
     try:
         job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
     except (IndexError, AttributeError) as error:
@@ -113,6 +124,7 @@ def bootstrap(
                 "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
             )
         raise
+    _refuse_swapped(samples, job.statistic.estimate.size, total)
     values = total * job.statistic.estimate.size * (1 if job.studentizer is None else 2)
     require_memory(values, "n_resamples", "ask for fewer, or for a statistic with fewer values")
     with progress_bar(total, progress, "resamples") as advance:
@@ -121,6 +133,18 @@ def bootstrap(
         else:
             results = run_on(executor, job, total, advance)
     return Bootstrap._of(job, results, *_names(recipe, samples, job.statistic))
+
+
+def _refuse_swapped(samples: list[Rows], values: int, total: int) -> None:
+    """Refuse a long run for a statistic of so many `values`, if its data looks transposed."""
+    table = samples[0].arrays[0]
+    is_long = values * (total + _RESAMPLES_A_COLUMN) > _LONG_RUN
+    if is_long and table[0].size >= _SWAPPED_ASPECT * len(table):
+        raise ValueError(
+            f"data has {len(table)} rows and {table[0].size:,} columns, but rows are what is "
+            "resampled; pass its transpose, or a tuple (a, b) for two samples. If the columns "
+            "really are variables, pass a few thousand at a time"
+        )
 
 
 def _names(

@@ -22,6 +22,9 @@ from fastnp._types import Floats
 # Short enough for Ctrl-C and the progress bar, long enough that a batch's overhead is lost.
 _BATCH_SECONDS = 0.2
 _BATCH_VALUES = 1 << 20
+# A batch outgrows that to give each thread a resample, but only up to this many values or this
+# many resamples, so that memory does not grow with the cores.
+_THREADS_VALUES, _FEW_THREADS = 1 << 22, 4
 _FASTEST_GROWTH = 8
 # Batches submitted before any worker is known, and so the fewest that a run is split into.
 _FIRST_BATCHES = 4
@@ -47,16 +50,17 @@ class Job(NamedTuple):
         """Compute these replicates here."""
         results = self.allocate(stop - start)
         footprint = (self.studentizer or self.statistic).footprint
-        pace = _Pace(self, _BATCH_VALUES // footprint, step=MOST_THREADS)
+        threads = min(MOST_THREADS, max(_FEW_THREADS, _THREADS_VALUES // footprint))
+        pace = _Pace(self, _BATCH_VALUES // footprint, step=threads)
         done = 0
         while done < stop - start:
             began, count = time.perf_counter(), min(pace.size, stop - start - done)
             batch = slice(done, done + count)
             resamples = np.arange(start + batch.start, start + batch.stop)
-            if self.studentizer is None:
-                results[0][batch] = self.statistic.replicates(resamples)
-            else:
+            if self.studentizer is not None:
                 results[0][batch], results[1][batch] = self.studentizer.pivots(resamples)
+            if self.studentizer is None or self.studentizer.statistic is not self.statistic:
+                results[0][batch] = self.statistic.replicates(resamples)
             pace.record(count, time.perf_counter() - began)
             done += count
             advance(count)

@@ -21,7 +21,10 @@ from fastnp._types import Floats, Ints
 
 # A batch of the jackknife is kept short for Ctrl-C, and small in memory.
 _BATCH_FOLDS, _BATCH_VALUES = 32 * MOST_THREADS, 1 << 20
-_SHORTENED = "the jackknife's shorter data; pass method='percentile', which needs no jackknife"
+
+
+class NeedsEveryRowError(Exception):
+    """A function failed on the jackknife's shorter data, as one that refits on fixed x does."""
 
 
 @dataclass(eq=False)
@@ -51,7 +54,7 @@ class Function(Statistic):
         self._listers = list(map(_lister, self.parts))
 
     def replicates(self, resamples: Ints) -> Floats:
-        return self._values([listed(resamples) for listed in self._listers], "a resample")
+        return self._values([listed(resamples) for listed in self._listers])
 
     def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
         folds = np.arange(scheme.size) if folds is None else folds
@@ -60,12 +63,30 @@ class Function(Statistic):
             for part in self.parts
         ]
         count, step = folds.max() + 1, min(_BATCH_FOLDS, 1 + _BATCH_VALUES // self.footprint)
-        values = []
-        for batch in np.split(np.arange(count)[:, None], range(step, count, step)):
-            values.append(self._values([_kept_rows(each != batch) for each in of_rows], _SHORTENED))
-        return np.concatenate(values)
+        batches = np.split(np.arange(count)[:, None], range(step, count, step))
+        try:
+            return np.concatenate(
+                [self._values([_kept_rows(each != batch) for each in of_rows]) for batch in batches]
+            )
+        except Exception as error:
+            if self._needs_equal_lengths():
+                raise ValueError(
+                    f"{self.name} fails unless its arrays are equally long, but they were "
+                    "resampled independently; if their rows belong together, pass paired=True, "
+                    "and otherwise method='percentile'"
+                ) from error
+            raise NeedsEveryRowError from error
 
-    def _values(self, listed: list[tuple[Ints, Ints]], source: str) -> Floats:
+    def _needs_equal_lengths(self) -> bool:
+        """Whether a function that failed with one sample shortened works with all shortened."""
+        if len(self.parts) == 1 or len(set(map(len, self._arrays))) > 1:
+            return False
+        try:
+            return np.shape(self.function(*(a[:-1].copy() for a in self._arrays))) == self.shape
+        except Exception:
+            return False
+
+    def _values(self, listed: list[tuple[Ints, Ints]]) -> Floats:
         """`listed` has for each part the rows of all calls end to end, and where each starts."""
         each = (lists for part, lists in zip(self.parts, listed, strict=True) for _ in part.arrays)
         rows, bounds = zip(*each, strict=True)
@@ -85,7 +106,7 @@ class Function(Statistic):
                 if value.shape != self.shape:
                     raise ValueError(
                         f"{self.name} must always return one shape, but gave {self.shape} on the "
-                        f"data and {value.shape} on {source}"
+                        f"data and {value.shape} on a resample"
                     )
                 value = value.reshape(-1)
             values[place] = value
@@ -121,5 +142,4 @@ def _kept_rows(is_kept: Any) -> tuple[Ints, Ints]:
 
 
 def _taken(array: Any, rows: Ints, bounds: Ints) -> Iterator[Any]:
-    rows = rows.astype(np.intp)  # once, rather than in every call
     return (array.take(rows[start:stop], axis=0) for start, stop in pairwise(bounds.tolist()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import as_real, check_indexes, column_names, label_values
 from fastnp._core.options import read_number
 from fastnp._core.sample import Sample, read_sample
-from fastnp._types import Data, Floats, Ints
+from fastnp._types import Bools, Data, Floats, Ints
 
 _EXACT_INTEGERS = 2**53
 
@@ -26,6 +27,7 @@ class Rows(NamedTuple):
     counts: Ints | None
     block_length: float | None
     group_names: tuple[str, ...]
+    has_gaps: bool  # whether NaN marks values that only their own column leaves out
 
     def take(self, rows: Ints) -> Rows:
         """The rows with these numbers."""
@@ -36,8 +38,14 @@ class Rows(NamedTuple):
         )
 
 
-def read_samples(data: Data, paired: bool, design: dict[str, Any], nan_policy: str) -> list[Rows]:
-    """Split `data` into independent samples. `design` holds the design's arguments by name."""
+def read_samples(
+    data: Data, paired: bool, design: dict[str, Any], nan_policy: str, *, by_column: int
+) -> list[Rows]:
+    """Split `data` into independent samples. `design` holds the design's arguments by name.
+
+    `by_column` is the number of arrays from which the statistic takes a column at a time, or 0.
+    """
+    read = partial(_read_rows, nan_policy=nan_policy, by_column=by_column)
     given = {name: value for name, value in design.items() if value is not None}
     if "block_length" in given and (clash := {"counts", "strata", "clusters"} & given.keys()):
         raise ValueError(
@@ -45,10 +53,10 @@ def read_samples(data: Data, paired: bool, design: dict[str, Any], nan_policy: s
             "with one row for each time. For many short series, pass clusters alone"
         )
     if not _holds_arrays(data):
-        return [_read_rows({"data": data}, given, nan_policy)]
+        return [read({"data": data}, given)]
     arrays = {f"data[{place}]": array for place, array in enumerate(data)}
     if paired and len(arrays) > 1:
-        return [_read_rows(arrays, given, nan_policy)]
+        return [read(arrays, given)]
     if "groups" in given and len(arrays) > 1:
         raise ValueError(
             "groups labels the rows of one sample, but data holds independent samples; pass one "
@@ -56,7 +64,7 @@ def read_samples(data: Data, paired: bool, design: dict[str, Any], nan_policy: s
         )
     each = {name: _one_for_each(value, name, len(arrays)) for name, value in given.items()}
     return [
-        _read_rows({name: array}, {key: each[key][place] for key in each}, nan_policy)
+        read({name: array}, {key: each[key][place] for key in each})
         for place, (name, array) in enumerate(arrays.items())
     ]
 
@@ -81,7 +89,9 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
     return value
 
 
-def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) -> Rows:
+def _read_rows(
+    given: dict[str, Data], design: dict[str, Any], nan_policy: str, by_column: int
+) -> Rows:
     names = tuple(map(column_names, given.values()))
     reals = list(map(_read_array, given.values(), given))
     check_indexes(given | design)
@@ -95,6 +105,12 @@ def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) 
             f"paired arrays in data must have equally many rows; got {lengths}. For independent "
             "samples pass paired=False"
         )
+    gaps = _gaps(reals) if nan_policy == "omit" and 0 < by_column <= len(reals) else None
+    if gaps is not None:
+        # The gaps pass the checks as a value that their column holds anyway.
+        table = np.column_stack(reals)
+        held = table[np.isfinite(table).argmax(axis=0), np.arange(table.shape[1])]
+        table = np.where(gaps & np.isnan(table), np.nan_to_num(held), table)
     sample = read_sample(
         table,
         weights=design.get("counts"),
@@ -104,6 +120,9 @@ def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) 
         name=name,
         own=len(reals) == 1,
     )
+    if gaps is not None:
+        gaps = gaps if sample.kept is None else gaps[sample.kept]
+        sample.x = np.where(gaps, np.nan, sample.x)
     arrays, dtypes, stop = [], [], 0
     for real in reals:
         span = slice(stop, stop := stop + real.size // len(real))
@@ -117,7 +136,24 @@ def _read_rows(given: dict[str, Data], design: dict[str, Any], nan_policy: str) 
         _read_counts(sample.weights),
         _read_block_length(design.get("block_length"), sample.n),
         _name_groups(design["groups"], sample) if "groups" in sample.labels else (),
+        gaps is not None and bool(gaps.any()),
     )
+
+
+def _gaps(arrays: list[NDArray[Any]]) -> Bools | None:
+    """Which values of the arrays, side by side, are left out while the rest of their row stays.
+
+    Paired arrays lose a column's value together.
+    """
+    tables = [array.reshape(len(array), -1) for array in arrays]
+    widths = [table.shape[1] for table in tables]
+    if len(set(widths) - {1}) != 1:
+        return None
+    gaps = np.any(np.broadcast_arrays(*map(np.isnan, tables)), axis=0)
+    gaps[gaps.all(axis=1)] = False
+    if not gaps.any():
+        return None
+    return np.hstack([gaps if width > 1 else np.zeros((len(gaps), 1), bool) for width in widths])
 
 
 def _name_groups(groups: Data, sample: Sample) -> tuple[str, ...]:

@@ -15,6 +15,9 @@ from fastnp._types import Floats, Ints
 
 # Every so many rows are searched for common values. A prime, to miss periods in the data.
 _PROBE_STEP = 31
+# In a stratum of this many units, ordinary draws make a standard error too low by 0.5%, which is
+# less than its Monte Carlo error by default. Smaller strata take the slower bootknife.
+_LARGE_STRATUM = 100
 
 
 class Part(NamedTuple):
@@ -43,12 +46,24 @@ class Part(NamedTuple):
         """Each row's unit."""
         return np.arange(self.scheme.size) if self.units is None else self.units
 
+    def unit_count(self) -> int:
+        """How many units, with their copies, hold any of the rows."""
+        if self.sizes is None:
+            return self.scheme.draws
+        return int(self.scheme.weights(None)[0, self.sizes > 0].sum())
+
     def take(self, rows: Ints) -> Part:
         """The rows with these numbers, still drawn by the units of the whole."""
         units, copies = self.row_units()[rows], None if self.copies is None else self.copies[rows]
         arrays = tuple(array[rows] for array in self.arrays)
         sizes = np.bincount(units, copies, self.scheme.size).astype(np.int64)
         return Part(arrays, self.dtypes, self.scheme, units, sizes, copies)
+
+    def column(self, column: int) -> Part:
+        """One column of each table, without the rows where any of them is missing."""
+        tables = np.broadcast_arrays(*(array.reshape(len(array), -1) for array in self.arrays))
+        part = self._replace(arrays=tuple(table[:, column] for table in tables))
+        return part.take(np.flatnonzero(~np.isnan(part.arrays).any(axis=0)))
 
     def pooled(self) -> Part:
         """The values of a table as one column, in which each row's values stay together."""
@@ -59,13 +74,17 @@ class Part(NamedTuple):
         return self._replace(arrays=()).take(rows)._replace(arrays=(table.reshape(-1),))
 
 
-def arrange(rows: Rows, rng: np.random.Generator, *, every_row: bool, tiled: bool) -> list[Part]:
-    """One part, or one for each group.
+class Drawing(NamedTuple):
+    """How resamples may be drawn, given what is computed from them."""
 
-    `every_row` says that a function is called, so that no row can stand for several. `tiled` says
-    that the statistic does not depend on the order of the rows.
-    """
-    if every_row and rows.counts is not None:
+    every_row: bool  # a function is called, so that no row can stand for several
+    tiled: bool  # the statistic does not depend on the order of the rows
+    bootknife: bool  # small strata are corrected
+
+
+def arrange(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> list[Part]:
+    """One part, or one for each group."""
+    if drawing.every_row and rows.counts is not None:
         require_memory(
             float(rows.counts.sum()) * sum(array[0].size for array in rows.arrays),
             "counts",
@@ -75,16 +94,20 @@ def arrange(rows: Rows, rng: np.random.Generator, *, every_row: bool, tiled: boo
     groups, clusters = rows.labels.get("groups"), rows.labels.get("clusters")
     members = [] if groups is None else [np.flatnonzero(groups == group) for group in (0, 1)]
     if groups is None:
-        parts = [_find_units(rows, rng, every_row, tiled)]
+        parts = [_find_units(rows, rng, drawing)]
     elif rows.block_length is None and (clusters is None or _outer(clusters, groups) is not None):
-        parts = [_find_units(rows.take(chosen), rng, every_row, tiled) for chosen in members]
+        parts = [_find_units(rows.take(chosen), rng, drawing) for chosen in members]
     else:  # a block or a cluster can hold rows of both groups, which are then not independent
-        parts = list(map(_find_units(rows, rng, every_row, tiled).take, members))
+        parts = list(map(_find_units(rows, rng, drawing).take, members))
     unit = "rows" if clusters is None else "clusters"
     for part in parts:
-        if (part.scheme.draws if part.sizes is None else np.count_nonzero(part.sizes)) < 2:
+        if part.unit_count() < 2:
             holder = "data" if groups is None else "each of the groups"
-            raise ValueError(f"{holder} must have at least two {unit}, or nothing varies; got one")
+            is_one_row = rows.arrays[0].size > len(rows.arrays[0]) == 1
+            raise ValueError(
+                f"{holder} must have at least two {unit}, or nothing varies; got one"
+                + (". Rows are observations, so pass the transpose" if is_one_row else "")
+            )
         if isinstance(part.scheme, Independent) and part.scheme.draws < part.scheme.strata.size:
             raise ValueError(
                 f"strata each hold just one of the {unit}, so nothing varies; merge similar strata"
@@ -92,13 +115,13 @@ def arrange(rows: Rows, rng: np.random.Generator, *, every_row: bool, tiled: boo
     return parts
 
 
-def _find_units(rows: Rows, rng: np.random.Generator, every_row: bool, tiled: bool) -> Part:
+def _find_units(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> Part:
     """Number the rows or clusters, stratum by stratum."""
     key = np.uint64(rng.random() * 2**53)
     if rows.block_length is not None:
         blocks = Stationary(key, len(rows.arrays[0]), rows.block_length)
         return Part(rows.arrays, rows.dtypes, blocks)
-    if not every_row and rows.counts is None and "clusters" not in rows.labels:
+    if not drawing.every_row and rows.counts is None and "clusters" not in rows.labels:
         rows = _merge_repeats(rows)
     strata, clusters = rows.labels.get("strata"), rows.labels.get("clusters")
     units, counts, edges = None, rows.counts, np.array([0, len(rows.arrays[0])])
@@ -110,7 +133,10 @@ def _find_units(rows: Rows, rng: np.random.Generator, every_row: bool, tiled: bo
                 "clusters must each lie within one of the strata, since they are drawn whole; if "
                 "labels start again in each stratum, pass clusters=list(zip(strata, clusters))"
             )
+    small_strata = 0
     if strata is not None and strata.min() < strata.max():
+        if drawing.bootknife:
+            strata, small_strata = _small_ones_last(strata, counts)
         # NumPy sorts integers of 16 bits in linear time.
         order = np.argsort(strata.astype(np.min_scalar_type(strata.max())), kind="stable")
         numbers = np.empty_like(order)
@@ -118,11 +144,19 @@ def _find_units(rows: Rows, rng: np.random.Generator, every_row: bool, tiled: bo
         units = numbers if units is None else numbers[units]
         counts = None if counts is None else counts[order]
         edges = starts_of((sizes := np.bincount(strata))[sizes > 0])
-    part = Part(rows.arrays, rows.dtypes, Independent(key, edges, counts, tiled=tiled), units)
+    scheme = Independent(key, edges, counts, tiled=drawing.tiled, small_strata=small_strata)
+    part = Part(rows.arrays, rows.dtypes, scheme, units)
     if clusters is None:
         return part
     sizes = np.bincount(part.row_units(), rows.counts).astype(np.int64)
     return part._replace(sizes=sizes, copies=rows.counts)
+
+
+def _small_ones_last(strata: Ints, counts: Ints | None) -> tuple[Ints, int]:
+    """New labels for the strata, and how many are small."""
+    sizes = np.bincount(strata, counts)
+    is_small = (sizes > 0) & (sizes < _LARGE_STRATUM)
+    return np.where(is_small[strata], strata + sizes.size, strata), int(is_small.sum())
 
 
 def _outer(inner: Ints, outer: Ints) -> Ints | None:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastnp._bootstrap.execution import Job
+from fastnp._bootstrap.functions import NeedsEveryRowError
 from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, StandardNormal
 from fastnp._bootstrap.jackknife import acceleration
 from fastnp._bootstrap.replicates import Distribution
-from fastnp._bootstrap.statistic import Statistic
+from fastnp._bootstrap.statistic import Contrast, Statistic
 from fastnp._core.arrays import as_floats
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
@@ -111,13 +112,18 @@ class Bootstrap(Result):
             highs[place] = math.inf if alternative == "greater" else each.quantile(1 - tail)
         return Interval(self._shaped(lows), self._shaped(highs))
 
-    def pvalue(self, null: Data = 0, *, method: str = "bca", alternative: str = "two-sided") -> Any:
+    def pvalue(
+        self, null: Data = None, *, method: str = "bca", alternative: str = "two-sided"
+    ) -> Any:
         """The least 1 - `confidence_level` at which the interval leaves out `null`.
 
         It is never under 1 / (n_resamples + 1), which is all that the replicates can show, except
-        by the normal method. `null` is one number, or one for each value of the statistic.
+        by the normal method. `null` is one number, or one for each value of the statistic. By
+        default it is no effect: 1 for `contrast="ratio"`, and otherwise 0.
         """
         read_choice(alternative, "alternative", _ALTERNATIVES)
+        if null is None:
+            null = 1 if isinstance(self._statistic, Contrast) and self._statistic.is_ratio else 0
         nulls = as_floats(null, "null")
         if nulls.shape not in ((), self._statistic.shape) or not np.isfinite(nulls).all():
             raise ValueError(
@@ -185,7 +191,11 @@ class Bootstrap(Result):
 
     @cached_property
     def _acceleration(self) -> list[float]:
-        return acceleration(self._statistic, len(self.replicates))
+        try:
+            return acceleration(self._statistic, len(self.replicates))
+        except NeedsEveryRowError:
+            # For a linear statistic the acceleration is a sixth of the replicates' skewness.
+            return [each.skewness() / 6 for each in self._columns(self.replicates, self._defined)]
 
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
         """The method for each value of the statistic that is defined."""

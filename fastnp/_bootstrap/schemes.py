@@ -1,4 +1,4 @@
-"""Ways to draw units (rows or clusters) with replacement.
+"""Ways to draw units (rows or clusters): Efron's (1979), and Politis and Romano's (1994) blocks.
 
 A resample is known by its number. A scheme gives the same resample as sums over its units, as the
 number of times each unit is drawn, or as a list of units. In place of numbers, `None` stands for
@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastnp._loops.compiler.build import MOST_THREADS, Loop
+from fastnp._loops.compiler.build import MOST_THREADS
 from fastnp._loops.resampling.blocks import Blocks, block_draws, block_sums, running_sums
+from fastnp._loops.resampling.bootknife import SmallStrata, bootknife_draws, bootknife_sums
 from fastnp._loops.resampling.influence import block_variances, stratified_variances
 from fastnp._loops.resampling.tiles import MOST_SLOTS, Tiles, tile_draws, tile_sums
 from fastnp._types import Floats, Ints
@@ -25,13 +26,15 @@ Resamples: TypeAlias = Ints | None
 _TILE_SLOTS = 4096
 # A unit with this many copies is quicker to draw by one binomial than pick by pick.
 MANY_COPIES = 128
-# Nanoseconds for a pick, for a tile's binomial and for a block.
-_PICK_WORK, _TILE_WORK, _BLOCK_WORK = 0.6, 100.0, 6.0
+# Nanoseconds for a pick, for a tile's binomial, for a block and for a draw of the bootknife.
+_PICK_WORK, _TILE_WORK, _BLOCK_WORK, _BOOTKNIFE_WORK = 0.6, 100.0, 6.0, 4.0
 # Starting a resample takes as long as this many picks.
 _IDLE_PICKS = 40
 # Enough cells that a block's length seldom needs a logarithm.
 _LENGTH_CELLS = 1024
 _NO_COPIES = np.empty(0, dtype=np.int64)
+_SUM_LOOPS = {Tiles: tile_sums, SmallStrata: bootknife_sums, Blocks: block_sums}
+_DRAW_LOOPS = {Tiles: tile_draws, SmallStrata: bootknife_draws, Blocks: block_draws}
 
 
 class Scheme(ABC):
@@ -42,9 +45,8 @@ class Scheme(ABC):
     draws: int  # the number of units in a resample
     copies: Ints = _NO_COPIES  # how many equal units each one stands for; empty if all are 1
     work: float  # rough nanoseconds to draw one resample
-    _plan: Tiles | Blocks
-    _sum_loop: Loop
-    _draw_loop: Loop
+    small_strata = 0  # how many strata, the last ones, are drawn by the bootknife
+    _plans: list[Tiles | SmallStrata | Blocks]  # each draws its own run of the units
 
     def prepare(self, terms: Floats) -> Floats:
         """`terms[k, unit]` in the form that `sums` takes."""
@@ -53,7 +55,7 @@ class Scheme(ABC):
     def sums(self, resamples: Ints, prepared: Floats) -> Floats:
         """The sum of each term over each resample, as `(terms, resamples)`."""
         sums = np.zeros((len(prepared), resamples.size))
-        self._run(self._sum_loop, resamples, prepared, sums, self.work * (1 + len(sums) // 4))
+        self._run(_SUM_LOOPS, resamples, prepared, sums, self.work * (1 + len(sums) // 4))
         return sums
 
     def weights(self, resamples: Resamples) -> Ints:
@@ -62,50 +64,69 @@ class Scheme(ABC):
         if resamples is None:
             return np.full((1, self.size), self.copies if self.copies.size else 1, dtype=kind)
         weights: Ints = np.zeros((resamples.size, self.size), dtype=kind)
-        self._run(self._draw_loop, resamples, False, weights, self.work + self.size)
+        self._run(_DRAW_LOOPS, resamples, False, weights, self.work + self.size)
         return weights
 
     def units(self, resamples: Ints) -> Ints:
         """The units drawn, by stratum or by block, for units without copies."""
         units: Ints = np.empty((resamples.size, self.size), dtype=index_type(self.size))
-        self._run(self._draw_loop, resamples, True, units, self.work + self.size)
+        self._run(_DRAW_LOOPS, resamples, True, units, self.work + self.size)
         return units
 
     @abstractmethod
     def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
         """Estimate within each resample the variance of the sum of `influence[resample, unit]`."""
 
-    def _run(self, loop: Loop, resamples: Ints, given: Any, out: Any, work: float) -> None:
-        count = resamples.size
-        loop(self._plan, resamples, min(count, MOST_THREADS), given, out, work=work * count)
+    def _run(self, loops: Any, resamples: Ints, given: Any, out: Any, work: float) -> None:
+        shares = min(resamples.size, MOST_THREADS)
+        for plan in self._plans:
+            loops[type(plan)](plan, resamples, shares, given, out, work=work * resamples.size)
 
 
 class Independent(Scheme):
-    """Each stratum draws as many units as it has, independently.
+    """Each stratum draws as many units as it has, with replacement.
 
     Stratum h has the units from `strata[h]` to `strata[h + 1]`. Tiles are faster on large data,
     but they list a resample's units tile by tile.
     """
 
-    _sum_loop, _draw_loop = tile_sums, tile_draws
-
-    def __init__(self, key: np.uint64, strata: Ints, copies: Ints | None, *, tiled: bool) -> None:
-        self.key, self.strata = key, strata
-        self.size = self.draws = picks = int(strata[-1])
-        edges = before = strata
+    def __init__(
+        self, key: np.uint64, strata: Ints, copies: Ints | None, *, tiled: bool, small_strata: int
+    ) -> None:
+        self.key, self.strata, self.small_strata = key, strata, small_strata
+        self.size = self.draws = int(strata[-1])
         if copies is not None:
+            self.copies, self.draws = copies, int(copies.sum())
+        self._plans, self.work = [], _PICK_WORK * _IDLE_PICKS
+        large = strata.size - 1 - small_strata
+        if large:
+            self._plan_tiles(strata[: large + 1], tiled)
+        if small_strata:
+            self._plan_bootknife(strata[large:])
+
+    def _plan_tiles(self, strata: Ints, tiled: bool) -> None:
+        picks = int(strata[-1])
+        edges = before = strata_before = strata
+        if self.copies.size:
+            copies = self.copies[: strata[-1]]
             edges, running = np.union1d(strata, _cuts(copies)), starts_of(copies)
             before, strata_before = running[edges], running[strata]
-            self.copies, self.draws = copies, int(running[-1])
             picks = int(np.diff(before)[np.diff(edges) > 1].sum())
-        elif tiled and self.size > MOST_SLOTS:
-            edges = before = np.union1d(strata, np.arange(0, self.size, _TILE_SLOTS))
-            strata_before = strata
-        slots = ahead = before[1:] - before[:-1]
-        if edges.size > strata.size:
-            ahead = strata_before[np.searchsorted(strata, edges[1:])] - before[:-1]
-        self._plan = Tiles(key, edges, slots, ahead, self.copies)
-        self.work = _PICK_WORK * (picks + _IDLE_PICKS) + _TILE_WORK * (slots.size - 1)
+        elif tiled and picks > MOST_SLOTS:
+            edges = before = np.union1d(strata, np.arange(0, picks, _TILE_SLOTS))
+        slots = before[1:] - before[:-1]
+        ahead = strata_before[strata.searchsorted(edges[1:])] - before[:-1]
+        self._plans.append(Tiles(self.key, edges, slots, ahead, self.copies))
+        self.work += _PICK_WORK * picks + _TILE_WORK * (slots.size - 1)
+
+    def _plan_bootknife(self, strata: Ints) -> None:
+        units = np.arange(strata[0], self.size)
+        if self.copies.size:
+            units = units.repeat(self.copies[units])
+        edges = units.searchsorted(strata)
+        # The complement of the key gives streams that no tile has.
+        self._plans.append(SmallStrata(~self.key, edges, units, int(np.diff(edges).max())))
+        self.work += _BOOTKNIFE_WORK * units.size
 
     def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
         variances = np.empty(len(weights))
@@ -116,14 +137,12 @@ class Independent(Scheme):
 class Stationary(Scheme):
     """Politis and Romano's scheme: blocks of consecutive rows, of geometric length."""
 
-    _sum_loop, _draw_loop = block_sums, block_draws
-
     def __init__(self, key: np.uint64, size: int, block_length: float) -> None:
         self.key, self.size, self.draws, self.block_length = key, size, size, block_length
         scale = 1 / math.log1p(-1 / block_length) if block_length > 1 else 0.0
         at_edges = 1 + np.floor(scale * np.log(np.arange(1, _LENGTH_CELLS + 1) / _LENGTH_CELLS))
         lengths = np.where(np.diff(at_edges, prepend=0) == 0, at_edges, 0).astype(np.int64)
-        self._plan = Blocks(key, size, scale, lengths)
+        self._plans = [Blocks(key, size, scale, lengths)]
         self.work = _BLOCK_WORK * (2 + size / block_length)
 
     def prepare(self, terms: Floats) -> Floats:
@@ -132,7 +151,7 @@ class Stationary(Scheme):
         return running
 
     def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
-        """The sum of the squared block sums, as Götze and Künsch advise.
+        """The sum of the squared block sums, as Götze and Künsch (1996) advise.
 
         For the data itself, the exact variance over resamples, from the circular autocovariances.
         """

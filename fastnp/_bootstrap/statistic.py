@@ -1,10 +1,11 @@
-"""What every statistic provides, and the comparison of two."""
+"""What every statistic provides, the comparison of two, and several side by side."""
 
 from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -103,3 +104,34 @@ class Contrast(Statistic):
     def compare(self, first: Floats, second: Floats) -> Floats:
         """The contrast of these values."""
         return first / second if self.is_ratio else first - second
+
+
+@dataclasses.dataclass(eq=False)
+class ByColumn(Statistic):
+    """A statistic of each column's own rows, all drawn by one scheme."""
+
+    columns: list[Statistic]
+
+    def __post_init__(self) -> None:
+        first, columns = self.columns[0], self.columns
+        self.estimate = _side_by_side([column.estimate for column in columns])
+        self.shape, self.schemes = (*first.shape, len(columns)), first.schemes
+        self.work = sum(column.work for column in columns)
+        self.footprint = first.footprint + 2 * self.estimate.size
+
+    def replicates(self, resamples: Ints) -> Floats:
+        return _side_by_side([column.replicates(resamples) for column in self.columns])
+
+    def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
+        return _side_by_side([column.deleted(scheme, folds) for column in self.columns])
+
+    def influence(self, resamples: Resamples, weights: Ints) -> tuple[Floats, Iterator[Floats]]:
+        each = (column.influence(resamples, weights) for column in self.columns)
+        values, influences = zip(*each, strict=True)
+        by_level = (map(next, influences) for _ in self.columns[0].estimate)
+        return _side_by_side(list(values)), chain.from_iterable(by_level)
+
+
+def _side_by_side(values: list[Floats]) -> Floats:
+    """The columns' values, level by level along the last axis."""
+    return np.stack(values, axis=-1).reshape(*values[0].shape[:-1], -1)

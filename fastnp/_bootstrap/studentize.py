@@ -1,4 +1,4 @@
-"""A statistic's standard error, on the data and within each resample."""
+"""A statistic's standard error on the data and in each resample: Efron's (1981) bootstrap-t."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Studentizer:
     """
 
     def __init__(self, statistic: Statistic, functions: list[Statistic]) -> None:
-        self._statistic, self._functions = statistic, functions
+        self.statistic, self._functions = statistic, functions
         self._sides: list[Studentizer] = []
         units = sum(scheme.size for scheme in statistic.schemes)
         self.footprint = 3 * units + sum(each.footprint for each in (statistic, *functions))
@@ -40,8 +40,8 @@ class Studentizer:
         """The replicates, and their distances from the estimate in their own standard errors."""
         values, errors = self.errors(resamples)
         with np.errstate(all="ignore"):
-            deviations = values - self._statistic.estimate
-            is_tied = np.abs(deviations) <= self._statistic.rounding
+            deviations = values - self.statistic.estimate
+            is_tied = np.abs(deviations) <= self.statistic.rounding
             return values, np.where(is_tied, 0.0, deviations / errors)
 
     def errors(self, resamples: Resamples) -> tuple[Floats, Floats]:
@@ -52,25 +52,25 @@ class Studentizer:
         if not self._functions:
             return self._by_delta_method(resamples)
         if resamples is None:
-            return self._statistic.estimate[None], self._functions[0].estimate[None]
-        return self._statistic.replicates(resamples), self._functions[0].replicates(resamples)
+            return self.statistic.estimate[None], self._functions[0].estimate[None]
+        return self.statistic.replicates(resamples), self._functions[0].replicates(resamples)
 
     @np.errstate(all="ignore")
     def _combined(
         self, first: Floats, error: Floats, second: Floats, other: Floats
     ) -> tuple[Floats, Floats]:
-        by_first, by_second = self._statistic.slopes(first, second)
-        return self._statistic.compare(first, second), np.hypot(by_first * error, by_second * other)
+        by_first, by_second = self.statistic.slopes(first, second)
+        return self.statistic.compare(first, second), np.hypot(by_first * error, by_second * other)
 
     @np.errstate(all="ignore")
     def _by_delta_method(self, resamples: Resamples) -> tuple[Floats, Floats]:
-        (scheme,) = self._statistic.schemes
+        (scheme,) = self.statistic.schemes
         weights = scheme.weights(resamples)
-        values, influence = self._statistic.influence(resamples, weights)
+        values, influence = self.statistic.influence(resamples, weights)
         variances = [
             scheme.variances(resamples, weights, np.divide(each, unit, out=each))
             for each, unit in zip(influence, self._units, strict=True)
         ]
         errors = np.sqrt(np.column_stack(variances)) * self._units
-        sizes = np.minimum(np.abs(values), np.abs(values - self._statistic.estimate))
+        sizes = np.minimum(np.abs(values), np.abs(values - self.statistic.estimate))
         return values, np.where(errors < _NEGLIGIBLE * sizes, 0.0, errors)

@@ -49,7 +49,8 @@ def as_labels(data: Data, name: str) -> Ints:
     data = _label_column(data, name)
     dtype = type(getattr(data, "dtype", None)).__name__
     if dtype == "CategoricalDtype":  # pandas'
-        data = np.ma.masked_less(getattr(data, "array", data).codes, 0)
+        categorical = data.array if hasattr(data, "array") else data
+        data = np.ma.masked_less(categorical.codes, 0)
     elif dtype == "Enum":  # Polars'
         data = data.to_physical()
     labels = label_values(data, name)

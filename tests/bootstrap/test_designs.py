@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -188,3 +189,98 @@ X = [1.0, 2.0, 4.0, 8.0]
 def test_what_makes_no_sense_is_refused_with_the_reason(data, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fnp.bootstrap(data, **options)
+
+
+def test_two_clusters_in_each_stratum_give_the_unbiased_variance(rng):
+    cluster = np.arange(100).repeat(20)
+    y = rng.normal(size=100)[cluster] + rng.normal(size=2000)
+    right = np.sqrt((y.reshape(50, 2, 20).mean(2).var(1, ddof=1) / 2).sum()) / 50
+    result = fnp.bootstrap(y, strata=cluster // 2, clusters=cluster, studentize=True, rng=0)
+    assert result.standard_error == pytest.approx(right, rel=0.025)
+    low, high = result.confidence_interval(method="studentized")
+    assert (high - low) / 2 == pytest.approx(stats.t.isf(0.025, 25) * right, rel=0.06)
+
+
+@pytest.mark.parametrize("statistic", ["mean", lambda x: x.mean()])
+@pytest.mark.parametrize("counted", [False, True])
+def test_strata_of_any_sizes_give_the_unbiased_variance(statistic, counted, rng):
+    sizes = np.array([2, 300, 3, 1, 5, 2, 40, 150])
+    strata = rng.permutation(np.arange(8).repeat(sizes))
+    x = rng.normal(size=strata.size) / np.sqrt(sizes[strata]) + strata
+    counts = 1 + (np.arange(x.size) % 4 == 0) * counted
+    each = pd.Series(x.repeat(counts)).groupby(strata.repeat(counts))
+    right = np.sqrt((each.var() * each.size()).sum()) / counts.sum()
+    options = {"strata": strata, "counts": counts if counted else None, "n_resamples": 40_000}
+    result = fnp.bootstrap(x, statistic, rng=0, **options)
+    assert result.standard_error == pytest.approx(right, rel=0.012)
+    assert abs(result.bias) < 4 * right / 200
+
+
+def test_a_small_stratum_sets_one_row_aside():
+    drawn = resamples(5, 24_000, strata=[0, 0, 0, 1, 1]).astype(int)
+    outcomes, seen = np.unique(drawn[:, :3], axis=0, return_counts=True)
+    ways = [3 - len(set(outcome)) for outcome in outcomes]  # the rows that may have been set aside
+    assert stats.chisquare(seen, 1000 * np.array(ways)).pvalue > 1e-3
+    assert_array_equal(drawn[:, 3], drawn[:, 4])
+
+
+def test_one_metric_missing_leaves_the_others_whole():
+    orders = pd.DataFrame({"cancelled": [0, 0, 0, 1] * 25, "hours": [1, 2, 3, np.nan] * 25})
+    result = fnp.bootstrap(orders, nan_policy="omit", rng=0)
+    assert_allclose(result.estimate, [0.25, 2])
+    assert_allclose(result.standard_error, np.sqrt([3 / 16 / 100, 2 / 3 / 75]), rtol=0.03)
+    with pytest.raises(ValueError, match="column 'hours' of data must have at least two"):
+        fnp.bootstrap(orders.assign(hours=np.nan), nan_policy="omit")
+    with pytest.raises(ValueError, match="studentize cannot be a function"):
+        fnp.bootstrap(orders, nan_policy="omit", studentize=lambda x: x.std(axis=0))
+
+
+def test_pairs_lose_a_column_together(rng):
+    a, b = rng.lognormal(size=(2, 30, 2))
+    a[0, 0] = b[1, 0] = b[2, 1] = a[3] = np.nan
+    both = np.isfinite(a + b)
+    sums = [np.where(both, each, 0).sum(axis=0) for each in (a, b)]
+    options = {"paired": True, "nan_policy": "omit", "n_resamples": 9}
+    assert_allclose(fnp.bootstrap((a, b), "ratio", **options).estimate, sums[0] / sums[1])
+    assert_allclose(fnp.bootstrap((a, b), **options).estimate, (sums[0] - sums[1]) / both.sum(0))
+    apart = fnp.bootstrap((a, b), nan_policy="omit", n_resamples=9)
+    assert_allclose(apart.estimate, np.nanmean(a, axis=0) - np.nanmean(b, axis=0))
+    one_pair = fnp.bootstrap(a, "ratio", nan_policy="omit", n_resamples=9)
+    assert one_pair.estimate == pytest.approx(np.divide(*a[np.isfinite(a).all(axis=1)].sum(0)))
+
+
+@pytest.mark.parametrize(
+    "arm",
+    [
+        pd.Series(pd.Categorical(["old", "test"] * 20, ["test", "old"], ordered=True)),
+        pl.Series(["old", "test"] * 20, dtype=pl.Enum(["test", "unused", "old"])),
+    ],
+)
+def test_groups_follow_a_declared_order(arm):
+    result = fnp.bootstrap([100.0, 110.0] * 20, groups=arm, rng=0)
+    assert result.estimate == 10
+    assert "test minus old" in repr(result)
+
+
+@pytest.mark.parametrize("argument", ["groups", "strata", "clusters", "counts", "paired"])
+def test_rows_that_belong_together_need_equal_indexes(argument):
+    x, other = pd.Series(X), pd.Series([1, 1, 2, 2], index=[3, 0, 1, 2])
+    data, value = ((x, other), True) if argument == "paired" else (x, other)
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        fnp.bootstrap(data, **{argument: value})
+    assert fnp.bootstrap((x, other), n_resamples=9).estimate == 2.25  # independent samples
+
+
+@pytest.mark.parametrize(
+    ("shape", "statistic"),
+    [
+        ((1, 50), "mean"),
+        ((2, 50), "correlation"),
+        ((2, 10**5), "median"),
+        ((3, 10**4), "mean"),
+        ((2, 10**5), lambda x: x.max(axis=0)),
+    ],
+)
+def test_swapped_rows_and_columns_are_refused(shape, statistic, rng):
+    with pytest.raises(ValueError, match="transpose"):
+        fnp.bootstrap(rng.normal(size=shape), statistic)

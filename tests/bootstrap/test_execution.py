@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import fastnp as fnp
 from fastnp._bootstrap import execution
 from tests.cluster import client  # noqa: F401
-from tests.processes import output_of, start_script
+from tests.processes import output_of, run_script, start_script
 
 N = 20_000
 JOBS = [
@@ -27,6 +27,7 @@ JOBS = [
     {"statistic": "std", "block_length": 7},
     {"statistic": "var", "clusters": np.arange(N) % 50, "studentize": True},
     {"statistic": "trimmed_mean", "q": 0.1, "groups": np.arange(N) % 2, "studentize": True},
+    {"statistic": "mean", "strata": np.minimum(np.arange(N) // 3, 50), "studentize": True},
     {"statistic": np.max},
 ]
 
@@ -161,6 +162,32 @@ def test_many_replicates_take_the_memory_of_their_results(name):
         return result.confidence_interval(), result.standard_error, result.pvalue(3)
 
     assert peak_bytes(summarise) < 1.2 * 8e7
+
+
+def test_memory_does_not_grow_with_the_cores(tmp_path):
+    script = """
+        import tracemalloc
+        import numba
+        import numpy as np
+        import fastnp as fnp
+
+        x = np.random.default_rng(0).normal(size=10**6)
+        for options in [
+            {"statistic": lambda a: a[0]},
+            {"statistic": numba.njit(lambda a: a[0])},
+            {"statistic": "trimmed_mean", "q": 0.1},
+            {"studentize": True},
+            {"block_length": 10},
+            {},
+        ]:
+            fnp.bootstrap(x, n_resamples=4, **options)  # compiles
+            tracemalloc.start()
+            fnp.bootstrap(x, n_resamples=64, **options)
+            print(tracemalloc.get_traced_memory()[1] / x.nbytes)
+            tracemalloc.stop()
+    """
+    copies = run_script(tmp_path, script, NUMBA_NUM_THREADS="64").split()
+    assert max(map(float, copies)) < 12, copies
 
 
 def test_progress_is_shown_when_asked(x, capsys):

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import fastnp as fnp
 from fastnp._loops.compiler.callbacks import as_callback
@@ -136,3 +137,25 @@ def test_a_function_that_requires_an_axis_gets_the_rows(rng):
     with_axis = fnp.bootstrap(x, lambda a, axis: a.max(axis=axis), n_resamples=20, rng=0)
     plain = fnp.bootstrap(x, lambda a: a.max(axis=0), n_resamples=20, rng=0)
     np.testing.assert_array_equal(with_axis.replicates, plain.replicates)
+
+
+def test_a_function_that_needs_every_row_has_a_bca_interval(rng):
+    x, noise = np.linspace(0, 1, 60) ** 4, rng.lognormal(size=60)
+    result = fnp.bootstrap(noise, lambda e: np.polyfit(x, 2 * x + e, 1)[0], rng=0)
+    # The slope is a weighted sum of independent draws, whose skewness is known.
+    exact = stats.skew(noise) * stats.skew(x) / np.sqrt(60) / 6
+    assert result._acceleration[0] == pytest.approx(exact, abs=0.015)
+    assert exact > 0.03
+    low, high = result.confidence_interval()
+    assert high - low == pytest.approx(2 * 1.96 * result.standard_error, rel=0.15)
+    fitted = fnp.bootstrap(noise, lambda e: 2 * e, n_resamples=40, rng=0)
+    assert np.isfinite(fitted.confidence_interval()).all()
+
+
+@pytest.mark.parametrize(
+    "function", [lambda a, b: np.corrcoef(a, b)[0, 1], lambda a, b: np.median(a - b)]
+)
+def test_forgetting_paired_is_named(function, rng):
+    x, y = rng.normal(size=(2, 40))
+    with pytest.raises(ValueError, match="paired=True"):
+        fnp.bootstrap((x, x + y), function, n_resamples=199, rng=0).confidence_interval()

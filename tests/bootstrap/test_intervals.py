@@ -223,3 +223,11 @@ def test_a_standard_error_that_is_only_rounding_counts_as_zero(statistic):
             interval = result.confidence_interval(method="studentized")
         intervals.append(np.divide(interval, result.estimate))
     assert_allclose(intervals[1:], [intervals[0]] * 2, rtol=1e-6)
+
+
+def test_the_default_null_is_no_effect(rng):
+    x, y = rng.exponential(size=(2, 1000))
+    ratio, difference = (fnp.bootstrap((x, y), contrast=c, rng=0) for c in ("ratio", "difference"))
+    assert ratio.pvalue() == ratio.pvalue(1) > ratio.pvalue(0)
+    assert difference.pvalue() == difference.pvalue(0) > difference.pvalue(1)
+    assert fnp.bootstrap((x, y), "ratio", paired=True, rng=0).pvalue() == 1 / 10_000

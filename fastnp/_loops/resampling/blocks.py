@@ -1,4 +1,7 @@
-"""The stationary bootstrap: runs of geometric length from uniform starts, wrapping at the end."""
+"""Politis and Romano's (1994) stationary bootstrap.
+
+Blocks have geometric lengths and uniform starts, and wrap around at the end of the series.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,8 @@ import numpy as np
 from fastnp._loops.compiler.build import helper, loop, prange
 from fastnp._loops.resampling.draws import index, uniform, word
 from fastnp._types import Floats, Ints
+
+_RUNS_AT_ONCE = 1024
 
 
 class Blocks(NamedTuple):
@@ -39,7 +44,7 @@ def running_sums(terms: Floats, running: Floats) -> None:
 
 @loop(writes="sums")
 def block_sums(blocks: Blocks, resamples: Ints, shares: int, running: Floats, sums: Floats) -> None:
-    """Write each resample's sum of term k to `sums[k, resample]`, in O(1) for each block."""
+    """Add each resample's sum of term k to `sums[k, resample]`, in O(1) for each block."""
     for share in prange(shares):
         _sum_share(blocks, resamples, np.int64(share), shares, running, sums)
 
@@ -48,16 +53,18 @@ def block_sums(blocks: Blocks, resamples: Ints, shares: int, running: Floats, su
 def _sum_share(
     blocks: Blocks, resamples: Ints, share: Any, shares: int, running: Floats, sums: Floats
 ) -> None:
-    runs = np.empty((2 * blocks.size, 2), dtype=np.uint32)
+    runs = np.empty((_RUNS_AT_ONCE, 2), dtype=np.uint32)
     for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
-        count = _draw_runs(blocks, resamples[place], runs)
-        for term in range(running.shape[0]):
-            total = 0.0
-            for run in range(count):
-                first, last = runs[run, 0], runs[run, 1]
-                error = running[term, last, 1] - running[term, first, 1]
-                total += (running[term, last, 0] - running[term, first, 0]) + error
-            sums[term, place] = total
+        stream, draw, left = word(blocks.key, resamples[place]), np.int64(0), blocks.size
+        while left > 0:
+            count, draw, left = _draw_runs(blocks, stream, draw, left, runs)
+            for term in range(running.shape[0]):
+                total = 0.0
+                for run in range(count):
+                    first, last = runs[run, 0], runs[run, 1]
+                    error = running[term, last, 1] - running[term, first, 1]
+                    total += (running[term, last, 0] - running[term, first, 0]) + error
+                sums[term, place] += total
 
 
 @loop(writes="out")
@@ -71,24 +78,32 @@ def block_draws(blocks: Blocks, resamples: Ints, shares: int, listed: bool, out:
 def _draw_share(
     blocks: Blocks, resamples: Ints, share: Any, shares: int, listed: bool, out: Ints
 ) -> None:
-    runs = np.empty((2 * blocks.size, 2), dtype=np.uint32)
+    runs = np.empty((_RUNS_AT_ONCE, 2), dtype=np.uint32)
     for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
-        filled = np.uint32(0)
-        for run in range(_draw_runs(blocks, resamples[place], runs)):
-            for row in range(runs[run, 0], runs[run, 1]):
-                if listed:
-                    out[place, filled] = row
-                    filled += np.uint32(1)
-                else:
-                    out[place, row] += 1
+        stream, draw, left = word(blocks.key, resamples[place]), np.int64(0), blocks.size
+        while left > 0:
+            filled = np.uint32(blocks.size - left)
+            count, draw, left = _draw_runs(blocks, stream, draw, left, runs)
+            for run in range(count):
+                for row in range(runs[run, 0], runs[run, 1]):
+                    if listed:
+                        out[place, filled] = row
+                        filled += np.uint32(1)
+                    else:
+                        out[place, row] += 1
 
 
 @helper(inline=True)
-def _draw_runs(blocks: Blocks, resample: int, runs: Any) -> int:
-    """Write the first row and the end of each block, as two runs if it wraps, and count them."""
-    stream, size = word(blocks.key, resample), blocks.size
-    left, draw, count = size, 0, 0
-    while left > 0:
+def _draw_runs(
+    blocks: Blocks, stream: np.uint64, draw: Any, left: int, runs: Any
+) -> tuple[int, Any, int]:
+    """Draw blocks until `runs` is full or no rows are `left`.
+
+    A run is a first row and an end, and a block that wraps is two runs. Returns the number of
+    runs, the next draw number and the rows left.
+    """
+    size, count = blocks.size, 0
+    while left > 0 and count < _RUNS_AT_ONCE - 1:
         first, level = index(stream, draw, size), uniform(stream, draw + 1)
         length = blocks.lengths[np.uint32(level * blocks.lengths.size)]
         if length == 0:
@@ -99,4 +114,4 @@ def _draw_runs(blocks: Blocks, resample: int, runs: Any) -> int:
             first, length, left, count = 0, first + length - size, left - size + first, count + 1
         runs[np.uint64(count), 0], runs[np.uint64(count), 1] = first, first + length
         left, draw, count = left - length, draw + 2, count + 1
-    return count
+    return count, draw, left

@@ -52,7 +52,7 @@ def _sum_share(
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
     streams, draws, _, members = scratch = _scratch(stop - start)
-    table = np.empty(MOST_LANES * members.size)
+    table = np.empty(MOST_LANES * (1 + _most_picked_slots(tiles)))
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
@@ -72,6 +72,14 @@ def _sum_share(
                     member = np.uint64(unit + members[np.uint64(slot)])
                     table[np.uint64(first + slot * stride)] = terms[row, member]
             sum_picks(streams, draws, (slots, least, lanes), table, sums, (term, start))
+
+
+@helper(inline=True)
+def _most_picked_slots(tiles: Tiles) -> int:
+    most = 0
+    for slots in tiles.slots:
+        most = max(most, min(slots, MOST_SLOTS))
+    return most
 
 
 @loop(writes="out")
