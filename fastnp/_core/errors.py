@@ -10,6 +10,10 @@ class ConvergenceError(RuntimeError):
     """A solver could not certify its answer."""
 
 
+class NoRowsError(ValueError):
+    """No row is left, once those with a missing value or no weight are dropped."""
+
+
 def warn(message: str) -> None:
     """Issue a `RuntimeWarning` that points at the user's call."""
     frame, level = sys._getframe(), 1

@@ -20,6 +20,7 @@ from fastnp._core.arrays import (
     resolution,
 )
 from fastnp._core.columns import Columns, as_sparse
+from fastnp._core.errors import NoRowsError
 from fastnp._core.options import read_choice
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
@@ -203,7 +204,7 @@ def _read_table(
     if no_columns and shape[0] > 0 and shape[1:] == (0,):
         return _scan(np.empty(shape), None)
     if 0 in shape:
-        raise ValueError(f"{name} is empty; pass at least one observation")
+        raise NoRowsError(f"{name} is empty; pass at least one observation")
     return _scan(values.reshape(shape[0], -1), resolution(data, given), own)
 
 
@@ -249,7 +250,7 @@ def _weighted_rows(weights: _Table | None, name: str, rows: int) -> Bools:
     """A zero weight deletes its row, whatever else the row holds."""
     kept = np.ones(rows, dtype=bool) if weights is None else weights.values[:, 0] != 0
     if not kept.any():
-        raise ValueError(f"{name} are all zero; make at least one positive")
+        raise NoRowsError(f"{name} are all zero; make at least one positive")
     return kept
 
 
@@ -276,7 +277,7 @@ def _drop_missing(
             )
         kept[row] = False
     if not kept.any():
-        raise ValueError(f"{name} is empty once missing rows are dropped; pass complete rows")
+        raise NoRowsError(f"{name} is empty once missing rows are dropped; pass complete rows")
 
 
 def _locate(name: str, flags: Bools, columns: Columns | None) -> str:

@@ -1,19 +1,27 @@
-"""The empirical distribution function."""
+"""The empirical distribution function.
+
+Its quantiles are type 1 of Hyndman and Fan (1996). Its pointwise intervals are Wilson's (1927), and
+its band is that of Dvoretzky, Kiefer and Wolfowitz (1956) with Massart's (1990) constant.
+"""
 
 from __future__ import annotations
 
 import math
+import sys
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastnp._core.arrays import as_real, resolution
 from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_flag, read_fraction
 from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
+from fastnp._distributions.binned.bins import narrow_float
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector
 from fastnp._loops.arrays.search import step_function
 from fastnp._loops.arrays.sort import sort, sort_with
@@ -21,6 +29,8 @@ from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_EPSILON = sys.float_info.epsilon
 
 
 def ecdf(
@@ -70,9 +80,16 @@ def ecdf(
         infinite=True,
         exact=True,
     )
+    dtype = None if sample.resolution is None else narrow_float(sample.resolution.item())
+    facts = sample.effective_size, sample.columns, dtype
     if sample.weights is None:
-        return ECDF(sort(sample.values), None, sample.effective_size, sample.columns)
-    return ECDF(*sort_with(sample.values, sample.weights), sample.effective_size, sample.columns)
+        return ECDF(sort(sample.values), None, *facts)
+    values, steps = sort_with(sample.values, sample.weights)
+    epsilon = None
+    if weight_type == "sampling":
+        narrow = resolution(weights, as_real(weights, "weights"))
+        epsilon = _EPSILON if narrow is None else narrow.item()
+    return ECDF(values, steps, *facts, epsilon)
 
 
 class ECDF(Result):
@@ -82,6 +99,9 @@ class ECDF(Result):
     _weights: Floats | None
     _size: float
     _columns: Columns
+    _dtype: Any = None  # float32 or float16, if the values came so
+    # The relative rounding of weights whose scale means nothing; None for frequencies.
+    _weight_epsilon: float | None = None
 
     def cdf(self, t: Data) -> Any:
         """The share of the data at or below `t`."""
@@ -98,9 +118,12 @@ class ECDF(Result):
         if self._weights is None:
             ranks = np.ceil(levels * n)
         else:
-            if rows := self._repeated_rows:  # round as those rows would
-                levels = np.ceil(levels * rows) / rows
-            ranks = step_function(self._below, None, np.nextafter(levels, -1))
+            if self._repeats is None:  # a level within a sum's rounding of a step is on it
+                below = levels * (1 - 4 * _EPSILON * math.sqrt(n))
+            else:  # round as the repeated rows would
+                rows = self._repeats.sum()
+                below = np.nextafter(np.ceil(levels * rows) / rows, -1)
+            ranks = step_function(self._below, None, below)
             ranks[levels == 1] = n  # even if the last weights are lost in the sum
         answers = self._values[np.maximum(ranks, 1).astype(np.intp) - 1]
         return queries.shaped(np.where(np.isnan(queries.values), np.nan, answers))
@@ -146,19 +169,25 @@ class ECDF(Result):
         return facts if self._weights is None else facts | {"effective_size": self._size}
 
     @cached_property
-    def _below(self) -> Floats:
-        """The share of the weight in the first 0, 1, ..., n rows."""
-        return _running_share(self._weights)
+    def _repeats(self) -> Floats | None:
+        """The number of rows that each weight stands for, if the weights are in such ratios."""
+        if self._weights is None or self._weight_epsilon is None:
+            return self._weights
+        return _lowest_terms(self._weights, 4 * self._weight_epsilon)
+
+    @property
+    def _heights(self) -> Any:
+        """The steps, as whole numbers if they can be, since those add up without rounding."""
+        return self._weights if self._repeats is None else self._repeats
 
     @cached_property
-    def _repeated_rows(self) -> float:
-        """The number of rows that whole weights stand for; 0 for other weights."""
-        weights = np.asarray(self._weights)
-        return float(weights.sum()) if (weights == np.rint(weights)).all() else 0.0
+    def _below(self) -> Floats:
+        """The share of the weight in the first 0, 1, ..., n rows."""
+        return _running_share(self._heights)
 
     @cached_property
     def _above(self) -> Floats:
-        return _running_share(np.asarray(self._weights)[::-1])[::-1].copy()
+        return _running_share(self._heights[::-1])[::-1].copy()
 
     def _share(self, t: Data, above: bool) -> Any:
         if type(t) is np.ndarray and t.strides == (8,) and t.dtype == np.float64:
@@ -167,6 +196,8 @@ class ECDF(Result):
         return queries.shaped(self._steps(queries.values, above))
 
     def _steps(self, t: Floats, above: bool) -> Floats:
+        if self._dtype is not None:
+            t = _as_stored(t, self._dtype)
         if self._weights is not None:
             return step_function(self._values, self._above if above else self._below, t)
         n = float(self._values.size)
@@ -180,3 +211,36 @@ def _running_share(weights: Any) -> Floats:
     running = np.zeros(weights.size + 1)
     np.cumsum(weights, out=running[1:])
     return np.divide(running, running[-1], out=running)
+
+
+def _lowest_terms(weights: Floats, tolerance: float) -> Floats | None:
+    """The least whole numbers in the ratios of the weights, if rounding leaves them certain."""
+    if weights.max() < 2**53 and (weights == np.rint(weights)).all():
+        return weights / np.gcd.reduce(weights.astype(np.int64))
+    # Beyond this many parts, any number is within the tolerance of some fraction.
+    most_parts, parts, least = int(tolerance**-0.5), 1, weights.min()
+    while parts <= most_parts and weights.max() * tolerance * parts < least / 2:
+        ratios = weights / least * parts
+        whole = np.rint(ratios)
+        astray = np.abs(ratios - whole) > tolerance * ratios
+        if not astray.any():
+            return whole
+        ratio = ratios.item(astray.argmax())
+        fraction = Fraction(ratio).limit_denominator(most_parts // parts)
+        if abs(ratio - fraction) > tolerance * ratio or fraction.denominator == 1:
+            break
+        parts *= fraction.denominator
+    return None
+
+
+def _as_stored(t: Floats, dtype: Any) -> Floats:
+    """The queries, raised to any value of `dtype` that is printed as a decimal at or below them.
+
+    The float32 for 0.3 is 0.30000001, and a query of 0.3 is meant to count it.
+    """
+    with np.errstate(all="ignore"):
+        stored = t.astype(dtype).astype(np.float64)
+        shift = 10 ** (np.finfo(dtype).precision - np.floor(np.log10(np.abs(stored))))
+        printed = np.rint(stored * shift) / shift
+        is_meant = (printed.astype(dtype) == stored) & (printed <= t)
+    return np.where(is_meant & (t < stored), stored, t)

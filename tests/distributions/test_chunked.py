@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -37,6 +38,33 @@ class TestChunks:
             chunked = fnp.histogram(chunks, bins, weights=given, nan_policy="omit")
             assert_allclose(chunked.counts, whole.counts)
             assert_allclose(chunked.standard_error(x), whole.standard_error(x))
+
+    def test_no_rows(self):
+        assert fnp.histogram(da.empty(0), [0.0, 1, 2]).counts.tolist() == [0, 0]
+        assert not fnp.histogram(da.empty((0, 2)), 3, range=(0, 1)).counts.any()
+        x = da.arange(10, chunks=3)
+        assert fnp.histogram(x[x < 0], range=(0, 1)).counts.tolist() == [0]
+
+    def test_masks_hide_values_and_weights(self):
+        masked = da.ma.masked_equal(da.from_array(np.array([1, -9999, 2, 2]), 2), -9999)
+        assert fnp.histogram(masked, 2, nan_policy="omit").counts.tolist() == [1, 2]
+        for x in (da.ones(4), np.ones(4)):
+            assert fnp.histogram(x, 1, weights=masked, nan_policy="omit").counts == 5
+        with pytest.raises(ValueError, match="nan_policy"):
+            fnp.histogram(masked)
+
+    def test_swapped_rows_and_columns_are_named(self):
+        with pytest.raises(ValueError, match="transpose"):
+            fnp.histogram(da.zeros((2, 10**9)))
+
+    def test_series_keep_their_indexes_and_nulls(self):
+        dd = pytest.importorskip("dask.dataframe")
+        x = pd.Series([1, 2, None, 2], index=[3, 4, 5, 6], dtype="Int64")
+        chunks, others = dd.from_pandas(x, 2), dd.from_pandas(x.set_axis([5, 6, 7, 8]), 2)
+        fit = fnp.histogram(chunks, 2, weights=chunks, nan_policy="omit")
+        assert fit.counts.tolist() == [1, 4]
+        with pytest.raises(ValueError, match="index"):
+            fnp.histogram(chunks, 2, weights=others, nan_policy="omit")
 
     def test_unknown_length(self, rng):
         x = rng.normal(size=1000)

@@ -80,3 +80,25 @@ def test_quantiles_are_numpys_where_levels_fall_on_steps(rng, n):
     expected = np.quantile(x, levels, method="inverted_cdf")
     assert_array_equal(fnp.ecdf(x).quantile(levels), expected)
     assert_array_equal(fnp.ecdf(x, weights=np.ones(n)).quantile(levels), expected)
+
+
+@pytest.mark.parametrize("weight", [0.01, 0.1, 1 / 3, 3, 1e-300, 1e300, np.float32(0.01)])
+def test_equal_weights_move_no_quantile(weight):
+    x, levels = np.arange(1, 101), np.arange(101) / 100
+    fit = fnp.ecdf(x, weights=np.full(100, weight))
+    assert fit.quantile([0.1, 0.25, 0.5]).tolist() == [10, 25, 50]
+    assert_array_equal(fit.quantile(levels), fnp.ecdf(x).quantile(levels))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_shares_as_weights(dtype):
+    fit = fnp.ecdf([1, 2, 3, 4], weights=np.array([0.2, 0.3, 0.3, 0.2], dtype))
+    assert fit.quantile([0.2, 0.5, 0.8]).tolist() == [1, 2, 3]
+
+
+def test_a_query_counts_the_float32_that_stands_for_it():
+    x = np.float32([0.1, 0.2, 0.3, 3])
+    fit = fnp.ecdf(x)
+    assert_array_equal(4 * fit.cdf([0.1, 0.2, 0.3]), [1, 2, 3])
+    assert_array_equal(4 * fit.sf([0.1, 0.2, 0.3]), [3, 2, 1])
+    assert_array_equal(4 * fit.cdf([0.29999999, np.nextafter(3, 0)]), [2, 3])

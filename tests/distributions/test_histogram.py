@@ -179,13 +179,13 @@ def test_results_pickle_print_and_plot(rng, ax, width):
         ({"x": [1, np.nan]}, "nan_policy='omit'"),
         ({"x": [1, np.nan], "bins": [0, 1, 5]}, "nan_policy='omit'"),
         ({"x": [[9, np.nan]], "range": (0, 1)}, "nan_policy='omit'"),
-        ({"x": [np.nan], "range": (0, 1), "nan_policy": "omit"}, "x is empty"),
+        ({"x": [np.nan], "nan_policy": "omit"}, "x is empty"),
         ({"x": [1, np.inf]}, "infinite values.*range="),
         ({"x": [0, 1], "scale": "log"}, "0 or less"),
         ({"weights": [1, -1], "range": (0, 1)}, "negative"),
         ({"weights": [1, np.inf], "range": (0, 1)}, "weights holds infinite"),
         ({"weights": [1, np.nan], "range": (0, 1)}, "weights has missing"),
-        ({"weights": [0, 0], "range": (0, 1)}, "all zero"),
+        ({"weights": [0, 0]}, "all zero"),
         ({"weights": [1, 0.5], "weight_type": "frequency", "range": (0, 1)}, "whole numbers"),
         ({"weights": [1]}, "one for each row"),
         ({"nan_policy": "drop"}, "nan_policy must be"),
@@ -218,3 +218,73 @@ def test_short_arrays_with_given_edges_count_as_lists_do(edges):
     assert_array_equal(short.cdf([0, 0.4, 5]), general.cdf([0, 0.4, 5]))
     with pytest.raises(ValueError, match="missing"):
         fnp.histogram(np.append(x, np.nan), np.array(edges))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("repeats", [1, LARGE])
+def test_narrow_floats_lie_on_the_edges_that_they_stand_for(dtype, repeats):
+    x = np.tile(np.array([0.7, 0.8, 0.9, 1.1], dtype), repeats)
+    for fit in (fnp.histogram(x, 4, range=(0.7, 1.1)), fnp.histogram(x, [0.7, 0.8, 0.9, 1, 1.1])):
+        assert_array_equal(fit.counts, [repeats] * 4)
+        assert (fit.pdf(x[:4]) > 0).all()
+    assert fnp.histogram(x, range=(0.7, 1.1)).outside == 0
+    assert fnp.histogram(x, 3, range=(0.7, 1.1), scale="log").outside == 0
+    assert fnp.histogram(np.array([-np.pi, np.pi], dtype), 8, range=(-np.pi, np.pi)).outside == 0
+
+
+def test_a_float32_column_beside_a_float64_one():
+    frame = pd.DataFrame({"single": np.float32([0.7, 1.1]), "double": [np.float32(0.7).item(), 1]})
+    assert fnp.histogram(frame, 1, range=(0.7, 1.1)).outside == 1
+    assert fnp.histogram(frame[["single"]], 1, range=(0.7, 1.1)).outside == 0
+
+
+@pytest.mark.parametrize("bins", [{"bins": [0.0, 1, 2]}, {"bins": 2, "range": (0, 2)}])
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"x": []},
+        {"x": pd.Series([], dtype=object), "weights": []},
+        {"x": np.array([np.nan]), "nan_policy": "omit"},
+        {"x": np.array([1.0]), "weights": np.array([0.0])},
+    ],
+)
+def test_no_rows_give_counts_of_zero(data, bins, ax):
+    empty = fnp.histogram(**data, **bins)
+    assert (empty.counts.tolist(), empty.outside) == ([0, 0], 0)
+    for method in (empty.pdf, empty.cdf, empty.quantile, empty.standard_error):
+        assert np.isnan(method(0.5))
+    assert empty.plot(ax) is ax
+    full = fnp.histogram([0.5, 1.5, 1.5], **bins)
+    assert (empty + full).standard_error(1) == pytest.approx(full.standard_error(1))
+
+
+def test_no_rows_in_two_dimensions_and_under_a_rule():
+    assert_array_equal(fnp.histogram(np.empty((0, 2)), 3, range=(0, 1)).counts, np.zeros((3, 3)))
+    assert fnp.histogram([], range=(0, 1)).counts.tolist() == [0]
+    with pytest.raises(ValueError, match="range or edges"):
+        fnp.histogram([])
+    with pytest.raises(ValueError, match="one for each row"):
+        fnp.histogram([], [0, 1], weights=[1])
+
+
+@pytest.mark.parametrize("bins", ["auto", 10, (10, 10)])
+@pytest.mark.parametrize("shape", [(2, 10**6), (1, 100), (3, 50)])
+def test_swapped_rows_and_columns_are_named(rng, shape, bins):
+    with pytest.raises(ValueError, match="transpose"):
+        fnp.histogram(rng.random(shape), bins)
+
+
+@pytest.mark.parametrize("bins", ["auto", "cv", 1, 10])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_constant_but_for_rounding_gets_the_bins_of_a_constant(bins, dtype):
+    x = np.nextafter(dtype(0.3), np.array([0, 0.3, 1], dtype))
+    counts, edges = fnp.histogram(x, bins)
+    assert counts.max() == 3
+    assert_allclose(edges, fnp.histogram([0.3], bins).edges, atol=1e-6)
+
+
+def test_equal_weights_move_no_quantile_past_an_empty_bin():
+    x = np.repeat([0.5, 2.5, 4.5, 9], [10, 15, 25, 50])
+    for weight in (0.01, 0.1, 1 / 3):
+        fit = fnp.histogram(x, 5, range=(0, 5), weights=np.full(100, weight))
+        assert_array_equal(fit.quantile([0.1, 0.25, 0.5]), [1, 3, 5])

@@ -16,7 +16,14 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles, standard_deviation
-from fastnp._distributions.binned.bins import LARGEST, Axis, Request, axis_of, equal_bins
+from fastnp._distributions.binned.bins import (
+    LARGEST,
+    Axis,
+    Request,
+    axis_of,
+    equal_bins,
+    is_increasing,
+)
 from fastnp._loops.arrays.sort import sort, sort_with
 from fastnp._loops.binning.rounding import SLACK, lattice_step
 from fastnp._smoothing.rules import derivative_roughness
@@ -31,6 +38,10 @@ _MOST_TAIL_BINS = 32
 _EVERY_COUNT = 100
 # A spread below this share of the values' size is rounding error.
 _NEGLIGIBLE = 1e-14
+# A lattice finer than this share of the bulk leaves no comb.
+_FINEST_STEP = 1e-6
+# Enough values that any coarser lattice shows in them, whatever the order of the rows.
+_PROBED = 8192
 # Where most values are tied, the quartiles give way to quantiles ever further out.
 _TAIL_LEVELS = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
 # Data beyond this power of two, or within its inverse, is rescaled while bins are chosen.
@@ -92,7 +103,7 @@ def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
     if request.limits:
         edges = np.concatenate([[low], edges[1:-1].clip(low, high), [high]])
     edges[0], edges[-1] = min(edges[0], low), max(edges[-1], high)
-    return axis_of(edges if (edges[1:] > edges[:-1]).all() else np.unique(edges))
+    return axis_of(edges if is_increasing(edges) else np.unique(edges))
 
 
 def _linear_axis(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Axis:
@@ -144,7 +155,9 @@ def _axis(
             break
         tied = True
     step, origin = lattice
-    step = step if step > _NEGLIGIBLE * (high - low) else 0.0
+    step = (
+        step if step > max(_FINEST_STEP * (bulk[1] - bulk[0]), _NEGLIGIBLE * (high - low)) else 0.0
+    )
     most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
     frame = _Frame(low, high, bulk, step, origin, most)
 
@@ -171,7 +184,7 @@ def _axis(
 def _lattice(sample: Sample) -> tuple[float, float]:
     """The step of the lattice that every value lies on, or 0; and one of its points."""
     values = sample.values
-    stride = max(1, int(values.size / (64 + 4 * math.sqrt(sample.effective_size))))
+    stride = max(1, values.size // _PROBED)
     probe = np.concatenate([values[::stride], sample.low, sample.high])
     # A subsample rejects most data at once. It is given the values that it missed, a few times.
     for _ in range(4):

@@ -16,7 +16,10 @@ RULES = ("auto", "sturges", "scott", "fd", "plugin", "cv")
 LARGEST = float(np.finfo(np.float64).max)
 
 # A bin this many floats wide keeps rounding errors far below half a bin, as fast counting needs.
-_LEAST_FLOATS = 16
+LEAST_FLOATS = 16
+_NARROW_FLOATS: dict[float, Any] = {2.0**-23: np.float32, 2.0**-10: np.float16}
+# With two bins each, one column more would pass the limit on cells.
+_MOST_COLUMNS = 29
 
 
 class Request(NamedTuple):
@@ -32,6 +35,23 @@ class Axis(NamedTuple):
 
     edges: Floats
     even: bool
+
+
+def check_columns(shape: tuple[int, ...]) -> None:
+    """Refuse, before any work on it, a table with more columns than cells could be kept for."""
+    if len(shape) == 2 and shape[1] > _MOST_COLUMNS:
+        raise ValueError(
+            f"x has {shape[1]:,} columns, and at most {_MOST_COLUMNS} can be binned together: "
+            f"{fewer_cells(shape)}"
+        )
+
+
+def fewer_cells(shape: tuple[int, ...]) -> str:
+    """The remedy for too many cells, given the shape of x."""
+    remedy = "ask for fewer bins, or fewer columns"
+    if len(shape) == 2 and shape[1] > shape[0]:
+        return f"rows are observations, so pass its transpose, x.T; or else {remedy}"
+    return remedy
 
 
 def read_requests(bins: Any, limits: Any, scale: Any, width: int) -> list[Request]:
@@ -92,7 +112,7 @@ def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
 def read_edges(bins: Any) -> Floats:
     """One column's edges, as a private copy."""
     edges = np.array(as_floats(bins, "bins"))
-    if edges.ndim != 1 or edges.size < 2 or not (edges[1:] > edges[:-1]).all():
+    if edges.ndim != 1 or edges.size < 2 or not is_increasing(edges):
         raise ValueError(
             "bins must be a count, a rule, or at least two strictly increasing edges without NaN; "
             "numpy.unique sorts edges and drops repeats"
@@ -122,6 +142,30 @@ def axis_of(edges: Floats) -> Axis:
     return Axis(edges, even is not None and bool((even == edges).all()))
 
 
+def narrow_float(epsilon: float) -> type[np.floating[Any]] | None:
+    """Float32 or float16, if that is the type with this resolution."""
+    return _NARROW_FLOATS.get(epsilon)
+
+
+def rounded_outwards(edges: Floats, dtype: type[np.floating[Any]]) -> Floats:
+    """Edges moved so that each one, stored as `dtype`, lies in the bin where it belongs.
+
+    The float32 for 0.7 is 0.69999999, which an edge at 0.7 would put in the bin below. If `dtype`
+    cannot tell the edges apart, only the outer two move.
+    """
+    with np.errstate(over="ignore"):
+        stored = edges.astype(dtype).astype(np.float64)
+    stored = np.where(np.isfinite(stored), stored, edges)
+    moved = np.minimum(edges, stored) if is_increasing(stored) else edges.copy()
+    moved[0], moved[-1] = min(edges[0], stored[0]), max(edges[-1], stored[-1])
+    return moved
+
+
+def is_increasing(edges: Floats) -> bool:
+    """Whether each edge is above the one before."""
+    return bool((edges[1:] > edges[:-1]).all())
+
+
 def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> Axis:
     """`count` bins of one width, or of one ratio. Unless `fixed`, narrow limits are widened."""
     if low == high:
@@ -141,7 +185,7 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
         else:
             edges = np.linspace(low, high, count + 1)
     edges[0], edges[-1] = low, high
-    if (edges[1:] > edges[:-1]).all():
+    if is_increasing(edges):
         return Axis(edges, False)
     if fixed:
         raise ValueError(
@@ -155,7 +199,7 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
 def even_edges(low: float, high: float, count: int) -> Floats | None:
     """The edges that `numpy.linspace` gives, if they suit counting by arithmetic."""
     step = (high - low) / count
-    if not max(_LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:
+    if not max(LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:
         return None
     edges = np.arange(count + 1.0)
     edges *= step

@@ -10,9 +10,16 @@ import numpy as np
 
 from fastnp._core.arrays import as_floats, column_names
 from fastnp._core.columns import Columns
+from fastnp._core.errors import NoRowsError
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.binned.bins import Axis
-from fastnp._distributions.binned.counting import Rows, Tally, column_sample, merged
+from fastnp._distributions.binned.bins import Axis, check_columns, narrow_float, rounded_outwards
+from fastnp._distributions.binned.counting import (
+    Rows,
+    Tally,
+    column_epsilons,
+    column_sample,
+    merged,
+)
 from fastnp._loops.arrays.sort import sort_with
 from fastnp._types import Data, Floats
 
@@ -42,17 +49,21 @@ class ChunkedRows:
         import dask.array
 
         self._options = weight_type, nan_policy
-        names, x = column_names(x) if hasattr(x, "to_dask_array") else None, _as_array(x)
-        if x.ndim not in (1, 2) or np.isnan(x.shape[1:]).any() or 0 in x.shape:
-            raise ValueError(f"x must have shape (n,) or (n, d), and not be empty; got {x.shape}")
-        self.columns = Columns(x.shape[1] if x.ndim == 2 else 1, names)
+        array = _as_array(x)
+        self.shape = array.shape
+        if array.ndim not in (1, 2) or not all(width > 0 for width in array.shape[1:]):
+            raise ValueError(f"x must have shape (n,) or (n, d); got {self.shape}")
+        check_columns(self.shape)
+        width = array.shape[1] if array.ndim == 2 else 1
+        self.columns = Columns(width, None if array is x else column_names(x))
+        self.epsilons = column_epsilons(x, array, width)
         read_sample([0.0], weight_type=weight_type, nan_policy=nan_policy)  # checks the options
         self._chunks = _whole_rows(x)
         self._weights = [None] * len(self._chunks)
         if weights is not None:
             if not is_chunked(weights):
                 weights = dask.array.from_array(as_floats(weights, "weights"))
-            self._weights = _whole_rows(_aligned(_as_array(weights), x))
+            self._weights = _whole_rows(_aligned(weights, array))
 
     def extremes(self, column: int) -> tuple[float, float]:
         """The least and greatest value of a column, among the rows that count."""
@@ -61,7 +72,10 @@ class ChunkedRows:
 
     @functools.cached_property
     def _extremes(self) -> Floats:
-        return _not_empty(self._reduce(_chunk_extremes, _widest))
+        extremes = self._reduce(_chunk_extremes, _widest)
+        if extremes is None:
+            raise NoRowsError("x has no row that is complete and has weight; pass at least one")
+        return extremes
 
     def column(self, column: int, limits: tuple[float, float] | None) -> Sample | None:
         """A weighted sketch of one column's values within `limits`; None if there are none."""
@@ -71,9 +85,14 @@ class ChunkedRows:
         repeats = sketch.weights / sketch.tally.total * sketch.tally.size
         return column_sample(sketch.values, repeats, "frequency")
 
+    def edges(self, column: int, axis: Axis) -> Floats:
+        """The edges that a column is counted by: those of `axis`, in the column's precision."""
+        dtype = narrow_float(self.epsilons[column])
+        return axis.edges if dtype is None else rounded_outwards(axis.edges, dtype)
+
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""
-        return _not_empty(self._reduce(Rows.tally, merged, axes))
+        return self._reduce(Rows.tally, merged, axes)
 
     def _reduce(self, summarise: Callable[..., Any], merge: Callable[..., Any], *extra: Any) -> Any:
         """Merge the chunks' summaries in a fixed tree, so that sums never depend on the workers."""
@@ -92,6 +111,9 @@ def _as_array(data: Data) -> Any:
 
 
 def _whole_rows(array: Any) -> list[Any]:
+    """The chunks. Those of a frame or a series keep their dtypes and their index."""
+    if hasattr(array, "to_dask_array"):
+        return array.to_delayed()
     array = array.rechunk({1: -1}) if array.ndim == 2 else array
     # Once optimised, Dask 2024.12 hands a task the key of a persisted chunk, not its values.
     return list(array.to_delayed(optimize_graph=False).ravel())
@@ -99,44 +121,28 @@ def _whole_rows(array: Any) -> list[Any]:
 
 def _aligned(weights: Any, x: Any) -> Any:
     """Weights cut into the same chunks as x. If lengths are unknown, each task checks its own."""
-    if weights.ndim in (1, 2):
-        if weights.shape[0] == x.shape[0]:
-            return weights.rechunk({0: x.chunks[0]})
-        if np.isnan(weights.shape[0] + x.shape[0]) and weights.numblocks[0] == x.numblocks[0]:
+    array = _as_array(weights)
+    if array.ndim in (1, 2):
+        if array.shape[0] == x.shape[0]:
+            return array.rechunk({0: x.chunks[0]})
+        if np.isnan(array.shape[0] + x.shape[0]) and array.numblocks[0] == x.numblocks[0]:
             return weights
     raise ValueError(
-        f"weights has shape {weights.shape} but x has {x.shape}; give one for each row, and call "
+        f"weights has shape {array.shape} but x has {x.shape}; give one for each row, and call "
         "compute_chunk_sizes() on an array whose length is unknown"
     )
-
-
-def _not_empty(summary: Any) -> Any:
-    if summary is None:
-        raise ValueError("x has no row that is complete and has weight; pass at least one")
-    return summary
 
 
 def _summary(
     summarise: Callable[..., Any], options: tuple[str, str], extra: Any, x: Data, weights: Data
 ) -> Any:
-    """The summary of one chunk, or None if none of its rows counts."""
-    if len(x) == 0 and (weights is None or len(weights) == 0):
-        return None
+    """The summary of one chunk, or None if it needs a row and none counts."""
     try:
         return summarise(Rows(x, weights, *options), *extra)
+    except NoRowsError:
+        return None
     except ValueError as error:
-        if _is_void(x, weights, omit=options[1] == "omit"):
-            return None
         raise ValueError(f"in a chunk of x: {error}") from error
-
-
-def _is_void(x: Data, weights: Data, omit: bool) -> bool:
-    table = as_floats(x, "x")
-    weights = np.ones(len(table)) if weights is None else as_floats(weights, "weights").ravel()
-    if len(weights) != len(table):
-        return False
-    missing = np.isnan(table).reshape(len(table), -1).any(axis=1) | np.isnan(weights)
-    return bool(((weights == 0) | (missing & omit)).all())
 
 
 def _merge_present(merge: Callable[..., Any], *summaries: Any) -> Any:

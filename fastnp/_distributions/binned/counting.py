@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,10 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_floats, as_real, check_indexes, column_names
+from fastnp._core.arrays import as_floats, as_real, check_indexes, column_names, resolution
 from fastnp._core.columns import Columns
+from fastnp._core.errors import NoRowsError
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.binned.bins import Axis
+from fastnp._distributions.binned.bins import (
+    LEAST_FLOATS,
+    Axis,
+    check_columns,
+    narrow_float,
+    rounded_outwards,
+)
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._loops.arrays.search_few import FEW_VALUES, count_few
 from fastnp._loops.binning.histogram import count_slots
@@ -45,13 +53,25 @@ def merged(*tallies: Tally) -> Tally:
     return Tally(slots, total, 1 / inverse if inverse else 0.0)
 
 
+def empty_tally(axes: Sequence[Axis], weighted: bool) -> Tally:
+    """The tally of no rows."""
+    cells = math.prod([axis.edges.size - 1 for axis in axes])
+    return Tally(np.zeros(cells + 3, np.float64 if weighted else np.int64), 0, 0)
+
+
+def column_epsilons(x: Data, table: NDArray[Any], width: int) -> list[float]:
+    """The relative rounding of each column of `x`, of which `as_real` made `table`."""
+    epsilons = resolution(x, table)
+    return [sys.float_info.epsilon] * width if epsilons is None else epsilons.tolist()
+
+
 def is_short_vector(x: Data, weight_type: str, nan_policy: str) -> bool:
     """Whether only NaN could be wrong with `x`, and full validation would outlast the work."""
     return (
         type(x) is np.ndarray
         and x.ndim == 1
         and 0 < x.size <= FEW_VALUES
-        and x.dtype.kind in "fiub"
+        and (x.dtype == np.float64 or x.dtype.kind in "iub")
         and _are_valid(weight_type, nan_policy)
     )
 
@@ -88,17 +108,24 @@ class Rows:
         self._given = x, weights
         self._weight_type, self._nan_policy = weight_type, nan_policy
         table = as_real(x, "x")
-        if weights is not None:
-            check_indexes({"x": x, "weights": weights})
+        self.shape = table.shape
+        check_columns(self.shape)
         self._weights = None if weights is None else as_floats(weights, "weights")
+        if self._weights is not None:
+            check_indexes({"x": x, "weights": weights})
+            if self._weights.size and not table.size:
+                raise ValueError("weights has rows but x has none; give one for each row")
+            if self._weights.shape[1:] == (1,):
+                self._weights = self._weights[:, 0]
         if (
             table.ndim not in (1, 2)
-            or table.size == 0
+            or table.shape[1:] == (0,)
             or (self._weights is not None and self._weights.shape != table.shape[:1])
             or not _are_valid(weight_type, nan_policy)
         ):
-            table, self._weights = self.sample.x, self.sample.weights
-        table = table.reshape(len(table), -1)
+            table, self._weights = self.sample.x, self.sample.weights  # which names the fault
+        self.epsilons = column_epsilons(x, table, math.prod(table.shape[1:]))
+        table = table.reshape(len(table), len(self.epsilons))
         if table.size < _LARGE or table.dtype not in _COUNTED_DTYPES or not table.flags.aligned:
             self._by_column = np.ascontiguousarray(_widened(table).T)
         else:
@@ -123,7 +150,8 @@ class Rows:
         """The least and greatest value of a column, among the rows that count."""
         values, weights = self._by_column[column], self._weights
         if (
-            values.flags.c_contiguous
+            values.size
+            and values.flags.c_contiguous
             and (self.columns.width == 1 or self._nan_policy == "raise")
             and (weights is None or (extremes(weights)[0] > 0 and self._nan_policy == "raise"))
         ):
@@ -134,7 +162,10 @@ class Rows:
 
     def column(self, column: int, limits: tuple[float, float] | None) -> Sample | None:
         """One column's values within `limits`, for a rule, at any stride; None if none are."""
-        sample = self.sample
+        try:
+            sample = self.sample
+        except NoRowsError:
+            return None
         x, weights = sample.x[:, column : column + 1], sample.weights
         if limits is None:  # a view, since a copy would cost more than the rule
             low, high = sample.low[column : column + 1], sample.high[column : column + 1]
@@ -145,11 +176,37 @@ class Rows:
         weights = None if weights is None else weights[inside]
         return column_sample(x[:, 0][inside], weights, sample.weight_type)
 
+    def edges(self, column: int, axis: Axis) -> Floats:
+        """The edges that a column is counted by: those of `axis`, in the column's precision."""
+        dtype, values = narrow_float(self.epsilons[column]), self._by_column[column]
+        if dtype is None:
+            return axis.edges
+        moved = rounded_outwards(axis.edges, dtype)
+        if values.size < _LARGE:  # then it costs little to leave those that no value lies on
+            return np.where(np.isin(moved, values), moved, axis.edges)
+        return moved
+
+    def _count(self, columns: NDArray[Any], weights: Any, axes: Sequence[Axis]) -> Any:
+        whole, even = self._weight_type == "frequency", all(axis.even for axis in axes)
+        given = [axis.edges for axis in axes]
+        if max(self.epsilons) == sys.float_info.epsilon:
+            return count_slots(columns, weights, given, even, whole)
+        # Among even edges the loop for float32 does the rounding itself.
+        if even and columns.dtype == np.float32 and all(map(self._suits_float32, given)):
+            return count_slots(columns, weights, given, True, whole)
+        edges = [self.edges(column, axis) for column, axis in enumerate(axes)]
+        return count_slots(columns, weights, edges, False, whole)
+
+    def _suits_float32(self, edges: Floats) -> bool:
+        single = np.finfo(np.float32)
+        size, step = max(-edges[0], edges[-1]), edges[1] - edges[0]
+        distinct = step > max(LEAST_FLOATS * float(single.eps) * size, float(single.tiny))
+        return distinct and size < float(single.max) and set(self.epsilons) == {single.eps}
+
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""
-        edges, even = [axis.edges for axis in axes], all(axis.even for axis in axes)
         whole = self._weight_type == "frequency"
-        slots, squares = count_slots(self._by_column, self._weights, edges, even, whole)
+        slots, squares = self._count(self._by_column, self._weights, axes)
         missing, slots[-2] = slots[-2], 0
         if self._weights is None:
             total = size = self._by_column.shape[1] - int(missing)
@@ -159,8 +216,11 @@ class Rows:
             size = total if whole or not total else total * total / float(squares)
         if total and (missing == 0 or (missing > 0 and self._nan_policy == "omit")):
             return Tally(slots, total, size)
-        sample = self.sample
-        slots = count_slots(sample.x.T, sample.weights, edges, even, whole)[0]
+        try:
+            sample = self.sample
+        except NoRowsError:
+            return empty_tally(axes, self._weights is not None)
+        slots = self._count(sample.x.T, sample.weights, axes)[0]
         return Tally(slots, sample.total_weight, sample.effective_size)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._core.columns import Columns, read_probabilities
+from fastnp._core.errors import NoRowsError
 from fastnp._core.intervals import critical_value
 from fastnp._core.options import require_memory
 from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
+from fastnp._core.sample import differ_by_rounding
 from fastnp._distributions.binned.bin_rules import chosen_axis
 from fastnp._distributions.binned.bins import (
     RULES,
@@ -24,9 +27,13 @@ from fastnp._distributions.binned.bins import (
     axis_of,
     equal_bins,
     even_edges,
+    fewer_cells,
+    is_increasing,
     is_nested,
+    narrow_float,
     read_limits,
     read_requests,
+    rounded_outwards,
 )
 from fastnp._distributions.binned.chunked import ChunkedRows, is_chunked
 from fastnp._distributions.binned.counting import (
@@ -49,6 +56,9 @@ if TYPE_CHECKING:
 
 # The lowest bar that shows in a plot, as a share of the tallest.
 _VISIBLE = 0.002
+_EPSILON = sys.float_info.epsilon
+# Counts are summed in blocks, so their rounding stops growing at about this many rows.
+_MOST_TERMS = 1e5
 
 
 def histogram(
@@ -104,10 +114,10 @@ def histogram(
     requests = read_requests(bins, range, scale, rows.columns.width)
     axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
     shape = tuple([axis.edges.size - 1 for axis in axes])
-    require_memory(2 * math.prod(map(float, shape)), "bins", "ask for fewer bins, or fewer columns")
-    edges = axes[0].edges if len(axes) == 1 else np.concatenate([axis.edges for axis in axes])
+    require_memory(2 * math.prod(map(float, shape)), "bins", fewer_cells(rows.shape))
+    edges = np.concatenate([rows.edges(column, axis) for column, axis in enumerate(axes)])
     logs = tuple([request.log for request in requests])
-    return Histogram(*rows.tally(axes), shape, edges, logs, rows.columns)
+    return Histogram(*rows.tally(axes), shape, edges, logs, tuple(rows.epsilons), rows.columns)
 
 
 def _is_float_like(weights: Data, x: NDArray[Any]) -> bool:
@@ -127,11 +137,12 @@ def _of_short_vector(x: NDArray[Any], bins: Any, limits: Any, weights: Any) -> H
             edges = bins.astype(np.float64)
     elif limits is None and weights is None and type(bins) is str and bins in RULES:
         sample = column_sample(values, None, "sampling")
-        if math.isfinite(sample.high.item() - sample.low.item()):
+        low, high = sample.low.item(), sample.high.item()
+        if math.isfinite(high - low) and not differ_by_rounding(low, high):
             edges, even = chosen_axis(sample, Request(bins, None, False), 1)
     if edges is None or (tally := count_short(values, weights, edges, even)) is None:
         return None
-    return Histogram(*tally, (edges.size - 1,), edges, (False,), ONE_COLUMN)
+    return Histogram(*tally, (edges.size - 1,), edges, (False,), (_EPSILON,), ONE_COLUMN)
 
 
 def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
@@ -139,15 +150,32 @@ def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
     if isinstance(bins, np.ndarray):
         return axis_of(bins)
     if isinstance(bins, int):
-        low, high = limits or _usable(rows.extremes(column), rows.columns, column, log)
-        return equal_bins(low, high, bins, log, fixed=limits is not None)
+        if limits:
+            return equal_bins(*limits, bins, log, fixed=True)
+        return _spanning_axis(rows, column, bins, log)
     if bins == "cv" and isinstance(rows, ChunkedRows):
         raise ValueError("bins='cv' needs all of x in one place; use 'plugin' for a Dask array")
     sample = rows.column(column, limits)
-    if sample is None:  # there is nothing to go by, so one bin
-        return _axis(rows, column, Request(1, limits, log))
-    _usable((sample.low.item(), sample.high.item()), rows.columns, column, log)
-    return chosen_axis(sample, request, rows.columns.width)
+    if sample is not None:
+        low, high = _usable((sample.low.item(), sample.high.item()), rows.columns, column, log)
+        if not differ_by_rounding(low, high, rows.epsilons[column]):
+            return chosen_axis(sample, request, rows.columns.width)
+    return _axis(rows, column, Request(1, limits, log))  # there is nothing to go by
+
+
+def _spanning_axis(rows: Rows | ChunkedRows, column: int, count: int, log: bool) -> Axis:
+    """`count` bins from a column's least value to its greatest."""
+    try:
+        low, high = _usable(rows.extremes(column), rows.columns, column, log)
+    except NoRowsError as error:
+        raise ValueError(f"{error}, or give range or edges for counts of zero") from None
+    if differ_by_rounding(low, high, rows.epsilons[column]):
+        # The bins of a constant, with no edge left to part its roundings.
+        edges = equal_bins(low, low, count, log, fixed=False).edges
+        edges = np.where((low < edges) & (edges <= high), low, edges)
+        if is_increasing(edges) and edges[-1] >= high:
+            return Axis(edges, False)
+    return equal_bins(low, high, count, log, fixed=False)
 
 
 def _usable(
@@ -177,6 +205,7 @@ class Histogram(Result):
     _shape: tuple[int, ...]
     _edges: Floats  # of every column, end to end
     _logs: tuple[bool, ...]
+    _epsilons: tuple[float, ...]  # the resolution of each column
     _columns: Columns
 
     @property
@@ -214,6 +243,8 @@ class Histogram(Result):
         """
         queries = self._columns.read(t)
         edges, levels = self._corners("cdf")
+        if not self._total:
+            return queries.shaped(np.full(queries.values.size, np.nan))
         answers = broken_line(edges, levels, queries.values, levels[0], levels[-1])
         ends = np.isinf(queries.values)
         answers[ends] = queries.values[ends] > 0
@@ -223,9 +254,11 @@ class Histogram(Result):
         """The least t with `cdf(t) >= p`: infinite if it falls among the rows outside the bins."""
         queries = read_probabilities(p)
         edges, levels = self._corners("quantile")
+        if not self._total:
+            return queries.shaped(np.full(queries.values.size, np.nan))
         first = max(int(levels.searchsorted(0, "right")) - 1, 0)  # past leading empty bins
         # Turned half round, so that of the edges at one level the lowest is taken.
-        turned = -levels[first:][::-1], -edges[first:][::-1], -queries.values
+        turned = -levels[first:][::-1], -edges[first:][::-1], -self._snapped(queries.values, levels)
         return queries.shaped(0 - broken_line(*turned, -np.inf, np.inf))
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -263,7 +296,12 @@ class Histogram(Result):
     def __add__(self, other: Histogram) -> Histogram:
         if not isinstance(other, Histogram):
             return NotImplemented
-        if self._shape != other._shape or not np.array_equal(self._edges, other._edges):
+        epsilons = tuple(map(max, self._epsilons, other._epsilons))
+        same = self._shape == other._shape and np.array_equal(self._edges, other._edges)
+        edges = self._edges if same else self._rounded_edges(epsilons)
+        if not same and (
+            self._shape != other._shape or (edges != other._rounded_edges(epsilons)).any()
+        ):
             raise ValueError(
                 "histograms with different edges cannot be merged; make the second with "
                 "bins=first.edges"
@@ -272,7 +310,7 @@ class Histogram(Result):
         if len(self._shape) > 1 and None not in names and names[0] != names[1]:
             raise ValueError(f"histograms of columns {names[0]} and {names[1]} cannot be merged")
         tally = merged(*(Tally(part._slots, part._total, part._size) for part in (self, other)))
-        return Histogram(*tally, self._shape, self._edges, self._logs, self._columns)
+        return Histogram(*tally, self._shape, edges, self._logs, epsilons, self._columns)
 
     def __radd__(self, start: int) -> Histogram:
         """Lets `sum` merge many histograms."""
@@ -293,6 +331,13 @@ class Histogram(Result):
         ends = itertools.accumulate((bins + 1 for bins in self._shape), initial=0)
         return tuple(self._edges[start:stop] for start, stop in itertools.pairwise(ends))
 
+    def _rounded_edges(self, epsilons: tuple[float, ...]) -> Floats:
+        """The edges, as far as data of these resolutions could have moved them."""
+        pairs = zip(self._axes, map(narrow_float, epsilons), strict=False)
+        return np.concatenate(
+            [rounded_outwards(axis, dtype) if dtype else axis for axis, dtype in pairs]
+        )
+
     @property
     def _shares(self) -> Floats:
         counts = self.counts
@@ -300,7 +345,7 @@ class Histogram(Result):
 
     @cached_property
     def _errors(self) -> Floats:
-        shares, size = self._shares, self._size * (self.counts.sum() / self._total)
+        shares, size = self._shares, self._size * (self.counts.sum() / (self._total or np.nan))
         return self._per_volume(np.sqrt(shares * (1 - shares) / size))
 
     def _per_volume(self, amounts: Floats) -> Floats:
@@ -317,7 +362,17 @@ class Histogram(Result):
         running, finite = self._slots.cumsum(), np.isfinite(self._edges)
         if not finite.any():
             raise ValueError(f"{method} needs a finite edge; pass other bins")
-        return self._edges[finite], running[:-2][finite] / running[-1]
+        return self._edges[finite], running[:-2][finite] / (running[-1] or np.nan)
+
+    def _snapped(self, p: Floats, levels: Floats) -> Floats:
+        """Each p, or the level of the CDF that it misses by no more than a sum's rounding.
+
+        The quantile leaps at the level of an empty bin, where the last digit would decide.
+        """
+        terms = min(self._size, _MOST_TERMS) if self._slots.dtype.kind == "f" else 0
+        rounding = _EPSILON * (4 + terms)
+        nearest = step_function(levels * (1 - rounding), np.append(np.nan, levels), p)
+        return np.where((p <= nearest * (1 + rounding)) & (p < 1), nearest, p)
 
     @cached_property
     def _keys(self) -> list[Floats]:

@@ -26,7 +26,7 @@ _FUSED = ("contract",)
 def _locator(width: int) -> Any:
     """Build `locate(values, start, (low, high, bins), slots)` for `width` values.
 
-    The values are float64, float32 or signed integers.
+    The values are float64, signed integers or float32, for which edges are rounded to float32.
     It writes 0 below `low`, 1 + the bin inside, `bins` + 1 for NaN and `bins` + 2 above `high`.
     """
     floats = ir.VectorType(ir.DoubleType(), width)
@@ -60,6 +60,9 @@ def _locator(width: int) -> Any:
         place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
         place = builder.select(builder.fcmp_ordered(">", place, rounder), place, rounder)
         edge = builder.fadd(builder.fmul(builder.fsub(place, rounder), step), low)
+        if dtype == numba.float32:
+            singles = ir.VectorType(ir.FloatType(), width)
+            edge, high = (builder.fpext(builder.fptrunc(x, singles), floats) for x in (edge, high))
         # NaN is placed at the last bin, does not reach its edge, and counts as beyond `high`.
         reached = builder.zext(builder.fcmp_ordered(">=", value, edge), longs)
         beyond = builder.zext(builder.fcmp_unordered(">", value, high), longs)
