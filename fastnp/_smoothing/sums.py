@@ -119,7 +119,7 @@ class KernelSums:
         width, edges, moments = self.cells
         if power not in self._derivatives:
             distances = 2 * math.ceil(GAUSSIAN_REACH * self.radius / width) + 1
-            tables = np.empty((distances, power + 1, 2 * LANES)), np.empty(distances)
+            tables = np.empty((distances, power + 1, kernel_gaussian.ORDERS)), np.empty(distances)
             kernel_gaussian.tabulate(self._profile, width / self.radius, *tables)
             self._derivatives[power] = tables
         derivatives, errors = self._derivatives[power]

@@ -24,7 +24,6 @@ def overwrite(x):
 
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
-@pytest.mark.filterwarnings("ignore:Cannot cache")
 def test_only_large_work_runs_in_parallel():
     numba.get_num_threads()  # links `get_thread_id`, without which a cached serial build crashes
     out = np.empty(1000, dtype=np.int64)

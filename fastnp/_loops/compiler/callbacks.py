@@ -9,7 +9,6 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, is_jitted
 from numpy.typing import NDArray
 
@@ -18,7 +17,7 @@ from fastnp._types import Floats
 
 def as_callback(function: Callable[..., Any], arrays: tuple[NDArray[Any], ...]) -> Any:
     """The callback for `function`, or `None` if it has to be called from Python."""
-    if not (is_jitted(function) or isinstance(function, CFunc)):
+    if not (is_jitted(function) or hasattr(function, "__wrapper_address__")):  # a `cfunc`
         return None
     kinds = [numba.types.Array(numba.from_dtype(array.dtype), array.ndim, "C") for array in arrays]
     return _callback(function, numba.types.Tuple(kinds))
@@ -40,7 +39,7 @@ def _callback(function: Callable[..., Any], kinds: Any) -> Any:
 
     try:
         callback = numba.cfunc(numba.boolean(kinds, numba.float64[::1]))(call)
-    except numba.core.errors.NumbaError:
+    except numba.NumbaError:
         return None
     # A parallel loop within another aborts the process under the workqueue layer.
     return None if "numba_parallel_for" in callback.inspect_llvm() else callback

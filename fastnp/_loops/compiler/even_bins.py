@@ -12,15 +12,14 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.emit import INT32, INT64, MAY_FUSE, Array, repeat, unpack
 
 GROUP = 8
 # Adding this to a small float rounds it to an integer, which lands in its low bits.
 _ROUNDER = 1.5 * 2.0**52
-_FUSED = ("contract",)
 
 
 def _locator(width: int) -> Any:
@@ -33,30 +32,22 @@ def _locator(width: int) -> Any:
     longs, ints = (ir.VectorType(ir.IntType(bits), width) for bits in (64, 32))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def item(position: int, lane: int) -> Any:
-            kind, check = signature.args[position], context.enable_boundscheck
-            array = context.make_array(kind)(context, builder, arguments[position])
-            index = [builder.add(arguments[1], cgutils.intp_t(lane))]
-            return cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=check)
-
-        def vector(scalars: list[Any]) -> Any:
-            result = ir.VectorType(scalars[0].type, width)(None)
-            for lane, scalar in enumerate(scalars):
-                result = builder.insert_element(result, scalar, cgutils.int32_t(lane))
-            return result
-
+        values, slots = (Array(context, builder, signature.args[k], arguments[k]) for k in (0, 3))
+        indices = [builder.add(arguments[1], INT64(lane)) for lane in range(width)]
+        loaded = [builder.load(values.address(index)) for index in indices]
+        value = ir.VectorType(loaded[0].type, width)(None)
+        for lane, scalar in enumerate(loaded):
+            value = builder.insert_element(value, scalar, INT32(lane))
         dtype = signature.args[0].dtype
-        loaded = [builder.load(item(0, lane)) for lane in range(width)]
-        value = vector(loaded)
         if dtype != numba.float64:
             value = (builder.fpext if dtype == numba.float32 else builder.sitofp)(value, floats)
-        low, high, bins = (vector([x] * width) for x in cgutils.unpack_tuple(builder, arguments[2]))
+        low, high, bins = (repeat(builder, x, width) for x in unpack(builder, arguments[2]))
         one, rounder = floats([1.0] * width), floats([_ROUNDER] * width)
         step = builder.fdiv(builder.fsub(high, low), bins)
         last = builder.fadd(builder.fsub(bins, one), rounder)
 
-        place = builder.fmul(builder.fsub(value, low), builder.fdiv(one, step), flags=_FUSED)
-        place = builder.fadd(place, rounder, flags=_FUSED)
+        place = builder.fmul(builder.fsub(value, low), builder.fdiv(one, step), flags=MAY_FUSE)
+        place = builder.fadd(place, rounder, flags=MAY_FUSE)
         place = builder.select(builder.fcmp_ordered("<", place, last), place, last)
         place = builder.select(builder.fcmp_ordered(">", place, rounder), place, rounder)
         edge = builder.fadd(builder.fmul(builder.fsub(place, rounder), step), low)
@@ -68,8 +59,8 @@ def _locator(width: int) -> Any:
         beyond = builder.zext(builder.fcmp_unordered(">", value, high), longs)
         slot = builder.add(builder.bitcast(place, longs), reached)
         slot = builder.add(slot, builder.add(beyond, beyond))
-        item(3, width - 1)  # only for its bounds check
-        target = builder.bitcast(item(3, 0), ints.as_pointer())
+        slots.check_flat_index(indices[-1])
+        target = builder.bitcast(slots.address(indices[0]), ints.as_pointer())
         builder.store(builder.trunc(slot, ints), target, align=4)
 
     @intrinsic

@@ -36,10 +36,17 @@ def may_collide() -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _has_parallel_functions(registered: int) -> bool:
-    """Searched again when the number `registered` changes. Our own builds do not pass `True`."""
+    """Searched again only when the number of `registered` functions changes."""
+    return bool(_parallel_functions())
+
+
+def _parallel_functions() -> list[Any]:
+    """Those with `parallel=True`. Our own builds have a dictionary there."""
     known = list(cpu_target.typing_context._globals)
     functions: list[Any] = [one() for one in known if isinstance(one, weakref.ref)]
-    return any(is_jitted(one) and one.targetoptions.get("parallel") is True for one in functions)
+    return [
+        one for one in filter(is_jitted, functions) if one.targetoptions.get("parallel") is True
+    ]
 
 
 def _layer() -> str | None:

@@ -7,21 +7,30 @@ taken apart at every branch.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 
+from fastnp._loops.compiler.emit import (
+    FOUR_FLOATS,
+    INT32,
+    MAY_FUSE,
+    Array,
+    pack,
+    repeat,
+    shuffle,
+    unpack,
+)
+
+# The width alone: any multiple of four. What is kept in lanes has a size of its own.
 LANES = 12
 Lanes: TypeAlias = Any
 
-_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_FOUR = ir.VectorType(_DOUBLE, 4)
 _PARTS = range(LANES // 4)
-_MAY_FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
@@ -31,7 +40,7 @@ class _LanesType(types.Type):
 @extending.register_model(_LanesType)
 class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, ir.ArrayType(_FOUR, len(_PARTS)))
+        super().__init__(manager, numba_type, ir.ArrayType(FOUR_FLOATS, len(_PARTS)))
 
 
 _lanes = _LanesType("Lanes")
@@ -48,9 +57,7 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(signature.args[0], types.Array):
             arguments, values = [_pointers(context, builder, signature.args, values)], values[2:]
         result = emit(builder, *arguments, *(_parts(builder, value) for value in values))
-        if signature.return_type == _lanes:
-            return cgutils.pack_array(builder, result)
-        return context.get_dummy_value() if result is None else result
+        return pack(builder, result) if signature.return_type == _lanes else result
 
     return lower
 
@@ -70,27 +77,21 @@ def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 def _pointers(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    array = context.make_array(kinds[0])(context, builder, values[0])
+    array = Array(context, builder, kinds[0], values[0])
     start = context.cast(builder, values[1], kinds[1], types.intp)
-    if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(LANES - 1))):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    array.check_flat_index(start)
+    array.check_flat_index(builder.add(start, start.type(LANES - 1)))
     first = builder.gep(array.data, [start])
     return [
-        builder.bitcast(builder.gep(first, [_INDEX(4 * part)]), _FOUR.as_pointer())
+        builder.bitcast(builder.gep(first, [INT32(4 * part)]), FOUR_FLOATS.as_pointer())
         for part in _PARTS
     ]
 
 
 def _parts(builder: Any, value: Any) -> list[Any]:
-    if value.type != _DOUBLE:
-        return [builder.extract_value(value, part) for part in _PARTS]
-    single = builder.insert_element(_FOUR(None), value, _INDEX(0))
-    return [_pick(builder, single, single, [0] * 4)] * len(_PARTS)
-
-
-def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(lanes))
+    if value.type == ir.DoubleType():
+        return [repeat(builder, value, 4)] * len(_PARTS)
+    return unpack(builder, value)
 
 
 @_instruction(_lanes)
@@ -116,26 +117,27 @@ def store(builder: Any, pointers: Any, lanes: Any) -> None:
 def add_to(builder: Any, pointers: Any, lanes: Any) -> None:
     """`add_to(array, start, lanes)`: add lanes to the values that `load` would give."""
     pairs = zip(load(builder, pointers), lanes, strict=True)
-    store(builder, pointers, [builder.fadd(*pair, flags=_MAY_FUSE) for pair in pairs])
+    store(builder, pointers, [builder.fadd(*pair, flags=MAY_FUSE) for pair in pairs])
 
 
 @_instruction(_lanes)
 def powers(builder: Any, first: Any, ratio: Any) -> Any:
     """`powers(first, ratio)`: first·ratio^k in lane k, for two floats."""
     square = builder.fmul(ratio[0], ratio[0])
-    fourth, ones = builder.fmul(square, square), _FOUR([1.0] * 4)
-    odd = builder.fmul(_pick(builder, ones, ratio[0], [0, 5, 2, 7]), first[0])
-    low = builder.fmul(odd, _pick(builder, ones, square, [0, 1, 6, 7]))
-    middle = builder.fmul(low, fourth)
-    return [low, middle, builder.fmul(middle, fourth)]
+    fourth, ones = builder.fmul(square, square), FOUR_FLOATS([1.0] * 4)
+    odd = builder.fmul(shuffle(builder, ones, ratio[0], [0, 5, 2, 7]), first[0])
+    parts = [builder.fmul(odd, shuffle(builder, ones, square, [0, 1, 6, 7]))]
+    while len(parts) < len(_PARTS):
+        parts.append(builder.fmul(parts[-1], fourth))
+    return parts
 
 
 @_instruction(types.float64)
 def total(builder: Any, lanes: Any) -> Any:
     """`total(lanes)`: their sum."""
-    four = builder.fadd(builder.fadd(lanes[0], lanes[1]), lanes[2])
-    two = builder.fadd(_pick(builder, four, four, [0, 1]), _pick(builder, four, four, [2, 3]))
-    return builder.fadd(*(builder.extract_element(two, _INDEX(lane)) for lane in (0, 1)))
+    four = functools.reduce(builder.fadd, lanes)
+    two = builder.fadd(shuffle(builder, four, four, [0, 1]), shuffle(builder, four, four, [2, 3]))
+    return builder.fadd(*(builder.extract_element(two, INT32(lane)) for lane in (0, 1)))
 
 
 def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
@@ -144,7 +146,7 @@ def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
         pairs = zip(left, right, strict=True)
-        return [getattr(builder, instruction)(*pair, flags=_MAY_FUSE) for pair in pairs]
+        return [getattr(builder, instruction)(*pair, flags=MAY_FUSE) for pair in pairs]
 
     extending.type_callable(symbol)(lambda context: typer)
     for operands in ((_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)):

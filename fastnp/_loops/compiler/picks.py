@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.emit import INT32, INT64, Array, repeat, unpack, variable
 from fastnp._loops.compiler.splitmix import STEP, emit_mix
 
 PICKS_A_STEP = 16
@@ -30,10 +31,9 @@ _RUNNING_SUMS = 4
 # is slow to read in pieces.
 LAG = 4
 
-_INTEGER = ir.IntType(64)
-_WORDS = ir.VectorType(_INTEGER, PICKS_A_STEP // 4)
+_WORDS = ir.VectorType(INT64, PICKS_A_STEP // 4)
 _PICKS = ir.VectorType(ir.IntType(16), PICKS_A_STEP)
-_PRODUCTS = ir.VectorType(ir.IntType(32), PICKS_A_STEP)
+_PRODUCTS = ir.VectorType(INT32, PICKS_A_STEP)
 _OFFSETS = [(word + 1) * int(STEP) % 2**64 for word in range(_WORDS.count)]
 
 
@@ -42,9 +42,9 @@ def pick(typing: Any, stream: Any, step: Any, slots: Any, least: Any, wanted: An
     """Write one step of a stream's picks to `out`. Returns how many of `wanted` are left."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = builder.add(values[0], builder.mul(values[1], _INTEGER(_OFFSETS[-1])))
+        start = builder.add(values[0], builder.mul(values[1], INT64(_OFFSETS[-1])))
         picker = _Picker(builder, start, *values[2:5])
-        picker.step(context.make_array(out)(context, builder, values[5]).data)
+        picker.step(Array(context, builder, out, values[5]).data)
         return builder.load(picker.wanted)
 
     return numba.int64(numba.uint64, *[numba.int64] * 4, out), generate
@@ -63,31 +63,30 @@ def sum_picks(
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         seeds, wanted, rows, out = (
-            context.make_array(signature.args[k])(context, builder, values[k]) for k in (0, 1, 3, 4)
+            Array(context, builder, signature.args[k], values[k]) for k in (0, 1, 3, 4)
         )
-        slots, least, lanes = cgutils.unpack_tuple(builder, values[2])
-        row, first_column = cgutils.unpack_tuple(builder, values[5])
-        column = cgutils.alloca_once_value(builder, first_column)
+        slots, least, lanes = unpack(builder, values[2])
+        row, first_column = unpack(builder, values[5])
+        column = variable(builder, first_column)
 
         def finish(totals: list[Any]) -> None:
             place = _count_up(builder, column)
             for lane, total in enumerate(totals):
-                with builder.if_then(builder.icmp_signed(">", lanes, _INTEGER(lane))):
-                    at = [builder.add(row, _INTEGER(lane)), place]
-                    cell = cgutils.get_item_pointer(context, builder, sums, out, at)
+                with builder.if_then(builder.icmp_signed(">", lanes, INT64(lane))):
+                    cell = out.address(builder.add(row, INT64(lane)), place)
                     builder.store(builder.fadd(builder.load(cell), total), cell)
 
-        after = builder.mul(builder.add(slots, _INTEGER(1)), _INTEGER(4))
+        after = builder.mul(builder.add(slots, INT64(1)), INT64(4))
         for fewest, most, tables in (
             (1, 1, [(rows.data, 1)]),
             (2, 2, [(rows.data, 2)]),
             (3, 4, [(rows.data, 4)]),
             (5, 5, [(rows.data, 4), (builder.gep(rows.data, [after]), 1)]),
         ):
-            excess = builder.sub(lanes, _INTEGER(fewest))
-            with builder.if_then(builder.icmp_unsigned("<=", excess, _INTEGER(most - fewest))):
+            excess = builder.sub(lanes, INT64(fewest))
+            with builder.if_then(builder.icmp_unsigned("<=", excess, INT64(most - fewest))):
                 adder = _Adder(builder, tables, finish)
-                with cgutils.for_range(builder, seeds.nitems) as each:
+                with cgutils.for_range(builder, seeds.size) as each:
                     stream, count = (
                         builder.load(builder.gep(array.data, [each.index]))
                         for array in (seeds, wanted)
@@ -95,17 +94,6 @@ def sum_picks(
                     adder.take(_Picker(builder, stream, slots, least, count))
 
     return numba.void(streams, draws, tile, table, sums, corner), generate
-
-
-@intrinsic
-def keep_rolled(typing: Any) -> Any:
-    """Keep LLVM from making copies of the enclosing loop, which it takes seconds to compile."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        nothing = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
-        nothing.attributes.add("convergent")
-
-    return numba.void(), generate
 
 
 @helper(inline=True)
@@ -121,8 +109,8 @@ class _Picker:
         self.builder = builder
         self.slots, self.least = self._spread(slots, _PICKS), self._spread(least, _PICKS)
         first = builder.add(self._spread(stream, _WORDS), _WORDS(_OFFSETS))
-        self.counters = cgutils.alloca_once_value(builder, first)
-        self.wanted = cgutils.alloca_once_value(builder, wanted)
+        self.counters = variable(builder, first)
+        self.wanted = variable(builder, wanted)
 
     def step(self, target: Any, *, all_wanted: bool = False) -> None:
         builder = self.builder
@@ -130,7 +118,7 @@ class _Picker:
         pieces = builder.bitcast(emit_mix(builder, counters), _PICKS)
         kept = builder.icmp_unsigned(">=", builder.mul(pieces, self.slots), self.least)
         if not all_wanted:
-            most = _INTEGER(PICKS_A_STEP)
+            most = INT64(PICKS_A_STEP)
             count = builder.select(builder.icmp_signed("<", wanted, most), wanted, most)
             numbers, count = _PICKS(list(range(PICKS_A_STEP))), self._spread(count, _PICKS)
             kept = builder.and_(kept, builder.icmp_signed("<", numbers, count))
@@ -143,16 +131,14 @@ class _Picker:
         address = builder.bitcast(target, _PICKS.as_pointer())
         builder.store(builder.add(picked, builder.zext(kept, _PICKS)), address, align=2)
         taken = builder.ctpop(builder.bitcast(kept, ir.IntType(PICKS_A_STEP)))
-        builder.store(builder.sub(wanted, builder.zext(taken, _INTEGER)), self.wanted)
+        builder.store(builder.sub(wanted, builder.zext(taken, INT64)), self.wanted)
         builder.store(builder.add(counters, _WORDS(_OFFSETS[-1])), self.counters)
 
     def wants_over(self, count: int) -> Any:
-        return self.builder.icmp_signed(">", self.builder.load(self.wanted), _INTEGER(count))
+        return self.builder.icmp_signed(">", self.builder.load(self.wanted), INT64(count))
 
     def _spread(self, value: Any, vector: Any) -> Any:
-        lane, narrow = ir.IntType(32), self.builder.trunc(value, vector.element)
-        first = self.builder.insert_element(vector(None), narrow, lane(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
+        return repeat(self.builder, self.builder.trunc(value, vector.element), vector.count)
 
 
 class _Adder:
@@ -160,15 +146,15 @@ class _Adder:
 
     def __init__(self, builder: Any, tables: list[tuple[Any, int]], finish: Any) -> None:
         self.builder, self.finish = builder, finish
-        variable = functools.partial(cgutils.alloca_once_value, builder)
         self.tables = [(table, ir.VectorType(ir.DoubleType(), lanes)) for table, lanes in tables]
         self.totals = [
-            [variable(vector(None)) for _ in range(_RUNNING_SUMS)] for _, vector in self.tables
+            [variable(builder, vector(None)) for _ in range(_RUNNING_SUMS)]
+            for _, vector in self.tables
         ]
         # A ring of steps, each marked if it ends a stream. It starts with empty ones.
-        self.ring = variable(ir.ArrayType(_PICKS, 2 * LAG)(None))
-        self.ends = variable(ir.ArrayType(ir.IntType(1), 2 * LAG)(None))
-        self.made = variable(_INTEGER(0))
+        self.ring = variable(builder, ir.ArrayType(_PICKS, 2 * LAG)(None))
+        self.ends = variable(builder, ir.ArrayType(ir.IntType(1), 2 * LAG)(None))
+        self.made = variable(builder, INT64(0))
 
     def take(self, picker: _Picker) -> None:
         builder = self.builder
@@ -188,17 +174,17 @@ class _Adder:
         builder = self.builder
         made = _count_up(builder, self.made)
         new, old = (
-            [_INTEGER(0), builder.and_(builder.add(made, _INTEGER(lag)), _INTEGER(2 * LAG - 1))]
+            [INT64(0), builder.and_(builder.add(made, INT64(lag)), INT64(2 * LAG - 1))]
             for lag in (LAG, 0)
         )
         picker.step(builder.gep(self.ring, new), all_wanted=all_wanted)
-        is_last = cgutils.false_bit if all_wanted else builder.not_(picker.wants_over(0))
+        is_last = ir.IntType(1)(0) if all_wanted else builder.not_(picker.wants_over(0))
         builder.store(is_last, builder.gep(self.ends, new))
         picks = builder.bitcast(builder.gep(self.ring, old), _PICKS.element.as_pointer())
         for place in range(PICKS_A_STEP):
-            row = builder.zext(builder.load(builder.gep(picks, [_INTEGER(place)])), _INTEGER)
+            row = builder.zext(builder.load(builder.gep(picks, [INT64(place)])), INT64)
             for (table, vector), running in zip(self.tables, self.totals, strict=True):
-                address = builder.gep(table, [builder.mul(row, _INTEGER(vector.count))])
+                address = builder.gep(table, [builder.mul(row, INT64(vector.count))])
                 term = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
                 total = running[place % _RUNNING_SUMS]
                 builder.store(builder.fadd(builder.load(total), term), total)
@@ -206,7 +192,7 @@ class _Adder:
             lanes = []
             for (_, vector), running in zip(self.tables, self.totals, strict=True):
                 sums = functools.reduce(builder.fadd, map(builder.load, running))
-                lanes += [builder.extract_element(sums, _INTEGER(k)) for k in range(vector.count)]
+                lanes += [builder.extract_element(sums, INT64(k)) for k in range(vector.count)]
                 for total in running:
                     builder.store(vector(None), total)
             self.finish(lanes)
@@ -214,5 +200,5 @@ class _Adder:
 
 def _count_up(builder: Any, counter: Any) -> Any:
     count = builder.load(counter)
-    builder.store(builder.add(count, _INTEGER(1)), counter)
+    builder.store(builder.add(count, INT64(1)), counter)
     return count

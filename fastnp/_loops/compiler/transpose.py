@@ -6,12 +6,9 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FOUR, _FLAGS = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(ir.IntType(1), 4)
-_PLACES = ir.VectorType(cgutils.intp_t, 4)
-_LANES = ir.VectorType(cgutils.int32_t, 4)
+from fastnp._loops.compiler.emit import FOUR_FLOATS, INT32, INT64, Array, call_llvm, repeat, shuffle
 
 
 @intrinsic
@@ -24,37 +21,28 @@ def transpose_block(
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(argument: int, *indices: Any) -> Any:
-            kind = signature.args[argument]
-            array = context.make_array(kind)(context, builder, arguments[argument])
-            cell = cgutils.get_item_pointer(
-                context, builder, kind, array, indices, boundscheck=context.enable_boundscheck
-            )
-            return builder.bitcast(cell, _FOUR.as_pointer())
-
-        def load(argument: int, line: Any) -> Any:
-            values = [address(argument, line, column), cgutils.int32_t(8), inside, _FOUR([0.0] * 4)]
-            kind = ir.FunctionType(_FOUR, [value.type for value in values])
-            name = "llvm.masked.load.v4f64.p0"
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-        def pick(first: Any, second: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(first, second, _LANES(lanes))
-
+        source, scaling, target = (
+            Array(context, builder, signature.args[k], arguments[k]) for k in (0, 1, 4)
+        )
         _, _, row, column, _, start, stride = arguments
-        shape = context.make_array(x)(context, builder, arguments[0]).shape
-        left = builder.sub(builder.extract_value(shape, 1), column)
-        left = builder.insert_element(_PLACES(None), left, cgutils.int32_t(0))
-        inside = builder.icmp_signed("<", _PLACES([0, 1, 2, 3]), pick(left, left, [0] * 4))
-        centre, factor = (load(1, row.type(line)) for line in range(2))
-        rows = [load(0, builder.add(row, row.type(i))) for i in range(4)]
+        columns_left = repeat(builder, builder.sub(source.shape[1], column), 4)
+        inside = builder.icmp_signed("<", ir.VectorType(INT64, 4)([0, 1, 2, 3]), columns_left)
+
+        def load(array: Array, line: Any) -> Any:
+            address = builder.bitcast(array.address(line, column), FOUR_FLOATS.as_pointer())
+            given = address, INT32(8), inside, FOUR_FLOATS([0.0] * 4)
+            return call_llvm(builder, "llvm.masked.load.v4f64.p0", FOUR_FLOATS, *given)
+
+        centre, factor = (load(scaling, INT64(line)) for line in range(2))
+        rows = [load(source, builder.add(row, INT64(i))) for i in range(4)]
         rows = [builder.fmul(builder.fsub(values, centre), factor) for values in rows]
         for j in range(4):
             pairs = [j % 2 + lane for lane in (0, 4, 2, 6)]
-            halves = [j // 2 * 2 + lane for lane in (0, 1, 4, 5)]
-            line = pick(pick(rows[0], rows[1], pairs), pick(rows[2], rows[3], pairs), halves)
-            place = builder.add(start, builder.mul(stride, stride.type(j)))
-            builder.store(line, address(4, place), align=8)
+            upper = shuffle(builder, rows[0], rows[1], pairs)
+            lower = shuffle(builder, rows[2], rows[3], pairs)
+            line = shuffle(builder, upper, lower, [j // 2 * 2 + lane for lane in (0, 1, 4, 5)])
+            address = target.address(builder.add(start, builder.mul(stride, INT64(j))))
+            builder.store(line, builder.bitcast(address, FOUR_FLOATS.as_pointer()), align=8)
 
     index = numba.intp
     return numba.void(x, frame, index, index, out, index, index), generate

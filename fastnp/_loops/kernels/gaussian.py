@@ -23,11 +23,13 @@ from fastnp._loops.kernels.series import (
 )
 from fastnp._types import Floats
 
-# A product of two series needs twice as many derivatives as either has terms.
-_ORDERS = 2 * LANES
-# By Cramér's bound on Hermite functions, the two series of 12 terms miss at most this multiple
-# of (cell width)¹²·exp(-z²/4).
-_TRUNCATION = 2.5 * 0.5**LANES / math.sqrt(math.factorial(LANES))
+# The terms of a Taylor series, which set its error. A cell keeps as many as fit in its lanes.
+TERMS = 12
+# The derivatives that a product of the two series needs.
+ORDERS = TERMS + LANES
+# By Cramér's bound on Hermite functions, the two series miss at most this multiple of
+# (cell width)^TERMS·exp(-z²/4).
+_TRUNCATION = 2.5 * 0.5**TERMS / math.sqrt(math.factorial(TERMS))
 _ROUNDING = 1e-14
 
 
@@ -35,14 +37,14 @@ _ROUNDING = 1e-14
 def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats) -> None:
     """For cells `step` wide in z, fill (distance, power, order) and each distance's error."""
     reach = errors.size // 2
-    series = np.empty(_ORDERS)
-    error = abs(profile.height) * (_TRUNCATION * step**LANES + _ROUNDING)
+    series = np.empty(ORDERS)
+    error = abs(profile.height) * (_TRUNCATION * step**TERMS + _ROUNDING)
     for distance in range(errors.size):
         z = (distance - reach) * step
         errors[distance] = error * math.exp(-(max(abs(z) - step, 0.0) ** 2) / 4)
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
         for power in range(derivatives.shape[1]):
-            for k in range(_ORDERS):
+            for k in range(ORDERS):
                 derivatives[distance, power, k] = series[k] * FACTORIALS[k]
             times_line(series, z * profile.scale, step * profile.scale)
 
@@ -138,9 +140,9 @@ def _expand(
         polynomial = spread(0.0)
         for cell in range(np.uint64(first), np.uint64(last)):
             distance = int((edges[cell] - edge) * per_width) + reach
-            start = (distance * count + power) * _ORDERS
+            start = (distance * count + power) * ORDERS
             part = spread(0.0)
-            for k in range(LANES):
+            for k in range(TERMS):
                 moment = moments[cell, np.uint64(vector), k] * PER_FACTORIAL[k]
                 part += load(derivatives, start + k) * moment
             polynomial += part

@@ -17,7 +17,6 @@ from fastnp._loops.compiler.picks import (
     LAG,
     MOST_LANES,
     PICKS_A_STEP,
-    keep_rolled,
     pick,
     sum_picks,
     table_place,
@@ -61,14 +60,12 @@ def _sum_share(
                 for lane in range(term, term + lanes):
                     value = terms[lane, unit]
                     for place in range(stop - start):
-                        keep_rolled()
                         sums[lane, np.uint64(start + place)] += draws[place] * value
                 continue
             for lane in range(lanes + (lanes == 3)):  # three are read as four
                 first, stride = table_place(slots, lanes, lane)
                 table[first], row = 0.0, term + min(lane, lanes - 1)
                 for slot in range(1, slots + 1):
-                    keep_rolled()
                     member = np.uint64(unit + members[np.uint64(slot)])
                     table[np.uint64(first + slot * stride)] = terms[row, member]
             sum_picks(streams, draws, (slots, least, lanes), table, sums, (term, start))
@@ -102,7 +99,6 @@ def _draw_share(
     for tile in range(tiles.slots.size):
         unit, slots, least = _open(tiles, tile, resamples, start, scratch)
         for place in range(start, stop):
-            keep_rolled()
             stream, draws, step = np.uint64(streams[place - start]), counts[place - start], 0
             done = unit + tiles.ahead[tile] - left[place - start] - draws
             if least < 0 and not listed:
@@ -121,7 +117,6 @@ def _draw_share(
                     done += PICKS_A_STEP
                 else:  # the next overwrites a rejected one
                     for draw in range(min(wanted, PICKS_A_STEP)):
-                        keep_rolled()
                         out[place, np.uint64(done)] = unit - 1 + picks[draw]
                         done += picks[draw] > 0
 
@@ -146,7 +141,6 @@ def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) ->
     slots, ahead = tiles.slots[tile], tiles.ahead[tile]
     begins_stratum = tile == 0 or tiles.ahead[tile - 1] == tiles.slots[tile - 1]
     for place in range(left.size):
-        keep_rolled()
         streams[place] = stream = word(key, resamples[np.uint64(start + place)])
         draws[place] = trials = ahead if begins_stratum else left[place]
         if slots < ahead:  # picks take the draw numbers from 0 up
@@ -157,7 +151,6 @@ def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) ->
         least = (1 << 16) % slots
         unit = copies = 0  # from the tile's first, to fit 16 bits
         for slot in range(1, slots + 1):
-            keep_rolled()
             members[np.uint64(slot)], copies = unit, copies + 1
             if tiles.copies.size == 0 or copies == tiles.copies[np.uint64(first + unit)]:
                 unit, copies = unit + 1, 0
