@@ -69,3 +69,23 @@ def test_density_samples_are_seeded_rows(wave):
     model = KernelDensity().fit(wave[0])
     assert model.sample(5, random_state=0).shape == (5, 1)
     np.testing.assert_array_equal(model.sample(5, 0), model.sample(5, 0))
+
+
+@pytest.mark.parametrize("estimator", [LeastSquaresRegressor, QuantileRegressor])
+def test_rows_are_matched_by_position(wave, rng, estimator):
+    x, y = wave
+    weights, clusters = rng.uniform(size=300), np.arange(300) % 20
+    shuffled = (pd.Series(each, rng.permutation(300)) for each in (y, weights, clusters))
+    found = estimator().fit(pd.DataFrame(x, columns=["dose"]), *shuffled)
+    expected = estimator().fit(x, y, weights, clusters)
+    np.testing.assert_array_equal(found.result_.coef, expected.result_.coef)
+
+
+@pytest.mark.parametrize("estimator", [KernelRegressor, LeastSquaresRegressor, QuantileRegressor])
+def test_masked_values_are_refused(wave, estimator):
+    x, y = wave
+    model = estimator().fit(x, y)
+    for method in (model.score, model.fit):
+        for data in [(np.ma.masked_less(x, 1), y), (x, np.ma.masked_less(y, 0))]:
+            with pytest.raises(ValueError, match="NaN"):
+                method(*data)

@@ -19,7 +19,7 @@ def slope(x, y):
 # Name: the function, the number of arrays that it takes, and its options.
 NAMED = {
     "mean": (lambda x: x.mean(axis=0), 1, {}),
-    "var": (lambda x: x.var(axis=0, ddof=1), 1, {}),
+    "var": (lambda x: (x - x[0]).var(axis=0, ddof=1), 1, {}),
     "std": (lambda x: x.std(axis=0, ddof=1), 1, {}),
     "median": (lambda x: np.median(x, axis=0), 1, {}),
     "quantile": (lambda x: np.quantile(x, [0.9, 0.2, 0.21], axis=0), 1, {"q": [0.9, 0.2, 0.21]}),

@@ -2,6 +2,7 @@
 
 import inspect
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -75,13 +76,59 @@ def test_missing_rows_are_refused_or_omitted(call, rng):
     hole.flat[0] = True
     expected = call.answers(call.fit(x[1:], y[1:]), t)
     holed = [(np.where(hole, marker, x), y) for marker in (np.nan, None, np.array(pd.NA))]
-    holed.append((np.ma.array(x, mask=hole), y))
+    masked = np.ma.array(np.where(hole, -9999, x), mask=hole)
+    holed += [(masked, y), (list(masked), y), (da.from_array(masked, chunks=len(x)), y)]
     if call.regression:
         holed.append((x, [None, *y[1:]]))
     for data in holed:
         with pytest.raises(ValueError, match="nan_policy"):
             call.fit(*data)
         assert_array_equal(call.answers(call.fit(*data, nan_policy="omit"), t), expected)
+
+
+@each_call(lambda call: call.weighted)
+def test_rows_that_belong_together_need_equal_indexes(call, rng):
+    x, y, t = call.data(rng)
+    weights, order = rng.uniform(1, 2, len(y)), rng.permutation(len(y))
+    frame, expected = table_of(pd)(x), call.answers(call.fit(x, y, weights=weights), t)
+    with pytest.raises(ValueError, match=r"index.*to_numpy"):
+        call.fit(frame, y, weights=pd.Series(weights, order))
+    if call.regression:
+        with pytest.raises(ValueError, match=r"index.*to_numpy"):
+            call.fit(frame, pd.Series(y, order))
+    labelled = call.fit(frame, pd.Series(y, order + 5), weights=pd.Series(weights, order + 5))
+    assert_close(call, call.answers(labelled, t), expected)
+
+
+@each_call(lambda call: not call.through and call.function is not fnp.ecdf)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n", [120, 5000])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_what_is_constant_but_for_rounding_counts_as_constant(call, dtype, n, rng):
+    x, y, t = call.data(rng, n)
+    x, constant = x.astype(dtype), dtype(9.3)
+    rounded = constant + np.spacing(constant) * rng.integers(-1, 2, n).astype(dtype)
+
+    def outcome(x, y):
+        try:
+            return call.estimate(call.fit(x, y), t)
+        except ValueError as error:
+            return str(error)
+
+    def with_first_column(values):
+        return np.where(np.arange(call.columns) == 0, values[:, None], x.reshape(n, -1))
+
+    exact = np.full(n, constant)
+    found, expected = (with_first_column(each).reshape(x.shape) for each in (rounded, exact))
+    np.testing.assert_equal(outcome(found, y), outcome(expected, y))
+    if call.regression:
+        np.testing.assert_equal(outcome(x, rounded), outcome(x, exact))
+
+
+def test_values_that_differ_by_rounding_are_still_counted_apart():
+    x = [0.3, 0.1 + 0.2]
+    assert fnp.ecdf(x).cdf(0.3) == 0.5
+    assert fnp.histogram(x, [0, 0.1 + 0.2, 1]).counts.tolist() == [1, 1]
 
 
 @each_call()
