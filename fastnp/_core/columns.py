@@ -79,6 +79,7 @@ class Columns(NamedTuple):
         return ValueError(
             f"{name} must have one row for each point and {self.width} column(s), as the data "
             f"had; got shape {shape}"
+            + (f". Pass its transpose, {name}.T" if shape[:-1] == (self.width,) else "")
         )
 
 

@@ -25,6 +25,7 @@ _SORTED_WHOLE = 50_000
 _MOST_BRACKETS = 6
 # The bracket's half-width, in standard errors of the subsample's ECDF. A miss only costs time.
 _MARGIN = 3.5
+_SLIVER = 1e-6
 
 
 def quantiles(
@@ -38,6 +39,8 @@ def quantiles(
     Each is the mean of the inverse of the weighted ECDF over a window 1/size wide, which starts at
     level × (1 - 1/size). `size` defaults to the sum of the weights.
     """
+    if weights is not None and size is not None:
+        weights = weights / weights.max()  # equal ones then add up exactly
     total = float(values.size if weights is None else weights.sum())
     window = 1.0 if size is None else total / size
     starts = [float(level) * (total - window) for level in levels]
@@ -82,8 +85,9 @@ def _window_mean(ordered: Floats, ends: Any, start: float, window: float) -> flo
         lower, upper = ordered.item(rank), ordered.item(min(rank + 1, ordered.size - 1))
         half_rise = (upper / 2 - lower / 2) * (start - rank)
         return lower + half_rise + half_rise
-    first = min(bisect_right(ends, start), ordered.size - 1)
-    last = min(bisect_left(ends, start + window, first), ordered.size - 1)
+    # A row that only the rounding of the weights brings into the window is left out of it.
+    first = min(bisect_right(ends, start + _SLIVER * window), ordered.size - 1)
+    last = min(bisect_left(ends, start + (1 - _SLIVER) * window, first), ordered.size - 1)
     passed, tops = ordered[first : last + 1].tolist(), ends[first:last]
     half_rise = sum(  # halves cannot overflow
         (passed[k + 1] / 2 - passed[k] / 2) * (1 - (top - start) / window)

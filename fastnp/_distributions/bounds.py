@@ -21,14 +21,6 @@ class Bounds(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
 
-    def check(self, low: float, high: float, name: str = "x") -> None:
-        """Refuse data, running from `low` to `high`, that is not inside."""
-        if low < self.low or high > self.high:
-            raise ValueError(
-                f"{name} runs from {low} to {high}, outside bounds ({self.low}, {self.high}); "
-                "widen bounds, or remove those rows"
-            )
-
     def excludes(self, t: Floats) -> Bools:
         """Which points are outside."""
         return (t < self.low) | (t > self.high)
@@ -68,11 +60,6 @@ class Bounds(NamedTuple):
         for _, above, image in self.images(values, 1):
             values = np.minimum(values, image) if above else np.maximum(values, image)
         return values
-
-    def logarithms(self) -> Bounds:
-        """The same interval on the log scale."""
-        with np.errstate(divide="ignore"):
-            return Bounds(*np.log(np.maximum(self, 0.0)).tolist())
 
 
 OPEN = Bounds()

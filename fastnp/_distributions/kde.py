@@ -1,8 +1,7 @@
-"""Kernel density estimation: the public function, and its result in one dimension."""
+"""Kernel density estimation (Rosenblatt, 1956; Parzen, 1962), and its result in one dimension."""
 
 from __future__ import annotations
 
-import dataclasses
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +14,14 @@ from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.bounds import OPEN, Bounds, read_bounds
+from fastnp._distributions.bounds import Bounds
+from fastnp._distributions.kde_axis import Axis, read_axes
 from fastnp._distributions.kde_errors import Uncertainty
-from fastnp._distributions.kde_joint import joint_kde, read_scale
+from fastnp._distributions.kde_joint import joint_kde
 from fastnp._distributions.kde_line import LineDensity
+from fastnp._distributions.kde_nodes import place_nodes
 from fastnp._distributions.row_draws import RowDraws
-from fastnp._smoothing.bandwidth import read_bandwidth
+from fastnp._smoothing.bandwidth import check_layout, read_bandwidth
 from fastnp._smoothing.kernels import read_kernel
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
@@ -49,7 +50,7 @@ def kde(
     Parameters
     ----------
     x : array_like of shape (n,) or (n, d)
-        One observation to a row.
+        One observation to a row, which is the transpose of SciPy's layout.
     bandwidth : float, array_like or str
         The kernel's standard deviation h: a number, one for each column, a covariance matrix
         (Gaussian only), or a rule. In one dimension ``"auto"`` is ``"sj"``, Sheather-Jones, kept
@@ -87,24 +88,15 @@ def kde(
     sample = read_sample(
         x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True
     )
-    if sample.columns.width > 1:
-        return joint_kde(sample, bandwidth, shape, bounds, scale)
-    choice, limits = read_bandwidth(bandwidth, 1, shape), read_bounds(bounds)
-    limits.check(sample.low[0], sample.high[0])
-    smoothed_limits = limits
-    if read_scale(scale) == "log":
-        sample, smoothed_limits = _logarithms(sample), limits.logarithms()
-    points = Points.of(sample)
+    check_layout(sample, bandwidth)
+    choice = read_bandwidth(bandwidth, sample.columns.width, shape)
+    axes, sample = read_axes(sample, bounds, scale)
+    if len(axes) > 1:
+        return joint_kde(sample, choice, shape, axes, has_bounds=bounds is not None)
+    axis, points = axes[0], Points.of(sample)
     h = rule_bandwidth(sample, choice, points) if isinstance(choice, str) else float(choice[0])
-    density = LineDensity(points, shape, h, smoothed_limits)
-    return KDE(h, shape.name, None if bounds is None else limits, scale, sample, density)
-
-
-def _logarithms(sample: Sample) -> Sample:
-    if (sample.low <= 0).any():
-        raise ValueError("x must be positive for scale='log'; shift it, or use scale='linear'")
-    logs = np.log(sample.x)
-    return dataclasses.replace(sample, x=logs, low=logs.min(axis=0), high=logs.max(axis=0))
+    density = LineDensity(points, shape, h, axis.walls)
+    return KDE(h, shape.name, None if bounds is None else axis.bounds, scale, axis, sample, density)
 
 
 class KDE(Result):
@@ -122,21 +114,19 @@ class KDE(Result):
     kernel: str
     bounds: Bounds | None
     scale: str
+    _axis: Axis
     _sample: Sample  # on the scale that is smoothed, as is the density
     _density: LineDensity
 
     def pdf(self, t: Data) -> Any:
         """The density at t, to 1e-10 of its peak. For far tails, use `logpdf`."""
         queries, position = self._read(t)
-        return self._per_unit(queries, self._density.pdf(position))
+        return queries.shaped(self._axis.density(position, self._density.pdf(position)))
 
     def logpdf(self, t: Data) -> Any:
         """The log of the density at t, to 1e-6 even where the density underflows."""
         queries, position = self._read(t)
-        logs = self._density.logpdf(position)
-        if self.scale == "log":
-            np.subtract(logs, position, out=logs, where=np.isfinite(position))
-        return queries.shaped(logs)
+        return queries.shaped(self._density.logpdf(position) - self._axis.log_jacobian(position))
 
     def cdf(self, t: Data) -> Any:
         """The mass up to t, with relative accuracy in the lower tail."""
@@ -151,7 +141,7 @@ class KDE(Result):
     def quantile(self, p: Data) -> Any:
         """The least t at which `cdf` reaches p. Levels 0 and 1 give the ends of the support."""
         levels = read_probabilities(p)
-        return levels.shaped(self._in_units(self._density.quantile(levels.values)))
+        return levels.shaped(self._axis.values(self._density.quantile(levels.values)))
 
     def sample(self, size: int = 1, *, rng: Seed = None) -> Floats:
         """Draw `size` values from the estimate."""
@@ -161,27 +151,25 @@ class KDE(Result):
         for start, stop in batches(size, 200):
             rows = self._draw_rows(generator, stop - start)
             noise = density.bandwidth * density.kernel.draw(generator, stop - start)
-            draws[start:stop] = self._in_units(density.bounds.fold(density.points.x[rows] + noise))
-        return draws
+            draws[start:stop] = density.bounds.fold(density.points.x[rows] + noise)
+        return self._axis.values(draws)
 
     def grid(self, size: int = 512) -> tuple[Floats, Floats]:
         """`size` points that span the estimate, and the density at them.
 
         They are evenly spaced on the scale that is smoothed, unless outliers or heavy tails would
-        make such points miss the mass; then they follow it.
+        make such points miss the mass. Then they are placed so that `np.trapezoid` finds it.
         """
         size = read_count(size, "size", least=2)
         require_memory(4 * size, "size", "ask for fewer points")
-        positions, values = self._density.grid(size)
-        if self.scale == "linear":
-            return positions, values
-        points = self._in_units(positions)
-        return points, self._per_unit(Queries(points, points.shape), values)
+        positions, values = place_nodes(self._density, self._axis, size)
+        return self._axis.values(positions), values
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `pdf` at t, with the bandwidth held fixed."""
         queries, position = self._read(t)
-        return self._per_unit(queries, self._uncertainty.standard_error(position))
+        errors = self._uncertainty.standard_error(position)
+        return queries.shaped(self._axis.density(position, errors))
 
     def confidence_band(
         self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
@@ -193,7 +181,7 @@ class KDE(Result):
         queries, position = self._read(t)
         simultaneous = read_flag(simultaneous, "simultaneous")
         band = self._uncertainty.band(position, confidence_level, simultaneous)
-        return Interval(*(self._per_unit(queries, end) for end in band))
+        return Interval(*(queries.shaped(self._axis.density(position, end)) for end in band))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the density with its pointwise 95% band."""
@@ -217,14 +205,14 @@ class KDE(Result):
     @property
     def _support(self) -> tuple[float, float]:
         """The interval outside which the density is exactly 0."""
-        low, high = self._in_units(np.array(self._density.support)).tolist()
+        low, high = self._axis.values(np.array(self._density.support)).tolist()
         return low, high
 
     def _breaks(self) -> Floats:
         """Sorted points between which the density is smooth and simple enough to integrate."""
         density = self._density
         kinks = density.kinks() if density.kernel.compact else ()
-        return self._in_units(np.union1d(density.lattice(), kinks))
+        return self._axis.values(np.union1d(density.lattice(density.reach), kinks))
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
@@ -237,27 +225,4 @@ class KDE(Result):
     def _read(self, t: Data) -> tuple[Queries, Floats]:
         """The queries, and their positions on the scale that is smoothed."""
         queries = self._columns.read(t)
-        if self.scale == "linear":
-            return queries, queries.values
-        low, high = self.bounds or OPEN
-        with np.errstate(divide="ignore"):
-            position = np.log(np.maximum(queries.values, 0.0))
-        # A logarithm can round a point just outside on to the bound.
-        position[queries.values < low], position[queries.values > high] = -np.inf, np.inf
-        return queries, position
-
-    def _per_unit(self, queries: Queries, density: Floats) -> Any:
-        """A density on the scale that is smoothed as one of x, in the shape of the queries."""
-        if self.scale == "log":
-            with np.errstate(over="ignore"):
-                density /= np.where(queries.values <= 0, np.inf, queries.values)
-        return queries.shaped(density)
-
-    def _in_units(self, positions: Floats) -> Floats:
-        if self.scale == "linear":
-            return positions
-        (low, high), ends = self.bounds or OPEN, self._density.bounds
-        with np.errstate(over="ignore"):
-            values = np.clip(np.exp(positions), low, high)
-        values[positions == ends.low], values[positions == ends.high] = max(low, 0.0), high
-        return values
+        return queries, self._axis.positions(queries.values)

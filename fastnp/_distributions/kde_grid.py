@@ -36,6 +36,12 @@ def grid_points(axes: Sequence[Floats]) -> Floats:
     return points.reshape(-1, len(axes))
 
 
+def is_separable(density: SpaceDensity) -> bool:
+    """Whether a grid can be summed one column at a time, and not over all pairs."""
+    is_product = density.bandwidth.ndim == 1 and not np.isfinite(density.bounds).any()
+    return is_product and len(density.bounds) <= 3
+
+
 def grid_values(
     density: SpaceDensity, low: Floats, high: Floats, axes: Sequence[Floats], logged: list[int]
 ) -> Floats:
@@ -76,7 +82,7 @@ def grid_values(
 
 
 def _exact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
-    if len(axes) > 3 or density.bandwidth.ndim == 2 or np.isfinite(density.bounds).any():
+    if not is_separable(density):
         return density.pdf(grid_points(axes))
     shape = np.array([axis.size for axis in axes])
     radii = min(density.kernel.reach, REACH) * density.deviations

@@ -29,8 +29,9 @@ _QUANTILE_TOLERANCE = 1e-11  # in bandwidths
 # On a smooth curve, a Newton step this small in bandwidths and in log mass leaves about its square.
 _LAST_NEWTON_STEP = 3e-7
 _MOST_QUANTILE_STEPS = 200
-# An even grid is kept if it is too small to show a shape anyway, or if it finds the mass to this.
-_FEW_GRID_POINTS, _GRID_MASS_ERROR = 32, 0.02
+# A level within this share of a flat stretch of the CDF has reached it, so that the rounding of
+# weights cannot carry a quantile across a gap.
+_LEVEL_ROUNDING = 1e-11
 
 
 class LineDensity:
@@ -54,10 +55,7 @@ class LineDensity:
     @property
     def support(self) -> tuple[float, float]:
         """The interval outside which the density is exactly 0."""
-        return self.padded(self.reach if self.kernel.compact else math.inf)
-
-    def padded(self, margin: float) -> tuple[float, float]:
-        """The data's range with a margin on each side, within the bounds."""
+        margin = self.reach if self.kernel.compact else math.inf
         low, high = self.bounds
         return max(self.points.low - margin, low), min(self.points.high + margin, high)
 
@@ -126,14 +124,15 @@ class LineDensity:
     def _invert(self, levels: Floats) -> Floats:
         """Newton's method on the log of the nearer tail, within a bracket that it must shrink."""
         steps, is_smooth = self.tails.steps, not self.kernel.compact
-        t = (steps.quantile(levels) + steps.width / 2).clip(*self.bounds)
+        above, slack = levels > 0.5, _LEVEL_ROUNDING * np.minimum(levels, 1 - levels)
+        shares = np.where(above, 1 - levels + slack, levels - slack)
+        t = (steps.quantile(shares, above) + steps.width / 2).clip(*self.bounds)
         # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
         margin = (_UNDERFLOW_REACH + 1) * self.bandwidth if is_smooth else self.reach
         low, high = (t - margin).clip(*self.support), (t + margin).clip(*self.support)
         close = _LAST_NEWTON_STEP * is_smooth
         answers, active, last_step = t.copy(), np.arange(t.size), high - low
         for _ in range(_MOST_QUANTILE_STEPS):
-            above, shares = levels > 0.5, np.minimum(levels, 1 - levels)
             found = self.tail(t, above)
             reached = np.where(above, found <= shares, found >= shares)
             low, high = np.where(reached, low, t), np.where(reached, t, high)
@@ -149,19 +148,19 @@ class LineDensity:
             going = last_step > np.maximum(tolerance * self.bandwidth, np.abs(np.spacing(t)) / 2)
             if not going.any():
                 break
-            active, levels, t = active[going], levels[going], t[going]
+            active, shares, above, t = active[going], shares[going], above[going], t[going]
             low, high, last_step = low[going], high[going], last_step[going]
         return answers
 
-    def lattice(self) -> Floats:
-        """Sorted points at most two bandwidths apart over each stretch within reach of the data."""
+    def lattice(self, reach: float) -> Floats:
+        """Sorted points at most two bandwidths apart over each stretch within `reach` of data."""
         if self.kernel.compact:
             sites, width = self.points.sorted.x, 0.0
         else:
             width, sites, _ = self.sums.cells
-        apart = np.flatnonzero(sites[1:] - self.reach > sites[:-1] + (width + self.reach))
-        starts = np.maximum(sites[np.append(0, apart + 1)] - self.reach, self.bounds.low)
-        stops = np.minimum(sites[np.append(apart, -1)] + (width + self.reach), self.bounds.high)
+        apart = np.flatnonzero(sites[1:] - reach > sites[:-1] + (width + reach))
+        starts = np.maximum(sites[np.append(0, apart + 1)] - reach, self.bounds.low)
+        stops = np.minimum(sites[np.append(apart, -1)] + (width + reach), self.bounds.high)
         counts = np.ceil((stops - starts) / (2 * self.bandwidth)).astype(np.int64)
         within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         step = np.repeat((stops - starts) / np.maximum(counts, 1), counts)
@@ -171,26 +170,3 @@ class LineDensity:
         """The points at which a compact kernel's density passes to another polynomial."""
         shifts = (-self.reach, self.reach, 0.0)[: 2 + self.kernel.inner % 2]
         return self.bounds.fold(np.add.outer(shifts, self.points.sorted.x).ravel())
-
-    def grid(self, size: int) -> tuple[Floats, Floats]:
-        """Points, evenly spaced unless those would miss the density, and its values there."""
-        low, high = self.padded(self.reach if self.kernel.compact else 4 * self.bandwidth)
-        points = np.arange(size) * ((high / 2 - low / 2) / (size - 1)) + low / 2
-        points *= 2  # halves, because the range may overflow
-        points[0], points[-1] = low, high
-        values = self.pdf(points)
-        spacing = float(points[1]) - float(points[0])
-        if size < _FEW_GRID_POINTS or spacing <= self.bandwidth:
-            return points, values
-        mass = (float(values.sum()) - float(values[0] + values[-1]) / 2) * spacing
-        if abs(mass - 1) <= _GRID_MASS_ERROR:
-            return points, values
-        # Half the points follow the mass, and half the stretches that have any.
-        knots = self.lattice()
-        half_gaps = np.diff(knots / 2)
-        length = np.append(0.0, np.minimum(half_gaps, self.bandwidth).cumsum())
-        share = length / length[-1] + self.tails.steps.share(knots, above=False)
-        ranks = np.interp(np.linspace(share[0], share[-1], size), share, np.arange(knots.size))
-        gap = np.minimum(ranks.astype(np.int64), half_gaps.size - 1)
-        points = 2 * (knots[gap] / 2 + (ranks - gap) * half_gaps[gap])
-        return points, self.pdf(points)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice, read_positive
+from fastnp._core.sample import Sample
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import cholesky
 from fastnp._types import Floats
@@ -18,6 +19,25 @@ RULES = ("auto", "sj", "isj", "silverman", "scott", "lscv", "mlcv")
 
 # Between these, neither the reciprocal of a bandwidth nor a few of them added to data overflow.
 LEAST_BANDWIDTH, MOST_BANDWIDTH = 1e-290, 1e290
+# A table with no more columns than this, or than this many for each row, may be meant as it is.
+_FEW_COLUMNS, _COLUMNS_A_ROW = 10, 4
+
+
+def check_layout(sample: Sample, bandwidth: Any) -> None:
+    """Refuse a table so wide that its rows and columns must have been swapped.
+
+    A bandwidth for each column shows that the layout is meant. A rule is slow on many columns, so
+    it is allowed fewer than a number is.
+    """
+    rows, width = sample.n if sample.kept is None else sample.kept.size, sample.columns.width
+    is_rule = isinstance(bandwidth, str)
+    if width <= max(_FEW_COLUMNS, rows * (_COLUMNS_A_ROW if is_rule else rows)):
+        return
+    if is_rule or as_floats(bandwidth, "bandwidth").shape[:1] != (width,):
+        raise ValueError(
+            f"x has {rows} row(s) and {width} columns, but each row must be one observation; pass "
+            "its transpose, x.T. If it does have so many columns, give a bandwidth for each"
+        )
 
 
 def read_bandwidth(

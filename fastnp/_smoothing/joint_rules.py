@@ -102,7 +102,7 @@ def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Flo
     counts, rows = weights / own, affordable_rows(width, 2 * pair_work(width, 1))
     shrinkage = min(rows / counts.sum(), 1.0) ** (1 / (width + 4))
     if shrinkage < 1:
-        order = np.lexsort(x.T)
+        order = np.lexsort((weights, *x.T))
         chosen, repeats = evenly_drawn(counts[order], rows)
         x, own = x[order[chosen]], own[order[chosen]]
         weights = repeats * own

@@ -30,9 +30,11 @@ class Steps:
             return step_function(self._passed, self._above if above else self._below, t)
         return np.where(above, self.share(t, True), self.share(t, False))
 
-    def quantile(self, levels: Floats) -> Floats:
-        """The first place up to which the share of the mass reaches each level."""
-        return self.places[self._below[1:].searchsorted(levels)]
+    def quantile(self, shares: Floats, above: Bools) -> Floats:
+        """The first place that has each share of the mass up to it, or no more than that above."""
+        from_below = self._below[1:].searchsorted(shares)
+        from_above = self.places.size - self._above[::-1].searchsorted(shares, "right")
+        return self.places[np.where(above, from_above, from_below)]
 
 
 class Tails:

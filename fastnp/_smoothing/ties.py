@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles
 from fastnp._loops.arrays.search import step_function
 from fastnp._smoothing.points import Points
-from fastnp._types import Bools, Floats
+from fastnp._types import Bools, Floats, Ints
 
 # Values this close, as a share of their spread, differ only as 0.1 + 0.2 does from 0.3.
 _ARITHMETIC_NOISE = 1e-11
@@ -84,8 +85,15 @@ def _has_ties(sample: Sample) -> bool:
     if _is_counted(sample):
         return True
     stride = max(1, math.isqrt(sample.n) // _SUBSAMPLE)
-    some = np.sort(sample.values[::stride])
+    some = np.sort(sample.values if stride == 1 else sample.values[_random_rows(sample.n, stride)])
     return bool(some.size - 1 - np.count_nonzero(_rises(some)) >= min(stride, _FEWEST_TIES))
+
+
+@functools.lru_cache(maxsize=8)
+def _random_rows(size: int, stride: int) -> Ints:
+    """About one row in `stride`. Even steps would miss the ties of sorted or periodic data."""
+    rows = np.random.default_rng(0).geometric(1 / stride, size // stride).cumsum() - 1
+    return rows[rows < size]
 
 
 def _distinct(points: Points) -> tuple[Floats, Floats]:

@@ -28,6 +28,8 @@ _CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
 # A query reaches every one of so few leaves, however the rows are dealt.
 _FEW_LEAVES = 2
+# A Gaussian this many times wider than another is flat beside it, to rounding.
+_FLAT = 2.0**24
 
 
 class Monomials(NamedTuple):
@@ -51,12 +53,16 @@ _CONSTANT = Monomials.of(np.zeros((1, 1), dtype=np.int64))
 
 
 class PointTree:
-    """Rows of `x` in leaves of neighbours. `scales` are roughly the bandwidths to be used."""
+    """Rows of `x` in leaves of neighbours. `scales` are roughly the bandwidths to be used.
 
-    def __init__(self, x: Floats, weights: Floats | None, scales: Floats) -> None:
+    Kernels are flat in the last `carried` columns, which are there for the monomials alone.
+    """
+
+    def __init__(self, x: Floats, weights: Floats | None, scales: Floats, carried: int = 0) -> None:
+        self._smoothed = x.shape[1] - carried
         # Powers of two change no digit, and keep squares clear of overflow in any units.
         self.units = np.array([math.ldexp(0.5, math.frexp(scale)[1]) for scale in scales.tolist()])
-        self.order = _leaf_order(x, self.units)
+        self.order = self._leaf_order(x)
         leaves, width = -(-len(x) // LEAF), x.shape[1]
         ends = np.empty((2, 2 << (leaves - 1).bit_length(), width))
         self.boxes = Boxes(np.empty((leaves, width, LEAF)), ends[0], ends[1], self.units)
@@ -77,6 +83,7 @@ class PointTree:
     def window(self, kernel: Kernel, bandwidths: Floats, degree: int = 0) -> Window:
         """The kernel in the tree's units, reaching far enough for polynomials of `degree`."""
         widths = kernel.scale * bandwidths / self.units
+        widths[self._smoothed :] *= _FLAT
         return Window(widths, self.margin + 2 * degree)
 
     def sums(
@@ -99,7 +106,7 @@ class PointTree:
         exponents, recipe, degree = monomials
         is_large = min(self.order.size, 10 * len(t)) > _CACHED_POINTS
         if is_large:
-            order = _leaf_order(np.nan_to_num(t), self.units)
+            order = self._leaf_order(np.nan_to_num(t))
             t = t[order]
         if mirrors is not None:
             mirrors = mirrors.copy()
@@ -115,6 +122,9 @@ class PointTree:
         if degree:
             sums *= np.prod((self.units / bandwidths) ** exponents, axis=1)
         return sums, levels
+
+    def _leaf_order(self, x: Floats) -> Ints:
+        return _leaf_order(x[:, : self._smoothed], self.units[: self._smoothed])
 
 
 def powers_of(kernel: Kernel) -> Powers:

@@ -35,3 +35,11 @@ def test_robust_scale():
     assert robust_scale(read_sample([0, 1, 2, 3, 1e6])) == 2 / NORMAL_IQR
     assert robust_scale(read_sample([2] * 8 + [5])) == pytest.approx(1)
     assert robust_scale(read_sample([2, 2])) == 0
+
+
+@pytest.mark.parametrize("weight", [0.01, 0.1, 1 / 3, 7e9])
+def test_equal_weights_leave_tied_quartiles_tied(weight):
+    for zeros in range(4, 400, 3):
+        x = np.repeat([0.0, 1e9], [zeros, zeros // 3])  # the upper quartile is the last zero
+        sample = read_sample(x, weights=np.full(x.size, weight))
+        assert robust_scale(sample) == pytest.approx(x.std(ddof=1))

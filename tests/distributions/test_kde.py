@@ -301,3 +301,67 @@ def test_bounds_are_exact_on_the_log_scale(rng):
         assert density.pdf(outside).tolist() == [0, 0]
         assert density.logpdf(outside).tolist() == [-np.inf, -np.inf]
         assert density.quantile([0, 1]).tolist() == [low, high]
+
+
+@pytest.mark.parametrize("scale", ["linear", "log"])
+@pytest.mark.parametrize("width", [1, 2])
+def test_float32_values_at_the_bounds_are_inside(width, scale):
+    exact = np.array([[0.7, 0.8, 1.1]] * width).T
+    x = exact.astype(np.float32)
+    assert x.min() < np.float64(0.7) < np.float64(1.1) < x.max()
+    density, clean = (fnp.kde(v, 0.1, bounds=(0.7, 1.1), scale=scale) for v in (x, exact))
+    np.testing.assert_allclose(density.pdf(x), clean.pdf(exact), rtol=1e-5)
+    for values in (density.sample(100, rng=0), density.grid()[0]):
+        assert 0.7 <= values.min() < values.max() <= 1.1
+    assert not density.pdf(x + 0.41).any()
+    with pytest.raises(ValueError, match="outside bounds"):
+        fnp.kde(x, bounds=(0.7, 1.09999))
+
+
+def test_a_sum_that_rounds_past_a_bound_is_inside():
+    density = fnp.kde([0.1, 0.2, 0.1 + 0.2], bounds=(0, 0.3))
+    assert density.cdf(0.3) == 1
+    assert density.pdf(0.1 + 0.2) == density.pdf(0.3) > 0
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("n", [300, 20_000])
+def test_a_default_grid_holds_the_mass_of_awkward_data(rng, n, kernel):
+    coded = np.where(rng.random(n) < 0.1, 999_999_999, rng.integers(18, 90, n))
+    for x, options in (
+        (rng.standard_cauchy(n), {}),
+        (rng.lognormal(0, 3, n), {}),
+        (rng.lognormal(0, 3, n), {"scale": "log"}),
+        (rng.pareto(1, n), {"bounds": (0, None)}),
+        (coded, {}),
+        (coded, {"scale": "log"}),
+    ):
+        density = fnp.kde(x, kernel=kernel, **options)
+        points, values = density.grid()
+        assert points.size == 512
+        assert (np.diff(points) > 0).all()
+        assert np.trapezoid(values, points) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "uniform", "biweight"])
+@pytest.mark.parametrize("weight", [1, 0.01, 0.1, 1 / 3])
+def test_rounding_carries_no_quantile_across_a_gap(kernel, weight):
+    x, levels = np.arange(1.0, 101), np.arange(1, 100) / 100
+    found = fnp.kde(x, 0.001, kernel=kernel, weights=np.full(100, weight)).quantile(levels)
+    np.testing.assert_allclose(found, x[:-1], atol=0.01)
+    np.testing.assert_allclose(found, fnp.kde(x, 0.001, kernel=kernel).quantile(levels), atol=1e-6)
+
+
+@pytest.mark.parametrize("bandwidth", ["auto", "lscv", 0.3, np.eye(2)])
+@pytest.mark.parametrize("shape", [(1, 500), (2, 30), (2, 100_000), (12, 1000)])
+def test_scipys_layout_is_refused(rng, shape, bandwidth):
+    with pytest.raises(ValueError, match=r"transpose, x\.T"):
+        fnp.kde(rng.normal(size=shape), bandwidth)
+
+
+def test_wide_data_that_is_meant_and_swapped_queries(rng):
+    x = rng.normal(size=(3, 50))
+    assert np.isfinite(fnp.kde(x, np.ones(50)).logpdf(x)).all()
+    assert fnp.kde(rng.normal(size=(50, 768)), 1.0).bandwidth.size == 768
+    with pytest.raises(ValueError, match=r"transpose, t\.T"):
+        fnp.kde(x.T).pdf(x)

@@ -283,3 +283,39 @@ def test_a_log_scale_grid_is_within_a_thousandth_of_the_peak_in_units_of_x(rng, 
             density = kde(np.exp(logs), bandwidth, scale=scale)
             points, values = density.grid(36 // width)
             assert_allclose(values, density.pdf(points), atol=1e-3 * values.max(), rtol=0)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("kind", ["heavy", "skewed", "log", "bounded", "coded"])
+def test_a_default_grid_holds_the_mass(rng, kind, width):
+    x = rng.lognormal(0, 1.5, (500, width))
+    if kind == "heavy":
+        x = rng.standard_cauchy(x.shape)
+    if kind == "coded":
+        x[rng.random(x.shape) < 0.05] = 999_999_999
+    options = {"log": {"scale": "log"}, "bounded": {"bounds": (0, None)}}.get(kind, {})
+    points, values = kde(x, **options).grid()
+    axes = [np.unique(column) for column in points.T]
+    total = values.reshape([axis.size for axis in axes])
+    for axis in reversed(axes):
+        total = np.trapezoid(total, axis)
+    assert total == pytest.approx(1, abs=0.01)
+
+
+def test_a_default_grid_that_cannot_hold_the_mass_says_so(rng):
+    with pytest.warns(RuntimeWarning, match="integrates to"):
+        kde(rng.standard_cauchy((50, 12))).grid()
+
+
+def test_a_column_constant_but_for_rounding_is_constant(rng):
+    x = np.column_stack([rng.normal(size=100), np.resize([0.3, 0.1 + 0.2], 100)])
+    for data in (x, x[:, 1]):
+        with pytest.raises(ValueError, match="only one distinct value"):
+            kde(data)
+
+
+def test_a_subsample_of_tied_weighted_rows_ignores_their_order(rng, monkeypatch):
+    monkeypatch.setattr("fastnp._smoothing.joint_search._BUDGET", 0)
+    x, weights = rng.normal(size=(1500, 2)).round(1), rng.exponential(size=1500)
+    first, second = (kde(x[::step], "mlcv", weights=weights[::step]) for step in (1, -1))
+    assert_allclose(first.bandwidth, second.bandwidth, rtol=1e-6)

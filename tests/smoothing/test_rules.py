@@ -180,3 +180,12 @@ def test_default_follows_clusters_and_not_the_gap_between_them(gap):
 @pytest.mark.parametrize("rule", ["auto", *SHAPE_RULES])
 def test_an_outlier_does_not_set_the_bandwidth_of_nearly_constant_data(rule):
     assert 0.3 < bandwidth([2] * 20 + [3, 7, 1e9], rule) < 3
+
+
+def test_ties_are_found_in_any_order(rng):
+    periodic, heaped = rng.gamma(4, size=40_000), rng.gamma(4, size=40_000)
+    periodic[1::2] = 0
+    heaped[:24_000] = heaped[:2000].repeat(12)
+    for x in (periodic, heaped):
+        found = [bandwidth(rows, "auto") for rows in (x, np.sort(x), rng.permutation(x))]
+        assert found == pytest.approx([found[0]] * 3)

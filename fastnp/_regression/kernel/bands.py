@@ -46,6 +46,7 @@ def _simultaneous(smoother: Smoother, confidence_level: float) -> float:
     # bandwidth, it cannot turn by more than a right angle from one point to the next.
     with np.errstate(over="ignore"):
         sides = _speed(smoother.kernel, smoother.degree) * (data.ranges / smoother.bandwidths)
+    sides = sides[: data.width - data.carried]
     sides = np.minimum(sides + smoother.degree * (sides > 0), 2.0 * data.groups.totals.size)
     value = critical_value(confidence_level)
     for _ in range(3):

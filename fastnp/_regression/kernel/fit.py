@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import dataclasses
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,9 +21,9 @@ from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.plot import plot_fit
 from fastnp._regression.kernel.selection import select_bandwidths
 from fastnp._regression.kernel.smoother import LeftOut, Smoother
-from fastnp._smoothing.bandwidth import RULES, read_bandwidth
+from fastnp._smoothing.bandwidth import RULES, check_layout, read_bandwidth
 from fastnp._smoothing.joint_rules import column_bandwidths
-from fastnp._smoothing.kernels import read_kernel
+from fastnp._smoothing.kernels import Kernel, read_kernel
 from fastnp._smoothing.metric import Metric, few_in_order
 from fastnp._types import Bools, Data, Floats, Ints, NanPolicy, WeightType
 
@@ -38,6 +38,8 @@ _HARMLESS_LEVEL = 10.0
 _QUERIES_FOR_SIZE, _FEW_ENTRIES = 8, 10**6
 # Rounding, beside the largest squared residual. It keeps the variances positive.
 _LEAST_SQUARE = 1e-32
+# Weights average 1, and those too light to square are raised to this.
+_LEAST_WEIGHT = 1e-150
 
 
 class KernelRegression(Result):
@@ -148,10 +150,10 @@ class KernelRegression(Result):
         y = self._in_units(self._smoother.data.y)
 
         def curve(t: Floats) -> Floats:
-            return self._in_units(self._smoother.fit(self._metric.coordinates(t)))
+            return self._in_units(self._smoother.fit(_coordinates(self._metric, t)))
 
         def band(t: Floats) -> Interval:
-            return self._band(self._metric.coordinates(t), 0.95, simultaneous=False)
+            return self._band(_coordinates(self._metric, t), 0.95, simultaneous=False)
 
         return plot_fit(ax, self._x, y, (*self._columns.labels, self._y_label), curve, band)
 
@@ -161,7 +163,7 @@ class KernelRegression(Result):
 
     def _read(self, t: Data) -> tuple[Queries, Floats]:
         queries = self._columns.read(t)
-        return queries, self._metric.coordinates(queries.points)
+        return queries, _coordinates(self._metric, queries.points)
 
     def _in_units(self, values: Floats) -> Floats:
         if self._unit == 1:
@@ -172,19 +174,14 @@ class KernelRegression(Result):
     @np.errstate(over="ignore")
     def _derivatives(self, points: Floats, order: int) -> Floats:
         smoother = self._smoother.of_degree(max(self.degree, order))
-        width, terms = self._columns.width, smoother.terms.exponents.tolist()
+        width, terms = self._columns.width, smoother.terms.exponents[:, smoother.data.carried :]
         values = np.full((len(points),) + (width,) * order, np.nan)
-        for columns in itertools.combinations_with_replacement(range(width), order):
-            exponents = np.bincount(columns, minlength=width).tolist()
-            if exponents in terms:
-                factorials = math.prod(map(math.factorial, exponents))
-                slope = smoother.fit(points, terms.index(exponents)) * factorials
-                for column in columns:
-                    slope /= self._metric.widths[column]
-                values.T[columns] = values.T[columns[::-1]] = slope
-        if (inverse := self._metric.inverse) is not None:
-            for _ in range(order):
-                values = np.einsum("qj...,jk->q...k", values, inverse)
+        for term in np.flatnonzero(terms.sum(axis=1) == order).tolist():
+            columns = tuple(np.arange(width).repeat(terms[term]).tolist())
+            slope = smoother.fit(points, term) * math.prod(map(math.factorial, terms[term]))
+            for column in columns:
+                slope /= smoother.bandwidths[smoother.data.carried + column]
+            values.T[columns] = values.T[columns[::-1]] = slope
         return (values.reshape(-1) if width == 1 else values) * self._unit
 
     @cached_property
@@ -292,37 +289,58 @@ def kernel_regression(
         own=True,
     )
     chosen = read_bandwidth(bandwidth, sample.columns.width, shape, ("cv", "plugin", *RULES))
-    rows, (centred, level, unit) = sample.x, _centred(sample)
-    own_weights = copy = None
-    if sample.weights is not None:
-        # Weights average 1, but those too light to square are raised until they can be.
-        own_weights = np.maximum(sample.weights / sample.total_weight * sample.n, 1e-150)
-        copy = 1 / sample.total_weight * sample.n if weight_type == "frequency" else None
-
-    def observations(metric: Metric) -> Observations:
-        z = metric.coordinates(rows)
-        extremes = (sample.low, sample.high) if z is rows else (z.min(axis=0), z.max(axis=0))
-        return Observations(z, centred, own_weights, copy, extremes, metric.widths)
-
-    if isinstance(chosen, str) and chosen in ("cv", "plugin", "auto"):
-        data = observations(Metric.of(np.ones(sample.columns.width), rows))
-        chosen = select_bandwidths(data, shape, degree, chosen, weight_type)
-    elif isinstance(chosen, str):
-        chosen = column_bandwidths(sample, chosen)
-    metric = Metric.of(chosen, rows)
+    if isinstance(chosen, str):
+        check_layout(sample, chosen)
+        chosen = _by_rule(sample, chosen, shape, degree)
+    metric = Metric.of(chosen, sample.x)
+    centred, level, unit = _centred(sample)
+    data = _observations(sample, centred, metric)
     return KernelRegression(
         bandwidth=chosen.item() if chosen.shape == (1,) else chosen,
         degree=degree,
         kernel=shape.name,
-        _smoother=Smoother(observations(metric), shape, metric.widths, degree),
+        _smoother=Smoother(data, shape, data.scales, degree),
         _metric=metric,
         _level=level,
         _unit=unit,
-        _x=rows,
+        _x=sample.x,
         _kept=sample.kept,
         _columns=sample.columns,
         _y_label=sample.y_label,
     )
+
+
+def _by_rule(sample: Sample, rule: str, kernel: Kernel, degree: int) -> Floats:
+    if rule not in ("cv", "plugin", "auto"):
+        return column_bandwidths(sample, rule)
+    # Rows are sorted, so that their order can sway neither a subsample nor a flat score.
+    assert sample.y is not None
+    weights = sample.weights
+    order = np.lexsort((sample.y if weights is None else weights, sample.y, *sample.x.T[::-1]))
+    weights = None if weights is None else weights[order]
+    sample = dataclasses.replace(sample, x=sample.x[order], y=sample.y[order], weights=weights)
+    data = _observations(sample, _centred(sample)[0], Metric(np.ones(sample.columns.width)))
+    return select_bandwidths(data, kernel, degree, rule, sample.weight_type)
+
+
+def _observations(sample: Sample, y: Floats, metric: Metric) -> Observations:
+    weights = count_weight = None
+    if sample.weights is not None:
+        weights = np.maximum(sample.weights / sample.total_weight * sample.n, _LEAST_WEIGHT)
+        if sample.weight_type == "frequency":
+            count_weight = 1 / sample.total_weight * sample.n
+    if metric.factor is None:
+        extremes = sample.low, sample.high
+        return Observations(sample.x, y, weights, count_weight, extremes, metric.widths)
+    x = _coordinates(metric, sample.x)
+    extremes = x.min(axis=0), x.max(axis=0)
+    scales = np.append(metric.widths, np.hypot.reduce(metric.factor, axis=1))
+    return Observations(x, y, weights, count_weight, extremes, scales, sample.columns.width)
+
+
+def _coordinates(metric: Metric, rows: Floats) -> Floats:
+    """Rows of the user's, in the columns that `Observations` has."""
+    return rows if metric.factor is None else np.hstack([metric.coordinates(rows), rows])
 
 
 def _centred(sample: Sample) -> tuple[Floats, float, float]:

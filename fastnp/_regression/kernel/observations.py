@@ -2,49 +2,43 @@
 
 from __future__ import annotations
 
+import dataclasses
+import sys
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fastnp._core.rank import independent_columns
 from fastnp._loops.arrays.sort import sort_with
-from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import PointTree
 from fastnp._types import Floats, Ints
 
 # No fit or band has a higher degree.
 HIGHEST_DEGREE = 4
-# A column is a combination of earlier ones if they leave less than this share of it.
-_COLLINEAR = 1e-12
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Observations:
-    """Rows of x with positive weights, or `None` for ones, and y centred near 0.
+    """The rows that are smoothed. Nothing is computed from them before it is needed."""
 
-    `copy` is the weight of one observation if weights are counts. `scales` are roughly the
-    bandwidths to be used. `is_sorted` promises distinct rows in order. Nothing is computed before
-    it is needed.
-    """
-
-    def __init__(
-        self,
-        x: Floats,
-        y: Floats,
-        weights: Floats | None,
-        copy: float | None,
-        extremes: tuple[Floats, Floats],
-        scales: Floats,
-        is_sorted: bool = False,
-    ) -> None:
-        self.x, self.y, self.weights, self.copy = x, y, weights, copy
-        self.extremes, self.scales, self.is_sorted = extremes, scales, is_sorted
+    x: Floats
+    y: Floats  # centred near 0
+    weights: Floats | None  # positive, or None for ones
+    count_weight: float | None  # the weight of one observation, if weights are counts
+    extremes: tuple[Floats, Floats]
+    scales: Floats  # roughly the bandwidths to be used
+    # With a bandwidth matrix, x holds whitened columns for the kernel, and then this many original
+    # ones for the polynomial. Whitening would blur the ties that leave a term undetermined.
+    carried: int = 0
+    is_sorted: bool = False  # and distinct
 
     def replace(
         self, x: Floats, y: Floats, weights: Floats | None, is_sorted: bool = False
     ) -> Observations:
         """Other rows within the same extremes."""
-        return Observations(x, y, weights, self.copy, self.extremes, self.scales, is_sorted)
+        return dataclasses.replace(self, x=x, y=y, weights=weights, is_sorted=is_sorted)
 
     @property
     def width(self) -> int:
@@ -54,9 +48,9 @@ class Observations:
     @property
     def count(self) -> float:
         """The number of observations: the rows, or the sum of their counts."""
-        if self.weights is None or self.copy is None:
+        if self.weights is None or self.count_weight is None:
             return len(self.x)
-        return float(np.rint(self.weights.sum() / self.copy))
+        return float(np.rint(self.weights.sum() / self.count_weight))
 
     @property
     def ranges(self) -> Floats:
@@ -67,7 +61,7 @@ class Observations:
     @cached_property
     def tree(self) -> PointTree:
         """The rows in leaves of neighbours."""
-        return PointTree(self.x, self.weights, self.scales)
+        return PointTree(self.x, self.weights, self.scales, self.carried)
 
     @cached_property
     def responses(self) -> Points | Floats:
@@ -102,7 +96,7 @@ class Observations:
             totals = _totals(labels, weights)
             levels = _totals(labels, weights * y) / totals
             means = self.replace(x[is_first], levels, totals, is_sorted=True)
-        single = weights if self.copy is None else np.full(y.size, self.copy)
+        single = weights if self.count_weight is None else np.full(y.size, self.count_weight)
         return Groups(means, totals, labels, y, weights, single)
 
     @cached_property
@@ -113,15 +107,14 @@ class Observations:
         """
         if self.width == 1:
             return (HIGHEST_DEGREE,)
-        ordered = np.sort(self.x, axis=0)
+        variables = (self.x / self.tree.units)[:, self.carried :]
+        ordered = np.sort(variables, axis=0)
         steps = np.minimum((ordered[1:] != ordered[:-1]).sum(axis=0), HIGHEST_DEGREE)
-        scaled = self.x / self.tree.units
-        design = np.column_stack([np.ones(len(scaled)), scaled - middle_of(scaled)])
-        design /= np.abs(design).max(axis=1, keepdims=True)  # so that no outlier hides the rest
-        triangle = np.abs(np.linalg.qr(design, mode="r"))
-        new = triangle.diagonal()[1:] > _COLLINEAR * triangle.max(axis=0)[1 : len(triangle)]
-        steps[: new.size] *= new
-        return tuple(steps.tolist())
+        design = np.column_stack([np.ones(len(ordered)), variables - ordered[len(ordered) // 2]])
+        sizes = np.abs(design).max(axis=1, keepdims=True)  # so that no outlier hides the rest
+        rounding = sys.float_info.epsilon * np.hypot.reduce(variables / sizes, axis=0, initial=0.0)
+        steps *= independent_columns(design / sizes, rounding=np.append(0.0, rounding))[1:]
+        return (0,) * self.carried + tuple(steps.tolist())
 
 
 def _totals(labels: Ints, values: Floats) -> Floats:

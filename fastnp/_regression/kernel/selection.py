@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 
@@ -51,7 +52,7 @@ def select_bandwidths(
 ) -> Floats:
     """The bandwidth of each column by `rule`, which is "cv" or "plugin"."""
     low, high, start = _limits(data)
-    data = Observations(data.x, data.y, data.weights, data.copy, data.extremes, start)
+    data = dataclasses.replace(data, scales=start)
     if rule == "plugin":
         risk = _plug_in_risk(data, kernel, degree, weight_type)
         return search_bandwidths(risk, start, low, high, coarse=True)
@@ -101,9 +102,7 @@ def _without_copies(data: Observations) -> Observations:
         return data
     if np.diff(groups.y)[np.diff(groups.labels) == 0].any():
         return data
-    return Observations(
-        groups.means.x, groups.means.y, groups.totals, None, data.extremes, data.scales
-    )
+    return dataclasses.replace(groups.means, weights=groups.totals, count_weight=None)
 
 
 def _thinned(data: Observations, rows: int) -> Observations:
@@ -167,7 +166,8 @@ def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
     weights = np.ones(rows) if data.weights is None else data.weights
     size = rows
     if weight_type != "precision":
-        size = weights.sum() ** 2 / (groups.weights * groups.single).sum()
+        # Rounded, so that equal weights and counts give a whole number.
+        size = round(weights.sum() ** 2 / (groups.weights * groups.single).sum(), 6)
     distinct = groups.means.x
     lower, centre, upper = np.quantile(distinct / 2, [0.25, 0.5, 0.75], axis=0)
     angles = np.arctan2(

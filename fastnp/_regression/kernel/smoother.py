@@ -167,7 +167,7 @@ class Smoother:
 
     def _direct(self, t: Floats) -> tuple[Floats, Floats] | None:
         """The sums of weights and the fits, if they are a small job of the simplest kind."""
-        if self.degree or self.kernel.compact:
+        if self.degree or self.kernel.compact or self.data.carried:
             return None
         return direct_sums(self.data.x, self.data.weights, self.data.y, self.bandwidths, t)
 

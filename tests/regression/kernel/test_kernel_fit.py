@@ -284,3 +284,40 @@ def test_plot(rng, ax, width, labels):
     x, y = surface(rng, 80, width)
     assert kernel_regression(pd.DataFrame(x, columns=list("abc")[:width]), y, 0.2).plot(ax) is ax
     assert (ax.get_xlabel(), ax.get_ylabel()) == tuple(labels)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("width", [0.02, 0.1, 0.5])
+@pytest.mark.parametrize("levels", [2, 5])
+def test_a_bandwidth_matrix_with_a_discrete_column(rng, levels, width, degree):
+    x = np.column_stack([rng.random(400), rng.integers(levels, size=400)])
+    matrix = np.array([[1, 0.2], [0.2, 1]]) * np.outer([0.2, width], [0.2, width])
+    fit = kernel_regression(x, x @ [2, 3], matrix, degree=degree)
+    assert_allclose(fit.predict(x, derivative=1), np.tile([2, 3], (400, 1)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("degree", DEGREES)
+def test_a_bandwidth_matrix_on_few_rows(rng, degree):
+    (x, y), matrix = surface(rng, 40, 2), np.array([[0.05, 0.02], [0.02, 0.08]])
+    fit = kernel_regression(x, y, matrix, degree=degree)
+    expected = oracle.smoother(x, x, matrix, degree)
+    assert_allclose(fit.predict(x), expected @ y, atol=1e-9)
+    assert fit.df == pytest.approx(np.trace(expected))
+
+
+@pytest.mark.parametrize("bandwidth", ["cv", "plugin", 0.1])
+@pytest.mark.parametrize("degree", DEGREES)
+def test_a_column_constant_but_for_rounding_changes_nothing(degree, bandwidth):
+    x = np.column_stack([X, np.resize([0.3, 0.1 + 0.2], X.size)])
+    fit = kernel_regression(x, WAVE, bandwidth, degree=degree)
+    alone = kernel_regression(X, WAVE, fit.bandwidth[0], degree=degree)
+    assert_allclose(fit.predict(x), alone.predict(X), atol=1e-9)
+    flat = kernel_regression(x[:, 1], WAVE, bandwidth, degree=degree)
+    assert_allclose(flat.predict(x[:, 1]), WAVE.mean())
+
+
+def test_swapped_rows_and_columns_are_refused(rng):
+    x = rng.normal(size=(3, 5000))
+    for y in (x[0], x[:, 0]):
+        with pytest.raises(ValueError, match="transpose"):
+            kernel_regression(x, y)

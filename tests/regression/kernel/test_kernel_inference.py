@@ -198,3 +198,15 @@ def test_bands_widen_with_the_level_and_when_simultaneous():
     bands = [(0.8, False), (0.95, False), (0.95, True)]
     widths = [np.diff(fit.confidence_band(X, p, simultaneous=s), axis=0)[0] for p, s in bands]
     assert (np.diff(widths, axis=0) > 0).all()
+
+
+@pytest.mark.parametrize("rule", ["cv", "plugin"])
+def test_the_order_of_tied_rows_changes_nothing(rng, rule, monkeypatch):
+    monkeypatch.setattr("fastnp._smoothing.joint_search._BUDGET", 0)
+    x, y = noisy(rng, 2500, 2)
+    x, weights = (40 * x).round(), rng.exponential(size=y.size)
+    first, second = (
+        kernel_regression(x[::step], y[::step], rule, weights=weights[::step]) for step in (1, -1)
+    )
+    np.testing.assert_equal(first.bandwidth, second.bandwidth)
+    assert_allclose(first.confidence_band(x[:9]), second.confidence_band(x[:9]), atol=1e-7)

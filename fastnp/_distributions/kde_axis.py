@@ -1,0 +1,141 @@
+"""One column of a kernel density: its bounds, and the scale on which it is smoothed.
+
+A *position* is a value of x on that scale, so it is either x or log x.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnp._core.options import read_choice
+from fastnp._core.sample import Sample
+from fastnp._distributions.bounds import OPEN, Bounds, read_bounds
+from fastnp._types import Floats
+
+# Arithmetic can leave a value this far past a bound, as a share of it: 0.1 + 0.2 exceeds 0.3.
+_ROUNDING = 4 * sys.float_info.epsilon
+
+
+class Axis(NamedTuple):
+    """The map between values of x and positions."""
+
+    bounds: Bounds = OPEN
+    scale: str = "linear"
+    # Values out to here count as on a bound, since only rounding has taken them past it.
+    tolerated: Bounds = OPEN
+
+    @property
+    def is_log(self) -> bool:
+        """Whether positions are logarithms."""
+        return self.scale == "log"
+
+    @property
+    def walls(self) -> Bounds:
+        """The positions of the bounds."""
+        if not self.is_log:
+            return self.bounds
+        with np.errstate(divide="ignore"):
+            return Bounds(*np.log(np.maximum(self.bounds, 0.0)).tolist())
+
+    @property
+    def moves_values(self) -> bool:
+        """Whether any position differs from its value."""
+        return self.is_log or self.tolerated != self.bounds
+
+    def positions(self, values: Floats) -> Floats:
+        """The positions of values. Those outside the bounds stay outside the walls."""
+        if not self.moves_values:
+            return values
+        positions = values
+        if self.is_log:
+            with np.errstate(divide="ignore"):
+                positions = np.log(np.maximum(values, 0.0))
+        positions = positions.clip(*self.walls)
+        positions[values < self.tolerated.low] = -np.inf
+        positions[values > self.tolerated.high] = np.inf
+        return positions
+
+    def values(self, positions: Floats) -> Floats:
+        """The values at positions between the walls. A wall gives its bound exactly."""
+        if not self.is_log:
+            return positions
+        (low, high), walls = self.bounds, self.walls
+        with np.errstate(over="ignore"):
+            values = np.clip(np.exp(positions), low, high)
+        values[positions == walls.low], values[positions == walls.high] = max(low, 0.0), high
+        return values
+
+    def density(self, positions: Floats, density: Floats) -> Floats:
+        """A density of positions as one of x."""
+        if not self.is_log:
+            return density
+        with np.errstate(over="ignore", divide="ignore"):
+            return np.exp(np.log(density) - self.log_jacobian(positions))
+
+    def log_jacobian(self, positions: Floats) -> Floats | float:
+        """The log of dx / d(position), or 0 where there is no density."""
+        return np.where(np.isinf(positions), 0.0, positions) if self.is_log else 0.0
+
+
+def read_axes(sample: Sample, bounds: Any, scale: Any) -> tuple[tuple[Axis, ...], Sample]:
+    """The axis of each column, and the sample with positions in place of its values."""
+    width = sample.columns.width
+    limits = _for_each_column(read_bounds, bounds, width, "bounds", is_pair=True)
+    scales = _for_each_column(_read_scale, scale, width, "scale", is_pair=False)
+    axes = tuple(_axis(sample, j, limits[j], scales[j]) for j in range(width))
+    if any(axis.moves_values for axis in axes):
+        low, high = positions_of(axes, np.array([sample.low, sample.high]))
+        sample = dataclasses.replace(sample, x=positions_of(axes, sample.x), low=low, high=high)
+    return axes, sample
+
+
+def positions_of(axes: tuple[Axis, ...], rows: Floats) -> Floats:
+    """The positions of rows of values."""
+    if not any(axis.moves_values for axis in axes):
+        return rows
+    return np.column_stack([axis.positions(rows[:, j]) for j, axis in enumerate(axes)])
+
+
+def _axis(sample: Sample, column: int, bounds: Bounds, scale: str) -> Axis:
+    if bounds == OPEN and scale == "linear":
+        return Axis()
+    low, high = float(sample.low[column]), float(sample.high[column])
+    name = "x" if sample.columns.width == 1 else f"column {sample.columns.labels[column]!r} of x"
+    # The float32 nearest to a bound, such as 0.3, may lie on either side of it.
+    resolution = 0.0 if sample.resolution is None else float(sample.resolution[column])
+    stored, computed = _widened(bounds, resolution), _widened(bounds, max(resolution, _ROUNDING))
+    if low < computed.low or high > computed.high:
+        raise ValueError(
+            f"{name} runs from {low} to {high}, outside bounds ({bounds.low}, {bounds.high}); "
+            "widen bounds, or remove those rows"
+        )
+    if scale == "log" and low <= 0:
+        raise ValueError(f"{name} must be positive for scale='log'; shift it, or use 'linear'")
+    return Axis(bounds, scale, Bounds(min(stored.low, low), max(stored.high, high)))
+
+
+def _widened(bounds: Bounds, share: float) -> Bounds:
+    below, above = (share * abs(end) if math.isfinite(end) else 0.0 for end in bounds)
+    return Bounds(bounds.low - below, bounds.high + above)
+
+
+def _read_scale(scale: Any) -> str:
+    return read_choice(scale, "scale", ("linear", "log"))
+
+
+def _for_each_column(
+    read: Callable[[Any], Any], option: Any, width: int, name: str, is_pair: bool
+) -> tuple[Any, ...]:
+    """An option that is one value, or one pair, for all columns, or else a sequence of those."""
+    is_sequence = width > 1 and not isinstance(option, str | None) and np.iterable(option)
+    if not is_sequence or (is_pair and len(option) == 2 and not any(map(np.iterable, option))):
+        return (read(option),) * width
+    if len(option) != width:
+        raise ValueError(f"{name} must be given once, or once for each of the {width} columns")
+    return tuple(map(read, option))
