@@ -15,19 +15,19 @@ from fastnp._distributions.comparison.transformed import TransformedDensity, tra
 from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
-from fastnp._regression.bases.additive import Additive
-from fastnp._regression.bases.linear import Linear
-from fastnp._regression.bases.series import Fourier, Legendre
-from fastnp._regression.bases.spline import BSpline
-from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
-from fastnp._regression.mean.bayesian import BayesianRegression, bayesian_regression
-from fastnp._regression.mean.least_squares import LeastSquares, least_squares
-from fastnp._regression.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
-from fastnp._regression.quantile.posterior import (
+from fastnp._regression.fits.gaussian_posterior import BayesianRegression, bayesian_regression
+from fastnp._regression.fits.least_squares import LeastSquares, least_squares
+from fastnp._regression.fits.quantile import QuantileRegression, quantile_regression
+from fastnp._regression.fits.quantile_posterior import (
     BayesianQuantileRegression,
     bayesian_quantile_regression,
 )
-from fastnp._regression.quantile.regression import QuantileRegression, quantile_regression
+from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
+from fastnp._regression.terms.additive import Additive
+from fastnp._regression.terms.linear import Linear
+from fastnp._regression.terms.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
+from fastnp._regression.terms.series import Fourier, Legendre
+from fastnp._regression.terms.spline import BSpline
 
 __all__ = [
     "ECDF",

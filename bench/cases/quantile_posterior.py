@@ -4,7 +4,7 @@ import numpy as np
 
 import fastnp as fnp
 from bench.case import Case, Peer
-from fastnp._regression.quantile.diagnostics import effective_size
+from fastnp._regression.inference.diagnostics import effective_size
 from tests.oracles.quantile_fit import gibbs_in_numpy
 
 

@@ -58,11 +58,19 @@ class Design(ABC):
             return DenseDesign(members @ self.dense())
         return SparseDesign(scipy.sparse.csr_array(members.tocsr() @ self.sparse()))
 
-    def filling(self, scores: Floats, codes: Ints | None = None) -> Floats:
-        """A sandwich's filling Σ uu', where u sums score × row over a cluster, or is one row's."""
-        if codes is None:
-            return self.gram(scores * scores)
-        return self.cluster_sums(scores, codes, int(codes.max()) + 1).gram()
+    def squared_deviations(self, means: Floats, weights: Floats) -> Floats:
+        """Σ w (φ - mean)² for each column."""
+        matrix, size = self.sparse(), self.shape[1]
+        columns, stored = matrix.indices, weights.repeat(np.diff(matrix.indptr))
+        squares = np.bincount(columns, stored * (matrix.data - means[columns]) ** 2, size)
+        full = np.bincount(columns, minlength=size) == len(weights)
+        zeros = np.where(full, 0.0, weights.sum() - np.bincount(columns, stored, size))
+        return squares + np.maximum(zeros, 0) * means**2
+
+    def column_squares(self) -> Floats:
+        """The sum of squares of each column."""
+        matrix = self.sparse()
+        return np.asarray(np.bincount(matrix.indices, matrix.data**2, self.shape[1]), float)
 
     @abstractmethod
     def take(self, rows: Ints | Bools | slice) -> Design:
@@ -107,6 +115,8 @@ class DenseDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
+        if self.values.size < _SMALL_PRODUCT:
+            return vector @ self.dense()
         return self.moments(vector)[1]
 
     def gram(self, weights: Floats | None = None) -> Floats:
@@ -121,6 +131,13 @@ class DenseDesign(Design):
         total = sum_in_parts(compiled.dense_gram, rows, side + 0.08 * side**2, (side, side), *given)
         kept = slice(1 - self.intercept, columns + 1)
         return _mirrored(total[kept, kept]), total[columns + 1, kept]
+
+    def squared_deviations(self, means: Floats, weights: Floats) -> Floats:
+        return np.einsum("i,ij->j", weights, np.square(self.dense() - means))
+
+    def column_squares(self) -> Floats:
+        values = self.dense()
+        return np.einsum("ij,ij->j", values, values)
 
     def take(self, rows: Ints | Bools | slice) -> DenseDesign:
         return DenseDesign(self.values[rows], self.intercept, self.centre, self.factor)
@@ -170,10 +187,13 @@ class BandedDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        # One place in the band at a time, since arrays the size of the design are slow to make.
-        sums = [np.bincount(self.first, place * vector, self.size) for place in self.values.T]
-        columns = (np.arange(len(sums))[:, None] + np.arange(self.size)) % self.size
-        return np.asarray(np.bincount(columns.ravel(), np.concatenate(sums)), float)
+        sums = np.zeros(self.size)
+        compiled.banded_transposed_times(self.values, self.first, vector, sums)
+        return sums
+
+    def column_squares(self) -> Floats:
+        squares = BandedDesign(self.values * self.values, self.first, self.size)
+        return squares.transposed_times(np.ones(len(self.values)))
 
     def gram(self, weights: Floats | None = None) -> Floats:
         _require_square(self.size)

@@ -28,14 +28,6 @@ class Covariance:
         return self.root @ rng.standard_normal((size, self.root.shape[1])).T
 
 
-def symmetric_root(matrix: Floats) -> Floats:
-    """F with FF' equal to a positive semidefinite matrix, whatever the scales of its rows."""
-    scales = np.sqrt(np.maximum(np.diag(matrix), 0))
-    divisors = np.where(scales > 0, scales, 1.0)
-    values, vectors = np.linalg.eigh(matrix / divisors / divisors[:, None])
-    return scales[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-
-
 @np.errstate(over="ignore")
 def row_norms(rows: Floats) -> Floats:
     """The length of each row, for entries of any size."""

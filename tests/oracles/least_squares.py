@@ -37,3 +37,21 @@ def penalised(design, y, penalty, weights=1.0):
         inverse,
         weights * np.diag(design @ inverse @ design.T),
     )
+
+
+def standardised(x):
+    """Centred columns of deviation 1, or 0 if constant but for rounding; and their deviations."""
+    centred = x - np.median(x, axis=0)
+    centred -= centred.mean(axis=0)
+    deviations = centred.std(axis=0) * (np.ptp(x, axis=0) > 1e-15 * np.abs(x).max(axis=0))
+    return centred / np.where(deviations > 0, deviations, np.inf), deviations
+
+
+def projection(x, y):
+    """Fitted values and leverages of a linear fit, by the SVD of the standardised columns."""
+    columns, deviations = standardised(x)
+    rounding = np.spacing(np.abs(x).max(axis=0)) / np.where(deviations > 0, deviations, np.inf)
+    vectors, values, turns = np.linalg.svd(columns / np.sqrt(len(x)), full_matrices=False)
+    vectors = vectors[:, values > np.abs(turns) @ (1e-11 + rounding)]
+    centred = y - y.mean()
+    return y.mean() + vectors @ (centred @ vectors), 1 / len(x) + np.square(vectors).sum(axis=1)

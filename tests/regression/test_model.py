@@ -9,7 +9,7 @@ import scipy.sparse
 
 import fastnp as fnp
 from fastnp._core.sample import read_sample
-from fastnp._regression.model import build_model
+from fastnp._regression.terms.model import build_model
 
 X = np.random.default_rng(1).lognormal(size=60) * 3 + 5
 FINE = np.linspace(X.min(), X.max(), 40_001)
@@ -33,7 +33,7 @@ def curve(built, coef, t=FINE, derivative=0):
 
 
 def penalty_value(built, coef):
-    (block,) = built.blocks
+    (block,) = built.penalties
     image = block.embedded(coef.size) @ coef
     return block.unit * (image @ image if block.squared else np.abs(image).sum())
 
@@ -113,7 +113,7 @@ def test_total_variation_is_that_of_the_derivative(rng, order, period):
 )
 @pytest.mark.parametrize("basis", [CURVES[0], CURVES[3], fnp.Additive(CURVES[0])], ids=repr)
 def test_null_spaces_are_exact_and_complete(basis, penalty):
-    (block,) = model(basis, penalty).blocks
+    (block,) = model(basis, penalty).penalties
     rows = block.rows.dense()
     assert np.abs(rows @ block.null).max(initial=0) < 1e-13 * np.abs(rows).max()
     rank = np.linalg.matrix_rank(rows / np.abs(rows).max(axis=1, keepdims=True), tol=1e-10)

@@ -135,10 +135,21 @@ def banded_times(
             total = 0.0
             for j in range(len(steps)):
                 column = first[row] + j
-                total += (
-                    values[row, j] * coef[np.uint64(column - len(coef) * (column >= len(coef))), k]
-                )
+                if column >= len(coef):
+                    column -= len(coef)
+                total += values[row, j] * coef[np.uint64(column), k]
             out[row, k] = total
+
+
+@loop(writes="sums")
+def banded_transposed_times(values: Floats, first: Ints, vector: Floats, sums: Floats) -> None:
+    """Add each row, times its entry of `vector`, to `sums`, wrapping round the end."""
+    for row in range(len(values)):
+        for j in range(values.shape[1]):
+            column = first[row] + j
+            if column >= sums.size:
+                column -= sums.size
+            sums[np.uint64(column)] += values[row, j] * vector[row]
 
 
 @loop(writes="sums", reorder=True)

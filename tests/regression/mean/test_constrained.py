@@ -197,7 +197,7 @@ def test_projection_agrees_with_the_interior_point(rng, monkeypatch):
     x = rng.random(200)
     y = np.sin(6 * x) + 0.3 * rng.normal(size=200)
     projected = fnp.least_squares(x, y, basis=fnp.BSpline(), shape="concave")
-    monkeypatch.setattr("fastnp._regression.mean.projection._MOST_WORK", 0)
+    monkeypatch.setattr("fastnp._regression.solvers.projection._MOST_WORK", 0)
     other = fnp.least_squares(x, y, basis=fnp.BSpline(), shape="concave")
     np.testing.assert_allclose(projected.predict(x), other.predict(x), atol=1e-7)
     assert projected.df == pytest.approx(other.df)

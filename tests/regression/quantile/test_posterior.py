@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 import fastnp as fnp
-from fastnp._regression.quantile import diagnostics, sampler
+from fastnp._regression.inference import diagnostics
+from fastnp._regression.solvers import gibbs
 from tests.oracles.inputs import INDEX, LINE, WAVE, X, Z
 from tests.oracles.quantile_fit import posterior_by_quadrature
 
@@ -41,7 +42,7 @@ def test_one_level_agrees_with_quadrature(y, level, scale):
 
 
 def test_too_tight_a_screen_is_widened(monkeypatch):
-    monkeypatch.setattr(sampler, "_SPARE", 0.01)
+    monkeypatch.setattr(gibbs, "_SPARE", 0.01)
     assert_draws_match(level_posterior(Z, 0.7), np.ones((Z.size, 1)), Z, 0.7)
 
 

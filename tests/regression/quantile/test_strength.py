@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnp as fnp
 from fastnp._core.sample import read_sample
-from fastnp._regression.folds import held_out_shares
-from fastnp._regression.quantile import criteria
+from fastnp._regression.selection import quantile_scores
+from fastnp._regression.selection.folds import held_out_shares
 from tests.oracles.inputs import WAVE, X
 
 RULES = ["auto", "cv", "gcv", "sic"]
@@ -123,7 +123,7 @@ def test_the_quadratic_loss_of_many_rows_chooses_as_the_exact_one(rng, monkeypat
     y = 1e6 + 1e-3 * (np.abs(x - 0.4) + 0.3 * rng.normal(size=x.size))
     options = {"basis": fnp.BSpline(15), "penalty": kind(rule), "covariance": None}
     quick = fnp.quantile_regression(x, y, **options)
-    monkeypatch.setattr(criteria, "_QUADRATIC_TAIL", np.inf)
+    monkeypatch.setattr(quantile_scores, "_QUADRATIC_TAIL", np.inf)
     exact = fnp.quantile_regression(x, y, **options)
     assert quick.strength != exact.strength
     assert_allclose(quick.predict(GRID) - exact.predict(GRID), 0, atol=1e-5)  # about one error

@@ -1,0 +1,143 @@
+"""From a sample and a model to the certified minimum of the squared loss and its penalties."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._core.sample import Sample
+from fastnp._programs.exactness import nudged, zeros_at
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.selection.absolute import AbsoluteCriterion
+from fastnp._regression.selection.gaussian import QuadraticCriterion, information
+from fastnp._regression.selection.search import choose_strengths
+from fastnp._regression.solvers.constrained import MOST_DENSE, SMALL, ConstrainedSystem
+from fastnp._regression.solvers.dense import DenseSystem
+from fastnp._regression.solvers.projection import project
+from fastnp._regression.solvers.solution import Solution, certify
+from fastnp._regression.solvers.system import build_system
+from fastnp._regression.terms.expansion import Basis
+from fastnp._regression.terms.model import Model, build_model
+from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._types import Floats, Matrix
+
+_FIRST_STRENGTH = 1e-6  # of a term whose turn has not yet come: all but none
+
+
+def estimate(
+    sample: Sample, basis: Basis, penalty: Any, shape: Any = None
+) -> tuple[SquaredLoss, Solution]:
+    """Minimise the weighted sum of squares plus the penalties, under the shape.
+
+    In a heavy tail of x, a spline's default pieces may be too long to follow the curve, and no band
+    allows for that. But long pieces also smooth where data is scarce, so they are cut up only if
+    the Schwarz criterion prefers it.
+    """
+    model = build_model(sample, basis, penalty, shape)
+    found = _certified(sample, model)
+    if any(block.tails > 1 for block in model.penalties):
+        finer = build_model(sample, basis, penalty, shape, fine_tails=True)
+        if finer.basis.size > model.basis.size:
+            return min(found, _certified(sample, finer), key=lambda each: _schwarz(*each))
+    return found
+
+
+def _schwarz(loss: SquaredLoss, solution: Solution) -> float:
+    return float(information("sic", solution.df, solution.squares, loss))
+
+
+def _certified(sample: Sample, model: Model) -> tuple[SquaredLoss, Solution]:
+    """From the normal equations or, if that answer fails its check, an orthogonal factorisation."""
+    smooth = model.shape is None and all(b.squared or b.strength == 0 for b in model.penalties)
+    for orthogonal in (False, True):
+        loss = SquaredLoss(sample, model, orthogonal=orthogonal)
+        solution = _fit_smooth(loss, loss.penalties) if smooth else _fit_constrained(loss)
+        if certify(loss, solution, smooth=smooth):
+            return loss, solution
+    raise ConvergenceError(
+        "the least-squares fit could not be certified; use fewer basis functions, or a penalty"
+    )
+
+
+def _fit_smooth(
+    loss: SquaredLoss, penalties: Sequence[PenaltyBlock], shape: Matrix | None = None
+) -> Solution:
+    """The solution under quadratic penalties alone. Only bounds take notice of the `shape`."""
+    active = [block for block in penalties if block.strength != 0]
+    system = build_system(loss.reduced, loss.basis, active)
+    found = [_FIRST_STRENGTH if block.open else float(block.strength) for block in active]
+    if any(block.open for block in active):
+        criterion = QuadraticCriterion(loss, system, active, shape)
+        found = choose_strengths(criterion, found)
+        if criterion.slack:
+            found = [0.0 if index in criterion.slack else each for index, each in enumerate(found)]
+            binding = [block for block, strength in zip(active, found, strict=True) if strength]
+            system = build_system(loss.reduced, loss.basis, binding)
+    solution, chosen = system.solve([strength for strength in found if strength]), iter(found)
+    solution.strengths = [next(chosen) if block.strength != 0 else 0.0 for block in penalties]
+    return solution
+
+
+def _fit_constrained(loss: SquaredLoss) -> Solution:
+    """Quadratic strengths are chosen first, without the shape, and then the absolute ones."""
+    reduced, penalties, shape = loss.reduced, loss.penalties, loss.model.shape
+    system = ConstrainedSystem(reduced, penalties, shape)
+    if shape is not None and all(block.squared for block in penalties):
+        with contextlib.suppress(ConvergenceError):  # the interior point takes what this cannot
+            return _fit_by_projection(loss, system, shape)
+    strengths = [0.0 if block.open else float(block.strength) for block in penalties]
+    if any(block.squared for block in penalties):
+        squared = [b if b.squared else b._replace(strength="auto", bound=None) for b in penalties]
+        for index, chosen in enumerate(_fit_smooth(loss, squared).strengths):
+            if penalties[index].squared:
+                strengths[index] = chosen
+    strengths = choose_strengths(AbsoluteCriterion(loss, system), strengths)
+    coef, found = system.solve(system.priced(strengths))
+    df = system.degrees_of_freedom(system.priced(found.tolist()), coef)
+    squares = reduced.sum_of_squares(coef)
+    variance = max(squares, 1e-16 * reduced.total) / max(loss.size - df, 1)
+    priors = [
+        _quadratic_approximation(block, float(strength), coef, variance)
+        for block, strength in zip(penalties, found, strict=True)
+        if strength > 0
+    ]
+    # Beside an interior point, the banded solver would cost more to compile than it saves.
+    smooth = (DenseSystem if coef.size <= SMALL else build_system)(reduced, loss.basis, priors)
+    nearby = smooth.solve([float(prior.strength) for prior in priors])
+    if coef.size > MOST_DENSE and any(block.squared for block in penalties):
+        df = min(df, nearby.df)
+    return replace(nearby, coef=coef, df=df, squares=squares, strengths=found.tolist())
+
+
+def _fit_by_projection(loss: SquaredLoss, system: ConstrainedSystem, shape: Matrix) -> Solution:
+    unshaped = _fit_smooth(loss, loss.penalties, shape)
+    if (shape @ unshaped.coef >= 0).all():
+        return unshaped
+    coef = project(loss.reduced, unshaped, shape)[None]
+    coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
+    coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
+    df = system.degrees_of_freedom(system.priced(unshaped.strengths), coef)
+    squares = loss.reduced.sum_of_squares(coef)
+    return replace(unshaped, coef=coef, df=min(df, unshaped.df), squares=squares)
+
+
+def _quadratic_approximation(
+    block: PenaltyBlock, strength: float, coef: Floats, variance: float
+) -> PenaltyBlock:
+    """A quadratic penalty that allows for about as much uncertainty and bias as this one.
+
+    λ|d| touches λd²/(2|d|) at the fit (Fan and Li, 2001). At zero, the variance of its Laplace
+    prior takes over.
+    """
+    if block.squared:
+        return block._replace(strength=strength)
+    strength = min(max(strength, 1e-50), 1e50)  # nothing changes beyond these, but squares overflow
+    sizes = np.abs(block.rows.times(coef[block.place]))
+    sizes = np.maximum(sizes, max(4 * variance / strength, 1e-6 * sizes.max(), 1e-100))
+    rows = block.rows.scaled(np.sqrt(sizes.max() / sizes))
+    return block._replace(rows=rows, strength=strength / (2 * sizes.max()))

@@ -1,0 +1,1 @@
+"""The four fits on a basis, and their results."""

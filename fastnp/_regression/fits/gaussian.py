@@ -1,0 +1,53 @@
+"""What the two fits with Gaussian noise share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastnp._core.intervals import Interval, critical_value
+from fastnp._regression.fits.result import BasisFit, Observed, name_aliased
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.solvers.solution import Solution
+from fastnp._types import Data
+
+
+class GaussianFit(BasisFit):
+    """A fit with Gaussian noise."""
+
+    sigma: float
+    df: float
+
+    def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
+        """An interval for a new observation at `t`, of weight 1 if weights are precisions."""
+        queries = self._read(t)
+        critical = critical_value(confidence_level, self._residual_df)
+        return self._around(queries, critical * np.hypot(self._errors(queries.points), self.sigma))
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"basis": self._basis.label, "n": self._observed.n, "df": self.df}
+        return facts | {"sigma": self.sigma} | super()._describe()
+
+    def _facts(self) -> dict[str, Any]:
+        return {"degrees of freedom": self.df, "sigma": self.sigma}
+
+
+def in_raw_units(loss: SquaredLoss, solution: Solution, residual_df: float) -> dict[str, Any]:
+    """The fields of a `GaussianFit`, but for `sigma`. The covariance is rescaled in place."""
+    coef = solution.coef * loss.scale
+    if loss.constant is not None:
+        coef += loss.shift * loss.constant
+    solution.covariance.unit *= loss.scale
+    pairs = zip(solution.strengths, loss.penalties, strict=True)
+    return {
+        "strength": loss.model.reported([each / loss.strength_unit(b) for each, b in pairs]),
+        "_basis": loss.basis,
+        "_coef": coef,
+        "_covariances": [solution.covariance],
+        # Near interpolation, a fraction of a degree of freedom would make t overflow.
+        "_residual_df": 1.0 if residual_df < 1 else residual_df,
+        "_observed": Observed.of(loss.sample),
+        "df": solution.df,
+        "aliased": name_aliased(loss.basis, solution.aliased),
+    }

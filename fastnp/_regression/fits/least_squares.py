@@ -1,0 +1,143 @@
+"""Penalised least squares: minimise Σ w (y - f(x))² + strength P(f) over a basis."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from fastnp._core.options import read_choice
+from fastnp._core.sample import Sample, read_sample
+from fastnp._regression.estimate import estimate
+from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
+from fastnp._regression.fits.result import TestedFit
+from fastnp._regression.inference.mean_errors import robust_covariance
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.terms.expansion import Basis
+from fastnp._regression.terms.linear import Linear
+from fastnp._types import Data, NanPolicy, WeightType
+
+
+class LeastSquares(GaussianFit, TestedFit):
+    """The result of `least_squares`.
+
+    Attributes
+    ----------
+    coef, coef_covariance, coef_standard_error, coef_pvalue, coef_names
+        With `Linear`, the intercept comes first.
+    strength : float or ndarray
+        As given or chosen: 0 without a penalty, and one for each term of an `Additive`.
+    df : float
+        The effective number of parameters: the trace of the hat matrix.
+    sigma : float
+        The noise's standard deviation, √(RSS / (n - df)).
+    log_likelihood : float
+        Gaussian, at the fit and the variance RSS / n.
+    covariance : {"model", "sandwich", "clustered"}
+        The kind of standard errors.
+    aliased : tuple of str
+        Columns that earlier ones make redundant.
+    """
+
+    log_likelihood: float
+    covariance: str
+
+    def _title(self) -> str:
+        return "Least squares"
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {
+            "log-likelihood": self.log_likelihood,
+            "standard errors": self.covariance,
+        }
+
+
+def least_squares(
+    x: Data,
+    y: Data,
+    *,
+    basis: Basis = Linear(),  # noqa: B008 (frozen)
+    penalty: Any = "auto",
+    shape: Any = None,
+    covariance: Literal["auto", "model", "sandwich"] = "auto",
+    clusters: Data = None,
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> LeastSquares:
+    """Fit the mean of y by a combination of basis functions of x.
+
+    Minimises ``Σ w (y - f(x))² + strength * P(f)``. With the defaults this is linear regression.
+    One pass over the data costs O(np²) for p dense columns, and O(n) for a `BSpline`; no rule
+    for the strength but "cv" reads the data again.
+
+    Parameters
+    ----------
+    x : array_like of shape (n,) or (n, d), or a SciPy sparse matrix for `Linear`
+    y : array_like of shape (n,)
+    basis : Linear, BSpline, Fourier, Legendre or Additive
+    penalty : "auto", None, Ridge, Lasso, Roughness, TotalVariation or Quadratic
+        "auto" is none for `Linear`, and roughness with its strength chosen by REML for a curve,
+        or lower if x has heavy tails. `Additive` also takes a list, with one for each term.
+    shape : {"increasing", "decreasing", "convex", "concave"}, optional
+        Held over the whole range of the data. `Additive` also takes a list.
+    covariance : {"auto", "model", "sandwich"}
+        "auto" is the sandwich (HC1) with clusters or sampling weights, and the model's otherwise.
+    clusters : array_like of shape (n,), optional
+        Labels of groups within which errors may be correlated.
+    weights : array_like of shape (n,), optional
+    weight_type : {"sampling", "frequency", "precision"}
+    nan_policy : {"raise", "omit"}
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fit = fnp.least_squares([0, 1, 2, 3], [1.0, 3.1, 4.9, 7.0])
+    >>> fit.coef.round(2)
+    array([1.03, 1.98])
+    """
+    read_choice(covariance, "covariance", ("auto", "model", "sandwich"))
+    sample = read_sample(
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
+        labels={"clusters": clusters}, sparse=True, precision=True, no_columns=True,
+    )  # fmt: skip
+    kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
+    loss, solution = estimate(sample, basis, penalty, shape)
+    residual_df = loss.residual_df(solution.df)
+    noise = math.sqrt(solution.squares / residual_df)
+    if kind == "model" or math.isnan(residual_df):
+        solution.covariance.unit = noise
+    else:
+        solution.covariance = robust_covariance(loss, solution, noise)
+        residual_df = residual_df if codes is None else float(codes.max())
+    return LeastSquares(
+        **in_raw_units(loss, solution, residual_df),
+        sigma=noise * loss.noise_unit,
+        log_likelihood=_log_likelihood(loss, solution.squares),
+        covariance=kind,
+    )
+
+
+def _covariance_kind(covariance: str, sample: Sample) -> str:
+    if "clusters" in sample.labels:
+        if covariance == "model":
+            raise ValueError("covariance='model' ignores clusters; leave one of the two out")
+        if sample.labels["clusters"].max() == 0:
+            raise ValueError("clusters has one label; standard errors need at least two clusters")
+        return "clustered"
+    if covariance != "auto":
+        return covariance
+    return (
+        "sandwich" if sample.weights is not None and sample.weight_type == "sampling" else "model"
+    )
+
+
+def _log_likelihood(loss: SquaredLoss, squares: float) -> float:
+    if squares == 0:
+        return math.inf
+    log_variance = math.log(squares / loss.size) + 2 * math.log(loss.scale)
+    total = -loss.size / 2 * (math.log(2 * math.pi) + log_variance + 1)
+    if loss.weights is not None and loss.sample.weight_type == "precision":
+        total += float(np.log(np.maximum(loss.weights, 5e-324)).sum()) / 2
+    return total

@@ -1,0 +1,270 @@
+"""Quantile regression: the public function and its result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+import scipy
+
+from fastnp._core.arrays import as_floats, check_indexes
+from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
+from fastnp._core.sample import read_sample
+from fastnp._programs.program import SOLVERS, Solver
+from fastnp._regression.covariance import Covariance
+from fastnp._regression.fits.result import Observed, TestedFit, name_aliased, unit_vectors
+from fastnp._regression.inference.quantile_errors import quantile_covariance
+from fastnp._regression.inference.resampling import bootstrap_roots
+from fastnp._regression.losses.check import CheckLoss, with_exact_ties
+from fastnp._regression.losses.quadratic import QuadraticApproximation
+from fastnp._regression.losses.sparsity import estimate_noise, textbook_noise, thin_tail_notes
+from fastnp._regression.row_order import in_canonical_order
+from fastnp._regression.selection.quantile import quantile_strengths
+from fastnp._regression.terms.expansion import Basis
+from fastnp._regression.terms.linear import Linear
+from fastnp._regression.terms.model import build_model
+from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
+
+
+class QuantileRegression(TestedFit):
+    """Conditional quantiles, as `quantile_regression` fits them.
+
+    Attributes
+    ----------
+    quantiles : float or ndarray
+        The levels, as given.
+    loss : float
+        The summed check loss, times `quantile_weights`, over all the curves; without the penalty.
+    losses : float or ndarray
+        Each curve's own summed check loss.
+    duality_gap : float
+        A bound on how far the objective lies above its minimum, relative to its size.
+    aliased : tuple of str
+        The columns that earlier ones make redundant. Their coefficients are 0.
+    """
+
+    quantiles: Any
+    loss: float
+    losses: Any
+    duality_gap: float
+    _noncrossing: bool
+    _errors_from: str
+    _effective_size: float
+
+    def cdf(self, t: Data, y: Data) -> Any:
+        """The level of `y` among the fitted quantiles at `t`, as on a growth chart.
+
+        It is linear between curves. Beyond the outer two it follows the normal law through them.
+        """
+        levels = np.sort(np.ravel(self.quantiles))
+        if levels.size < 2:
+            raise ValueError("cdf needs at least two curves; fit several quantiles")
+        check_indexes({"t": t, "y": y})
+        queries, values = self._read(t), as_floats(y, "y")
+        curves = np.sort(queries.shaped(self._values(queries.points)), axis=-1)
+        if values.shape == (*queries.shape, 1) and len(queries.shape) == 1:
+            values = values[:, 0]
+        try:
+            shape = np.broadcast_shapes(queries.shape, values.shape)
+        except ValueError as error:
+            raise ValueError(
+                f"y has shape {values.shape} but t has {queries.shape} points; "
+                "give one y for each point"
+            ) from error
+        curves = np.broadcast_to(curves, (*shape, levels.size))
+        return _level_among(curves, levels, np.broadcast_to(values, shape))[()]
+
+    def _ordered(self, predictions: Floats) -> Floats:
+        if not self._noncrossing or np.size(self.quantiles) == 1:
+            return predictions
+        return np.sort(predictions, axis=-1)[..., self.quantiles.argsort().argsort()]
+
+    def _curve_labels(self) -> list[str]:
+        return [f"τ={level:g}" for level in np.ravel(self.quantiles)]
+
+    def _title(self) -> str:
+        joint = self._noncrossing and np.size(self.quantiles) > 1
+        return "Quantile regression" + ", non-crossing" * joint
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"quantiles": self.quantiles, "basis": self._basis.label, "coef": self.coef}
+        return facts | super()._describe()
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles)),
+            "check loss": self.loss,
+            "duality gap": self.duality_gap,
+            "standard errors": self._errors_from,
+        }
+
+    def _notes(self) -> list[str]:
+        levels = np.ravel(self.quantiles).tolist() if self._covariances else []
+        return thin_tail_notes(levels, self._effective_size)
+
+
+def quantile_regression(
+    x: Data,
+    y: Data,
+    quantiles: Data = 0.5,
+    *,
+    basis: Basis = Linear(),  # noqa: B008 (it is frozen)
+    penalty: Any = "auto",
+    shape: Any = None,
+    noncrossing: bool = True,
+    quantile_weights: Data = None,
+    solver: Solver = "auto",
+    covariance: Literal["sandwich", "kernel", "bootstrap"] | None = "sandwich",
+    clusters: Data = None,
+    n_resamples: int = 200,
+    rng: Seed = None,
+    progress: bool | None = None,
+    weights: Data = None,
+    weight_type: WeightType = "sampling",
+    nan_policy: NanPolicy = "raise",
+) -> QuantileRegression:
+    """Fit conditional quantiles of y, exactly.
+
+    Each curve f minimises ``Σ w ρ(y - f(x)) + strength * P(f)``, where ρ(u) = u(τ - [u < 0]).
+    The optimum is certified by its duality gap. Time is near linear in the rows.
+
+    Parameters
+    ----------
+    x, y : array-like
+        One row for each observation. With `Linear`, x may be a SciPy sparse matrix.
+    quantiles : float or sequence of float
+        Levels τ, strictly between 0 and 1. A sequence gives `coef` of shape (q, p) and
+        predictions of shape (m, q).
+    basis : Linear, BSpline, Fourier, Legendre or Additive
+    penalty : "auto", None, a penalty, or one for each term of `Additive`
+        "auto" is none for `Linear`, total variation for `BSpline` and roughness for a series.
+        A strength may be a number, or the rule "auto", "cv", "gcv" or "sic".
+    shape : {"increasing", "decreasing", "convex", "concave"}, optional
+    noncrossing : bool
+        Whether to fit the curves jointly, each at or above the one before.
+    quantile_weights : sequence of float, optional
+        What each curve's objective counts for in the joint fit.
+    solver : {"auto", "highs"}
+        "highs" hands the whole sparse programme to HiGHS, with no screening. It is far slower, and
+        reaches the same optimum. Under a squared penalty an interior point takes the whole of it.
+    covariance : {"sandwich", "kernel", "bootstrap", None}
+        Where y is often tied near a curve, the sandwich is checked by a few refits. "kernel" is
+        Powell's sandwich with no allowance for small samples or ties: R's ``summary(se="ker")``.
+    clusters : array-like, optional
+        A label for each row. Rows that share one may be dependent.
+    n_resamples, rng, progress
+        The size, seed and progress bar of the bootstrap.
+    weights : array-like, optional
+    weight_type : {"sampling", "frequency"}
+    nan_policy : {"raise", "omit"}
+
+    Examples
+    --------
+    >>> import fastnp as fnp
+    >>> fit = fnp.quantile_regression([0, 1, 2, 3, 4], [1, 3, 5, 7, 100])
+    >>> fit.coef.round(9)
+    array([1., 2.])
+    """
+    given = _read_levels(quantiles)
+    order = np.argsort(given, axis=None)
+    levels, back = given.ravel()[order], order.argsort().reshape(given.shape)
+    level_weights = _read_level_weights(quantile_weights, given.size)[order]
+    noncrossing = read_flag(noncrossing, "noncrossing")
+    read_choice(solver, "solver", SOLVERS)
+    if covariance is not None:
+        read_choice(covariance, "covariance", ("sandwich", "kernel", "bootstrap"))
+    n_resamples = read_count(n_resamples, "n_resamples", least=2)
+    sample = read_sample(
+        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
+        labels={"clusters": clusters}, sparse=True, no_columns=True,
+    )  # fmt: skip
+    cluster_count = math.inf if clusters is None else int(sample.labels["clusters"].max()) + 1
+    if cluster_count < 2:
+        raise ValueError("clusters has a single label; give two or more, or leave it out")
+    rows = with_exact_ties(in_canonical_order(sample))
+    model = build_model(rows, basis, penalty, shape, robust=True)
+    if covariance == "bootstrap":
+        refit_values = 3 * n_resamples * levels.size * model.basis.size
+        require_memory(refit_values, "n_resamples", "use fewer")
+
+    loss = CheckLoss(rows, model, solver)
+    strengths = quantile_strengths(loss, levels)
+    joint: dict[str, Any] = {}
+    if noncrossing and levels.size > 1:
+        joint = {"ordering": model.basis.ordering(), "quantile_weights": level_weights}
+    solution = loss.fit(levels, strengths, **joint)
+
+    roots: Any = [None] * levels.size
+    if covariance == "bootstrap":
+        roots = bootstrap_roots(
+            loss, levels, strengths, solution.coef, n_resamples, read_rng(rng), progress, **joint
+        )
+
+    textbook, residual_df = covariance == "kernel", cluster_count - 1
+    if textbook and clusters is None:
+        observations = loss.size if loss.counted else sample.n
+        residual_df = max(observations - int((~solution.aliased).sum()), 1)
+
+    def covariance_of(j: int) -> Covariance:
+        noise = estimate_noise(loss, levels[j], solution.coef[j])
+        if textbook:
+            noise = textbook_noise(loss, levels[j], noise)
+        local = QuadraticApproximation(loss, levels[j], noise, ~solution.aliased)
+        return quantile_covariance(local, solution.strengths[:, j], roots[j], textbook=textbook)
+
+    bounded = any(block.bound is not None for block in model.penalties)
+    clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
+    return QuantileRegression(
+        strength=model.reported(solution.strengths[:, back] if bounded else strengths),
+        _basis=model.basis,
+        _coef=solution.coef[back],
+        _covariances=None if covariance is None else [covariance_of(int(j)) for j in back.flat],
+        _residual_df=residual_df,
+        _observed=Observed.of(sample),
+        quantiles=given.copy() if given.ndim else float(given),
+        loss=float(level_weights @ solution.loss),
+        losses=solution.loss[back],
+        duality_gap=float(solution.gap),
+        aliased=name_aliased(model.basis, unit_vectors(solution.aliased)),
+        _noncrossing=noncrossing,
+        _errors_from=f"{covariance or 'none'}{clustered}",
+        _effective_size=sample.effective_size,
+    )
+
+
+def _read_levels(quantiles: Data) -> Floats:
+    levels = as_floats(quantiles, "quantiles")
+    if levels.ndim > 1 or levels.size == 0:
+        raise ValueError(f"quantiles must be a number or a flat sequence; got shape {levels.shape}")
+    if not ((levels > 0) & (levels < 1)).all():
+        raise ValueError("quantiles must lie strictly between 0 and 1; divide percentages by 100")
+    if len(set(levels.ravel().tolist())) < levels.size:
+        raise ValueError("quantiles repeats a level; give each once")
+    return levels
+
+
+def _read_level_weights(quantile_weights: Data, count: int) -> Floats:
+    if quantile_weights is None:
+        return np.ones(count)
+    weights = as_floats(quantile_weights, "quantile_weights")
+    if weights.ndim > 1 or weights.size != count or not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError(
+            f"quantile_weights must hold {count} positive number(s), one for each quantile"
+        )
+    return weights.ravel()
+
+
+def _level_among(curves: Floats, levels: Floats, y: Floats) -> Floats:
+    """Interpolate `levels` at y, along the sorted last axis of `curves`."""
+    passed = (curves <= y[..., None]).sum(axis=-1)
+    above = passed.clip(1, levels.size - 1)
+    low, high = (np.take_along_axis(curves, j[..., None], -1)[..., 0] for j in (above - 1, above))
+    first, last = curves[..., 0], curves[..., -1]
+    first_score, last_score = scipy.special.ndtri(levels[[0, -1]])
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        inside = levels[above - 1] + (y - low) / (high - low) * np.diff(levels)[above - 1]
+        share = (y - first) / (last - first)
+        beyond = scipy.special.ndtr(first_score + share * (last_score - first_score))
+    found = np.where((passed == 0) | (passed == levels.size), beyond, inside)
+    return np.where(y == last, levels[-1], found)

@@ -1,0 +1,329 @@
+"""The vocabulary that the four fits on a basis share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.columns import Columns, Queries
+from fastnp._core.design import BandedDesign, Design
+from fastnp._core.errors import warn
+from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.options import read_count, read_flag, read_rng, require_memory
+from fastnp._core.plotting import thinned
+from fastnp._core.result import Result
+from fastnp._core.sample import Sample
+from fastnp._core.summary import Summary
+from fastnp._regression.covariance import Covariance, row_norms
+from fastnp._regression.fits.plots import plot_fit
+from fastnp._regression.inference.bands import simultaneous_critical_value
+from fastnp._regression.terms.expansion import Expansion, chunk_slices, read_derivative
+from fastnp._types import Bools, Data, Floats, Matrix, Seed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_NAMES = 10
+_MOST_SUMMARY_ROWS = 300
+
+
+class Observed(NamedTuple):
+    """What a fit remembers of its data: the names, and a few rows to draw."""
+
+    n: int
+    columns: Columns
+    y_label: str
+    x: Floats
+    y: Floats
+
+    @classmethod
+    def of(cls, sample: Sample) -> Observed:
+        """Only a curve in one column is drawn over its data."""
+        x, y = sample.x, np.asarray(sample.y)
+        if sample.columns.width != 1:
+            return cls(sample.n, sample.columns, sample.y_label, np.empty(0), np.empty(0))
+        values = (x if isinstance(x, np.ndarray) else x.toarray())[:, 0]
+        return cls(sample.n, sample.columns, sample.y_label, thinned(values), thinned(y))
+
+
+class BasisFit(Result):
+    """A combination of basis functions, or one for each of several quantiles.
+
+    With several, coefficients have shape (q, p), and answers at m points have shape (m, q).
+    """
+
+    strength: Any
+    _basis: Expansion
+    _coef: Floats  # working coefficients, (p,) or (q, p)
+    _covariances: Sequence[Covariance] | None  # one for each curve
+    _residual_df: float  # of Student's t in intervals; infinite for the normal
+    _observed: Observed
+    aliased: tuple[str, ...]
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The coefficients of the columns of `design_matrix`."""
+        return _read_only(self._basis.raw(self._coef.T).T)
+
+    @property
+    def coef_names(self) -> list[str]:
+        """A name for each coefficient."""
+        return self._basis.names
+
+    @cached_property
+    def coef_covariance(self) -> Floats:
+        """The covariance of `coef`."""
+        require_memory(3 * self._basis.size**2, "coef_covariance", "use standard_error(t)")
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrices = np.array([root @ root.T for root in self._raw_roots()]) * self._excess
+        return _read_only(matrices.reshape(*self.coef.shape, -1))
+
+    @cached_property
+    def coef_standard_error(self) -> Floats:
+        """The standard error of each coefficient."""
+        return _read_only(self._coef_scales * math.sqrt(self._excess))
+
+    def coef_interval(self, confidence_level: float = 0.95) -> Interval:
+        """An interval for each coefficient."""
+        margin = critical_value(confidence_level, self._residual_df) * self._coef_scales
+        return Interval(self.coef - margin, self.coef + margin)
+
+    def design_matrix(self, t: Data) -> Matrix:
+        """The basis functions at `t`, one row for each point; sparse if `t` is."""
+        queries = self._read(t)
+        matrix = self._basis.design_matrix(queries.points)
+        return queries.shaped(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+    def predict(self, t: Data, *, derivative: int = 0) -> Any:
+        """The fit at `t`, or its derivative: one along each column, if x has several."""
+        queries, derivative = self._read(t), read_derivative(derivative)
+        if derivative == 0:
+            return queries.shaped(self._ordered(self._values(queries.points)))
+        if (width := self._basis.low.size) == 0:
+            raise ValueError("derivative needs a column of x to go along, and the fit has none")
+        slopes = [self._values(queries.points, derivative, column) for column in range(width)]
+        return queries.shaped(slopes[0] if width == 1 else np.stack(slopes, axis=1))
+
+    def standard_error(self, t: Data) -> Any:
+        """The standard error of the fit at `t`."""
+        queries = self._read(t)
+        return queries.shaped(self._errors(queries.points) * math.sqrt(self._excess))
+
+    def confidence_band(
+        self,
+        t: Data,
+        confidence_level: float = 0.95,
+        *,
+        simultaneous: bool = False,
+        rng: Seed = None,
+    ) -> Interval:
+        """A band for the true curve, at each point or over the whole range of the data at once.
+
+        `rng` seeds the simulation that a simultaneous band needs on an `Additive` basis.
+        """
+        queries = self._read(t)
+        critical: Any = critical_value(confidence_level, self._residual_df)
+        if read_flag(simultaneous, "simultaneous"):
+            critical = np.reshape(
+                [
+                    simultaneous_critical_value(
+                        self._basis, each, self._residual_df, confidence_level, rng
+                    )
+                    for each in self._known_covariances()
+                ],
+                self._coef.shape[:-1],
+            )
+        return self._around(queries, critical * self._errors(queries.points))
+
+    def summary(self) -> Summary:
+        """The main facts of the fit, and a table of its coefficients."""
+        curves = len(self._curve_labels())
+        facts = {"response": self._observed.y_label, "rows": self._observed.n}
+        facts |= {"basis": f"{self._basis.label}, {self.coef.shape[-1]} coefficients"}
+        if np.any(self.strength):
+            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
+        facts |= self._facts()
+        notes = [f"Aliased with earlier columns: {_listed(self.aliased)}."] * bool(self.aliased)
+        notes += self._notes()
+        if self.coef.shape[-1] > _MOST_SUMMARY_ROWS and not self._basis.parametric:
+            note = "There are too many coefficients to list; see coef."
+            return Summary(self._title(), facts, [""], [], [*notes, note])
+        table = {"estimate": self.coef} | (self._inference() if self._covariances else {})
+        names = [
+            f"{label} {name}" if curves > 1 else name
+            for label in self._curve_labels()
+            for name in self.coef_names
+        ]
+        rows = zip(names, *(values.ravel().tolist() for values in table.values()), strict=True)
+        return Summary(self._title(), facts, ["", *table], list(rows), notes)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the fit and its 95% band over the data.
+
+        With several columns, draw the coefficients of `Linear`, or each term of `Additive`.
+        """
+        return plot_fit(self, ax)
+
+    # What each fit says of itself.
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"strength": self.strength} if np.any(self.strength) else {}
+        return facts | ({"aliased": _listed(self.aliased)} if self.aliased else {})
+
+    def _title(self) -> str:
+        return type(self).__name__
+
+    def _facts(self) -> dict[str, Any]:
+        return {}
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _curve_labels(self) -> list[str]:
+        return ["fit"]
+
+    def _ordered(self, predictions: Floats) -> Floats:
+        """Predictions, (m,) or (m, q), as they are reported."""
+        return predictions
+
+    def _inference(self) -> dict[str, Floats]:
+        low, high = self.coef_interval()
+        return {"std. error": self.coef_standard_error, "2.5%": low, "97.5%": high}
+
+    @property
+    def _excess(self) -> float:
+        """A variance over the squared scale that intervals use, which a t posterior has above 1."""
+        return 1.0
+
+    # The shared arithmetic.
+
+    @cached_property
+    def _coef_scales(self) -> Floats:
+        size = self._basis.size
+        if not self._basis.local:
+            scales = [np.hypot.reduce(root, axis=1, initial=0.0) for root in self._raw_roots()]
+            return np.array(scales).reshape(self.coef.shape)
+        # A spline's coefficients are raw already, and may be too many for a dense root.
+        each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
+        chunks = chunk_slices(size, self._known_covariances()[0].width)
+        parts = [self._errors_of(each.take(rows)) for rows in chunks]
+        return np.concatenate(parts).T.reshape(self.coef.shape)
+
+    def _read(self, t: Data) -> Queries:
+        return self._observed.columns.read(t, sparse=self._basis.parametric)
+
+    def _known_covariances(self) -> Sequence[Covariance]:
+        if self._covariances is None:
+            raise ValueError("this fit was made with covariance=None; refit with the default")
+        return self._covariances
+
+    def _raw_roots(self) -> list[Floats]:
+        return [each.unit * self._basis.raw(each.root) for each in self._known_covariances()]
+
+    @np.errstate(invalid="ignore", over="ignore")  # far queries overflow
+    def _by_chunks(
+        self, points: Matrix, width: int, answer: Callable[[Design], Floats], *along: int
+    ) -> Floats:
+        out = np.empty((points.shape[0], *self._coef.shape[:-1]))
+        for rows, design in self._basis.chunks(points, width, *along):
+            out[rows] = answer(design)
+        return out
+
+    def _values(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
+        coef = self._coef.T
+        return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
+
+    def _errors(self, points: Matrix) -> Floats:
+        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of)
+
+    def _errors_of(self, design: Design) -> Floats:
+        errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]
+        return errors[0] if self._coef.ndim == 1 else np.stack(errors, axis=1)
+
+    def _around(self, queries: Queries, margin: Floats) -> Interval:
+        centre = self._ordered(self._values(queries.points))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return Interval(queries.shaped(centre - margin), queries.shaped(centre + margin))
+
+
+class TestedFit(BasisFit):
+    """A fit whose coefficients have p-values."""
+
+    @cached_property
+    def coef_pvalue(self) -> Floats:
+        """The two-sided p-value of each coefficient being zero."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            score = -np.abs(self.coef / self.coef_standard_error)
+        if self._residual_df == math.inf:
+            return _read_only(2 * scipy.special.ndtr(score))
+        return _read_only(2 * scipy.special.stdtr(self._residual_df, score))
+
+    def _inference(self) -> dict[str, Floats]:
+        return super()._inference() | {"p-value": self.coef_pvalue}
+
+
+class PosteriorFit(BasisFit):
+    """A posterior distribution of one curve's coefficients, with mean `coef`."""
+
+    def sample(self, size: int, *, rng: Seed = None) -> Floats:
+        """Draw coefficients from the posterior, one set to a row."""
+        size = read_count(size, "size", least=0)
+        require_memory(3 * size * self._basis.size, "size", "draw fewer at a time")
+        return np.ascontiguousarray(self._basis.raw(self._draw(size, read_rng(rng))).T)
+
+    def probability(
+        self, hypothesis: Callable[[Floats], Any], *, size: int = 20_000, rng: Seed = None
+    ) -> float:
+        """The share of `size` draws of the coefficients for which `hypothesis(coef)` is true."""
+        if not callable(hypothesis):
+            raise TypeError("hypothesis must be a function, such as lambda coef: coef[1] > 0")
+        size, generator, holds = read_count(size, "size"), read_rng(rng), 0
+        for rows in chunk_slices(size, self._basis.size):
+            draws = self.sample(rows.stop - rows.start, rng=generator)
+            verdicts = np.array([hypothesis(coef) for coef in draws])
+            if verdicts.size != len(draws) or not np.isin(verdicts, (0, 1)).all():
+                raise ValueError(
+                    "hypothesis must give one True or False for a vector of coefficients; "
+                    "combine several conditions with np.all"
+                )
+            holds += int(np.count_nonzero(verdicts))
+        return holds / size
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Working coefficients, one draw to a column: by default, normal or Student's t."""
+        (covariance,) = self._known_covariances()
+        noise = covariance.unit * covariance.draw(size, rng)
+        if self._residual_df < math.inf:
+            noise /= np.sqrt(rng.chisquare(self._residual_df, size) / self._residual_df)
+        return self._coef[:, None] + noise
+
+
+def name_aliased(basis: Expansion, directions: Iterable[Floats]) -> tuple[str, ...]:
+    """Name the last coefficient of each redundant working direction, and warn of them."""
+    places = [np.flatnonzero(basis.raw(direction))[-1] for direction in directions]
+    if not places:
+        return ()
+    names = tuple(np.array(basis.names)[places].tolist())
+    warn(f"aliased with earlier columns, so not estimated: {_listed(names)}; remove them")
+    return names
+
+
+def unit_vectors(chosen: Bools) -> Iterator[Floats]:
+    """The direction of each chosen coefficient."""
+    return (np.eye(1, chosen.size, place)[0] for place in np.flatnonzero(chosen).tolist())
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def _read_only(array: Floats) -> Floats:
+    array = np.array(array, order="C")
+    array.setflags(write=False)
+    return array

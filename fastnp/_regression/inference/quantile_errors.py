@@ -1,0 +1,114 @@
+"""The sandwich of one quantile curve: A⁻¹(J + cP)A⁻¹, where A = H + P.
+
+The dispersion c is the ratio of J to H near each row of P. Unless the textbook's is asked for, few
+clusters, sharp bends and tied y each add to it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._core.cholesky import triangular_factor
+from fastnp._core.intervals import critical_value
+from fastnp._regression.covariance import Covariance, row_norms
+from fastnp._regression.inference.sandwich import sandwich
+from fastnp._regression.inference.ties import widened_for_ties
+from fastnp._regression.losses.check import products
+from fastnp._regression.losses.quadratic import QuadraticApproximation
+from fastnp._types import Floats
+
+# A density from m observations is as uncertain as a standard deviation on m/2 degrees of freedom.
+# Student's 95% point is then 1 + this / m times the normal's, and errors are widened to match.
+_WIDENING = 2.4
+# Among more clusters than this, none moves the fit enough to matter.
+_MANY_CLUSTERS = 2000
+_MOST_LEVERAGE = 0.9
+# A bend is sharp past this many times the mean one, along the curve and two or three knots away.
+# The coefficients beside it are then taken to be biased by this many times its excess, up to this
+# many of its standard errors.
+_SHARP, _BEND_BIAS, _MOST_BIAS = 3.0, 2.5, 2.0
+
+
+def quantile_covariance(
+    local: QuadraticApproximation,
+    strengths: Floats,
+    resampled: Floats | None = None,
+    *,
+    textbook: bool = False,
+) -> Covariance:
+    """The covariance of the curve's coefficients.
+
+    `resampled` is a root of the bootstrap's variance, to take the place of A⁻¹JA⁻¹.
+    """
+    loss, noise = local.loss, local.noise
+    if not (noise.unit and local.live.any()):
+        # An exact fit, which says nothing if any y would have had one.
+        known = loss.size > loss.rank
+        return Covariance(1.0, np.full((local.live.size, 1), 0.0 if known else np.nan))
+    dispersions = [local.local_dispersions(rows) for rows in loss.penalty_rows]
+    roots = local.penalty_roots(noise.coef, strengths, dispersions) if dispersions else []
+    bread = local.bread(*roots)
+    meat = local.meat_root @ bread
+    bias = [rows @ bread * np.sqrt(c)[:, None] for rows, c in zip(roots, dispersions, strict=True)]
+    if textbook:
+        return Covariance(noise.unit, sandwich(bread, meat, *bias))
+    adjusted = _allowing_for_few_clusters(local, meat, bread)
+    widening = 1 + _WIDENING / noise.window_rows
+    if resampled is None:
+        columns = [widening * sandwich(bread, adjusted, *bias)]
+    else:
+        growth = np.linalg.norm(adjusted) / np.linalg.norm(meat) if meat.any() else 1.0
+        columns = [growth * resampled / noise.unit]
+        columns += [widening * sandwich(bread, rows) for rows in bias]
+    for block, rows, dispersion in zip(loss.penalties, loss.penalty_rows, dispersions, strict=True):
+        if not (block.squared or block.given.on_coefficients):
+            columns.append(_unresolved_bends(local, rows, dispersion))
+    root = np.concatenate(columns, axis=1)
+    if resampled is None:
+        root = widened_for_ties(local, strengths, bread, root)
+    return Covariance(noise.unit, root)
+
+
+def _unresolved_bends(local: QuadraticApproximation, rows: Floats, dispersions: Floats) -> Floats:
+    """The bias beside a corner or a jump, which the spline rounds off within a knot or two.
+
+    The prior's allowance is an average along the curve, so it is too small at a lone sharp bend.
+    Such a bend is told from steady curvature by the bends two and three knots to either side; its
+    next neighbours share in it. The multiples were set by simulation, and have no derivation.
+    """
+    bends = np.abs(rows @ (local.noise.coef / local.noise.unit))
+    errors = row_norms(rows @ local.bread()) * np.sqrt(dispersions)
+    padded = np.pad(bends, 3, "reflect")
+    nearby = np.mean([padded[3 + step :][: bends.size] for step in (-3, -2, 2, 3)], axis=0)
+    excess = bends - _SHARP * np.maximum(nearby, bends.mean())
+    biases = np.minimum(_BEND_BIAS * excess, _MOST_BIAS * errors)
+    sharp = rows[biases > 0]
+    return sharp.T * (biases[biases > 0] / np.square(sharp).sum(axis=1))
+
+
+def _allowing_for_few_clusters(
+    local: QuadraticApproximation, meat: Floats, bread: Floats
+) -> Floats:
+    """`meat`, a root of B'JB, enlarged for what the fit absorbs and for J's own error."""
+    loss, clusters = local.loss, local.loss.clusters
+    if clusters is None or (count := int(clusters.max()) + 1) > _MANY_CLUSTERS:
+        return meat
+    sums = loss.cluster_sums(local.scores).times(bread)
+    # The jackknife: leaving a cluster out moves the fit by its score over 1 - leverage, where
+    # the leverage is the cluster's share of the curvature in the direction of that move.
+    moves = np.concatenate(
+        [
+            np.einsum("ij,ij->i", whitened, sums[clusters[rows]])
+            for rows, whitened in products(loss.design, bread)
+        ]
+    )
+    curvatures = np.bincount(clusters, loss.row_weights * local.noise.density * moves**2)
+    leverage = curvatures / np.maximum(np.square(sums).sum(axis=1), 1e-300)
+    sums /= 1 - leverage.clip(max=_MOST_LEVERAGE)[:, None]
+    if not sums.any():
+        return meat
+    # In a tail a few clusters make up most of J. Satterthwaite's degrees of freedom count them.
+    shares = np.square(sums).sum(axis=1)
+    df = 2 / max(count * float(np.var(shares / shares.sum())), 2 / (count - 1))
+    widening = critical_value(0.95, df) / critical_value(0.95, count - 1)
+    return widening * triangular_factor(sums)

@@ -1,0 +1,1 @@
+"""The squared loss and the check loss of a model, summed over a sample."""

@@ -1,0 +1,144 @@
+"""The squared loss, with its data reduced to a few rows that have the same minimum.
+
+Columns that are nearly dependent get a second pass, which makes the normal equations as accurate
+as an orthogonal factorisation: shifted CholeskyQR2 (Fukaya, Kannan, Nakatsukasa, Yamamoto and
+Yanagisawa, 2020).
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import scipy
+
+from fastnp._core.cholesky import Cholesky
+from fastnp._core.design import DenseDesign, Design
+from fastnp._core.sample import Sample
+from fastnp._core.standardisation import standardisation
+from fastnp._regression.losses.loss import Loss
+from fastnp._regression.sufficient import CrossProducts, Reduced
+from fastnp._regression.terms.model import Model
+from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._types import Floats
+
+Summary = TypeVar("Summary", CrossProducts, Reduced)
+
+# A design with fewer values than this is factored as it stands.
+_SMALL_DESIGN = 4096
+# Correlations with a smaller eigenvalue would leave the normal equations under ten digits.
+_LEAST_EIGENVALUE = 1e-5
+# The rounding in a squared pivot of those correlations, for each column.
+_PIVOT_ROUNDING = 16 * sys.float_info.epsilon
+# Multiplications allowed for a second, dense pass over a sparse design.
+_SECOND_PASS_WORK = 5e9
+
+
+class SquaredLoss(Loss):
+    """Σ w (y - f(x))², where y is (raw y - shift) / scale so that no sum loses digits.
+
+    With `orthogonal`, the data is reduced by Householder's QR, which is slower and always stable.
+    """
+
+    def __init__(self, sample: Sample, model: Model, *, orthogonal: bool = False) -> None:
+        super().__init__(sample, model)
+        self.constant, self.orthogonal = model.free_constant(), orthogonal
+        centred = self.constant is not None
+        shift, factor = standardisation(np.asarray(sample.y), *sample.y_extremes, centred=centred)
+        self.shift, self.scale = float(shift), 1 / float(factor)
+        self.penalties = [self._in_working_units(block) for block in model.penalties]
+        self.reduced = self.reduce(self.weights)
+
+    def y(self, rows: slice = slice(None)) -> Floats:
+        """Working y, made when it is wanted so that no copy of it all need be kept."""
+        values = np.asarray(self.sample.y)[rows] - self.shift
+        values *= 1 / self.scale
+        return values
+
+    def residuals(self, coef: Floats) -> Floats:
+        """y less the fit."""
+        out = self.y()
+        for rows, design in self.chunks():
+            out[rows] -= design.times(coef)
+        return out
+
+    def residual_df(self, used: float) -> float:
+        """The degrees of freedom that `used` leaves for the noise; NaN if there are none."""
+        rows = self.size if self.counted else self.sample.n
+        # Very unequal sampling weights can put Kish's size below the number of coefficients.
+        left = max(self.size - used, min(rows - used, 1.0))
+        return left if left > 1e-8 else math.nan
+
+    @property
+    def noise_unit(self) -> float:
+        """The noise of an observation of weight 1, in the units of y, for a working noise of 1."""
+        precision = self.sample.weight_type == "precision"
+        return self.scale * (math.sqrt(self.weight_unit) if precision else 1.0)
+
+    def strength_unit(self, block: PenaltyBlock) -> float:
+        """A strength here, for one of 1 in the model."""
+        return 1 / self.weight_unit / (1.0 if block.squared else self.scale)
+
+    def _in_working_units(self, block: PenaltyBlock) -> PenaltyBlock:
+        if block.bound is not None:
+            bound = block.bound / self.scale / (self.scale if block.squared else 1.0)
+            return block._replace(bound=bound)
+        if isinstance(block.strength, str):
+            return block
+        return block._replace(strength=block.strength * self.strength_unit(block))
+
+    def reduce(self, weights: Floats | None) -> Reduced:
+        """The data under these weights, in one pass, or two if the columns are nearly dependent."""
+        x, y, size = self.sample.x, np.asarray(self.sample.y), self.basis.size
+        if self.orthogonal:
+            return self._total(Reduced.of_rows, weights, size)
+        if moments := self.basis.piece_moments(x, y, self.shift, self.scale, weights):
+            return moments.reduced()
+        if self.sample.n <= max(2 * size, _SMALL_DESIGN // size):
+            return Reduced.of_rows(self.basis.design(x), self.y(), weights)
+        sums = self._total(CrossProducts.of_rows, weights, 1)
+        factor = Cholesky.of(sums.gram, _PIVOT_ROUNDING * size)
+        if _is_well_conditioned(factor, sums.gram) or not self._repays_second_pass():
+            return sums.reduced(factor)
+        whitener = factor.inverse_root()
+
+        def whitened(design: Design, y: Floats, weights: Floats | None) -> CrossProducts:
+            return CrossProducts.of_rows(DenseDesign(design.times(whitener)), y, weights)
+
+        again = self._total(whitened, weights, size)
+        reduced = again.reduced(Cholesky.of(again.gram, _PIVOT_ROUNDING * size))
+        design = DenseDesign(reduced.design.dense() @ factor.root(definite=True))
+        return Reduced(design, reduced.y, reduced.rest, reduced.total, sums)
+
+    def _total(
+        self,
+        summarise: Callable[[Design, Floats, Floats | None], Summary],
+        weights: Floats | None,
+        width: int,
+    ) -> Summary:
+        """The sum of a summary of each chunk, which makes `width` values from each row."""
+        summaries = (
+            summarise(design, self.y(rows), None if weights is None else weights[rows])
+            for rows, design in self.chunks(width)
+        )
+        return functools.reduce(operator.add, summaries)
+
+    def _repays_second_pass(self) -> bool:
+        cheap = self.sample.n * self.basis.size**2 < _SECOND_PASS_WORK
+        if self.basis.parametric:
+            return cheap or isinstance(self.sample.x, np.ndarray)
+        return cheap and all(block.strength == 0 for block in self.penalties)
+
+
+def _is_well_conditioned(factor: Cholesky, gram: Floats) -> bool:
+    """Whether the columns that are not empty are far from dependent."""
+    rank = factor.rank
+    if rank < np.count_nonzero(gram.diagonal()):
+        return False
+    least = scipy.linalg.lapack.dpocon(factor.upper[:rank, :rank], 1.0)[0] if rank else 1.0
+    return bool(least > _LEAST_EIGENVALUE)

@@ -1,1 +1,0 @@
-"""Penalised least squares on a basis, and its Gaussian posterior."""

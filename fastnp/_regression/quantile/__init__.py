@@ -1,1 +1,0 @@
-"""Quantile regression: the programme's fit, its uncertainty, and the Laplace posterior."""

@@ -1,0 +1,1 @@
+"""Choosing the strengths of penalties: one search, and the criteria of each loss."""

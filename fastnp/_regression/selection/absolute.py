@@ -1,0 +1,83 @@
+"""Criteria for least squares under absolute penalties.
+
+Strengths fall along a path from the least that leaves only the null space (Friedman, Hastie and
+Tibshirani, 2010), and degrees of freedom are those of Tibshirani and Taylor (2012).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._programs.program import Term
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.selection.gaussian import information, split_into_folds
+from fastnp._regression.selection.search import Criterion
+from fastnp._regression.solvers.constrained import ConstrainedSystem, at_zero
+from fastnp._regression.sufficient import Reduced
+from fastnp._types import Floats
+
+_STEP = 10**0.2  # between strengths on a path
+_PATH_LENGTH = 60
+_STEPS_PAST_LAST_ZERO = 3
+_LEAST_VALIDATED = 10  # observations
+# A fit that leaves this share of the sum of squares interpolates; scores this close are tied.
+_INTERPOLATES, _TIED = 1e-8, 1e-9
+
+
+class AbsoluteCriterion(Criterion):
+    """The rule of each absolute penalty that has neither a strength nor a bound."""
+
+    def __init__(self, loss: SquaredLoss, system: ConstrainedSystem) -> None:
+        self._loss, self._system = loss, system
+        self.open = [
+            index
+            for index, block in enumerate(loss.penalties)
+            if block.open and not block.squared and block.bound is None
+        ]
+        self.most_sweeps = min(len(self.open), 2)
+
+    def best(self, index: int, strengths: Sequence[float]) -> float:
+        system, block = self._system, self._loss.penalties[index]
+        if block.strength == "reml":
+            raise ValueError("strength 'reml' needs a quadratic penalty; use 'gcv', 'cv' or 'sic'")
+        priced = system.priced(strengths)
+        flat = [*priced[:index], priced[index]._replace(bound=0.0), *priced[index + 1 :]]
+        strength = system.least_to_flatten(block, system.solve(flat)[0]) * math.sqrt(_STEP)
+        least, best, steps_without_zero = math.inf, strength, 0
+        for _ in range(_PATH_LENGTH):
+            priced[index] = priced[index]._replace(strength=strength)
+            try:
+                coef = system.solve(priced)[0]
+                score = self._score(str(block.strength), priced, coef)
+            except ConvergenceError:  # so weak a penalty leaves the fit undetermined
+                break
+            if score < least - _TIED * abs(score):
+                least, best = score, strength
+            if not at_zero(priced[index].rows, coef).any():
+                steps_without_zero += 1
+            exact = system.reduced.sum_of_squares(coef) < _INTERPOLATES * system.reduced.total
+            if exact or steps_without_zero > _STEPS_PAST_LAST_ZERO:
+                break
+            strength /= _STEP
+        return best
+
+    def _score(self, rule: str, priced: Sequence[Term], coef: Floats) -> float:
+        loss, system = self._loss, self._system
+        # GCV overfits when the coefficients could nearly interpolate the data.
+        wide = _LEAST_VALIDATED <= loss.size < 2 * loss.basis.size
+        if rule == "cv" or (rule == "auto" and wide):
+            share = 1 - 1 / max(len(self._folds), 2)  # of the summed loss, so of the strength too
+            lighter = [term._replace(strength=term.strength * share) for term in priced]
+            return sum(test.sum_of_squares(fold.solve(lighter)[0]) for fold, test in self._folds)
+        df, squares = system.degrees_of_freedom(priced, coef), system.reduced.sum_of_squares(coef)
+        return float(information(rule, df, squares, loss))
+
+    @cached_property
+    def _folds(self) -> list[tuple[ConstrainedSystem, Reduced]]:
+        return [
+            (ConstrainedSystem(training, self._loss.penalties, self._system.shape), test)
+            for training, test in split_into_folds(self._loss)
+        ]

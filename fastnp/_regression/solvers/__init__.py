@@ -1,0 +1,1 @@
+"""Solvers for least squares, and the sampler of the quantile posterior."""

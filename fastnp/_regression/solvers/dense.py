@@ -1,0 +1,167 @@
+"""Any quadratic penalties, by orthogonal factorisations.
+
+Coefficients are written c = Na + Σ E_b u_b, where N spans what no penalty holds and penalty b is
+|u_b|². So the problem is a ridge regression, whose null space is exact at any strength.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from fastnp._core.cholesky import triangular_factor, triangular_inverse
+from fastnp._core.options import require_memory
+from fastnp._core.rank import independent_columns
+from fastnp._regression.covariance import Covariance
+from fastnp._regression.solvers.solution import Solution
+from fastnp._regression.sufficient import Reduced
+from fastnp._regression.terms.expansion import Expansion
+from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._types import Floats, Ints
+
+_NOISE = 1e-14  # of a singular value, relative to all the columns
+# The columns left are chosen afresh if their condition number passes this.
+_UNSTEADY = 1e3
+# Log strengths this far past the extreme squared singular values change the fit by under 1e-6.
+_MARGIN = 14.0
+
+
+class DenseSystem:
+    """A reduced problem with its penalties, ready for any positive strengths."""
+
+    def __init__(
+        self, reduced: Reduced, basis: Expansion, penalties: Sequence[PenaltyBlock]
+    ) -> None:
+        require_memory(8 * basis.size**2, "basis", "use fewer functions, or a Roughness penalty")
+        rows, self._rest = reduced.design.dense(), reduced.rest
+        change, self._owners = _ridge_coordinates(penalties, basis.size)
+        free = basis.size - self._owners.size
+        rounding = basis.rounding(np.sqrt(np.vecdot(rows.T, rows.T)))
+        if penalties:
+            rows, rounding = rows @ change, rounding @ np.abs(change[:, :free])
+        table = triangular_factor(np.concatenate([rows, reduced.y[:, None]], axis=1))
+        self._aliased: list[Floats] = []
+        kept = independent_columns(table[:free, :free], tolerance=0.0, rounding=rounding)
+        if not kept.all():
+            aliased = np.flatnonzero(~kept).tolist()
+            if not basis.nested:
+                aliased = _steadied(table[:, :free] / rounding, aliased)
+            self._aliased = list(change.T[aliased])
+            change, table = (
+                np.delete(change, aliased, 1),
+                triangular_factor(np.delete(table, aliased, 1)),
+            )
+        self._change, self._table, self._nullity = change, table, free - len(self._aliased)
+
+    def solve(self, strengths: Sequence[float]) -> Solution:
+        nullity, size = self._nullity, self._change.shape[1]
+        if not strengths:
+            root = self._change.dot(triangular_inverse(self._table[:size, :-1]))
+            y, covariance = self._table[:, -1], Covariance(1.0, root)
+            squares = self._rest + (y.item(size) ** 2 if y.size > size else 0.0)
+            coef = root.dot(y[:size])
+            return Solution(coef, covariance, float(size), squares, 0.0, size, None, self._aliased)
+        shrinks = 1 / np.sqrt(strengths)[self._owners]
+        stack = self._stack(self._table, shrinks)
+        data, triangle = stack[: len(self._table)], triangular_factor(stack)[:size]
+        inverse = triangular_inverse(triangle[:, :-1])
+        scaled = inverse @ triangle[:, -1]
+        df = nullity + _sum_of_squares(data[:, :-1] @ inverse[:, nullity:])
+        squares = self._rest + _sum_of_squares(data[:, :-1] @ scaled - data[:, -1])
+        penalty, change = _sum_of_squares(scaled[nullity:]), self._change.copy()
+        change[:, nullity:] *= shrinks
+        covariance = Covariance(1.0, change @ inverse)
+        coef, prior = change @ scaled, inverse[nullity:].view
+        return Solution(coef, covariance, df, squares, penalty, nullity, prior, self._aliased)
+
+    def path(self, index: int, strengths: Sequence[float]) -> SpectralPath:
+        varied, rows = self._owners == index, len(self._table)
+        last = np.concatenate([np.zeros(self._nullity, dtype=bool), varied, [True]])
+        shrinks = 1 / np.sqrt(strengths)[self._owners[~varied]]
+        stack = self._stack(self._table[:, last.argsort(kind="stable")], shrinks)
+        count = self._nullity + shrinks.size
+        others = np.linalg.qr(stack[:, :count])[0]
+        remainder = stack[:, count:] - others @ (others.T @ stack[:, count:])
+        other_df = _sum_of_squares(others[:rows])
+        noise = _NOISE * float(np.linalg.norm(stack[:, count:-1]))
+        return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity)
+
+    def _stack(self, table: Floats, shrinks: Floats) -> Floats:
+        """The table above penalty rows for the columns after the free ones, scaled to suit."""
+        stack = np.concatenate([table, np.eye(shrinks.size, table.shape[1], self._nullity)])
+        stack[: len(table), self._nullity : self._nullity + shrinks.size] *= shrinks
+        return stack
+
+
+class SpectralPath:
+    """See `Path`. One singular value decomposition gives every strength in closed form.
+
+    This is the basis of Demmler and Reinsch (1975).
+    """
+
+    step = 0.5
+
+    def __init__(
+        self, table: Floats, rows: int, other_df: float, rest: float, noise: float, nullity: int
+    ) -> None:
+        """`table` is [X, y] less all other terms; its first `rows` are data, the rest penalties."""
+        vectors, values, _ = np.linalg.svd(table[:, :-1], full_matrices=False)
+        held = values > noise
+        vectors, self._squares = vectors[:, held], values[held] ** 2
+        self._targets = table[:, -1] @ vectors
+        beyond = table[:, -1] - vectors @ self._targets
+        self._vectors, self._beyond = vectors[:rows], beyond[:rows]
+        self._floor, self._rest, self._other_df = beyond @ beyond + rest, rest, other_df
+        extremes = self._squares[[-1, 0]] if held.any() else (1.0, 1.0)
+        self.span = math.log(extremes[0]) - _MARGIN, math.log(extremes[1]) + _MARGIN
+        self.nullity = nullity
+        self.determined = self._squares.size == table.shape[1] - 1
+
+    def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
+        ratios = self._squares * np.exp(-logs)[:, None]
+        return np.log1p(ratios).sum(axis=1), self._floor + 1 / (1 + ratios) @ self._targets**2
+
+    def fit(self, logs: Floats) -> tuple[Floats, Floats]:
+        ratios = self._squares * np.exp(-logs)[:, None]
+        residuals = self._beyond + self._targets / (1 + ratios) @ self._vectors.T
+        df = self._other_df + ratios / (1 + ratios) @ np.square(self._vectors).sum(axis=0)
+        return df, self._rest + np.square(residuals).sum(axis=1)
+
+    def penalty(self, log: float) -> float:
+        return float(self._squares @ (self._targets / (self._squares + math.exp(log))) ** 2)
+
+
+def _ridge_coordinates(penalties: Sequence[PenaltyBlock], size: int) -> tuple[Floats, Ints]:
+    """The columns of N and then of each E_b, and the block that each of the latter belongs to."""
+    change = np.eye(size)
+    if not penalties:
+        return change, np.empty(0, dtype=np.int64)
+    owners = np.full(size, -1)
+    for index, block in enumerate(penalties):
+        square, held = change[block.place, block.place], block.penalised
+        rows = block.rows.dense()[:, held]
+        pinned = np.ones(len(square), dtype=bool)
+        pinned[held] = False
+        square[:, pinned] = block.null
+        square[held[:, None], held] = triangular_inverse(triangular_factor(rows))
+        owners[block.place][held] = index
+    return change[:, owners.argsort(kind="stable")], owners[owners >= 0]
+
+
+def _sum_of_squares(values: Floats) -> float:
+    return float(np.square(values).sum())
+
+
+def _steadied(columns: Floats, aliased: list[int]) -> list[int]:
+    """A better choice of aliased columns, which are in units of their rounding, if one is needed.
+
+    Keeping the first B-splines makes each undo the last, by a factor that grows along the curve.
+    """
+    values = scipy.linalg.svdvals(np.delete(columns, aliased, 1))
+    if not values.size or values[0] < _UNSTEADY * values[-1]:
+        return aliased
+    triangle, order = scipy.linalg.qr(columns, mode="r", pivoting=True)
+    return sorted(order[np.count_nonzero(np.abs(triangle.diagonal()) > 1) :].tolist())

@@ -1,0 +1,167 @@
+"""A term of a model: its columns of x, its functions, its penalties and its constraints.
+
+As in Wood (2017, Generalized Additive Models), a smooth is a basis and a list of penalties.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.options import read_choice, require_memory
+from fastnp._core.sample import Sample
+from fastnp._regression.terms.expansion import PenaltyMatrix, TermExpansion
+from fastnp._regression.terms.penalties import Penalty
+from fastnp._types import Floats, Ints
+
+# The derivative that each shape holds, and its sign.
+SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+# A null space holds the constant if it comes this close.
+_CONSTANT_ERROR = 1e-10
+
+
+class PenaltyBlock(NamedTuple):
+    """A penalty in a model: the sum of (rows c)² or |rows c|, for c the working `coef[place]`.
+
+    `strength` and `bound` go with that sum. The user's P(f) is `unit` times it.
+    """
+
+    rows: Design
+    null: Floats  # its columns span the c on which the penalty is zero
+    unit: float
+    tails: float  # as in `PenaltyMatrix`
+    place: slice
+    strength: float | str  # a number, or the rule that is to choose one
+    bound: float | None
+    squared: bool
+    given: Penalty
+
+    @classmethod
+    def of(cls, penalty: Penalty, matrix: PenaltyMatrix, place: slice) -> list[PenaltyBlock]:
+        """The penalty in working units, or nothing where it is zero on the whole basis."""
+        strength, bound, unit = penalty.strength, penalty.bound, matrix.unit
+        if matrix.null.shape[1] == matrix.rows.shape[1]:
+            return []
+        if (bound is not None or not isinstance(strength, str)) and not 0 < unit < math.inf:
+            raise ValueError("penalty overflows in the units of x; rescale x")
+        if not isinstance(strength, str):
+            strength = min(strength * unit, sys.float_info.max)
+        if bound is not None:
+            bound /= unit
+        return [cls(*matrix, place, strength, bound, penalty.squared, penalty)]
+
+    @property
+    def open(self) -> bool:
+        """Whether a rule or a bound is still to set the strength."""
+        return isinstance(self.strength, str)
+
+    @property
+    def penalised(self) -> Ints:
+        """Coordinates of c on which the rows have full rank, when the others are zero."""
+        size, nullity = self.null.shape
+        if nullity == 0:
+            return np.arange(size)
+        directions = self.null / np.abs(self.null).max(axis=0)
+        return np.sort(scipy.linalg.lapack.dgeqp3(directions.T)[1][nullity:] - 1)
+
+    def embedded(self, size: int) -> scipy.sparse.csr_array:
+        """The rows, as they act on all `size` working coefficients."""
+        return embedded(self.rows.sparse(), self.place, size)
+
+
+class Term(NamedTuple):
+    """The working coefficients of `expansion`, from `skip` on, sit at `place` among the model's."""
+
+    name: str
+    columns: slice  # of x
+    expansion: TermExpansion
+    skip: int  # 1 if the model's intercept stands for the first function
+    place: slice
+    penalties: Sequence[PenaltyBlock]
+    constraints: Sequence[scipy.sparse.csr_array]  # each with `rows @ coef[place] >= 0`
+
+    @classmethod
+    def of(
+        cls,
+        expansion: TermExpansion,
+        sample: Sample,
+        penalty: Penalty | None,
+        shape: Any,
+        *,
+        columns: slice,
+        start: int,
+    ) -> Term:
+        """A term on the `sample` of its columns. If `start` is not 0, there is an intercept."""
+        skip = int(start > 0 and not needs_intercept(expansion, penalty))
+        place, penalties = slice(start, start + expansion.size - skip), []
+        if penalty is not None:
+            matrix = penalty.on(expansion, sample)
+            if skip:
+                matrix = _without_first(matrix, np.asarray(expansion.constant))
+            elif penalty.squared and _charges_for_constant(expansion, penalty):
+                matrix = _with_free_constant(matrix, np.asarray(expansion.constant))
+            penalties = PenaltyBlock.of(penalty, matrix, place)
+        shapes = () if shape is None else shape if isinstance(shape, list | tuple) else [shape]
+        constraints = []
+        for name in shapes:
+            derivative, sign = SHAPES[read_choice(name, "shape", SHAPES)]
+            constraints.append(sign * expansion.shape_rows(derivative).sparse()[:, skip:])
+        name = ":".join(sample.columns.labels) if start else ""
+        return cls(name, columns, expansion, skip, place, penalties, constraints)
+
+    def coefficients(self, coef: Floats) -> Floats:
+        """The working coefficients of `expansion`, from those of the model along the first axis."""
+        return np.concatenate([np.zeros((self.skip, *coef.shape[1:])), coef[self.place]])
+
+
+def needs_intercept(expansion: TermExpansion, penalty: Penalty | None) -> bool:
+    """Whether the constant that a penalty leaves free has to be a coefficient of its own."""
+    return penalty is not None and not penalty.squared and _charges_for_constant(expansion, penalty)
+
+
+def _charges_for_constant(expansion: TermExpansion, penalty: Penalty) -> bool:
+    """A penalty on each coefficient cannot skip a constant that is a sum of several functions."""
+    constant = expansion.constant
+    several = constant is not None and int(np.count_nonzero(constant)) > 1
+    return penalty.on_coefficients and several
+
+
+def constant_in(null: Floats, constant: Floats) -> Floats | None:
+    """The combination of a null space that is the constant, if there is one."""
+    directions = null / np.linalg.norm(null, axis=0)
+    shares = np.linalg.lstsq(directions, constant)[0]
+    return shares if np.abs(directions @ shares - constant).max() < _CONSTANT_ERROR else None
+
+
+def _with_free_constant(matrix: PenaltyMatrix, constant: Floats) -> PenaltyMatrix:
+    """The least that a squared penalty takes on f plus any constant."""
+    require_memory(4 * constant.size**2, "this penalty", "use fewer basis functions")
+    rows = matrix.rows.dense()
+    image = rows @ constant
+    rows = rows - np.outer(image, image @ rows / (image @ image))
+    return matrix._replace(rows=DenseDesign(rows), null=np.column_stack([constant, matrix.null]))
+
+
+def _without_first(matrix: PenaltyMatrix, constant: Floats) -> PenaltyMatrix:
+    """A term's penalty once the intercept stands for its first function."""
+    shares = constant_in(matrix.null, constant)
+    if shares is None:
+        matrix, dropped = _with_free_constant(matrix, constant), 0
+    else:
+        dropped = int(np.abs(shares).argmax())
+    null = np.delete(matrix.null, dropped, axis=1)
+    null = (null - np.outer(constant, null[0] / constant[0]))[1:]
+    return matrix._replace(rows=SparseDesign(matrix.rows.sparse()[:, 1:]), null=null)
+
+
+def embedded(rows: scipy.sparse.csr_array, place: slice, size: int) -> scipy.sparse.csr_array:
+    """Rows that act on `coef[place]`, as they act on all `size` coefficients."""
+    return scipy.sparse.csr_array(
+        (rows.data, rows.indices + place.start, rows.indptr), shape=(rows.shape[0], size)
+    )
