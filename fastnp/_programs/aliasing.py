@@ -11,17 +11,17 @@ import numpy as np
 import scipy
 
 from fastnp._core.design import DenseDesign, Design
+from fastnp._core.rank import orthogonalise
 from fastnp._programs.screening import spread_rows
 from fastnp._types import Bools, Floats, Ints
 
-# A column is redundant if the earlier ones leave this little of it.
-_REDUNDANT = 1e-11
 # The least eigenvalue of the columns' correlations that needs no whitening. Sampling reads each
 # row's leverage off the columns one by one, which asks for far more than precision does.
 _FOR_SAMPLING, _FOR_PRECISION = 0.02, 1e-8
 _WIDE = 400
 _MOST_WHITENED_VALUES = 1 << 24  # for a sparse design, which whitening fills in
 _SEARCHES = 30
+_OUTLIER = 8
 
 
 class Columns(NamedTuple):
@@ -56,14 +56,16 @@ def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Flo
 
     for _ in range(_SEARCHES):
         probe = _probe(design, rows, fixed)
-        aliased, vectors, tolerance = _orthogonalise(probe, offsets)
+        rounding = np.finfo(np.float64).eps * np.abs(offsets) * np.sqrt(len(probe))
+        independent, vectors, threshold = orthogonalise(probe, rounding=rounding)
+        aliased = ~independent
         if not aliased.any() or rows.size == count:
             break
         # What vanishes on the probe may not on a few other rows, as a rare dummy does not.
         images = np.abs(design.times(vectors[:, aliased]))
         images[rows] = 0
         worst = images.argmax(axis=0)
-        worst = worst[images[worst, np.arange(worst.size)] > tolerance[aliased]]
+        worst = worst[images[worst, np.arange(worst.size)] > threshold[aliased]]
         if worst.size == 0:
             break
         rows = np.union1d(rows, worst)
@@ -76,8 +78,8 @@ def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Flo
 def _probe(design: Design, rows: Ints, fixed: Floats) -> Floats:
     """The rows above the `fixed` ones, with outliers shrunk lest they make columns look alike."""
     probe = design.take(rows).dense()
-    if np.abs(probe).max() > 8:
-        probe = probe / np.maximum(np.abs(probe).max(axis=1, keepdims=True) / 8, 1)
+    if np.abs(probe).max() > _OUTLIER:
+        probe = probe / np.maximum(np.abs(probe).max(axis=1, keepdims=True) / _OUTLIER, 1)
     return np.vstack([probe, fixed]) if len(fixed) else probe
 
 
@@ -87,29 +89,6 @@ def _conditioned(gram: Floats, least: float) -> bool:
         return False
     correlations = gram / sizes / sizes[:, None] - least * np.eye(len(gram))
     return scipy.linalg.lapack.dpotrf(correlations)[1] == 0
-
-
-def _orthogonalise(probe: Floats, offsets: Floats) -> tuple[Bools, Floats, Floats]:
-    """Gram-Schmidt in the columns' order, which unlike Householder's QR can pass over a column.
-
-    `probe @ vectors` has orthonormal columns, but the aliased are within a tolerance of 0.
-    """
-    width = probe.shape[1]
-    errors = _REDUNDANT * np.linalg.norm(probe, axis=0)
-    errors += np.finfo(np.float64).eps * np.abs(offsets) * np.sqrt(len(probe))
-    columns = np.array(np.linalg.qr(probe, mode="r")).T.copy()
-    vectors, aliased = np.eye(width), np.zeros(width, dtype=bool)
-    tolerance = np.empty(width)
-    for index, (column, vector) in enumerate(zip(columns, vectors, strict=True)):
-        for _ in range(2):
-            shares = columns[:index] @ column
-            column -= shares @ columns[:index]
-            vector -= shares @ vectors[:index]
-        tolerance[index], size = np.abs(vector) @ errors, np.linalg.norm(column)
-        aliased[index] = size <= tolerance[index]
-        column *= 0 if aliased[index] else 1 / size
-        vector /= 1 if aliased[index] else size
-    return aliased, vectors.T, tolerance
 
 
 def sparse_factor(gram: scipy.sparse.csr_array, ridge: float) -> Any:
@@ -125,6 +104,7 @@ def sparse_factor(gram: scipy.sparse.csr_array, ridge: float) -> Any:
 def _sparse_aliased(
     matrix: scipy.sparse.csr_array, anchors: scipy.sparse.csr_array | None
 ) -> Bools:
+    """The test of rank for a design too wide to make dense, from its sparse Gram matrix."""
     gram = matrix.T @ matrix
     gram = (gram if anchors is None else gram + anchors.T @ anchors).tocsr()
     aliased = gram.diagonal() == 0

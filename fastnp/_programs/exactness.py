@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from fastnp._programs.interior import interior_point
-from fastnp._programs.rows import constraints, stack
+from fastnp._programs.rows import Subproblem, constraints, stack
 from fastnp._types import Bools, Floats, Matrix
 
 # A working residual under this is zero.
@@ -22,14 +22,14 @@ def zeros_at(
 ) -> Bools:
     """The coefficients that a row of their own holds at zero, as a lasso's rows do.
 
-    Each block has the user's rows, and the working rows and gains that stand for them.
+    Each block has the user's rows, and the working rows and responses that stand for them.
     """
     zeros = np.zeros((len(working), columns), dtype=bool)
-    for users, matrix, gain in blocks:
+    for users, matrix, response in blocks:
         users = scipy.sparse.csr_array(users)
         single = np.flatnonzero((np.diff(users.indptr) == 1) & (np.diff(matrix.indptr) > 0))
         if single.size:
-            slack = np.abs((matrix @ working.T).T - gain) - _ZERO * abs(matrix).sum(axis=1)
+            slack = np.abs((matrix @ working.T).T - response) - _ZERO * abs(matrix).sum(axis=1)
             zeros[:, users.indices[users.indptr[single]]] |= slack[:, single] <= 0
     return zeros
 
@@ -65,11 +65,8 @@ def nudged(
 def _inward(matrix: Matrix, units: Floats) -> Floats:
     """A short direction in which every row rises, if there is one."""
     rows = constraints(scipy.sparse.csr_array(matrix) * units)[0]
-    rising = rows._replace(gain=rows.gain + 1, upper=rows.gain + 1e6)
-    size = constraints(scipy.sparse.eye_array(units.size))[0]
-    size = size._replace(lower=-size.upper, softness=size.softness + 1e6)
-    point, _ = interior_point(
-        stack([rising, size]), np.zeros((1, units.size)), np.array([[0, 1]]), np.ones(1) * 1e3,
-        accuracy=1e-3, least_mu=1e-6, softness=1e-6,
-    )  # fmt: skip
-    return point.step[0] * units
+    rising = rows._replace(response=rows.response + 1, upper=rows.response + 1e6)
+    short = constraints(scipy.sparse.eye_array(units.size))[0].squared(0.5e-6)
+    linear, active = np.zeros((1, units.size)), np.ones(1, dtype=bool)
+    problem = Subproblem(stack([rising, short]), linear, linear + 1e3, active, joint=False)
+    return interior_point(problem, 1e-3, cold=True)[0].step[0] * units

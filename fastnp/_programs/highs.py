@@ -37,12 +37,12 @@ _LISTENING_SECONDS = 0.1  # on Windows, an endless wait is deaf to Ctrl-C
 
 
 class LinearProgram(NamedTuple):
-    """Maximise `gain @ a` subject to `A @ a = target` and `lower <= a <= upper`.
+    """Maximise `cost @ a` subject to `A @ a = target` and `lower <= a <= upper`.
 
     `starts`, `rows` and `entries` hold A by compressed columns.
     """
 
-    gain: Floats
+    cost: Floats
     lower: Floats
     upper: Floats
     starts: Ints
@@ -52,7 +52,7 @@ class LinearProgram(NamedTuple):
 
 
 class Vertex(NamedTuple):
-    """An optimal `a`, and multipliers `coef`, whose residuals are `gain - A.T @ coef`."""
+    """An optimal `a`, and multipliers `coef`, whose residuals are `cost - A.T @ coef`."""
 
     values: Floats
     coef: Floats
@@ -99,7 +99,7 @@ class _Worker:
     def solve(self, program: LinearProgram) -> Vertex | None:
         import highspy
 
-        highs, columns, rows = self._highs, program.gain.size, program.target.size
+        highs, columns, rows = self._highs, program.cost.size, program.target.size
         wide = columns > _SIMPLEX_COLUMNS + _SIMPLEX_COLUMNS_EACH * rows
         pivots = _MOST_PIVOTS + _MOST_PIVOTS_EACH * (columns + rows)
         highs.setOptionValue("solver", "ipm" if wide else "simplex")
@@ -107,7 +107,7 @@ class _Worker:
         passed = highs.passModel(
             columns, rows, program.entries.size,
             highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0,
-            -program.gain, program.lower, program.upper, program.target, program.target,
+            -program.cost, program.lower, program.upper, program.target, program.target,
             program.starts, program.rows, program.entries, np.zeros(columns, dtype=np.int32),
         )  # fmt: skip
         if passed == highspy.HighsStatus.kError:
@@ -153,13 +153,13 @@ if hasattr(os, "register_at_fork"):
 
 def _check(program: LinearProgram) -> None:
     """HiGHS reads buffers without checking lengths, wraps large indices and accepts NaN."""
-    gain, lower, upper, starts, rows, entries, target = program
+    cost, lower, upper, starts, rows, entries, target = program
     if not (
-        gain.size == lower.size == upper.size == starts.size - 1
+        cost.size == lower.size == upper.size == starts.size - 1
         and starts[-1] == rows.size == entries.size < 2**31
     ):
         raise ValueError("the programme's arrays differ in length, or have over 2**31 entries")
     if not (
-        all(np.isfinite(part).all() for part in (gain, entries, target)) and (lower <= upper).all()
+        all(np.isfinite(part).all() for part in (cost, entries, target)) and (lower <= upper).all()
     ):
         raise ConvergenceError("the programme overflowed; rescale extreme values in the data")

@@ -1,4 +1,8 @@
-"""The interior point: it brings linear programmes close to their optimum, and solves the rest."""
+"""The interior point: it brings linear programmes close to their optimum, and solves the rest.
+
+This is the Frisch-Newton method of Portnoy and Koenker (1997), on sparse rows. The steps themselves
+are in `_loops/programs/interior.py`.
+"""
 
 from __future__ import annotations
 
@@ -12,145 +16,156 @@ from fastnp._core.progress import batches
 from fastnp._loops.programs import interior as compiled
 from fastnp._loops.programs import normal
 from fastnp._loops.programs.rows import Columns
-from fastnp._programs.rows import Point, Rows
+from fastnp._programs.rows import Point, Rows, Subproblem, coef_scale
 from fastnp._types import Bools, Floats, Ints
 
-# Bounds, and gains in long steps, are clipped to where their products cannot overflow.
+# Bounds, and responses in long steps, are clipped to where their products cannot overflow.
 _NARROWEST, _WIDEST, _FARTHEST = 1e-60, 1e60, 1e15
 # The path is joined at this share of the median row's cost, or higher if steps there are short.
-_FIRST_MU = 0.1
+_FIRST_SHARE = 0.1
+# The least μ to join it at, if the optimum may be far off and if it is near.
+_COLD_MU, _WARM_MU = 0.1, 1e-20
+# The nearest rows may cost nothing, so they count as at least this share of that μ.
+_LEAST_NEAREST = 1e-8
+# Tied rows stall the path near this μ, so short steps under it are the end.
+_STALLED_MU = 1e-15
+# Beside squares, every row has this much dual regularisation in the Newton steps, lest the
+# slightest square be lost to rounding: a share of that square's own, within two limits.
+_REGULARISATION_SHARE, _REGULARISATION_LIMITS = 1e-13, (1e-12, 1e-8)
 # A step of this many long steps shows that a sample's programme is unbounded.
 _RUNAWAY = 1e3
 _MOST_STEPS, _MOST_SAMPLE_STEPS = 300, 150
 # Multiplications in a factorisation, past which a better order of the columns is looked for.
 _WORTH_REORDERING = 1e7
+_MANY_NEIGHBOURS = 10  # times a typical column's
 
 
-class _Layout(NamedTuple):
-    """Rows in panels, and the envelope of their normal equations."""
+class Arrangement(NamedTuple):
+    """Rows and columns in the order that makes the normal equations cheapest."""
 
-    table: normal.Table
-    columns: Columns
-    entries: Floats
-    firsts: Ints
-    offsets: Ints
+    layout: normal.Layout
+    order: Ints  # of the rows
     position: Ints  # of each column
+    cells: int  # in the envelope
     cost: float  # of a factorisation
 
 
 def interior_point(
-    rows: Rows,
-    linear: Floats,
-    parts: Ints,
-    reach: Floats,
-    *,
+    problem: Subproblem,
     accuracy: float,
-    least_mu: float = 0.0,
-    enough_mu: float = 0.0,
-    softness: float = 0.0,
-    lucky: Bools | None = None,
+    *,
+    cold: bool,
+    by_chance: Bools | None = None,
 ) -> tuple[Point, Bools]:
-    """Follow the central path from a step of zero, and tell which parts reached an optimum.
+    """Follow the central path from a step of zero, and tell which curves reached an optimum.
 
-    The curves `parts[k, 0]:parts[k, 1]` form a programme of their own, and every row lies in one.
-    `reach` is the size of a long step for each curve. The path starts at `least_mu` or above, and
-    ends at `accuracy` times the cost of the rows that are nearest at the start, or under
-    `enough_mu` once rounding shortens the steps. No row is stiffer than one over `softness`, which
-    squared terms need lest they be lost to rounding.
+    `cold` says that the optimum may be far off. The path ends at `accuracy` times the cost of the
+    rows that are nearest at the start.
 
-    If the rows are a sample, `lucky` marks those among the first that were drawn by luck. Once many
-    of them have changed sides, the answer can only be a better guess, and the path ends early.
+    If the rows are a sample, `by_chance` marks those among the first that were not certain to be
+    drawn. Once many of them have changed sides, the path ends early, at a mere guess.
     """
-    width = linear.shape[1]
-    order = _by_first_column(rows, width, linear.size)
-    layout = _lay_out(rows, order, linear.size, parts * width)
+    rows, linear, parts = problem.rows, problem.linear, problem.parts()
+    layout, order, position, cells, cost = arrange(problem)
     row_ends = np.searchsorted(rows.curve[order], parts)
     tiles = np.cumsum((row_ends[:, 1] - row_ends[:, 0]) // compiled.TILE + 1)
     panel_ends = np.searchsorted(layout.table[:, normal.ROW].view(np.int64), row_ends)
-    spans = np.column_stack([panel_ends, row_ends, parts * width, np.append(0, tiles[:-1])])
+    column_ends = parts * linear.shape[1]
+    spans = np.column_stack([panel_ends, row_ends, column_ends, np.append(0, tiles[:-1])])
 
-    given, farthest = np.zeros((5, rows.size)), _FARTHEST * reach.max()
-    np.minimum(np.maximum(rows.gain, -farthest), farthest, out=given[0])
-    given[1] = rows.softness
-    np.minimum(np.maximum(rows.lower, -_WIDEST), -_NARROWEST, out=given[2])
-    np.maximum(np.minimum(rows.upper, _WIDEST), _NARROWEST, out=given[3])
-    if lucky is not None:
-        given[4, : lucky.size] = np.sign(rows.gain[: lucky.size]) * lucky
-    clipped, given = rows.gain - given[0], given.take(order, axis=1)
-
+    scales = coef_scale(problem.origin)
+    costs = _costs(rows, _FARTHEST * scales.max(), by_chance)
+    clipped, costs = rows.response - costs[compiled.RESPONSE], costs.take(order, axis=1)
+    first_mu, nearest = _path_ends(costs, spans[:, 2:6], _COLD_MU if cold else _WARM_MU)
+    scales = scales.max() if problem.joint else scales[problem.active]
     control = np.zeros((len(parts), compiled.CONTROLS))
-    first_mu, nearest = _path_ends(given, spans[:, 2:6], least_mu)
     control[:, compiled.FIRST_MU], control[:, compiled.LAST_MU] = first_mu, accuracy * nearest
-    control[:, compiled.ENOUGH_MU] = np.maximum(accuracy * nearest, enough_mu)
-    control[:, compiled.REACH] = longest = reach[parts[:, 0]] if len(parts) > 1 else reach.max()
-    control[:, compiled.LONGEST] = np.inf if lucky is None else _RUNAWAY * longest
-    control[:, compiled.SOFTNESS] = softness
+    control[:, compiled.STALLED_MU] = np.maximum(accuracy * nearest, _STALLED_MU)
+    control[:, compiled.COEF_SCALE] = scales
+    control[:, compiled.LONGEST_STEP] = np.inf if by_chance is None else _RUNAWAY * scales
+    if rows.quadratic:
+        least = _REGULARISATION_SHARE * rows.regularisation.max()
+        control[:, compiled.LEAST_REGULARISATION] = np.clip(least, *_REGULARISATION_LIMITS)
 
-    cells = int(layout.offsets[-1]) + linear.size
-    require_memory(cells, "the design", "use fewer columns or fewer quantiles")
     long = layout.table[:, normal.COUNT] > 1
     side = int(layout.table[:, normal.LENGTH].max(where=long, initial=0)) + 2
-    direction, step, moved = np.zeros((3, linear.size))
-    moved[layout.position] = linear.ravel()
-    answers = np.empty((2, rows.size))
-    arguments = (
-        spans, *layout[:5], given, moved, np.zeros((tiles[-1], compiled.TILE_STATE)),
-        np.zeros((3, rows.size)), np.zeros(cells), np.zeros((side, normal.LONGEST_PANEL)),
-        np.zeros((side, side)), direction, step, control, answers,
-    )  # fmt: skip
-    work = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + layout.cost / 4
-    work += 100 * (len(layout.table) + linear.size)
-    for start, stop in batches(_MOST_STEPS if lucky is None else _MOST_SAMPLE_STEPS, work):
-        compiled.advance(*arguments, stop - start)
-        if control[:, compiled.STATUS].all():
+    direction, step, arranged_linear = np.zeros((3, linear.size))
+    arranged_linear[position] = linear.ravel()
+    work = compiled.Workspace(
+        tiles=np.zeros((tiles[-1], compiled.TILE_STATE)),
+        vectors=np.zeros((3, rows.size)),
+        matrix=np.zeros(cells),
+        panel=np.zeros((side, normal.LONGEST_PANEL)),
+        products=np.zeros((side, side)),
+        direction=direction,
+        step=step,
+        answers=np.empty((2, rows.size)),
+    )
+    nanoseconds = 15 * rows.size + rows.entries.size**2 / (10 * rows.size) + cost / 4
+    nanoseconds += 100 * (len(layout.table) + linear.size)
+    steps = _MOST_STEPS if by_chance is None else _MOST_SAMPLE_STEPS
+    for start, stop in batches(steps, nanoseconds):
+        compiled.advance(layout, spans, costs, arranged_linear, work, control, stop - start)
+        if (control[:, compiled.STATUS] != compiled.RUNNING).all():
             break
 
-    values, residuals = np.empty((2, rows.size))
-    values[order], residuals[order] = answers
-    point = Point(step[layout.position].reshape(linear.shape), values, residuals + clipped)
-    return point, control[:, compiled.STATUS] == compiled.OPTIMAL
+    multipliers, residuals = np.empty((2, rows.size))
+    multipliers[order], residuals[order] = work.answers
+    reached = problem.active.copy()
+    reached[problem.active] = control[:, compiled.STATUS] == compiled.OPTIMAL
+    return Point(step[position].reshape(linear.shape), multipliers, residuals + clipped), reached
 
 
-def _path_ends(given: Floats, spans: Ints, least_mu: float) -> tuple[Floats, Floats]:
+def _costs(rows: Rows, farthest: float, by_chance: Bools | None) -> Floats:
+    costs = np.zeros((compiled.COSTS, rows.size))
+    np.minimum(np.maximum(rows.response, -farthest), farthest, out=costs[compiled.RESPONSE])
+    costs[compiled.REGULARISATION] = rows.regularisation
+    np.minimum(np.maximum(rows.lower, -_WIDEST), -_NARROWEST, out=costs[compiled.LOWER])
+    np.maximum(np.minimum(rows.upper, _WIDEST), _NARROWEST, out=costs[compiled.UPPER])
+    if by_chance is not None:
+        count = by_chance.size
+        costs[compiled.SIDE, :count] = np.where(by_chance, np.sign(rows.response[:count]), 0.0)
+    return costs
+
+
+def _path_ends(costs: Floats, spans: Ints, least_mu: float) -> tuple[Floats, Floats]:
     """For each part, the μ to start at, and the cost of its nearest few rows."""
-    gain, _, lower, upper, _ = given
-    width = upper - lower
-    costs = np.abs(gain) * np.where(width < compiled.MOST_ROOM, width, 1)
+    width = costs[compiled.UPPER] - costs[compiled.LOWER]
+    sizes = np.abs(costs[compiled.RESPONSE]) * np.where(width < compiled.MOST_SLACK, width, 1)
     middle, nearest = np.zeros((2, len(spans)))
     for part, (start, stop, left, right) in enumerate(spans.tolist()):
         if stop > start:
             half = (stop - start) // 2
-            own, few = np.partition(costs[start:stop], half), min(3 * (right - left), half)
-            middle[part], nearest[part] = own[half], np.partition(own[: half + 1], few)[few]
-    first = np.maximum(_FIRST_MU * middle, max(least_mu, 1e-20))
-    return first, np.maximum(nearest, 1e-8 * first)
+            split, few = np.partition(sizes[start:stop], half), min(3 * (right - left), half)
+            middle[part], nearest[part] = split[half], np.partition(split[: half + 1], few)[few]
+    first = np.maximum(_FIRST_SHARE * middle, least_mu)
+    return first, np.maximum(nearest, _LEAST_NEAREST * first)
 
 
-def _by_first_column(rows: Rows, width: int, size: int) -> Ints:
-    """An order that keeps each curve's rows together, and among them those of one pattern."""
+def arrange(problem: Subproblem) -> Arrangement:
+    """Pack the rows: each curve's together, and among them those with the same columns."""
+    rows, size, width = problem.rows, problem.linear.size, problem.linear.shape[1]
     first = rows.columns.take(rows.starts[:-1], mode="clip")
     key = first.clip(rows.curve * width, (rows.curve + 1) * width - 1)  # for empty rows
-    return np.argsort(key.astype(np.min_scalar_type(size)), kind="stable")
+    order = np.argsort(key.astype(np.min_scalar_type(size)), kind="stable")
 
-
-def _lay_out(rows: Rows, order: Ints, size: int, parts: Ints) -> _Layout:
-    """Pack the rows, with each column at the position that makes the factorisation cheapest."""
-
-    def attempt(position: Ints, columns: Columns) -> _Layout:
+    def pack(position: Ints, columns: Columns) -> Arrangement:
         table = np.empty((rows.size, normal.TABLE_COLUMNS), dtype=np.uint64)
         packed, firsts = np.empty(rows.entries.size), np.arange(size)
         count = normal.pack((rows.starts, columns, rows.entries), order, table, packed, firsts)
         lengths = np.arange(1, size + 1) - firsts
         offsets, cost = lengths.cumsum() - lengths - firsts, np.square(lengths, dtype=float).sum()
-        return _Layout(table[:count], columns, packed, firsts, offsets, position, cost)
+        layout = normal.Layout(table[:count], columns, packed, firsts, offsets)
+        return Arrangement(layout, order, position, int(offsets[-1]) + size, cost)
 
-    best = attempt(np.arange(size), rows.columns)
+    best = pack(np.arange(size), rows.columns)
     if best.cost > _WORTH_REORDERING + rows.entries.size**2 / rows.size:
-        part = np.searchsorted(parts.ravel(), np.arange(size), "right")
+        part = np.searchsorted(problem.parts().ravel() * width, np.arange(size), "right")
         for rank in _column_ranks(rows, size):
             position = np.argsort(np.lexsort((rank, part)))
-            candidate = attempt(position, position.astype(np.uint32)[rows.columns])
-            best = min(best, candidate, key=lambda layout: layout.cost)
+            candidate = pack(position, position.astype(np.uint32)[rows.columns])
+            best = min(best, candidate, key=lambda arrangement: arrangement.cost)
+    require_memory(best.cells, "the design", "use fewer columns or fewer quantiles")
     return best
 
 
@@ -162,7 +177,7 @@ def _column_ranks(rows: Rows, size: int) -> tuple[Ints, Ints]:
     )
     graph = (pattern.T @ pattern).tocsr()
     degrees = np.diff(graph.indptr)
-    few = np.flatnonzero(degrees <= 10 * np.median(degrees[degrees > 0]))
+    few = np.flatnonzero(degrees <= _MANY_NEIGHBOURS * np.median(degrees[degrees > 0]))
     band = scipy.sparse.csgraph.reverse_cuthill_mckee(graph[few][:, few], symmetric_mode=True)
     banded = np.full(size, size)
     banded[few[band]] = np.arange(few.size)

@@ -10,11 +10,11 @@ import scipy
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._programs.aliasing import sparse_factor
-from fastnp._programs.certificate import settle_quadratic
 from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.penalties import Penalty, minimise_penalised
 from fastnp._programs.program import Term
-from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, stack
+from fastnp._programs.quadratic import solve_quadratic
+from fastnp._programs.rows import NO_ROWS, Optimum, Rows, Subproblem, constraints, stack
 from fastnp._types import Floats, Matrix
 
 # Added to a unit diagonal: just enough to outweigh the rounding in a singular Gram matrix.
@@ -54,13 +54,15 @@ def solve_least_squares(
         linear = np.zeros_like(start)
         linear[:, : factor.size] = 2 * moment * factor / unit
         rows = stack([others, squares.repeated(curves, start.shape[1])]).around(start)
-        proof = settle_quadratic(rows, linear, curves[:, None] + np.arange(2), start)
+        proof = solve_quadratic(Subproblem(rows, linear, start, curves >= 0, joint=False))
         if not proof.holds.all():
             raise ConvergenceError(
                 "the optimum could not be certified; use fewer basis functions or rescale x"
             )
-        values = proof.point.values[: others.size]
-        return Optimum(start + proof.point.step, values, np.empty(0), 1.0, float(proof.gap.max()))
+        multipliers = proof.point.multipliers[: others.size]
+        return Optimum(
+            start + proof.point.step, multipliers, np.empty(0), 1.0, float(proof.gap.max())
+        )
 
     shaped = NO_ROWS if shape is None else constraints(working[-1][1])[0]
     start = np.zeros((curves.size, factor.size))
@@ -88,4 +90,4 @@ def _root(gram: scipy.sparse.csr_array) -> Rows:
     factors = sparse_factor(gram, _RIDGE * np.sqrt(gram.shape[0]))
     upper = scipy.sparse.csr_array(factors.U)
     rows, sizes = constraints(upper[:, factors.perm_c])
-    return rows._replace(lower=-rows.upper, softness=np.abs(upper.diagonal()) / (2 * sizes**2))
+    return rows.squared(sizes**2 / np.abs(upper.diagonal()))

@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from fastnp._programs.interior import interior_point
-from fastnp._programs.rows import Rows, reach_of, stack
-from fastnp._programs.screening import THIN_TAIL, Data, Screen, spread_rows
+from fastnp._programs.rows import Rows, Subproblem, constraints, stack
+from fastnp._programs.screening import THIN_TAIL, Observations, Screen, spread_rows
 from fastnp._types import Floats, Ints
 
 _MOST_STEPS = 4
@@ -26,10 +26,12 @@ _NEAR_EACH, _NEAR_ROOT = 40, 5
 _POOLED = 0.3
 # Steps go on while each crosses at most this share of the rows that the one before did.
 _PROGRESS = 0.7
+# A step is solved to this accuracy, which is loose because the squares cost nothing at its start.
+_ACCURACY = 1e3
 _MEAN_ABSOLUTE = math.sqrt(2 / math.pi)  # of a standard normal
 
 
-def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints) -> None:
+def approach(screen: Screen, data: Observations, others: Rows, coef: Floats, joint: bool) -> None:
     """Move `coef` until a sample can hold every row that is left to change sides."""
     (rows, columns), tail = data.design.shape, data.tails.min(axis=1)
     if screen.covers or screen.tied or columns > _MOST_COLUMNS or tail.min() < THIN_TAIL:
@@ -48,7 +50,7 @@ def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints
             ratio = ((before - slope) * step).sum(axis=1) / _energy(curvature, step)
             ratio = np.fmin(np.fmax(ratio, 0.5), 1e6)
             curvature, density = curvature * ratio[:, None, None], density * ratio
-        step = _step(curvature, slope, others.around(coef), parts, reach_of(coef))
+        step = _step(curvature, slope, others.around(coef), coef, joint)
         last, crossed = crossed, _MEAN_ABSOLUTE * np.sqrt(_energy(curvature, step) * density)
         if not crossed.sum() < _PROGRESS * last.sum():  # NaN too
             screen.expect(np.minimum(last, rows))
@@ -62,7 +64,7 @@ def approach(screen: Screen, data: Data, others: Rows, coef: Floats, parts: Ints
 
 
 def _curvature(
-    data: Data, places: Ints, coef: Floats, shares: Floats
+    data: Observations, places: Ints, coef: Floats, shares: Floats
 ) -> tuple[Floats, Floats] | None:
     """Each curve's Hessian, and the density of its residuals over their cost. None if rows tie."""
     (rows, columns), design = data.design.shape, data.design.take(places)
@@ -92,19 +94,12 @@ def _energy(curvature: Floats, step: Floats) -> Floats:
     return np.einsum("qi,qij,qj->q", own, curvature, own)
 
 
-def _step(curvature: Floats, slope: Floats, others: Rows, parts: Ints, reach: Floats) -> Floats:
+def _step(curvature: Floats, slope: Floats, others: Rows, coef: Floats, joint: bool) -> Floats:
     """The step that minimises the quadratic model and the cost of the other rows."""
     if not others.size:
         return np.asarray(np.linalg.solve(curvature, slope[..., None])[..., 0], float)
     (count, width), columns = slope.shape, curvature.shape[1]
-    roots = np.linalg.cholesky(curvature).swapaxes(1, 2)
-    sizes = np.abs(roots).max(axis=2, keepdims=True)
-    curve, zeros = np.arange(count).repeat(columns), np.zeros(count * columns)
-    squares = Rows(
-        np.arange(curve.size + 1) * columns,
-        (curve[:, None] * width + np.arange(columns)).astype(np.uint32).ravel(),
-        (roots / sizes).ravel(), zeros, zeros - np.inf, zeros + np.inf, sizes.ravel() ** -2,
-        zeros + 1, curve,
-    )  # fmt: skip
-    rows = stack([squares, others])  # which cost nothing yet, so the path ends at μ = 1e-6
-    return interior_point(rows, slope, parts, reach, accuracy=1e3, least_mu=0.1)[0].step
+    roots, sizes = constraints(np.linalg.cholesky(curvature).mT.reshape(-1, columns))
+    squares = roots.squared(sizes**2 / 2).moved_to(np.arange(count).repeat(columns), width)
+    problem = Subproblem(stack([squares, others]), slope, coef, np.ones(count, dtype=bool), joint)
+    return interior_point(problem, _ACCURACY, cold=True)[0].step

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from fastnp._core.progress import batches
-from fastnp._programs.frame import Frame
 from fastnp._programs.rows import NO_ROWS, ROUNDING, Rows, constraints
+from fastnp._programs.standardisation import Standardisation
 from fastnp._types import Floats, Ints, Matrix
 
 # Rows of the design that one round adds for a pair of curves, for each coefficient.
@@ -22,14 +22,14 @@ def between(matrix: Matrix, pairs: Ints, columns: int) -> Rows:
     return rows.take(np.flatnonzero(np.diff(rows.starts))).repeated(pairs, columns)
 
 
-def crossing_rows(frame: Frame, working: Floats, tolerance: float) -> tuple[Rows, Ints]:
+def crossing_rows(units: Standardisation, working: Floats, tolerance: float) -> tuple[Rows, Ints]:
     """Rows for the points of the data where curves cross most, and the places of those points."""
-    count, columns = frame.design.shape
+    count, columns = units.design.shape
     differences = np.diff(working, axis=0)
     limits = -tolerance - 4 * ROUNDING * np.abs(working).max()
     pairs, places = [], []
     for start, stop in batches(len(differences), _MARGIN_WORK * count):
-        margins = frame.design.times(differences[start:stop].T)
+        margins = units.design.times(differences[start:stop].T)
         if margins.min() >= limits:
             continue
         for pair, own in enumerate(margins.T, start):
@@ -41,9 +41,7 @@ def crossing_rows(frame: Frame, working: Floats, tolerance: float) -> tuple[Rows
     if not places:
         return NO_ROWS, np.empty(0, dtype=np.int64)
     chosen, owners = np.concatenate(places), np.concatenate(pairs)
-    rows = _first_pair(frame.design.take(chosen).sparse())
-    shift = np.repeat(owners * columns, np.diff(rows.starts)).astype(np.uint32)
-    rows = rows._replace(columns=rows.columns + shift, curve=owners)
+    rows = _first_pair(units.design.take(chosen).sparse()).moved_to(owners, columns)
     return violated(rows, working, tolerance), np.unique(chosen)
 
 

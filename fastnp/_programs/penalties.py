@@ -20,10 +20,10 @@ _GRAZING = 1e-8
 
 
 class Penalty(NamedTuple):
-    """A `Term` in working units, on the residuals `gain - matrix @ c`."""
+    """A `Term` in working units, on the residuals `response - matrix @ c`."""
 
     matrix: scipy.sparse.csr_array
-    gain: Floats
+    response: Floats
     squared: bool
     strength: Floats  # for each curve
     bound: float | None
@@ -50,7 +50,7 @@ def minimise_penalised(
         for penalty in penalties
     ]
     sums = [own for own in penalties if own.bound is not None and not own.squared]
-    width = columns + sum(own.gain.size for own in sums)
+    width = columns + sum(own.response.size for own in sums)
     fixed, coef = [shape.repeated(curves, width)], start
     kinds: list[_Ball | slice | None] = []
     for penalty in penalties:
@@ -78,9 +78,9 @@ def minimise_penalised(
             continue
         # Curves that interpolate leave a gap of rounding, however small their objective is.
         coef, size = optimum.coef, max(abs(optimum.objective), ROUNDING / TOLERANCE)
-        values = np.split(optimum.values, np.cumsum([block.size for block in blocks]))
+        multipliers = np.split(optimum.multipliers, np.cumsum([block.size for block in blocks]))
         gap = sum(
-            ball.update(coef, own, size) for ball, own in zip(balls, values[1:], strict=False)
+            ball.update(coef, own, size) for ball, own in zip(balls, multipliers[1:], strict=False)
         )
         if gap <= TOLERANCE * size:
             break
@@ -94,7 +94,7 @@ def minimise_penalised(
         elif isinstance(kind, _Ball):
             own[:] = kind.strength / shares
         else:
-            own[:] = optimum.values[kind] / _radius(penalty) / shares
+            own[:] = optimum.multipliers[kind] / _radius(penalty) / shares
     coef = np.ascontiguousarray(coef[:, :columns])
     return optimum._replace(coef=coef, gap=optimum.gap + gap / size), strengths
 
@@ -111,33 +111,33 @@ def _least_row(penalty: Penalty) -> float:
 
 def _priced(penalty: Penalty, strength: Floats, width: int, centre: Floats | None = None) -> Rows:
     """Rows that cost each curve `strength` times the penalty on its residuals less `centre`."""
-    rows, sizes = constraints(penalty.matrix, penalty.gain)
+    rows, sizes = constraints(penalty.matrix, penalty.response)
     rows = rows.repeated(np.arange(strength.size), width)
     if centre is not None:
-        rows = rows._replace(gain=rows.gain - (centre / sizes).ravel())
+        rows = rows._replace(response=rows.response - (centre / sizes).ravel())
     prices = (strength[:, None] * sizes * (sizes if penalty.squared else 1)).ravel()
-    if penalty.squared:
-        rows = rows._replace(lower=-rows.upper, softness=0.5 / np.maximum(prices, 1e-100))
-    else:
-        rows = rows._replace(lower=-prices, upper=prices)
+    rows = rows.squared(prices) if penalty.squared else rows._replace(lower=-prices, upper=prices)
     return rows.take(np.flatnonzero((prices > 0) & (np.diff(rows.starts) > 0)))
 
 
 def _summed(penalty: Penalty, coef: Floats, columns: int) -> tuple[Rows, Floats]:
     """Σ|residual| <= bound, through new coefficients after `coef`, and a start for those.
 
-    They are partial sums over the bound, so no row is long. The first row caps the last sum.
+    They are partial sums over the bound, so no row is long. The first row caps the last sum. The
+    last rows make the sums rise, which the others imply, but HiGHS drops their tiniest entries.
     """
-    sparse, count = scipy.sparse, penalty.gain.size
-    matrix, gain = penalty.matrix / _radius(penalty), penalty.gain / _radius(penalty)
+    sparse, count = scipy.sparse, penalty.response.size
+    matrix, response = penalty.matrix / _radius(penalty), penalty.response / _radius(penalty)
     between = sparse.csr_array((count, coef.shape[1] - columns))
     steps = sparse.eye_array(count) - sparse.eye_array(count, k=-1)
     cap = -sparse.eye_array(1, count, k=count - 1)
     whole = sparse.block_array(
-        [[None, None, cap], [matrix, between, steps], [-matrix, None, steps]]
+        [[None, None, cap], [matrix, between, steps], [-matrix, None, steps], [None, None, steps]]
     )
-    sums = np.abs(gain - (matrix @ coef[:, :columns].T).T).cumsum(axis=1)
-    rows = constraints(whole.tocsr(), np.concatenate([[-1.0], gain, -gain]))[0]
+    sums = np.abs(response - (matrix @ coef[:, :columns].T).T).cumsum(axis=1)
+    rows = constraints(whole.tocsr(), np.concatenate([[-1.0], response, -response, 0 * response]))[
+        0
+    ]
     return rows, sums / np.maximum(sums[:, -1:], 1)
 
 
@@ -152,9 +152,9 @@ class _Ball:
         self.strength = np.zeros(curves)
         self._penalty, self._width, self._radius = penalty, width, _radius(penalty)
         self._sizes = constraints(penalty.matrix)[1]
-        self._centre = np.zeros((curves, penalty.gain.size))
+        self._centre = np.zeros((curves, penalty.response.size))
         self._planes = [NO_ROWS]
-        self._normals = np.empty((0, penalty.gain.size))  # over their rows' sizes
+        self._normals = np.empty((0, penalty.response.size))  # over their rows' sizes
 
     def rows(self) -> Rows:
         """The planes, and then the squared penalties."""
@@ -165,19 +165,19 @@ class _Ball:
         """A guess on the high side, from which the steps are short and safe."""
         return max(objective, 1.0) / self._radius**2
 
-    def update(self, coef: Floats, values: Floats, objective: float) -> float:
+    def update(self, coef: Floats, multipliers: Floats, objective: float) -> float:
         """Take in an optimum, and return the ball's duality gap there: inf if it lies outside."""
-        matrix, gain = self._penalty.matrix, self._penalty.gain
+        matrix, response = self._penalty.matrix, self._penalty.response
         coef = coef[:, : matrix.shape[1]]
-        residuals = gain - (matrix @ coef.T).T
+        residuals = response - (matrix @ coef.T).T
         norms = np.hypot.reduce(residuals, axis=1, initial=0)
         rounding = ROUNDING * np.hypot.reduce(abs(matrix) @ np.abs(coef.T), initial=0)
 
         forces = np.zeros_like(residuals)
         held = np.outer(self.strength > 0, np.diff(matrix.indptr) > 0)
-        forces[held] = values[len(self._normals) :]
+        forces[held] = multipliers[len(self._normals) :]
         forces /= self._sizes
-        pushes = values[: len(self._normals), None] * self._normals
+        pushes = multipliers[: len(self._normals), None] * self._normals
         np.add.at(forces, stack(self._planes).curve, pushes)
         force = np.hypot.reduce(forces, axis=1, initial=0)
         gaps = force * (self._radius - rounding) - (forces * residuals).sum(axis=1)
@@ -192,7 +192,9 @@ class _Ball:
             excess, spare = norms[curve] - self._radius, TOLERANCE / 4 * objective / norms.size
             grazing = excess < _GRAZING * (1 + self._radius)
             inset = min(2 * excess, spare / force[curve], self._radius / 2) if grazing else 0.0
-            plane, size = constraints((normal @ matrix)[None], normal @ gain - self._radius + inset)
+            plane, size = constraints(
+                (normal @ matrix)[None], normal @ response - self._radius + inset
+            )
             self._planes.append(plane.repeated(np.array([curve]), self._width))
             self._normals = np.vstack([self._normals, normal / size])
         return math.inf if outside.any() else float(np.maximum(gaps, 0).sum())

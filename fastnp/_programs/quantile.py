@@ -11,18 +11,20 @@ import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._core.spread import quantiles as sample_quantiles
 from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.exactness import nudged, zeros_at
-from fastnp._programs.frame import Frame, build_frame
 from fastnp._programs.ordering import between, crossing_rows, violated, widened
 from fastnp._programs.penalties import Penalty, minimise_penalised
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
-from fastnp._programs.rows import NO_ROWS, Optimum, Rows, constraints, reach_of, stack
-from fastnp._programs.screening import Data, spread_rows
+from fastnp._programs.rows import NO_ROWS, Optimum, Rows, coef_scale, constraints, stack
+from fastnp._programs.screening import Observations, spread_rows
+from fastnp._programs.standardisation import Standardisation, standardise
 from fastnp._types import Floats, Ints, Matrix
 
+_FEW = 255  # rows that a first guess is read from
 _MOST_ORDERING_ROUNDS = 200
 # If the rows that bear the loss weigh under this share of the mean, theirs becomes the unit.
 _SLIGHT = 1e-3
@@ -67,7 +69,7 @@ def solve_reweighted(
 class _Task(NamedTuple):
     """Curves to be fitted in working units, from coefficients that are `warm` if they are near."""
 
-    data: Data
+    data: Observations
     penalties: list[Penalty]
     start: Floats
     warm: bool
@@ -80,9 +82,9 @@ class _Solver:
     @np.errstate(all="ignore")  # what overflows cannot be certified, and is refused then
     def __init__(self, program: QuantileProgram) -> None:
         self._program = program
-        self._frame = frame = build_frame(program, _mean_weight(program.weights))
-        self._terms = [frame.rows(term.rows) for term in program.penalties]
-        self._shape = None if program.shape is None else frame.rows(program.shape)
+        self._units = units = standardise(program, _mean_weight(program.weights))
+        self._terms = [units.rows(term.rows) for term in program.penalties]
+        self._shape = None if program.shape is None else units.rows(program.shape)
 
     @np.errstate(all="ignore")
     def solve(
@@ -103,50 +105,52 @@ class _Solver:
                 lighter = self._weight_off_curves(solution, weights, weight)
                 if not 0 < lighter < _SLIGHT * weight:
                     return solution
-            weight, weights = lighter, weights if weights.size else np.ones((1, self._frame.y.size))
+            weight, weights = lighter, weights if weights.size else np.ones((1, self._units.y.size))
 
     def _weight_off_curves(self, solution: Solution, weights: Floats, weight: float) -> float:
         """The weight of the rows that bear the cost, or `weight` if plainly not far under."""
-        frame = self._frame
-        slight = solution.loss.min() / weight / frame.unit < _SLIGHT * frame.y.size
-        if not (slight and (weights.size or self._terms)) or frame.aliased.all():
+        units = self._units
+        slight = solution.loss.min() / weight / units.unit < _SLIGHT * units.y.size
+        if not (slight and (weights.size or self._terms)) or units.aliased.all():
             return weight
-        working = frame.working(solution.coef)
-        misses = np.abs(frame.y - frame.design.times(working.T).T)
-        off = misses > TOLERANCE * reach_of(working).max()
+        working = units.working(solution.coef)
+        misses = np.abs(units.y - units.design.times(working.T).T)
+        off = misses > TOLERANCE * coef_scale(working).max()
         if off.any():
             return _mean_weight(np.broadcast_to(weights if weights.size else 1.0, off.shape)[off])
         # The curves interpolate, so only the penalties choose among them.
         price = 0.0
         for term, (rows, _) in zip(self._program.penalties, self._terms, strict=True):
             size = np.abs(rows.data).max(initial=0)
-            price += np.max(term.strength) * size * (size * frame.unit if term.squared else 1)
+            price += np.max(term.strength) * size * (size * units.unit if term.squared else 1)
         return price if price < _SLIGHT**3 * weight else weight
 
     def _solve(
         self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None, exact: bool
     ) -> Solution:
-        program, frame = self._program, self._frame
-        powers = np.array([frame.unit if term.squared else 1.0 for term in program.penalties])
+        program, units = self._program, self._units
+        powers = np.array([units.unit if term.squared else 1.0 for term in program.penalties])
         given = np.zeros((len(powers), quantiles.size))
         penalties = []
         for term, rows, power, own in zip(
             program.penalties, self._terms, powers, given, strict=True
         ):
             own[:] = term.strength
-            bound = None if term.bound is None else term.bound / frame.unit / power
+            bound = None if term.bound is None else term.bound / units.unit / power
             penalties.append(Penalty(*rows, term.squared, own / weight * power, bound))
 
         sides = np.column_stack([quantiles - 1, quantiles])
-        data = Data(frame.design, frame.y, weights / weight, sides, program.solver == "auto")
-        gains = [block[1] for block in (*self._terms, self._shape) if block is not None]
+        data = Observations(
+            units.design, units.y, weights / weight, sides, program.solver == "auto"
+        )
+        responses = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
-        if frame.aliased.all() or not any(part.any() for part in (frame.y, *gains)):
-            loss = data.losses(frame.y, np.arange(quantiles.size))
-            coef = frame.users(np.zeros((quantiles.size, np.count_nonzero(~frame.aliased))))
-            return Solution(coef, loss * weight * frame.unit, 0.0, frame.aliased, given)
+        if units.aliased.all() or not any(part.any() for part in (units.y, *responses)):
+            loss = data.losses(units.y, np.arange(quantiles.size))
+            coef = units.users(np.zeros((quantiles.size, np.count_nonzero(~units.aliased))))
+            return Solution(coef, loss * weight * units.unit, 0.0, units.aliased, given)
 
-        working = _first_guess(frame, quantiles) if start is None else frame.working(start)
+        working = _first_guess(units, quantiles) if start is None else units.working(start)
         optimum, found, points = self._in_order(
             _Task(data, penalties, working, start is not None, exact)
         )
@@ -156,16 +160,16 @@ class _Solver:
         coef = self._users(optimum.coef, penalties, points)
         if not np.isfinite(coef).all():
             raise ValueError("the coefficients overflow; rescale x or y")
-        return Solution(coef, optimum.loss * weight * frame.unit, optimum.gap, frame.aliased, given)
+        return Solution(coef, optimum.loss * weight * units.unit, optimum.gap, units.aliased, given)
 
     def _in_order(self, task: _Task) -> tuple[Optimum, Floats, Matrix | None]:
         """The optimum, the strengths, and the user's rows for the points that order the curves."""
-        program, frame, (curves, columns) = self._program, self._frame, task.start.shape
+        program, units, (curves, columns) = self._program, self._units, task.start.shape
         ordering, pairs = program.ordering, np.arange(curves - 1)
         if ordering is None or program.quantiles.size == 1:
             return *self._apart(task), None
         if not (isinstance(ordering, str) or callable(ordering)):
-            return *self._minimise(task, between(frame.rows(ordering)[0], pairs, columns)), ordering
+            return *self._minimise(task, between(units.rows(ordering)[0], pairs, columns)), ordering
 
         rows, points = NO_ROWS, []
         for _ in range(_MOST_ORDERING_ROUNDS):
@@ -173,14 +177,14 @@ class _Solver:
             task = task._replace(start=optimum.coef, warm=True)
             # What is left is made up by lifting the curves, at a cost within the gap's tolerance.
             tolerance = TOLERANCE if task.exact else 1e-3
-            tolerance *= min(optimum.loss.mean() / frame.y.size, 1) / curves
+            tolerance *= min(optimum.loss.mean() / units.y.size, 1) / curves
             if isinstance(ordering, str):
-                new, places = crossing_rows(frame, optimum.coef, tolerance)
+                new, places = crossing_rows(units, optimum.coef, tolerance)
                 if places.size:
                     points.append(self._design_rows(places))
             else:
-                points.append(scipy.sparse.csr_array(ordering(frame.users(optimum.coef))))
-                candidates = between(frame.rows(points[-1])[0], pairs, columns)
+                points.append(scipy.sparse.csr_array(ordering(units.users(optimum.coef))))
+                candidates = between(units.rows(points[-1])[0], pairs, columns)
                 new = violated(candidates, optimum.coef, tolerance)
             if new.size == 0:
                 return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
@@ -200,14 +204,15 @@ class _Solver:
 
         @np.errstate(all="ignore")
         def fit(own: Ints) -> tuple[Optimum, Floats]:
-            weights = data.weights[own] if len(data.weights) > 1 else data.weights
-            part = data._replace(weights=weights, sides=data.sides[own])
+            part = data._replace(weights=data.weights_of(own), sides=data.sides[own])
             terms = [term._replace(strength=term.strength[own]) for term in task.penalties]
             return self._minimise(task._replace(data=part, penalties=terms, start=task.start[own]))
 
         fits = map_in_threads(fit, np.array_split(np.arange(curves), groups))
-        coef, values, loss, objective, gap = zip(*(optimum for optimum, _ in fits), strict=True)
-        merged = np.vstack(coef), np.hstack(values), np.hstack(loss), sum(objective), max(gap)
+        coef, multipliers, loss, objective, gap = zip(
+            *(optimum for optimum, _ in fits), strict=True
+        )
+        merged = np.vstack(coef), np.hstack(multipliers), np.hstack(loss), sum(objective), max(gap)
         return Optimum(*merged), np.hstack([strengths for _, strengths in fits])
 
     def _minimise(self, task: _Task, ordering: Rows = NO_ROWS) -> tuple[Optimum, Floats]:
@@ -226,7 +231,9 @@ class _Solver:
             others = stack([rows, widened(ordering, working.shape[1], start.shape[1])])
             optimum = minimise(data, others, start, joint=joint, warm=warm, exact=exact)
             warm = True
-            return optimum._replace(values=optimum.values[: rows.size], loss=optimum.loss / shares)
+            return optimum._replace(
+                multipliers=optimum.multipliers[: rows.size], loss=optimum.loss / shares
+            )
 
         if not penalties and self._shape is None:
             return solver(NO_ROWS, working), np.empty((0, len(working)))
@@ -234,28 +241,27 @@ class _Solver:
         return minimise_penalised(solver, penalties, shape, shares, working)
 
     def _users(self, working: Floats, penalties: list[Penalty], points: Matrix | None) -> Floats:
-        program, frame = self._program, self._frame
+        program, units = self._program, self._units
         blocks = [
-            (term.rows, penalty.matrix, penalty.gain)
+            (term.rows, penalty.matrix, penalty.response)
             for term, penalty in zip(program.penalties, penalties, strict=True)
             if not term.squared
         ]
         if self._shape is not None:
             blocks.append((program.shape, *self._shape))
-        zeros = zeros_at(blocks, working, frame.factor.size) if blocks else None
-        coef = frame.users(working, zeros)
-        units = frame.unit * frame.factor * ~frame.aliased + 1e-300
-        return nudged(coef, units, program.shape, points, frame.level)
+        zeros = zeros_at(blocks, working, units.factor.size) if blocks else None
+        coef = units.users(working, zeros)
+        sizes = units.unit * units.factor * ~units.aliased + 1e-300
+        return nudged(coef, sizes, program.shape, points, units.level)
 
 
 def _mean_weight(weights: Floats | None) -> float:
     return 1.0 if weights is None or weights.size == 0 else float((weights / weights.size).sum())
 
 
-def _first_guess(frame: Frame, quantiles: Floats) -> Floats:
+def _first_guess(units: Standardisation, quantiles: Floats) -> Floats:
     """Level curves at the quantiles of some of y."""
-    if frame.level is None:
-        return np.zeros((quantiles.size, frame.design.shape[1]))
-    few = np.sort(frame.y[spread_rows(frame.y.size, 255)])
-    heights = few[(quantiles * (few.size - 1) + 0.5).astype(np.int64)]
-    return heights[:, None] * frame._replace(shift=0.0, unit=1.0).working(frame.level[None])
+    if units.level is None:
+        return np.zeros((quantiles.size, units.design.shape[1]))
+    heights = sample_quantiles(units.y[spread_rows(units.y.size, _FEW)], quantiles)
+    return heights[:, None] * units._replace(shift=0.0, unit=1.0).working(units.level[None])

@@ -1,12 +1,13 @@
 """The form that every programme is put in: rows, each with a convex cost of its residual.
 
-With residuals r = gain - rows @ c, the programme minimises
+With residuals r = response - rows @ c, the programme minimises
 
-    Σ_i max over lower_i <= a_i <= upper_i of (a_i r_i - softness_i a_i² / 2)  -  linear @ c,
+    Σ_i max over lower_i <= a_i <= upper_i of (a_i r_i - regularisation_i a_i² / 2)  -  linear @ c,
 
 and its dual is over the multipliers a, subject to a @ rows + linear = 0. A row of data has bounds
-(τ - 1)w and τw. An absolute penalty has ±λ. A constraint rows @ c >= gain has 0 and infinity. A
-squared penalty has no bounds, and softness 1 / 2λ. c holds the curves' coefficients end to end.
+(τ - 1)w and τw. An absolute penalty has ±λ. A constraint rows @ c >= response has 0 and infinity. A
+squared penalty has no bounds, and dual regularisation 1 / 2λ. This is monotropic programming
+(Rockafellar, 1984). c holds the curves' coefficients end to end.
 """
 
 from __future__ import annotations
@@ -15,7 +16,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from fastnp._loops.programs.rows import Columns, Compressed, add_rows, copy_rows, times
 from fastnp._types import Bools, Floats, Ints, Matrix
@@ -30,22 +30,27 @@ class Rows(NamedTuple):
     starts: Ints
     columns: Columns
     entries: Floats
-    gain: Floats
+    response: Floats
     lower: Floats
     upper: Floats
-    softness: Floats
+    regularisation: Floats
     scale: Floats  # what a row of data was divided by, for holding an outlier of x
     curve: Ints  # the first curve that each acts on
 
     @property
     def size(self) -> int:
         """The number of rows."""
-        return self.gain.size
+        return self.response.size
 
     @property
     def compressed(self) -> Compressed:
         """The matrix alone."""
         return self.starts, self.columns, self.entries
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether any cost is a square."""
+        return bool(self.regularisation.any())
 
     def times(self, coef: Floats) -> tuple[Floats, Floats]:
         """`rows @ coef`, and `|rows| @ |coef|`."""
@@ -53,21 +58,26 @@ class Rows(NamedTuple):
         times(self.compressed, coef.ravel(), products, sizes)
         return products, sizes
 
-    def imbalance(self, values: Floats, linear: Floats) -> Floats:
-        """`values @ rows + linear`, which is zero if the multipliers are feasible."""
+    def dual_infeasibility(self, multipliers: Floats, linear: Floats) -> Floats:
+        """`multipliers @ rows + linear`."""
         totals = linear.copy()
-        add_rows(self.compressed, values, totals.ravel())
+        add_rows(self.compressed, multipliers, totals.ravel())
         return totals
 
     def around(self, coef: Floats) -> Rows:
         """The same costs, as functions of a step from `coef`."""
-        return self._replace(gain=self.gain - self.times(coef)[0]) if self.size else self
+        return self._replace(response=self.response - self.times(coef)[0]) if self.size else self
 
     def weighted(self, share: float) -> Rows:
         """The same rows at `share` times the cost."""
-        return self._replace(
-            lower=self.lower * share, upper=self.upper * share, softness=self.softness / share
-        )
+        lower, upper = self.lower * share, self.upper * share
+        return self._replace(lower=lower, upper=upper, regularisation=self.regularisation / share)
+
+    def squared(self, prices: Floats | float) -> Rows:
+        """The same rows, costing `prices` times their squared residuals."""
+        unbounded = np.full(self.size, np.inf)
+        regularisation = np.full(self.size, 0.5) / np.maximum(prices, 1e-100)
+        return self._replace(lower=-unbounded, upper=unbounded, regularisation=regularisation)
 
     def take(self, chosen: Ints) -> Rows:
         """Some of the rows."""
@@ -77,31 +87,43 @@ class Rows(NamedTuple):
         copy_rows(self.compressed, chosen, columns, entries)
         return Rows._make([starts, columns, entries, *(field[chosen] for field in self[3:])])
 
+    def moved_to(self, curves: Ints, width: int) -> Rows:
+        """These rows of the first curve, each on its entry of `curves` instead."""
+        shift = np.repeat(curves * width, np.diff(self.starts)).astype(np.uint32)
+        return self._replace(columns=self.columns + shift, curve=curves)
+
     def repeated(self, curves: Ints, width: int) -> Rows:
         """These rows of the first curve, once for each of `curves`."""
         copies = self.take(np.tile(np.arange(self.size), curves.size))
-        shift = np.repeat(curves * width, self.columns.size).astype(np.uint32)
-        return copies._replace(columns=copies.columns + shift, curve=np.repeat(curves, self.size))
+        return copies.moved_to(curves.repeat(self.size), width)
 
 
-def compress(matrix: scipy.sparse.csr_array) -> Compressed:
-    """A sparse matrix in the types that loops take."""
+def compress(matrix: Matrix) -> Compressed:
+    """A matrix in the types that loops take."""
+    if isinstance(matrix, np.ndarray):
+        rows, columns = matrix.nonzero()
+        starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
+        return starts, columns.astype(np.uint32), matrix[rows, columns]
+    matrix = matrix.tocsr()
     indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
     return matrix.indptr.astype(np.int64, copy=False), indices, np.ascontiguousarray(matrix.data)
 
 
-def constraints(matrix: Matrix, gain: Floats | float = 0.0) -> tuple[Rows, Floats]:
-    """`matrix @ c >= gain` on the first curve, each row divided by the size returned with it."""
-    starts, columns, entries = compress(scipy.sparse.csr_array(matrix))
-    count = starts.size - 1
-    owners = np.repeat(np.arange(count), np.diff(starts))
-    sizes = np.zeros(count)
-    np.maximum.at(sizes, owners, np.abs(entries))
-    sizes[sizes == 0] = 1
-    zeros = np.zeros(count)
+def largest_entries(starts: Ints, entries: Floats) -> Floats:
+    """The size of each compressed row's largest entry, or 1 if it has none."""
+    sizes = np.zeros(starts.size - 1)
+    np.maximum.at(sizes, np.arange(sizes.size).repeat(np.diff(starts)), np.abs(entries))
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def constraints(matrix: Matrix, response: Floats | float = 0.0) -> tuple[Rows, Floats]:
+    """`matrix @ c >= response` on the first curve, each row over the size returned with it."""
+    starts, columns, entries = compress(matrix)
+    sizes = largest_entries(starts, entries)
+    zeros = np.zeros(sizes.size)
     rows = Rows(
-        starts, columns, entries / sizes[owners], gain / sizes, zeros, zeros + np.inf, zeros,
-        zeros + 1, np.zeros(count, dtype=np.int64),
+        starts, columns, entries / sizes.repeat(np.diff(starts)), response / sizes, lower=zeros,
+        upper=zeros + np.inf, regularisation=zeros, scale=zeros + 1, curve=zeros.astype(np.int64),
     )  # fmt: skip
     return rows, sizes
 
@@ -123,11 +145,38 @@ def stack(blocks: Sequence[Rows]) -> Rows:
     return Rows(np.concatenate([*starts, ends[-1:]]), *map(np.concatenate, fields))
 
 
+class Subproblem(NamedTuple):
+    """Rows and a linear term that act on a step from the coefficients `origin`, of shape (q, p).
+
+    Only the `active` curves have any. Each is a part with an optimum of its own, unless rows make
+    them all one `joint` part.
+    """
+
+    rows: Rows
+    linear: Floats
+    origin: Floats
+    active: Bools
+    joint: bool
+
+    def parts(self) -> Ints:
+        """The first curve of each part, and the one after its last."""
+        if self.joint:
+            return np.array([[0, self.active.size]])
+        return np.flatnonzero(self.active)[:, None] + np.arange(2)
+
+    def only(self, curves: Bools) -> tuple[Subproblem, Ints]:
+        """The parts that hold these curves, and the places of their rows."""
+        places = np.flatnonzero(curves[self.rows.curve])
+        rows = self.rows if places.size == self.rows.size else self.rows.take(places)
+        linear = np.where(curves[:, None], self.linear, 0.0)
+        return Subproblem(rows, linear, self.origin, curves, self.joint), places
+
+
 class Point(NamedTuple):
     """A step in the coefficients `(q, p)`, with each row's multiplier and residual."""
 
     step: Floats
-    values: Floats
+    multipliers: Floats
     residuals: Floats
 
 
@@ -135,17 +184,17 @@ class Optimum(NamedTuple):
     """Coefficients `(q, p)`, the multipliers of the rows that are not data, and the proof."""
 
     coef: Floats
-    values: Floats
+    multipliers: Floats
     loss: Floats
     objective: float
     gap: float
 
 
-def totals(curves: Ints, values: Floats | Bools, count: int) -> Floats:
-    """The sum of the rows' values for each of `count` curves."""
-    return np.bincount(curves, values, count).astype(np.float64, copy=False)
+def pooled(by_curve: Floats, joint: bool) -> Floats:
+    """Give each curve the total of its part."""
+    return np.full(by_curve.size, by_curve.sum()) if joint else by_curve
 
 
-def reach_of(coef: Floats) -> Floats:
+def coef_scale(coef: Floats) -> Floats:
     """The size of a long step in each curve, in units where y varies by about 1."""
     return np.maximum(np.abs(coef).max(axis=1), 1)

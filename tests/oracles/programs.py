@@ -91,6 +91,91 @@ def lower_bound(program, coef):
     return max(answer.fun, 0.0) if answer.success else 0.0
 
 
+def excess(program, coef, strengths):
+    """A bound on how far the objective at `coef` is above the least, in any units.
+
+    It is the dual optimum of the whole programme, written about `coef` on orthonormal columns. A
+    bound is priced at its entry of `strengths`. Tangents stand in for squares.
+    """
+    design, q = full_design(program).toarray(), program.quantiles.size
+    weights = np.ones(len(design)) if program.weights is None else program.weights
+    design, y, weights = design[weights > 0], program.y[weights > 0], weights[weights > 0]
+    shares = np.ones(q) if program.quantile_weights is None else program.quantile_weights
+    scale = objective(program, coef) + 1e-6 * weights @ np.abs(y - np.median(y))
+    # Each block: rows of one curve, that curve, the residuals, and the bounds of the multipliers.
+    blocks, unspent = [], 0.0
+    for j, (tau, share, c) in enumerate(zip(program.quantiles, shares, coef, strict=True)):
+        residuals = (y - design @ c.astype(np.longdouble)).astype(float)
+        blocks.append((design, j, residuals, share * weights * (tau - 1), share * weights * tau))
+        for term, price in zip(program.penalties, share * strengths[:, j], strict=True):
+            rows = sparse.csr_array(term.rows).toarray()
+            if term.bound is not None and price > 0:
+                unspent += price * max(term.bound - penalty(term, c), 0)
+            if term.squared and price > 0:
+                blocks += _tangents(rows, j, -rows @ c, price, np.sqrt(scale / price))
+            elif price > 0:
+                blocks.append((rows, j, -rows @ c, -price, price))
+        if program.shape is not None:
+            rows = sparse.csr_array(program.shape).toarray()
+            blocks.append((rows, j, np.minimum(-rows @ c, 0), 0, np.inf))
+
+    directions, unit = _orthonormal_directions(program, design), scale / weights.sum() or 1.0
+    pieces = [(sparse.kron(np.eye(q)[[j]], rows @ directions), *rest) for rows, j, *rest in blocks]
+    if (ordering := ordering_rows(program)) is not None:
+        margins = (ordering @ np.diff(coef, axis=0).T).T.ravel()
+        rows = sparse.kron(differences(q, 1), ordering @ directions)
+        pieces.append((rows, np.minimum(-margins, 0), 0, np.inf))
+    matrix = sparse.vstack([piece[0] for piece in pieces], format="csr")
+    residuals, lower, upper = np.hstack([np.broadcast_arrays(*piece[1:]) for piece in pieces])
+    return unspent + _least_gap(matrix, residuals / unit, lower, upper) * unit
+
+
+def _tangents(rows, curve, residuals, price, size):
+    """price × residual² from below: its slope at `residuals`, and kinks either side of them."""
+    slope, points = 2 * price * residuals, size * np.append(0, 10.0 ** np.arange(-5, 1))
+    blocks = [(rows, curve, 0 * residuals, slope, slope)]
+    for kink, rise in zip((points[1:] + points[:-1]) / 2, 2 * price * np.diff(points), strict=True):
+        blocks.append((rows, curve, 0 * residuals - kink, 0, rise))
+        blocks.append((rows, curve, 0 * residuals + kink, -rise, 0))
+    return blocks
+
+
+def _orthonormal_directions(program, design):
+    """Coefficients whose fits have unit size, and then those that leave the fit as it is."""
+    change = np.eye(design.shape[1])
+    if program.level is None or (design[:, 0] == 1).all():
+        centre = np.append(0, np.median(design[:, 1:], axis=0)) * (design[:, 0] == 1).all()
+        change[0] -= centre
+        sizes = np.maximum(np.abs(design - centre).max(axis=0), 1e-5 * np.abs(centre))
+        change /= np.where(sizes > 0, sizes, 1)
+    _, values, vectors = np.linalg.svd(np.linalg.qr(design @ change, mode="r"))
+    values = np.pad(values, (0, len(vectors) - values.size)) / np.sqrt(len(design))
+    return change @ vectors.T / np.where(values > 1e-6, values, 1)
+
+
+def _least_gap(matrix, residuals, lower, upper):
+    """The least cost of moving multipliers off the bounds that their residuals favour."""
+    sizes = abs(matrix).max(axis=1).toarray().ravel()
+    sizes[sizes == 0] = 1
+    matrix, residuals = matrix / sizes[:, None], residuals / sizes
+    # No multiplier needs to outweigh all the data many times over.
+    lower, upper = (lower * sizes).clip(-1e9, 1e9), (upper * sizes).clip(-1e9, 1e9)
+    favoured = np.where(residuals > 0, upper, lower)
+    # Far rows stay there, which is quicker and can only raise the bound. Residuals that are zero
+    # but for rounding are.
+    distances = np.where(np.abs(residuals) > 1e-9, np.abs(residuals), 0)
+    near = distances <= np.sort(distances)[: 300 + 10 * matrix.shape[1]][-1] + 1e-4
+    near |= np.maximum(-lower, upper) >= 1e9
+    answer = linprog(
+        -np.copysign(distances, residuals)[near].clip(-1e6, 1e6),
+        A_eq=matrix.tocsr()[near].T,
+        b_eq=-np.where(near, 0, favoured) @ matrix,
+        bounds=np.column_stack([lower, upper])[near],
+        method="highs-ipm",
+    )
+    return distances[near] @ np.abs(answer.x - favoured[near]) if answer.success else np.inf
+
+
 def splines(x, size):
     knots = np.r_[[0] * 3, np.linspace(0, 1, size - 2), [1] * 3]
     return sparse.csr_array(BSpline.design_matrix(x, knots, 3))

@@ -37,13 +37,13 @@ def test_no_optimum_gives_none():
     assert highs.solve(median_program([7, 1], lower=-free, upper=free)) is None
 
 
-@pytest.mark.parametrize("field", ["gain", "entries", "lower"])
+@pytest.mark.parametrize("field", ["cost", "entries", "lower"])
 def test_nan_is_refused(field):
     with pytest.raises(ConvergenceError, match="rescale"):
         highs.solve(median_program([7, 1, 3], **{field: np.array([np.nan, 0, 0])}))
 
 
-@pytest.mark.parametrize("field", ["gain", "upper", "starts", "rows", "entries"])
+@pytest.mark.parametrize("field", ["cost", "upper", "starts", "rows", "entries"])
 def test_a_short_buffer_is_refused(field):
     program = median_program([7, 1, 3])
     with pytest.raises(ValueError, match="length"):

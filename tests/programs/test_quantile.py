@@ -241,8 +241,9 @@ def test_a_tight_bound_is_met_beside_a_shape(n, seed, size, bound, levels):
 @pytest.fixture
 def draws(monkeypatch):
     """Whether each sample that is drawn holds every row."""
-    found, draw = [], Screen.draw
-    monkeypatch.setattr(Screen, "draw", lambda *own: found.append(own[0].whole) or draw(*own))
+    found, draw, all_rows = [], Screen.draw, Screen.all_rows
+    monkeypatch.setattr(Screen, "draw", lambda *own: found.append(False) or draw(*own))
+    monkeypatch.setattr(Screen, "all_rows", lambda *own: found.append(True) or all_rows(*own))
     return found
 
 

@@ -10,50 +10,48 @@ from fastnp._types import Floats, Ints
 
 # A row's multiplier is of order one in working units, and counts as no more than this on average.
 _MOST_MASS = 1e3
+# The lines of `sums`: the size of the multipliers, the gap, the size of the objective, and the
+# number of rows plus the size of the linear term.
+MASS, GAP, OBJECTIVE, COUNT, SUMS = range(5)
 
 
-@loop(writes="residuals balance sums")
+@loop(writes="totals")
 def measure_gap(
     rows: Compressed,
     costs: tuple[Floats, Floats, Floats, Floats, Floats],
-    curves: Ints,
-    coef: Floats,
-    step: Floats,
-    values: Floats,
+    parts: Ints,
+    point: tuple[Floats, Floats, Floats],
     rounding: float,
-    residuals: Floats,
-    balance: Floats,
-    sums: Floats,
+    totals: tuple[Floats, Floats, Floats],
 ) -> None:
-    """Give the residuals after `step`, and add `values @ rows` to `balance`.
+    """Measure a `point`, which is the origin, the step from it, and the multipliers.
 
-    `costs` holds the rows' gain, bounds, softness and scale. `sums` has one column for each curve,
-    or one for all. Its lines get the size of the multipliers, the gap, and the size of the
-    objective. The fourth arrives with the size of the linear term, and counts rows too.
+    `costs` holds the rows' responses, bounds, regularisation and scale, and `parts` their columns
+    in the sums. `totals` gets the residuals, the dual infeasibility and those sums.
     """
-    (starts, columns, entries), (gain, lower, upper, softness, scale) = rows, costs
-    is_apart = sums.shape[1] > 1
-    for row in range(values.size):
-        sums[0, curves[row] * is_apart] += abs(values[row]) / scale[row]
-        sums[3, curves[row] * is_apart] += 1
-    for own in range(sums.shape[1]):
+    (starts, columns, entries), (response, lower, upper, regularisation, scale) = rows, costs
+    (origin, step, multipliers), (residuals, infeasibility, sums) = point, totals
+    for row in range(multipliers.size):
+        sums[MASS, parts[row]] += abs(multipliers[row]) / scale[row]
+        sums[COUNT, parts[row]] += 1
+    for part in range(sums.shape[1]):
         # Multipliers that grow without bound and cancel each other must not loosen the proof.
-        mass, most = sums[0, own], _MOST_MASS * (sums[3, own] + 1)
-        sums[0, own] = 1.0 if mass < 1 else most if mass > most else mass
-    for row in range(values.size):
-        own, value, moved, size = curves[row] * is_apart, values[row], 0.0, 1 / scale[row]
+        mass, most = sums[MASS, part], _MOST_MASS * (sums[COUNT, part] + 1)
+        sums[MASS, part] = 1.0 if mass < 1 else most if mass > most else mass
+    for row in range(multipliers.size):
+        part, multiplier, moved, size = parts[row], multipliers[row], 0.0, 1 / scale[row]
         for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             column, entry = columns[place], entries[place]
             moved += entry * step[column]
-            size += abs(entry * (coef[column] + step[column]))
-            balance[column] += entry * value
-        residuals[row] = residual = gain[row] - moved
-        sums[2, own] += abs(value * residual)
-        misfit = residual - softness[row] * value
-        slack = abs(misfit) - rounding * size
-        if not slack <= 0:  # NaN too
-            price = upper[row] - value if misfit > 0 else value - lower[row]
+            size += abs(entry * (origin[column] + step[column]))
+            infeasibility[column] += entry * multiplier
+        residuals[row] = residual = response[row] - moved
+        sums[OBJECTIVE, part] += abs(multiplier * residual)
+        misfit = residual - regularisation[row] * multiplier
+        excess = abs(misfit) - rounding * size
+        if not excess <= 0:  # NaN too
+            slack = upper[row] - multiplier if misfit > 0 else multiplier - lower[row]
             # Past the price that makes it hold exactly, a row counts as a constraint to be met.
-            for limit in (10 * sums[0, own] * scale[row], slack / (2 * softness[row])):
-                price = limit if limit < price else price
-            sums[1, own] += price * slack
+            for limit in (10 * sums[MASS, part] * scale[row], excess / (2 * regularisation[row])):
+                slack = limit if limit < slack else slack
+            sums[GAP, part] += slack * excess

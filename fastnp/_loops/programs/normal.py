@@ -8,7 +8,7 @@ The lower triangle of a symmetric matrix holds entry (j, k) at `offsets[j] + k`,
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,16 @@ _SHORTEST_PANEL = 6
 _LEAST_PIVOT = 1e-14
 
 
+class Layout(NamedTuple):
+    """Rows in panels, and the envelope of their normal equations."""
+
+    table: Table
+    columns: Columns
+    entries: Floats
+    firsts: Ints
+    offsets: Ints
+
+
 @loop(writes="table packed firsts")
 def pack(rows: Compressed, order: Ints, table: Table, packed: Floats, firsts: Ints) -> int:
     """Lay the rows out as panels, in the given order, widen `firsts`, and count the panels."""
@@ -37,16 +47,17 @@ def pack(rows: Compressed, order: Ints, table: Table, packed: Floats, firsts: In
     panels = row = filled = 0
     while row < order.size:
         pattern = starts[order[row]]
-        length, count, same = starts[order[row] + 1] - pattern, 0, True
-        while same:
+        length, count = starts[order[row] + 1] - pattern, 1
+        while length > 0 and count < min(LONGEST_PANEL, order.size - row):
+            other = starts[order[row + count]]
+            if starts[order[row + count] + 1] - other != length:
+                break
+            differs = False
+            for place in range(length):
+                differs |= columns[np.uint64(pattern + place)] != columns[np.uint64(other + place)]
+            if differs:
+                break
             count += 1
-            other = order[min(row + count, order.size - 1)]
-            same = (count < min(LONGEST_PANEL, order.size - row)) & (length > 0)
-            same &= starts[other + 1] - starts[other] == length
-            for place in range(length * same):
-                same &= (
-                    columns[np.uint64(pattern + place)] == columns[np.uint64(starts[other] + place)]
-                )
         count = count if count >= _SHORTEST_PANEL else 1
         least = np.int64(firsts.size)
         for place in range(pattern, pattern + length):
@@ -66,17 +77,10 @@ def pack(rows: Compressed, order: Ints, table: Table, packed: Floats, firsts: In
 
 
 @helper(reorder=True)
-def multiply(
-    table: Table,
-    first: int,
-    last: int,
-    columns: Columns,
-    entries: Floats,
-    vector: Floats,
-    out: Floats,
-) -> None:
-    """`out = rows @ vector`, on the rows of panels `first:last`."""
-    for panel in range(first, last):
+def multiply(layout: Layout, panels: tuple[int, int], vector: Floats, out: Floats) -> None:
+    """`out = rows @ vector`, on the rows of a range of panels."""
+    table, columns, entries = layout.table, layout.columns, layout.entries
+    for panel in range(*panels):
         row, count, line = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
         for member in range(count):
             out[row + member] = 0.0
@@ -88,17 +92,10 @@ def multiply(
 
 
 @helper(reorder=True)
-def add_rows(
-    table: Table,
-    first: int,
-    last: int,
-    columns: Columns,
-    entries: Floats,
-    factors: Floats,
-    out: Floats,
-) -> None:
+def add_rows(layout: Layout, panels: tuple[int, int], factors: Floats, out: Floats) -> None:
     """`out += factors @ rows`."""
-    for panel in range(first, last):
+    table, columns, entries = layout.table, layout.columns, layout.entries
+    for panel in range(*panels):
         row, count, line = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
         for place in range(table[panel, LENGTH]):
             total = 0.0
@@ -110,19 +107,16 @@ def add_rows(
 
 @helper()
 def add_gram(
-    table: Table,
-    first: int,
-    last: int,
-    columns: Columns,
-    entries: Floats,
+    layout: Layout,
+    panels: tuple[int, int],
     roots: Floats,
-    offsets: Ints,
     matrix: Floats,
     tile: Floats,
     sums: Floats,
 ) -> None:
     """`matrix += rows.T @ diag(roots**2) @ rows`. `tile` and `sums` are work space."""
-    for panel in range(first, last):
+    table, columns, entries, _, offsets = layout
+    for panel in range(*panels):
         row, count, start = table[panel, ROW], table[panel, COUNT], table[panel, _ENTRY]
         pattern, length = table[panel, _PATTERN], table[panel, LENGTH]
         long = count > np.uint64(1)
@@ -145,37 +139,82 @@ def add_gram(
 
 
 @helper(reorder=True)
-def factorise(
-    firsts: Ints, offsets: Ints, left: int, right: int, ridge: float, matrix: Floats
-) -> None:
+def factorise(layout: Layout, left: int, right: int, ridge: float, matrix: Floats) -> None:
     """Replace rows `left:right`, plus a ridge, by their Cholesky factor, diagonal inverted."""
+    firsts, offsets = layout.firsts, layout.offsets
     for row in range(left, right):
-        own = offsets[row]
+        line = offsets[row]
         for column in range(firsts[row], row + 1):
             other, known = offsets[column], 0.0
             for shared in range(max(firsts[row], firsts[column]), column):
-                known += matrix[np.uint64(own + shared)] * matrix[np.uint64(other + shared)]
-            entry = matrix[own + column]
+                known += matrix[np.uint64(line + shared)] * matrix[np.uint64(other + shared)]
+            entry = matrix[line + column]
             if column < row:
-                matrix[own + column] = (entry - known) * matrix[other + column]
+                matrix[line + column] = (entry - known) * matrix[other + column]
             else:
-                matrix[own + row] = 1 / np.sqrt(
+                matrix[line + row] = 1 / np.sqrt(
                     max(abs(entry - known), _LEAST_PIVOT * entry) + ridge
                 )
 
 
 @helper()
-def substitute(
-    firsts: Ints, offsets: Ints, left: int, right: int, factor: Floats, vector: Floats
-) -> None:
+def substitute(layout: Layout, left: int, right: int, factor: Floats, vector: Floats) -> None:
     """Solve the factorised equations for `vector[left:right]`, in place."""
+    firsts, offsets = layout.firsts, layout.offsets
     for row in range(left, right):
-        own, rest = offsets[row], vector[row]
+        line, rest = offsets[row], vector[row]
         for column in range(firsts[row], row):
-            rest -= factor[own + column] * vector[column]
-        vector[row] = rest * factor[own + row]
+            rest -= factor[line + column] * vector[column]
+        vector[row] = rest * factor[line + row]
     for row in range(right - 1, left - 1, -1):
-        own = offsets[row]
-        value = vector[row] = vector[row] * factor[own + row]
+        line = offsets[row]
+        value = vector[row] = vector[row] * factor[line + row]
         for column in range(firsts[row], row):
-            vector[column] -= value * factor[own + column]
+            vector[column] -= value * factor[line + column]
+
+
+@loop(writes="factor")
+def factorise_by_rotations(layout: Layout, roots: Floats, ridge: float, factor: Floats) -> None:
+    """What `add_gram` and `factorise` give, by rotating one row at a time into a zero `factor`.
+
+    No square is formed, so a heavy row drowns no light one (George and Heath, 1980).
+    """
+    table, columns, entries, firsts, offsets = layout
+    rest, lasts = np.zeros(firsts.size), np.arange(firsts.size)
+    for column in range(firsts.size):
+        factor[offsets[column] + column] = np.sqrt(ridge)
+    for panel in range(len(table)):
+        count, start = table[panel, COUNT], table[panel, _ENTRY]
+        for member in range(count):
+            pivot, last, root = firsts.size, -1, roots[table[panel, ROW] + member]
+            for place in range(table[panel, LENGTH]):
+                column = int(np.int64(columns[table[panel, _PATTERN] + place]))
+                rest[column] += root * entries[start + place * count + member]
+                pivot, last = min(pivot, column), max(last, column)
+            while pivot <= last:
+                if rest[pivot] != 0:
+                    last = lasts[pivot] = max(last, lasts[pivot])
+                    _rotate(layout, pivot, last, rest, factor)
+                pivot += 1
+    for column in range(firsts.size):
+        factor[offsets[column] + column] = 1 / factor[offsets[column] + column]
+
+
+@helper(inline=True)
+def _rotate(layout: Layout, pivot: int, last: int, rest: Floats, factor: Floats) -> None:
+    """Givens's rotation of `rest` with the factor's column `pivot`, which zeroes `rest[pivot]`."""
+    diagonal = factor[layout.offsets[pivot] + pivot]
+    length = np.hypot(diagonal, rest[pivot])
+    cosine, sine = diagonal / length, rest[pivot] / length
+    for column in range(pivot, last + 1):
+        if layout.firsts[column] <= pivot:
+            cell = layout.offsets[column] + pivot
+            kept, entry = factor[cell], rest[column]
+            factor[cell], rest[column] = cosine * kept + sine * entry, cosine * entry - sine * kept
+    rest[pivot] = 0.0
+
+
+@loop(writes="vector")
+def solve_factorised(layout: Layout, factor: Floats, vector: Floats) -> None:
+    """`substitute`, on every column."""
+    substitute(layout, 0, vector.size, factor, vector)

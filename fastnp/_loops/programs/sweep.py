@@ -1,6 +1,6 @@
 """Passes over the whole data of a quantile programme, and the copy of the rows that they draw.
 
-A row of weight w is drawn with chance w (rate + Σ_j far_j x_j²) + t min(1, t / taper), where
+A row of weight w is drawn with probability w (rate + Σ_j far_j x_j²) + t min(1, t / taper), where
 t = w Σ_j near_j x_j² / |residual|, and the rate depends on its side of the curve. Its mark holds
 whether it was drawn, and whether it lies below the curve once y has been jittered.
 """
@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.prefetch import prefetch
 from fastnp._loops.compiler.transpose import transpose_block
-from fastnp._loops.programs.rows import Columns, Compressed
+from fastnp._loops.programs.rows import Compressed
 from fastnp._types import Floats, Ints
 
 Dense: TypeAlias = tuple[Floats, Floats]  # x; its centres above its factors
+# y; weights, in no line, one, or one for each curve; and `curves`.
+Inputs: TypeAlias = tuple[Floats, Floats, Floats]
 Marks: TypeAlias = NDArray[np.uint8]
 # The lines of `curves[j]`: coefficients, near, far, and settings.
 COEF, NEAR, FAR, SETTINGS, CURVE_LINES = range(5)
@@ -48,6 +50,11 @@ def _noise(row: float) -> float:
     return turns - np.floor(turns) - 0.5
 
 
+@helper(inline=True)
+def _line_of(weights: Floats, curve: int) -> int:
+    return curve if len(weights) > 1 else 0
+
+
 @loop(writes="marks partial_sums")
 def sweep(
     part: int,
@@ -55,21 +62,18 @@ def sweep(
     stop: int,
     dense: Dense | None,
     sparse: Compressed | None,
-    y: Floats,
-    weights: Floats,
-    curves: Floats,
-    chosen: Ints,
-    task: int,
-    phase: float,
+    inputs: Inputs,
+    request: tuple[Ints, int, float],
     marks: Marks,
     partial_sums: Floats,
 ) -> None:
-    """For the `chosen` curves, add the undrawn rows of tiles `start:stop`, by their multipliers.
+    """Add up the undrawn rows of tiles `start:stop`, by their multipliers.
 
-    `weights` has no line, one, or one for each curve. The lines of `curves` and the sums have room
-    for three more columns. `phase` shifts the draws. A check gives two sums instead: the loss, and
-    what rows that were not drawn and have changed sides add to the duality gap.
+    `request` holds the chosen curves, the task, and a phase that shifts the draws. The sums have
+    room for three more columns. A check gives two sums instead: the loss, and what rows that were
+    not drawn and have changed sides add to the duality gap.
     """
+    (y, weights, curves), (chosen, task, phase) = inputs, request
     sums, columns = partial_sums[part], partial_sums.shape[2] - 3
     tile = np.empty(_COLUMNS + (0 if dense is None else columns + 3) * _LINE)
     for at in range(tile.size):
@@ -89,15 +93,16 @@ def sweep(
         for turn in range(chosen.size):
             curve = chosen[turn]
             # A draw needs nearness as well as the fit, and leverage, which all curves share.
-            for kind in range(1 + (task == DRAW) * (1 + (turn == 0))):
+            last_line = COEF if task != DRAW else FAR if turn == 0 else NEAR
+            for line in range(last_line + 1):
                 if dense is not None:
-                    _dense_sums(columns, curves[curve, kind], kind, tile)
+                    _dense_sums(columns, curves[curve, line], line, tile)
                 if sparse is not None:
-                    _sparse_sums(sparse, first, curves[curve, kind], kind, tile)
-            if len(weights) > (turn > 0):
+                    _sparse_sums(sparse, first, curves[curve, line], line, tile)
+            if len(weights) > 1 or (len(weights) == 1 and turn == 0):
                 for at in range(TILE):
-                    tile[_WEIGHT + at] = weights[curve * (len(weights) > 1), np.uint64(first + at)]
-            jitter = curves[curve, SETTINGS, JITTER] * (task != CHECK)
+                    tile[_WEIGHT + at] = weights[_line_of(weights, curve), np.uint64(first + at)]
+            jitter = 0.0 if task == CHECK else curves[curve, SETTINGS, JITTER]
             lower, upper = curves[curve, SETTINGS, LOWER], curves[curve, SETTINGS, UPPER]
             for at in range(TILE):
                 residual = y[np.uint64(first + at)] - tile[_FIT + at] + jitter * tile[_NOISE + at]
@@ -115,7 +120,7 @@ def sweep(
 
 
 @helper()
-def _transpose(x: Floats, frame: Floats, first: int, columns: int, tile: Floats) -> None:
+def _transpose(x: Floats, units: Floats, first: int, columns: int, tile: Floats) -> None:
     width = x.shape[1]
     for column in range(0, width, 4):
         line = _COLUMNS + (columns - width + column) * _LINE
@@ -123,12 +128,12 @@ def _transpose(x: Floats, frame: Floats, first: int, columns: int, tile: Floats)
             ahead = (width + column) * TILE + 4 * at
             prefetch(x[first], ahead)
             prefetch(x[first], ahead + _CACHE_LINE)
-            transpose_block(x, frame, first + at, column, tile, line + at, _LINE)
+            transpose_block(x, units, first + at, column, tile, line + at, _LINE)
 
 
 @helper(reorder=True)
-def _dense_sums(columns: int, factors: Floats, kind: int, tile: Floats) -> None:
-    """Line `kind` of the tile: its columns by their `factors`, squared unless those are `COEF`."""
+def _dense_sums(columns: int, factors: Floats, line: int, tile: Floats) -> None:
+    """Line `line` of the tile: its columns by their `factors`, squared unless those are `COEF`."""
     # Four columns at a time, since storing the sums costs more than adding to them.
     for column in range(0, columns, 4):
         lines = tile[_COLUMNS + column * _LINE :]
@@ -137,9 +142,9 @@ def _dense_sums(columns: int, factors: Floats, kind: int, tile: Floats) -> None:
         for at in range(TILE):
             x0, x1 = lines[at], lines[_LINE + at]
             x2, x3 = lines[2 * _LINE + at], lines[3 * _LINE + at]
-            if kind != COEF:
+            if line != COEF:
                 x0, x1, x2, x3 = x0 * x0, x1 * x1, x2 * x2, x3 * x3
-            place = np.uint64(kind * _LINE + at)
+            place = np.uint64(line * _LINE + at)
             tile[place] = (tile[place] if column else 0.0) + f0 * x0 + f1 * x1 + f2 * x2 + f3 * x3
 
 
@@ -159,14 +164,14 @@ def _add_dense(columns: int, tile: Floats, totals: Floats) -> None:
 
 
 @helper()
-def _sparse_sums(rows: Compressed, first: int, factors: Floats, kind: int, tile: Floats) -> None:
+def _sparse_sums(rows: Compressed, first: int, factors: Floats, line: int, tile: Floats) -> None:
     starts, columns, entries = rows[0][first:], rows[1], rows[2]
     for at in range(TILE):
         total = 0.0
         for place in range(np.uint64(starts[at]), np.uint64(starts[at + 1])):
             entry = entries[place]
-            total += factors[columns[place]] * (entry if kind == COEF else entry * entry)
-        tile[np.uint64(kind * _LINE + at)] = total
+            total += factors[columns[place]] * (entry if line == COEF else entry * entry)
+        tile[np.uint64(line * _LINE + at)] = total
 
 
 @helper()
@@ -188,8 +193,8 @@ def _draw(first: int, phase: float, settings: Floats, tile: Floats, marks: Marks
         needed = (turns - np.floor(turns) - weight * far) * abs(residual)
         near = weight * tile[_NEARNESS + at]
         missed = (needed >= near) | (needed * abs(residual) * taper > near * near)
-        tile[_FORCE + at] *= missed
-        marks[np.uint64(first + at)] = BELOW * (residual < 0) + DRAWN * (1 - missed)
+        tile[_FORCE + at] = tile[_FORCE + at] if missed else 0.0
+        marks[np.uint64(first + at)] = (BELOW if residual < 0 else 0) + (0 if missed else DRAWN)
 
 
 @helper(reorder=True)
@@ -207,41 +212,37 @@ def _check(
     totals[1] += excess * (settings[UPPER] - settings[LOWER])
 
 
-@loop(writes="columns entries found counts")
+@loop(writes="copies found counts")
 def gather(
     dense: Dense | None,
     sparse: Compressed | None,
-    y: Floats,
-    weights: Floats,
-    curves: Floats,
-    owners: Ints,
-    rows: Ints,
-    starts: Ints,
-    columns: Columns,
-    entries: Floats,
+    inputs: Inputs,
+    request: tuple[Ints, Ints],
+    copies: Compressed,
     found: Floats,
     counts: Floats,
 ) -> None:
-    """Copy out `rows`, each to the columns of its owner's coefficients.
+    """Copy out some rows, each to the columns of its curve. `request` holds the rows and curves.
 
-    `found` gets their residual, jitter, chance, bounds, and the factor that they were divided by.
-    `counts[curve]` gets how many of them each entry of `near` accounts for.
+    `found` gets their residual, jitter, inclusion probability and bounds, and the factor that they
+    were divided by. `counts[curve]` gets how many of them each entry of `near` accounts for.
     """
+    (y, weights, curves), (rows, owners), (starts, columns, entries) = inputs, request, copies
     for index in range(rows.size):
         curve, row, later = (
             owners[index],
             rows[index],
-            rows[(index + _ROWS_AHEAD) * (index + _ROWS_AHEAD < rows.size)],
+            rows[min(index + _ROWS_AHEAD, rows.size - 1)],
         )
         start, stop = np.uint64(starts[index]), np.uint64(starts[index + 1])
         prefetch(y, later)
         if dense is not None:
-            x, frame = dense
+            x, units = dense
             for ahead in range(0, x.shape[1] + _CACHE_LINE - 1, _CACHE_LINE):
                 prefetch(x[later], ahead)
             entries[start], after_ones = 1.0, starts[index + 1] - x.shape[1]
-            for own in range(x.shape[1]):
-                entries[np.uint64(after_ones + own)] = (x[row, own] - frame[0, own]) * frame[1, own]
+            for j in range(x.shape[1]):
+                entries[np.uint64(after_ones + j)] = (x[row, j] - units[0, j]) * units[1, j]
         coef, near, far = curves[curve, COEF], curves[curve, NEAR], curves[curve, FAR]
         fit = nearness = leverage = largest = 0.0
         for place in range(start, stop):
@@ -256,12 +257,13 @@ def gather(
             largest = abs(entry) if abs(entry) > largest else largest
 
         settings, tally = curves[curve, SETTINGS], counts[curve]
-        weight = weights[curve * (len(weights) > 1), row] if len(weights) else 1.0
+        weight = weights[_line_of(weights, curve), row] if len(weights) else 1.0
         residual, jitter = y[row] - fit, settings[JITTER] * _noise(np.float64(row))
         close = min(weight * nearness / (abs(residual + jitter) + 1e-300), 1e9)
         close *= min(1.0, close / settings[TAPER])
-        chance = close + weight * (leverage + settings[RATE_ABOVE - (residual + jitter < 0)])
-        share = close / (chance * nearness) if 1e-300 < chance * nearness < 1e300 else 0.0
+        rate = settings[RATE_BELOW] if residual + jitter < 0 else settings[RATE_ABOVE]
+        probability = close + weight * (leverage + rate)
+        share = close / (probability * nearness) if 1e-300 < probability * nearness < 1e300 else 0.0
         scale = largest / _LARGEST_ENTRY if largest > _LARGEST_ENTRY else 1.0
         shrink, shift = 1 / scale, np.uint64(curve * tally.size)
         for place in range(start, stop):
@@ -269,5 +271,5 @@ def gather(
             tally[column] += share * near[column] * entry * entry
             columns[place], entries[place] = column + shift, entry * shrink
         found[0, index], found[1, index] = residual * shrink, jitter * shrink
-        found[2, index], found[3, index] = chance, weight * scale * settings[LOWER]
+        found[2, index], found[3, index] = probability, weight * scale * settings[LOWER]
         found[4, index], found[5, index] = weight * scale * settings[UPPER], scale

@@ -1,4 +1,7 @@
-"""Working units, in which columns and y are centred and of order one, whatever the user's are."""
+"""Standardisation: working units in which columns and y are centred and of order one.
+
+Centres and scales are medians, so that no outlier sets them, and scales are powers of two.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +14,22 @@ import scipy
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._programs.aliasing import examine, probe_rows
 from fastnp._programs.program import QuantileProgram
-from fastnp._programs.rows import ROUNDING
+from fastnp._programs.rows import ROUNDING, largest_entries
 from fastnp._programs.screening import spread_rows
-from fastnp._types import Bools, Floats, Ints, Matrix
+from fastnp._types import Bools, Floats, Matrix
 
 # Rows that robust centres and scales are read from.
 _FEW = 63
 # The largest working y, which leaves room to add up.
 _LARGEST = 1e290
-# A column's entries that are this many binary places under its large ones are zeros but for
-# rounding, as sin(kπ) is, and do not set its scale. Large entries are outliers if they are fewer
-# than this share.
-_ROUNDING_PLACES, _OUTLIERS = 36, 0.1
+# A column's entries under this share of its large ones are zeros but for rounding, as sin(kπ) is,
+# and do not set its scale. Large entries are outliers if they are fewer than the second share.
+_ROUNDED_ZERO, _OUTLIERS = 2.0**-36, 0.1
+# The least weight of a penalty's row in the test of rank, beside a row of data's 1.
+_LEAST_FIRMNESS = 1e-3
 
 
-class Frame(NamedTuple):
+class Standardisation(NamedTuple):
     """A programme's data in working units, and the way to and from them.
 
     Working coefficients c stand for `unit × factor × (whitener @ c)` on the centred columns, plus
@@ -43,18 +47,18 @@ class Frame(NamedTuple):
     whitener: Floats | None
 
     def rows(self, matrix: Matrix) -> tuple[scipy.sparse.csr_array, Floats]:
-        """Working rows and gains, with `matrix @ coef = unit × (rows @ c - gain)`."""
+        """Working rows and responses, with `matrix @ coef = unit × (rows @ c - response)`."""
         matrix = scipy.sparse.csr_array(matrix)
-        gain = np.zeros(matrix.shape[0])
+        response = np.zeros(matrix.shape[0])
         if self.level is not None:
             image = matrix @ self.level
             # Rows that are blind to the level must stay so, however far y lies from zero.
             seen = np.abs(image) > 32 * ROUNDING * (abs(matrix) @ np.abs(self.level))
-            gain[seen] = -self.shift / self.unit * image[seen]
+            response[seen] = -self.shift / self.unit * image[seen]
         rows = _standardised(matrix, self.centre, self.factor)
         if self.whitener is not None:
-            return scipy.sparse.csr_array(rows @ self.whitener), gain
-        return (rows[:, ~self.aliased] if self.aliased.any() else rows), gain
+            return scipy.sparse.csr_array(rows @ self.whitener), response
+        return (rows[:, ~self.aliased] if self.aliased.any() else rows), response
 
     def working(self, coef: Floats) -> Floats:
         """The user's coefficients `(q, p)` as working ones."""
@@ -88,8 +92,8 @@ class Frame(NamedTuple):
         return 0.0 if self.level is None else self.shift * self.level
 
 
-def build_frame(program: QuantileProgram, weight: float) -> Frame:
-    """The frame of a programme whose mean weight is `weight`."""
+def standardise(program: QuantileProgram, weight: float) -> Standardisation:
+    """The working units of a programme whose mean weight is `weight`."""
     # However many of y are wild, the others decide where the curve lies.
     found = _centres_and_factors(program.y[:, None], True, rounding=0.0)
     shift, stretch = (float(part[0]) for part in found)
@@ -102,9 +106,12 @@ def build_frame(program: QuantileProgram, weight: float) -> Frame:
 
     level = np.eye(1, factor.size)[0] if program.intercept else program.level
     if level is not None and aliased.any():
-        level = None if design.times(level * aliased / factor).any() else level * ~aliased
+        level = (
+            None if design.times(level * aliased / factor).any() else np.where(aliased, 0, level)
+        )
     if level is None:
-        shift, unit = 0.0, max(unit, math.ldexp(0.5, math.frexp(shift)[1]) * (shift != 0))
+        unit = max(unit, math.ldexp(0.5, math.frexp(shift)[1])) if shift else unit
+        shift = 0.0
     y = program.y * (1 / unit)
     y -= shift / unit
     if whitener is not None:
@@ -112,11 +119,11 @@ def build_frame(program: QuantileProgram, weight: float) -> Frame:
         design = DenseDesign(design.times(whitener), False, np.zeros(width), np.ones(width))
     elif aliased.any():
         design = _without(design, aliased)
-    return Frame(design, y, unit, shift, level, centre, factor, aliased, whitener)
+    return Standardisation(design, y, unit, shift, level, centre, factor, aliased, whitener)
 
 
 def _centres_and_factors(
-    table: Floats, centred: bool, rounding: float = 2.0**-_ROUNDING_PLACES
+    table: Floats, centred: bool, rounding: float = _ROUNDED_ZERO
 ) -> tuple[Floats, Floats]:
     """A middle value of each column, and a power of two that brings its spread near 1."""
     few = np.sort(table[spread_rows(len(table), _FEW)], axis=0)
@@ -128,11 +135,7 @@ def _centres_and_factors(
     spread = halves[np.minimum(middle, len(few) - 1), np.arange(table.shape[1])]
     for column in np.flatnonzero(spread == 0):
         spread[column] = np.abs(table[:, column] - centre[column]).max() or abs(centre[column])
-    return centre, _inverse_power(spread) / 2
-
-
-def _inverse_power(sizes: Floats) -> Floats:
-    return np.ldexp(1.0, np.minimum(np.maximum(-np.frexp(sizes)[1], -1000), 1000))
+    return centre, np.ldexp(0.5, np.minimum(np.maximum(-np.frexp(spread)[1], -1000), 1000))
 
 
 def _standard_design(program: QuantileProgram) -> tuple[Design, Floats, Floats]:
@@ -154,30 +157,20 @@ def _standard_design(program: QuantileProgram) -> tuple[Design, Floats, Floats]:
     x = scipy.sparse.csr_array(x)
     if intercept:
         x = scipy.sparse.hstack([scipy.sparse.csr_array(np.ones((x.shape[0], 1))), x], format="csr")
-    x, centre = x.copy(), np.zeros(x.shape[1])
+    x = x.copy()
     x.sum_duplicates()
-    counts = np.bincount(x.indices, minlength=x.shape[1])
-    factor = np.ldexp(1.0, np.rint(1 - _exponents(x, counts)).clip(-1000, 1000).astype(np.int64))
+    by_column, centre = x.tocsc(), np.zeros(x.shape[1])
+    # Each column's entries, repeated if they are few, or zeros if it has none.
+    counts, entries = np.diff(by_column.indptr), np.append(by_column.data, 0.0)
+    places = by_column.indptr[:-1] + np.arange(_FEW)[:, None] * counts // _FEW
+    factor = _centres_and_factors(entries[np.where(counts > 0, places, -1)], False)[1]
     # Only a column without zeros can lie far from zero, and centring it fills nothing in.
     full = np.flatnonzero(counts == x.shape[0])[1:]
-    if intercept and full.size:
-        centre[full], factor[full] = _centres_and_factors(x[:, full].toarray(), True)
+    if intercept:
+        factor[0] = 1
+        centre[full], factor[full] = _centres_and_factors(by_column[:, full].toarray(), True)
     x.data = (x.data - centre[x.indices]) * factor[x.indices]
     return SparseDesign(x), centre, factor
-
-
-def _exponents(x: scipy.sparse.csr_array, counts: Ints) -> Floats:
-    """The mean binary exponent of each column's entries, of which it has `counts`."""
-    columns, exponents = x.indices, np.frexp(x.data)[1]
-    if columns.size and np.ptp(exponents) > _ROUNDING_PLACES:
-        highest = np.full(counts.size, exponents.min())
-        np.maximum.at(highest, columns, exponents)
-        large = exponents > highest[columns] - _ROUNDING_PLACES
-        outlying = np.bincount(columns, large, counts.size) <= 1 + _OUTLIERS * counts
-        kept = large | outlying[columns]
-        columns, exponents = columns[kept], exponents[kept]
-        counts = np.bincount(columns, minlength=counts.size)
-    return np.bincount(columns, exponents, counts.size) / np.maximum(counts, 1)
 
 
 def _standardised(
@@ -209,12 +202,12 @@ def _anchors(
         return None
     rows = scipy.sparse.vstack([scipy.sparse.csr_array(rows) for rows, _ in blocks], format="csr")
     rows = _standardised(rows, centre, factor)
-    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    sizes = np.full(rows.shape[0], 1e-300)
-    np.maximum.at(sizes, owners, np.abs(rows.data))
+    sizes = largest_entries(rows.indptr, rows.data)
     firmness = np.concatenate([np.full(rows.shape[0], firm) for rows, firm in blocks]) * sizes
     firmest = math.sqrt(probe_rows(program.y.size, factor.size).size / factor.size)
-    rows.data = rows.data / sizes[owners] * firmness.clip(1e-3, max(firmest, 1))[owners]
+    rows.data *= (firmness.clip(_LEAST_FIRMNESS, max(firmest, 1)) / sizes).repeat(
+        np.diff(rows.indptr)
+    )
     return rows
 
 
