@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 
 import fastnp as fnp
 from fastnp._smoothing.kernels import KERNELS
+from tests.oracles.densities import beta_kl, steps_from_normal
 from tests.oracles.inputs import Z
 
 kl, ise = fnp.relative_entropy, fnp.integrated_squared_error
@@ -22,11 +23,6 @@ def close(value):
 def by_quad(f, points):
     pieces = itertools.pairwise(np.unique(points))
     return sum(integrate.quad(f, *ends, epsabs=1e-13)[0] for ends in pieces)
-
-
-def beta_kl(a, b, c, d):
-    shifts = np.array([a - c, b - d]) @ (special.digamma([a, b]) - special.digamma(a + b))
-    return special.betaln(c, d) - special.betaln(a, b) + shifts
 
 
 @given(st.floats(-1e3, 1e3), st.floats(-3, 3), st.sampled_from([1e-200, 1e-9, 1, 1e9]))
@@ -300,3 +296,58 @@ def test_power_tails_go_on_past_a_pole_of_g(start):
     cauchy = fnp.transformed_density(stats.uniform(start, np.pi), np.tan)
     assert kl(cauchy, stats.norm()) == kl(cauchy, stats.laplace()) == math.inf
     assert kl(stats.t(0.2), cauchy) == close(kl(stats.t(0.2), stats.cauchy()))
+
+
+@pytest.mark.parametrize("form", ["histogram", "shifted", "function", "subclass"])
+def test_two_thousand_bins(form):
+    counts, edges = np.histogram(np.random.default_rng(0).normal(size=20_000), 2000)
+    steps = stats.rv_histogram((counts, edges), density=False)
+
+    class Own(stats.rv_continuous):
+        _pdf, _cdf, _ppf = (staticmethod(f) for f in (steps.pdf, steps.cdf, steps.ppf))
+
+    p, q, bounds = {
+        "histogram": (steps, stats.norm(), None),
+        "shifted": (steps(loc=5), stats.norm(5), None),
+        "function": (steps.pdf, stats.norm(), (-1000, 1000)),
+        "subclass": (Own(shapes="")(loc=5), stats.norm(5), None),
+    }[form]
+    found = kl(p, q, bounds=bounds), ise(p, q, bounds=bounds)
+    assert found == close(steps_from_normal(counts, edges, 0, 1))
+
+
+def test_detail_too_fine_to_find_is_refused():
+    class Spiked(stats.rv_continuous):
+        def _pdf(self, x):
+            return 0.999 + 1e9 * (abs(x - 0.123456789) < 5e-13)
+
+        def _ppf(self, q):
+            return q
+
+    with pytest.raises(fnp.ConvergenceError, match=r"mass found in p is 0\.999"):
+        ise(Spiked(a=0, b=1), stats.uniform())
+    with pytest.raises(fnp.ConvergenceError):
+        ise(lambda t: np.sin(1e4 * t) > 1 - 1e-4, np.zeros_like, bounds=(0, 100))
+
+
+def test_a_power_tail_past_underflow():
+    assert kl(stats.pareto(0.16), stats.pareto(7)) == close(math.log(0.16 / 7) + 7 / 0.16 - 1)
+
+
+@pytest.mark.parametrize("shapes", [(0.3, 0.08, 0.303, 0.079), (0.1, 0.5, 0.1001, 0.5005)])
+def test_poles_that_nearly_match(shapes):
+    assert kl(stats.beta(*shapes[:2]), stats.beta(*shapes[2:])) == close(beta_kl(*shapes))
+
+
+def test_a_jump_close_to_a_pole():
+    edges, counts = np.array([0, 0.5, 1 - 1e-4, 1]), np.array([5, 4, 1])
+    p, heights = stats.beta(1, 0.6), counts / 10 / np.diff(edges)
+    expected = 0.36 / 0.2 + heights @ (counts / 10 - 2 * np.diff(p.cdf(edges)))
+    assert ise(p, fnp.histogram(edges[:-1], edges, weights=counts)) == close(expected)
+
+
+def test_a_tail_that_turns_only_far_out():
+    expected = math.exp(72) / 2 + math.log(2 * math.pi) / 2 - stats.lognorm(6).entropy()
+    assert kl(stats.lognorm(6), stats.norm()) == close(expected)
+    with pytest.raises(fnp.ConvergenceError):
+        kl(stats.lognorm(12), stats.norm())

@@ -197,3 +197,21 @@ def test_g_is_not_called_far_past_the_mass():
 def test_bad_input(source, g, error, message):
     with pytest.raises(error, match=message):
         fnp.transformed_density(source, g)
+
+
+@pytest.mark.parametrize("df", [2, 4, 7, 8, 9, 12])
+def test_a_tail_past_underflow_is_counted_or_negligible(df):
+    law, p = fnp.transformed_density(NORMAL, np.negative), stats.t(df)
+    expected = (p.var() + math.log(2 * math.pi)) / 2 - p.entropy()
+    assert fnp.relative_entropy(p, law) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_logarithm_past_the_least_float():
+    law = fnp.transformed_density(stats.norm(0.2), lambda x: np.log(abs(x)))
+    assert law.pdf(-1e9) == 0
+    # By `quad` on the formula.
+    assert fnp.relative_entropy(stats.norm(1, 0.5), law) == pytest.approx(4.4012036543, rel=1e-6)
+
+
+def test_a_divergence_at_a_level_that_only_infinity_reaches():
+    assert fnp.relative_entropy(NORMAL, fnp.transformed_density(NORMAL, np.reciprocal)) == math.inf

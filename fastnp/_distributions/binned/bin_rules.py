@@ -1,5 +1,8 @@
 """Bins chosen from the data.
 
+The rules are those of Sturges (1926), Scott (1979), Freedman and Diaconis (1981), Wand (1997) for
+the plug-in, and Rudemo (1982) for cross-validation.
+
 A rule gives only a width. The edges then respect two things that rules ignore: values on a
 lattice get the same number of its points in every bin, and when outliers would need too many
 bins, the bulk keeps its width and the tails get bins that widen geometrically.

@@ -1,4 +1,7 @@
-"""A function continued towards a singular point, from distances at which it can be computed."""
+"""A function continued towards a singular point, from distances at which it can be computed.
+
+Its power comes from the slope of its logarithm, and its limit from Aitken's (1926) extrapolation.
+"""
 
 from __future__ import annotations
 

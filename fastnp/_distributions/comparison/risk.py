@@ -1,4 +1,7 @@
-"""The expected integrated squared error of a density estimator: simulated, and in theory."""
+"""The expected integrated squared error of a density estimator: simulated, and in theory.
+
+The asymptotic risks are Scott's (1979) for a histogram, and Parzen's (1962) for a kernel.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,9 @@ from fastnp._core.plotting import labelled_axes
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
 from fastnp._distributions.binned.histogram import Histogram
-from fastnp._distributions.comparison.inversion import Function
-from fastnp._distributions.comparison.laws import Density, Law, frames, read_law
+from fastnp._distributions.comparison.densities import Density, Distribution, read_distribution
+from fastnp._distributions.comparison.function import Function
+from fastnp._distributions.comparison.pairs import Pair
 from fastnp._distributions.comparison.quadrature import integrate, subdivided
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._types import Floats, Seed
@@ -70,16 +74,13 @@ def simulated_risk(
     >>> round(fnp.simulated_risk(tenths, uniform(), 100, rng=0).risk, 2)  # (bins - 1) / n
     0.09
     """
-    law, n = read_law(truth, "truth"), read_count(n, "n")
+    law, n = read_distribution(truth, "truth"), read_count(n, "n")
     n_simulations = read_count(n_simulations, "n_simulations", least=2)
     require_memory(n, "n", "simulate smaller samples")
     require_memory(n_simulations, "n_simulations", "run fewer simulations")
     if not callable(estimator):
         raise TypeError("estimator must be a function of a sample, such as fnp.kde")
-    own = frames(law, law, law.support)[0][0] if law.poles else law
-    square = (
-        integrate(lambda t: own.pdf(t) ** 2, own.breaks, own.support, own.poles) if law.poles else 0
-    )
+    square = Pair(law, law, law.support).integral(lambda p, _, t: p.pdf(t) ** 2) if law.poles else 0
     if square == math.inf:
         raise ValueError("truth has an infinite ∫p², so every risk is infinite; transform it first")
     generator, errors = read_rng(rng), np.empty(n_simulations)
@@ -113,13 +114,13 @@ def simulated_risk(
     )
 
 
-def _common_grid(truth: Law, example: Any) -> tuple[Floats, Floats]:
+def _common_grid(truth: Distribution, example: Any) -> tuple[Floats, Floats]:
     """Nodes and weights that follow the truth's mass, and reach wherever estimates spill."""
     breaks = truth.thinned_breaks(_GRID_PIECES)
     away = np.geomspace(1e-4, 1e4, 100) / truth.height
     parts = [subdivided(breaks, _GRID_PIECES), breaks[0] - away, breaks[-1] + away]
     if isinstance(example, Histogram):  # if its edges are fixed, the bias jumps at them
-        parts.append(read_law(example, "estimator's result").breaks)
+        parts.append(read_distribution(example, "estimator's result").breaks)
     edges = np.unique(np.concatenate(parts))
     widths = np.diff(edges)
     nodes = (edges[:-1, None] + widths[:, None] * _GAUSS_NODES).ravel()
@@ -213,11 +214,11 @@ def asymptotic_risk(truth: Any, n: float, *, kernel: str = "gaussian") -> Asympt
     >>> round(fnp.asymptotic_risk(norm(), 1).bandwidth, 3)
     1.059
     """
-    law, n = read_law(truth, "truth"), read_positive(n, "n")
+    law, n = read_distribution(truth, "truth"), read_positive(n, "n")
     binned = read_choice(kernel, "kernel", (*KERNELS, "histogram")) == "histogram"
     order, divisor, noise = (1, 12, 1.0) if binned else (2, 4, KERNELS[kernel].roughness)
     unit = 2.0 ** -math.ceil(math.log2(law.height))
-    bias = _roughness(frames(law, law, law.support)[0][0], order, unit) / divisor
+    bias = _roughness(Pair(law, law, law.support).recentred()[0].p, order, unit) / divisor
     h = (noise / (2 * order * bias * n)) ** (1 / (2 * order + 1))
     return AsymptoticRisk(
         h * unit, bias * h ** (2 * order) / unit, noise / (n * h * unit), kernel, n
@@ -237,7 +238,7 @@ def _roughness(law: Density, order: int, unit: float) -> float:
             change = (after - before) / 2 if order == 1 else after - 2 * at + before
             return np.square(change * unit * (unit / step) ** order) / unit
 
-        return integrate(squared, law.breaks, law.support, floor=1e-8 * (1 + previous))
+        return integrate(squared, law.breaks, law.support, atol=1e-5 * (1 + previous))
 
     previous, estimates = 0.0, [math.nan, math.nan]
     with contextlib.suppress(ConvergenceError):

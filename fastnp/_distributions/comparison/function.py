@@ -1,4 +1,8 @@
-"""A user's function, searched, inverted and differentiated from its values alone."""
+"""A user's function, searched, inverted and differentiated from its values alone.
+
+Roots and extremes are SciPy's, by Chandrupatla's (1997) methods. Slopes are central differences
+with Richardson's extrapolation; `scipy.differentiate` can stop at a step that straddles a kink.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,7 @@ from fastnp._types import Floats
 _EPSILON = float(np.finfo(np.float64).eps)
 # Roughness outside these limits is ordinary rounding, or is the function's own shape.
 _LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-5
-# Each zoom narrows a bracket 16 times, so these reach the nearest float.
-_ZOOMS = 16
-_SIXTEENTHS = np.arange(-16, 17) / 16
+_HUGE = 1e300  # stands for infinity, which SciPy's minimiser refuses
 _MOST_STEPS = 200
 # A difference that has not settled after this many steps straddles 0, and must be far narrower.
 _PATIENCE = 8
@@ -72,65 +74,47 @@ class Function:
         return dataclasses.replace(self, epsilon=max(_EPSILON, float(stored), float(shown)))
 
     @property
+    def tiny(self) -> float:
+        """The size under which its values lose digits, as float64 or as float32."""
+        return 1e-300 if self.epsilon < 1e-9 else 1e-40
+
+    @property
     def trusted(self) -> float:
         """The relative error up to which a result has over half of this function's digits."""
         return self.epsilon**0.555
 
 
-def highest_points(
-    f: Callable[[Floats], Floats], low: Floats, best: Floats, high: Floats
-) -> Floats:
-    """The top or pole of `f` in each bracket. `f` takes a row of points for each bracket."""
-    rows = np.arange(best.size)
-    for _ in range(_ZOOMS if best.size else 0):
-        # The best point so far stays in the middle, since a pole may lie just beside it.
-        reach = np.where(_SIXTEENTHS < 0, (best - low)[:, None], (high - best)[:, None])
-        trials = best[:, None] + reach * _SIXTEENTHS
-        heights = np.fmax(f(trials), -np.inf)
-        tops = heights.max(axis=1)
-        if (heights == tops[:, None]).all():
-            break
-        top = np.where(heights[:, 16] == tops, 16, heights.argmax(axis=1))
-        low, high = trials[rows, np.maximum(top - 1, 0)], trials[rows, np.minimum(top + 1, 32)]
-        best = trials[rows, top]
-    return best
+@np.errstate(all="ignore")
+def maxima(f: Callable[..., Floats], low: Floats, best: Floats, high: Floats, *args: Any) -> Floats:
+    """The top or pole of `f(x, *args)` in each bracket, to a float or so."""
+    from scipy.optimize import elementwise
+
+    def depth(x: Floats, *args: Any) -> Floats:
+        return np.nan_to_num(-f(x, *args), nan=_HUGE).clip(-_HUGE, _HUGE)
+
+    tolerances = {"xrtol": 0.6 * _EPSILON, "fatol": 0, "frtol": 0}
+    found = elementwise.find_minimum(depth, (low, best, high), args=args, tolerances=tolerances)
+    return np.where(found.f_x < depth(best, *args), found.x, best)
 
 
+@np.errstate(all="ignore")
 def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Where `g` passes above each `t`, and how near it comes there.
 
-    `x` and `y` have two rows, the ends of brackets with y[0] <= t < y[1]. The method is false
-    position, with Anderson and Björck's damping of an end that stays, and bisection if it is slow.
+    `x` and `y` have two rows, the ends of brackets with y[0] <= t < y[1].
     """
-    roots, misses = np.empty((2, t.size))
-    rows = np.arange(t.size)
-    with np.errstate(all="ignore"):
+    from scipy.optimize import elementwise
+
+    def miss(z: Floats, t: Floats, x0: Floats, x1: Floats, y0: Floats, y1: Floats) -> Floats:
+        misses = np.where(z == x0, y0, np.where(z == x1, y1, g(z))) - t
         # At a bracket's own level g may be flat, and the far end of the flat part is wanted.
-        ulps = np.where(t == y[0], np.nan, max(2 * _EPSILON, g.epsilon / 4))
-        level, (old, new), (old_miss, new_miss) = t, x, y - t
-        for step in range(_MOST_STEPS):
-            part = new_miss / (new_miss - old_miss)
-            trial = new + part * (old - new)
-            # If one end is at a pole, the trial rounds on to the other.
-            inside = (trial > np.minimum(old, new)) & (trial < np.maximum(old, new))
-            trial = np.where(inside & (step < 6 or step % 2 == 1), trial, new + (old - new) / 2)
-            miss = g(trial) - level
-            roots[rows], misses[rows] = trial, np.fmin(abs(miss), abs(new_miss))
-            # The gentler secant, because the other end may be beside a pole.
-            slope = np.fmin(
-                abs((miss - new_miss) / (trial - new)), abs((miss - old_miss) / (trial - old))
-            )
-            enough = ulps * (abs(level) + abs(trial * slope))
-            going = ~(abs(miss) <= enough) & (trial != old) & (trial != new)
-            if not going.any():
-                break
-            damping, stays = 1 - miss / new_miss, (miss > 0) == (new_miss > 0)
-            old = np.where(stays, old, new)
-            old_miss = np.where(stays, old_miss * np.where(damping > 0, damping, 0.5), new_miss)
-            rows, level, ulps, old, old_miss, new, new_miss = (
-                v[going] for v in (rows, level, ulps, old, old_miss, trial, miss)
-            )
-    return roots, misses
+        return np.where((misses == 0) & (t == y0), -math.ulp(0), misses)
+
+    tolerances = {"xrtol": max(2 * _EPSILON, g.epsilon / 4), "xatol": math.ulp(0), "fatol": 0}
+    found = elementwise.find_root(
+        miss, tuple(x), args=(t, *x, *y), tolerances=tolerances, maxiter=_MOST_STEPS
+    )
+    return found.x, abs(found.f_x)
 
 
 def slopes(g: Function, x: Floats, step: Floats) -> tuple[Floats, Floats]:

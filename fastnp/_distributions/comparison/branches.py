@@ -1,21 +1,25 @@
-"""A function of a random variable, cut into runs on which it is monotone and regular.
+"""A function of a random variable, cut into branches on which it is monotone and regular.
 
-A run ends wherever the density of g(X) can be singular: where g turns or stands still, at a pole
+A branch ends wherever the density of g(X) can be singular: where g turns or stands still, at a pole
 of the density of X, and at the ends of its support.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
-from fastnp._distributions.comparison.inversion import Function, highest_points
-from fastnp._distributions.comparison.laws import Law
+from fastnp._core.progress import batches
+from fastnp._distributions.comparison.densities import Distribution
+from fastnp._distributions.comparison.function import Function, maxima
 from fastnp._distributions.comparison.quadrature import subdivided
 from fastnp._types import Floats, Ints
 
 # g is first looked at on this many points; they are trebled until a third of them show every turn.
 _FIRST_POINTS, _MOST_POINTS = 12_000, 400_000
-_MOST_RUNS = 5000
+_MOST_BRANCHES = 5000
 # Most functions that turn or blow up do so at 0, where floats can follow them closely.
 _NEAR_ZERO = np.append(np.outer([-1, 1], np.logspace(-300, -4, 297)), 0)
 # Past the bulk of X, where there is no mass to speak of, g is followed for this many turns.
@@ -24,24 +28,59 @@ _FAR = np.append(1.02 ** np.arange(1, 500) - 1, 2.0 ** np.arange(15, 990))
 _NEGLIGIBLE_MASS = 1e-9
 
 
-def find_runs(source: Law, given: Function, deep: bool) -> tuple[Function, Floats, Floats, Ints]:
-    """g with its rounding error, a grid x, g(x), and where each run starts and the last ends.
+class Branches:
+    """g with its rounding error, a grid `x`, and its values `y` there.
 
-    `deep` follows the tails of X as far as its log density goes, where `g` may be slow or fail.
+    `starts` has the place in the grid where each branch starts, and where the last one ends. `ends`
+    has two rows: the place of each branch's lowest value, and of its highest. `far_tails` follows
+    X as far as its log density goes, where `g` may be slow or fail.
     """
+
+    def __init__(self, source: Distribution, g: Function, far_tails: bool) -> None:
+        self.g, self.x, self.y, self.starts = _cut(source, g, far_tails)
+        ends = np.array([self.starts[:-1], self.starts[1:]])
+        self._rising = self.y[ends[0]] <= self.y[ends[1]]
+        self.ends = np.where(self._rising, ends, ends[::-1])
+        numbers = np.arange(self._rising.size).repeat(np.diff(self.starts))
+        self._keys = _paired(numbers, np.where(self._rising[numbers], self.y[:-1], -self.y[:-1]))
+
+    def reaching(self, t: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """In batches, the pairs of a query and a branch that holds it, below its highest value."""
+        bottoms, tops = self.y[self.ends, None]
+        for start, stop in batches(t.size, 1000 * tops.size):
+            numbers, rows = np.nonzero((bottoms <= t[start:stop]) & (t[start:stop] < tops))
+            if rows.size:
+                yield rows + start, numbers
+
+    def brackets(self, t: Floats, numbers: Ints) -> tuple[Floats, Floats]:
+        """The x and y of the grid points, on each of these branches, with y[0] <= t < y[1]."""
+        rising = self._rising[numbers]
+        keys = _paired(numbers, np.where(rising, t, -np.nextafter(t, np.inf)))
+        cells = self._keys.searchsorted(keys, "right") - np.array([rising, ~rising])
+        return self.x[cells], self.y[cells]
+
+
+def _paired(first: Ints, second: Floats) -> Any:
+    """Complex numbers, because NumPy orders them by one part and then the other."""
+    return np.column_stack([first, second]).view(np.complex128)[:, 0]
+
+
+def _cut(
+    source: Distribution, given: Function, far_tails: bool
+) -> tuple[Function, Floats, Floats, Ints]:
     g, x, y = _resolving_grid(source, given)
-    (below, lower), (above, upper) = (_tail(source, g, x, side, deep) for side in (0, -1))
+    (below, lower), (above, upper) = (_tail(source, g, x, side, far_tails) for side in (0, -1))
     x, y = np.concatenate([below[::-1], x, above]), np.concatenate([lower[::-1], y, upper])
     poles, turns = [place for place, _ in source.poles], _turning_points(g, x, y)
-    halts, halt_blur = _halts(g, x, y)
-    if turns.size or halts.size or poles:
-        x, y = _defined(source, g, np.unique(np.concatenate([x, turns, halts, poles])))
-    cuts = np.minimum(x.searchsorted(np.append(halts, poles)), x.size - 1)
-    starts = np.union1d(_run_starts(y), cuts)
+    stationary, stationary_blur = _stationary_points(g, x, y)
+    if turns.size or stationary.size or poles:
+        x, y = _defined(source, g, np.unique(np.concatenate([x, turns, stationary, poles])))
+    cuts = np.minimum(x.searchsorted(np.append(stationary, poles)), x.size - 1)
+    starts = np.union1d(_branch_starts(y), cuts)
 
     # sin(π) is 0, though the float nearest π misses. So is a level that only infinity would reach.
     ends, levels = x[starts], y[starts]
-    blur = np.where(np.isin(ends, halts), halt_blur, 3 * g.epsilon * abs(ends))
+    blur = np.where(np.isin(ends, stationary), stationary_blur, 3 * g.epsilon * abs(ends))
     with np.errstate(invalid="ignore"):
         doubt = np.fmin(abs(g(ends - blur) - levels), abs(g(ends + blur) - levels))
         y[starts] = np.where(abs(levels - levels.round()) <= doubt, levels.round(), levels)
@@ -51,18 +90,18 @@ def find_runs(source: Law, given: Function, deep: bool) -> tuple[Function, Float
     return g, x, y, starts
 
 
-def _run_starts(y: Floats) -> Ints:
+def _branch_starts(y: Floats) -> Ints:
     """The positions at which values start to rise, fall or stay level, and the last position."""
     direction = (y[1:] > y[:-1]).view(np.int8) - (y[1:] < y[:-1])
     return np.concatenate([[0], np.flatnonzero(direction[1:] != direction[:-1]) + 1, [y.size - 1]])
 
 
-def _resolving_grid(source: Law, g: Function) -> tuple[Function, Floats, Floats]:
+def _resolving_grid(source: Distribution, g: Function) -> tuple[Function, Floats, Floats]:
     breaks = source.thinned_breaks(_FIRST_POINTS // 3)
     near_zero = (breaks[-1] - breaks[0]) * _NEAR_ZERO
     near_zero = near_zero[(breaks[0] <= near_zero) & (near_zero <= breaks[-1])]
     points, turns = _FIRST_POINTS, 0
-    while points < _MOST_POINTS and turns < _MOST_RUNS:
+    while points < _MOST_POINTS and turns < _MOST_BRANCHES:
         grid = subdivided(breaks, points)
         g = g.measured(np.array_split(grid, 3)[1])  # in the bulk
         y = g(grid)
@@ -79,7 +118,7 @@ def _resolving_grid(source: Law, g: Function) -> tuple[Function, Floats, Floats]
 def count_pieces(g: Function, y: Floats) -> int:
     """How often values rise or fall. The stairs that rounding makes of a slow rise are one."""
     y = y[_informative(g, y, middles=False)]
-    return _run_starts(np.append(y[:1], y[1:][y[1:] != y[:-1]])).size - 1
+    return _branch_starts(np.append(y[:1], y[1:][y[1:] != y[:-1]])).size - 1
 
 
 def _informative(g: Function, y: Floats, middles: bool = True) -> Ints:
@@ -94,13 +133,13 @@ def _informative(g: Function, y: Floats, middles: bool = True) -> Ints:
     kept, ends = ~(level[1:] & level[:-1]), np.flatnonzero(level[1:] != level[:-1])
     first, last = ends[::2], ends[1::2]
     kept[(first + last) // 2] |= middles
-    # Two points that all but coincide must not cut a run.
+    # Two points that all but coincide must not cut a branch.
     twins = first[(last == first + 1) & (first > 0) & (last < y.size - 1)]
     kept[twins[(y[twins] > y[twins - 1]) == (y[twins + 2] > y[twins + 1])]] = False
     return rows[kept]
 
 
-def _defined(source: Law, g: Function, x: Floats) -> tuple[Floats, Floats]:
+def _defined(source: Distribution, g: Function, x: Floats) -> tuple[Floats, Floats]:
     """The points at which g is defined, and its values. It must be, wherever X has mass."""
     y = g(x)
     lost = np.isnan(y)
@@ -116,26 +155,28 @@ def _defined(source: Law, g: Function, x: Floats) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
-def _tail(source: Law, g: Function, x: Floats, side: int, deep: bool) -> tuple[Floats, Floats]:
+def _tail(
+    source: Distribution, g: Function, x: Floats, side: int, far_tails: bool
+) -> tuple[Floats, Floats]:
     """The grid continued outwards from `x[side]`, until the density underflows; and g there."""
     span = x[-1] - x[0]
     far = x[side] + (span if side else -span) * _FAR[: _FAR.searchsorted(1e300 / max(span, 1))]
-    is_positive = source.logpdf(far) > -np.inf if deep else source.pdf(far) > 0
+    is_positive = source.logpdf(far) > -np.inf if far_tails else source.pdf(far) > 0
     far = far[: np.append(is_positive, False).argmin()]
     values = g(far)
     rows = _informative(g, values[: np.append(np.isfinite(values), False).argmin()])
-    rows = rows[: _run_starts(values[rows])[: _FAR_TURNS + 1][-1] + 1]
+    rows = rows[: _branch_starts(values[rows])[: _FAR_TURNS + 1][-1] + 1]
     return far[rows], values[rows]
 
 
 def _turning_points(g: Function, x: Floats, y: Floats) -> Floats:
     """The extremes and poles of `g` that its values on the grid bracket."""
-    turns = _run_starts(y)[1:-1]
-    sign = np.where((y[turns] > y[turns - 1]) | (y[turns] > y[turns + 1]), 1, -1)[:, None]
-    return highest_points(lambda t: sign * g(t), x[turns - 1], x[turns], x[turns + 1])
+    turns = _branch_starts(y)[1:-1]
+    sign = np.where((y[turns] > y[turns - 1]) | (y[turns] > y[turns + 1]), 1, -1)
+    return maxima(lambda t, sign: sign * g(t), x[turns - 1], x[turns], x[turns + 1], sign)
 
 
-def _halts(g: Function, x: Floats, y: Floats) -> tuple[Floats, float]:
+def _stationary_points(g: Function, x: Floats, y: Floats) -> tuple[Floats, float]:
     """Where g stands still without turning, as x³ does at 0; and how far off those may be."""
     with np.errstate(all="ignore"):
         rises = y[1:] - y[:-1]
@@ -146,7 +187,7 @@ def _halts(g: Function, x: Floats, y: Floats) -> tuple[Floats, float]:
         cells = cells[abs(rises[cells]) > 100 * g.epsilon * abs(y[cells])]
         before, after = (secants[cells + step] / secants[cells] for step in (-1, 1))
         cells = cells[(before > 1) & (after >= 1)]
-    width = (x[cells + 1] - x[cells])[:, None]
+    width = x[cells + 1] - x[cells]
     brackets = x[cells - 1], x[cells], x[cells + 2]
-    halts = highest_points(lambda t: -abs(g(t + width) - g(t - width)), *brackets)
-    return halts, 1e-4 * width.max(initial=0)
+    stationary = maxima(lambda t, h: -abs(g(t + h) - g(t - h)), *brackets, width)
+    return stationary, 1e-4 * width.max(initial=0)
