@@ -22,7 +22,8 @@ from fastnp._regression.fits.quantile_posterior import (
     BayesianQuantileRegression,
     bayesian_quantile_regression,
 )
-from fastnp._regression.kernel.fit import KernelRegression, kernel_regression
+from fastnp._regression.kernel.fit import kernel_regression
+from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.terms.additive import Additive
 from fastnp._regression.terms.linear import Linear
 from fastnp._regression.terms.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation

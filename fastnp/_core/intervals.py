@@ -1,13 +1,17 @@
-"""Intervals, and the multiples of a standard error that give them."""
+"""Intervals and their critical values, at a point or by the tube formula (Hotelling, 1939)."""
 
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import scipy
 
 from fastnp._core.options import read_fraction
+from fastnp._core.root import find_root
+
+_TUBE_TOLERANCE = 1e-12  # relative, in the chance of an escape
 
 
 class Interval(NamedTuple):
@@ -29,18 +33,15 @@ def tube_critical_value(confidence_level: float, length: float, df: float = math
     For an estimate l(t)'e with independent standard errors e, `length` is the arc length of
     l(t)/|l(t)| over the range.
     """
-    low = critical_value(confidence_level, df)
+    pointwise = critical_value(confidence_level, df)
 
     def escapes(c: float) -> float:
         if df == math.inf:
             return length / math.pi * math.exp(-c * c / 2) + 2 * scipy.special.ndtr(-c)
         return length / math.pi * (1 + c * c / df) ** (-df / 2) + 2 * scipy.special.stdtr(df, -c)
 
-    # Bisection, because importing scipy.optimize costs more than most fits.
-    high = 2 * low
-    while escapes(high) > 1 - confidence_level:
-        high *= 2
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (middle, high) if escapes(middle) > 1 - confidence_level else (low, middle)
-    return high
+    def excess(log_ratio: float) -> float:
+        chance = max(escapes(pointwise * math.exp(log_ratio)), sys.float_info.min)
+        return math.log(chance / (1 - confidence_level))
+
+    return pointwise * math.exp(find_root(excess, math.log(2), _TUBE_TOLERANCE))

@@ -1,4 +1,7 @@
-"""The minimum of a function of one number, without the cost of importing scipy.optimize."""
+"""The minimum of a function of one number, by parabolas and golden sections (Brent, 1973).
+
+SciPy's would serve, but importing `scipy.optimize` takes longer than most first calls.
+"""
 
 from __future__ import annotations
 

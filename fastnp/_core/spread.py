@@ -1,5 +1,7 @@
 """Weighted quantiles and measures of spread, for the rules that choose smoothing.
 
+Quantiles are Hyndman and Fan's (1996) type 7, selected as by Floyd and Rivest (1975).
+
 `size` is the number of observations that the weights stand for: `Sample.effective_size`. With
 their sum, everything here equals repeating the rows; with Kish's size, their scale is irrelevant.
 """
@@ -25,7 +27,9 @@ _SORTED_WHOLE = 50_000
 _MOST_BRACKETS = 6
 # The bracket's half-width, in standard errors of the subsample's ECDF. A miss only costs time.
 _MARGIN = 3.5
+# A row with less than this share of a window is in it only by the rounding of the weights.
 _SLIVER = 1e-6
+_ROUGH_ROWS = 64
 
 
 def quantiles(
@@ -85,7 +89,6 @@ def _window_mean(ordered: Floats, ends: Any, start: float, window: float) -> flo
         lower, upper = ordered.item(rank), ordered.item(min(rank + 1, ordered.size - 1))
         half_rise = (upper / 2 - lower / 2) * (start - rank)
         return lower + half_rise + half_rise
-    # A row that only the rounding of the weights brings into the window is left out of it.
     first = min(bisect_right(ends, start + _SLIVER * window), ordered.size - 1)
     last = min(bisect_left(ends, start + (1 - _SLIVER) * window, first), ordered.size - 1)
     passed, tops = ordered[first : last + 1].tolist(), ends[first:last]
@@ -94,6 +97,19 @@ def _window_mean(ordered: Floats, ends: Any, start: float, window: float) -> flo
         for k, top in enumerate(tops)
     )
     return passed[0] + half_rise + half_rise
+
+
+def sorted_subsample(values: Floats, rows: int = _ROUGH_ROWS) -> Floats:
+    """About `rows` values of each column, sorted, which show its bulk at no cost."""
+    some = values[:: len(values) // rows + 1].copy()
+    some.sort(axis=0)
+    return some
+
+
+def rough_median(values: Floats) -> Floats:
+    """A value from the bulk of each column, to centre it on."""
+    some = sorted_subsample(values)
+    return some[len(some) // 2]
 
 
 def standard_deviation(sample: Sample, column: int = 0) -> float:

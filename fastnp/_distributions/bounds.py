@@ -1,4 +1,4 @@
-"""The ends of a density's support, at which its kernels are reflected."""
+"""The ends of a density's support, at which its kernels are reflected (Schuster, 1985)."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 A band is centred on the estimate with the kernel L(u) = (c₀ + c₁u + c₂u²)·K(u), whose moments of
 order 0, 1 and 2 over the part of the window inside the bounds are 1, 0 and 0. That removes the
 leading bias, at a bound too, and the band's width comes from the variance of that same estimate.
+This is the robust bias correction of Calonico, Cattaneo and Farrell (2018).
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ from fastnp._types import Floats
 _TABLE_STEPS = 2048
 # The uniform kernel's estimate has no slope; this lag, in bandwidths, gives its rate of escapes.
 _TUBE_LAG = 1 / 16
+# A kernel sum below this is within the sums' error of 0.
+_EMPTY_WINDOW = 1e-12
 
 
 class Uncertainty:
@@ -66,11 +69,16 @@ class Uncertainty:
         square = (_squared(coefficients) * self._squares.at(t, 4)[0]).sum(axis=0) / mass
         centre = (coefficients * sums).sum(axis=0)
         error = critical * self._deviation(square, (coefficients * linear).sum(axis=0), centre)
-        # As in Wilson's interval, the upper end allows for the larger variance that it implies,
-        # so it stays above 0 where the window is empty.
-        heaviness = np.divide(linear[0], sums[0], out=np.ones(t.size), where=sums[0] > 1e-12)
-        lift = critical**2 * roughness * heaviness / self._size / 2
-        low, high = (centre - error) / h, (centre + lift + np.hypot(error, lift)) / h
+        # As in Wilson's (1927) interval, the upper end allows for the larger variance that it
+        # implies, so it stays above 0 where the window is empty.
+        design_effect = np.divide(
+            linear[0], sums[0], out=np.ones(t.size), where=sums[0] > _EMPTY_WINDOW
+        )
+        wilson_shift = critical**2 * roughness * design_effect / self._size / 2
+        low, high = (
+            (centre - error) / h,
+            (centre + wilson_shift + np.hypot(error, wilson_shift)) / h,
+        )
         outside = density.bounds.excludes(t)
         low[outside] = high[outside] = 0.0
         return Interval(np.maximum(low, 0.0), np.maximum(high, 0.0))
@@ -81,7 +89,7 @@ class Uncertainty:
     def _overlap(self, t: Floats) -> Floats:
         """What the products of a kernel with its images add to the sum of their squares.
 
-        It is exact at a bound and out of its reach, and between them if the density is level.
+        It is exact at a bound and out of its reach, and between them if the density is flat.
         """
         density, factor = self._density, np.ones(t.size)
         for _, _, image in density.bounds.images(t, density.bounds.reflections(2 * density.reach)):

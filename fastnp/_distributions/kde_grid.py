@@ -1,4 +1,7 @@
-"""A density in several dimensions on a grid, one column at a time where that is quicker."""
+"""A density in several dimensions on a grid, one column at a time where that is quicker.
+
+A Gaussian's data is binned first (Wand, 1994), here by quadratic B-splines.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.progress import batches
+from fastnp._core.spread import rough_median
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
 from fastnp._loops.compiler.build import Loop
 from fastnp._loops.kernels.lattice import smooth_axis, spread_points
 from fastnp._loops.kernels.lattice_exact import REACH, add_kernels
 from fastnp._smoothing.kernels import GAUSSIAN
-from fastnp._smoothing.metric import middle_of
 from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
@@ -60,21 +63,21 @@ def grid_values(
         shifts[:] = math.sqrt(density.bandwidth[np.ix_(logged, logged)].sum())
     if shifts.max() > _FURTHEST_PEAK:
         return density.pdf(grid_points(axes))
-    x, inverse = density.x, density.metric.inverse
-    # With a matrix, the kernel's width along a column while the others are held still.
-    widths = density.deviations if inverse is None else 1 / np.hypot.reduce(inverse, axis=0)
+    x, widths, is_product = density.x, density.deviations, density.bandwidth.ndim == 1
+    if not is_product:  # the kernel's width along a column while the others are held still
+        widths = 1 / np.hypot.reduce(np.linalg.inv(density.metric.factor), axis=0)  # type: ignore[arg-type]
     steps = widths / (_NODES_PER_BANDWIDTH * np.hypot(1, shifts))
     with np.errstate(over="ignore"):
         nodes = ((high - low) / steps + 3).prod()
-    affordable = max(_NODES_PER_ROW * len(x), _FEW_NODES) if inverse is None else len(x)
+    affordable = max(_NODES_PER_ROW * len(x), _FEW_NODES) if is_product else len(x)
     if nodes <= min(affordable, _MOST_NODES):
         return _binned(density, low, high, steps, axes)
-    if inverse is not None:
+    if not is_product:
         return _exact(density, axes)
     # Outliers would spread the lattice thin, so it covers the bulk alone.
     side = min(max(len(x), _FEW_NODES), _MOST_NODES) ** (1 / len(axes))
-    middle, reach = middle_of(x), steps * side / 2
-    low, high = np.maximum(low, middle - reach), np.minimum(high, middle + reach)
+    middle, half_side = rough_median(x), steps * side / 2
+    low, high = np.maximum(low, middle - half_side), np.minimum(high, middle + half_side)
     in_bulk = np.logical_and.reduce([(v >= low[j]) & (v <= high[j]) for j, v in enumerate(x.T)])
     bulk, rest = np.flatnonzero(in_bulk), np.flatnonzero(~in_bulk)
     binned = _binned(density.part(bulk), low, high, steps, axes) if bulk.size else np.zeros(1)

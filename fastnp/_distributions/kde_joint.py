@@ -1,4 +1,4 @@
-"""Kernel density estimation in several dimensions: its options and its result."""
+"""Kernel density estimation in several dimensions (Cacoullos, 1966): its result."""
 
 from __future__ import annotations
 
@@ -75,8 +75,10 @@ class JointKDE(Result):
         """The standard error of `pdf` at each row of t, with the bandwidth held fixed."""
         queries, positions = self._read(t)
         sample = self._sample
-        copy = 1 / sample.total_weight if sample.weight_type == "frequency" else None
-        logs = self._density.log_standard_error(positions, copy) - self._log_jacobian(positions)
+        count_share = 1 / sample.total_weight if sample.weight_type == "frequency" else None
+        logs = self._density.log_standard_error(positions, count_share) - self._log_jacobian(
+            positions
+        )
         with np.errstate(over="ignore"):
             return queries.shaped(np.exp(logs))
 
@@ -187,7 +189,10 @@ class JointKDE(Result):
     def _first_two(self) -> JointKDE:
         """The marginal density of the first two columns."""
         density, sample = self._density, self._sample
-        x, bandwidth = sample.x[:, :2].copy(), self.bandwidth[(slice(2),) * self.bandwidth.ndim]
+        x, bandwidth = (
+            sample.x[:, :2].copy(),
+            self.bandwidth[(slice(2),) * self.bandwidth.ndim],
+        )
         return JointKDE(
             bandwidth,
             self.kernel,

@@ -29,6 +29,8 @@ _QUANTILE_TOLERANCE = 1e-11  # in bandwidths
 # On a smooth curve, a Newton step this small in bandwidths and in log mass leaves about its square.
 _LAST_NEWTON_STEP = 3e-7
 _MOST_QUANTILE_STEPS = 200
+# A Newton step over this share of the last step gives way to bisection.
+_LEAST_SHRINKAGE = 0.9
 # A level within this share of a flat stretch of the CDF has reached it, so that the rounding of
 # weights cannot carry a quantile across a gap.
 _LEVEL_ROUNDING = 1e-11
@@ -45,7 +47,7 @@ class LineDensity:
         self.sums = KernelSums(points, kernel, bandwidth)
         self._reflections = bounds.reflections(self.reach)
         # Where a Gaussian is tiny, an image that is out of its reach can still matter.
-        self._tail_reflections = self._reflections + (not kernel.compact)
+        self._tail_reflections = self._reflections + (0 if kernel.compact else 1)
 
     @cached_property
     def tails(self) -> Tails:
@@ -63,9 +65,9 @@ class LineDensity:
         """Sums at t and at its images, added; 0 outside the bounds."""
         total = sums.at(t)[0, 0]
         if self.bounds != OPEN:
-            reached = Bounds(self.points.low - 2 * self.reach, self.points.high + 2 * self.reach)
+            extent = Bounds(self.points.low - 2 * self.reach, self.points.high + 2 * self.reach)
             for _, _, image in self.bounds.images(t, self._reflections):
-                near = np.flatnonzero(~reached.excludes(image))
+                near = np.flatnonzero(~extent.excludes(image))
                 if near.size:
                     total[near] += sums.at(image[near])[0, 0]
             total[self.bounds.excludes(t)] = 0.0
@@ -87,12 +89,12 @@ class LineDensity:
             sums, bound = self.sums.with_error(image)
             total += sums[0, 0]
             error += bound
-        doubtful = np.flatnonzero((error > TRUSTED * total) & ~outside)
+        inaccurate = np.flatnonzero((error > TRUSTED * total) & ~outside)
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(total)
-            if doubtful.size:
-                parts = (self.sums.relative(place[doubtful]) for place in places)
-                logs[doubtful] = np.logaddexp.reduce(
+            if inaccurate.size:
+                parts = (self.sums.relative(place[inaccurate]) for place in places)
+                logs[inaccurate] = np.logaddexp.reduce(
                     [np.log(np.maximum(sums[0, 0], 0.0)) + scale for sums, scale, _ in parts]
                 )
         logs[outside] = -np.inf
@@ -106,7 +108,7 @@ class LineDensity:
             inside, direct = np.clip(t, low, high), np.abs(shares)
             for sign, beyond_high, image in self.bounds.images(inside, self._tail_reflections):
                 folded = self.tails.share(image, beyond_high, beside=direct)
-                shares += folded * sign * (2 * (above == beyond_high) - 1)
+                shares += folded * np.where(above == beyond_high, sign, -sign)
             np.copyto(shares, above, where=t <= low)
             np.copyto(shares, np.logical_not(above), where=t >= high)
         return shares.clip(0.0, 1.0, out=shares)
@@ -130,26 +132,35 @@ class LineDensity:
         # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
         margin = (_UNDERFLOW_REACH + 1) * self.bandwidth if is_smooth else self.reach
         low, high = (t - margin).clip(*self.support), (t + margin).clip(*self.support)
-        close = _LAST_NEWTON_STEP * is_smooth
+        close = _LAST_NEWTON_STEP if is_smooth else 0.0
         answers, active, last_step = t.copy(), np.arange(t.size), high - low
         for _ in range(_MOST_QUANTILE_STEPS):
             found = self.tail(t, above)
-            reached = np.where(above, found <= shares, found >= shares)
-            low, high = np.where(reached, low, t), np.where(reached, t, high)
+            is_past = np.where(above, found <= shares, found >= shares)
+            low, high = np.where(is_past, low, t), np.where(is_past, t, high)
             slope = self.pdf(t) / found
             if (faint := found < _FAINT_TAIL).any():
                 slope[faint] = np.exp(self.logpdf(t[faint]) - np.log(found[faint]))
             excess = np.abs(np.log(found / shares))
             step = excess / slope
-            sound = step <= np.minimum(high - low, 0.9 * last_step)
-            last_step = np.where(sound, step, (high - low) / 2)
-            answers[active] = t = np.where(reached, t - last_step, t + last_step)
-            tolerance = np.where(sound & (excess < close), _LAST_NEWTON_STEP, _QUANTILE_TOLERANCE)
-            going = last_step > np.maximum(tolerance * self.bandwidth, np.abs(np.spacing(t)) / 2)
-            if not going.any():
+            is_newton = step <= np.minimum(high - low, _LEAST_SHRINKAGE * last_step)
+            last_step = np.where(is_newton, step, (high - low) / 2)
+            answers[active] = t = np.where(is_past, t - last_step, t + last_step)
+            tolerance = np.where(
+                is_newton & (excess < close), _LAST_NEWTON_STEP, _QUANTILE_TOLERANCE
+            )
+            unfinished = last_step > np.maximum(
+                tolerance * self.bandwidth, np.abs(np.spacing(t)) / 2
+            )
+            if not unfinished.any():
                 break
-            active, shares, above, t = active[going], shares[going], above[going], t[going]
-            low, high, last_step = low[going], high[going], last_step[going]
+            active, shares, above, t = (
+                active[unfinished],
+                shares[unfinished],
+                above[unfinished],
+                t[unfinished],
+            )
+            low, high, last_step = low[unfinished], high[unfinished], last_step[unfinished]
         return answers
 
     def lattice(self, reach: float) -> Floats:

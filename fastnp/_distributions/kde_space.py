@@ -57,29 +57,29 @@ class SpaceDensity:
 
     def logpdf(self, t: Floats) -> Floats:
         """The log density at each row of `t`, however far from the data."""
-        level = self.log_height - (math.log(len(self.x)) if self.shares is None else 0.0)
+        log_factor = self.log_height - (math.log(len(self.x)) if self.shares is None else 0.0)
         if self._mirrors is None and not self.kernel.compact:
             points = self.metric.coordinates(t)
             if few := direct_sums(self._z, self.shares, None, self.metric.widths, points):
-                return np.log(few[0]) + level
-        sums, levels = self._sums(self._masses[1], t)
+                return np.log(few[0]) + log_factor
+        sums, log_scales = self._sums(self._masses[1], t)
         with np.errstate(divide="ignore"):
-            return np.log(sums[:, 0, 0]) + levels + level
+            return np.log(sums[:, 0, 0]) + log_scales + log_factor
 
-    def log_standard_error(self, t: Floats, copy: float | None) -> Floats:
+    def log_standard_error(self, t: Floats, count_share: float | None) -> Floats:
         """The log of the root of Σ pᵢsᵢ(Kᵢ - density)², for rows with shares p.
 
-        s is the share of one observation: `copy` if weights are counts, or else p.
+        s is the share of one observation: `count_share` if weights are counts, or else p.
         """
         shares = np.full(len(self.x), 1 / len(self.x)) if self.shares is None else self.shares
-        products = shares * (shares if copy is None else copy)
+        products = shares * (shares if count_share is None else count_share)
         values = self._masses[0].arrange(shares, products)
-        sums, levels = self._sums(values, t)
+        sums, log_scales = self._sums(values, t)
         squares = self._sums(values[1:], t, squared=True)[0][:, 0, 0]
         density, mixed = sums[:, :, 0].T
         variances = np.maximum(squares - density * (2 * mixed - density * products.sum()), 0)
         with np.errstate(divide="ignore"):
-            return np.log(variances) / 2 + levels + self.log_height
+            return np.log(variances) / 2 + log_scales + self.log_height
 
     def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:
         """One draw from the kernel at each of `rows`."""
@@ -114,7 +114,8 @@ def _mirrors(bounds: Sequence[Bounds], reaches: Floats) -> Floats:
         # One more than is within reach: in a far tail, nothing is.
         turns = ends.reflections(reach) + 1 if math.isfinite(length) else 1
         for wall, side in zip(ends, (-1, 1), strict=True):
-            for turn in range(turns * math.isfinite(wall)):
-                shift = side * (turn + turn % 2) * length if turn else 0.0
-                rows.append((column, wall, 1 if turn % 2 else -1, shift))
+            if math.isfinite(wall):
+                rows.append((column, wall, -1, 0.0))
+                for turn in range(1, turns):
+                    rows.append((column, wall, -((-1) ** turn), side * (turn + turn % 2) * length))
     return np.array(rows, dtype=np.float64)

@@ -1,4 +1,8 @@
-"""Rules that choose one bandwidth for each column of a density's data."""
+"""Rules that choose one bandwidth for each column of a density's data.
+
+The rules for one column are rescaled by the normal reference rule (Wand and Jones, 1995), or are
+the start of a cross-validation of all columns together (Sain, Baggerly and Scott, 1994).
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample
 from fastnp._core.spread import NORMAL_IQR, quantiles, standard_deviation
 from fastnp._smoothing.bandwidth import checked_bandwidth
-from fastnp._smoothing.joint_search import affordable_rows, evenly_drawn, search_bandwidths
+from fastnp._smoothing.joint_search import affordable_rows, search_bandwidths, systematic_sample
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
@@ -98,27 +102,29 @@ def _allowing_for_correlation(columns: list[Sample]) -> Floats:
 def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Floats) -> Floats:
     x, width = sample.x, len(columns)
     weights = np.ones(sample.n) if sample.weights is None else sample.weights
-    own = np.ones(sample.n) if sample.weight_type == "frequency" else weights
-    counts, rows = weights / own, affordable_rows(width, 2 * pair_work(width, 1))
+    left_out = np.ones(sample.n) if sample.weight_type == "frequency" else weights
+    counts, rows = weights / left_out, affordable_rows(width, 2 * pair_work(width, 1))
     shrinkage = min(rows / counts.sum(), 1.0) ** (1 / (width + 4))
     if shrinkage < 1:
         order = np.lexsort((weights, *x.T))
-        chosen, repeats = evenly_drawn(counts[order], rows)
-        x, own = x[order[chosen]], own[order[chosen]]
-        weights = repeats * own
-    weights, own = weights / weights.sum(), own / weights.sum()
+        chosen, repeats = systematic_sample(counts[order], rows)
+        x, left_out = x[order[chosen]], left_out[order[chosen]]
+        weights = repeats * left_out
+    weights, left_out = weights / weights.sum(), left_out / weights.sum()
     start = guess / shrinkage
     tree = PointTree(x, weights, start)
     values = tree.arrange(weights)
 
     def sums(bandwidths: Floats) -> Floats:
-        relative, levels = tree.sums(GAUSSIAN, bandwidths, values, x)
-        return relative[:, 0, 0] * np.exp(levels)
+        relative, log_scales = tree.sums(GAUSSIAN, bandwidths, values, x)
+        return relative[:, 0, 0] * np.exp(log_scales)
 
     def score(bandwidths: Floats) -> float:
         log_volume = np.log(bandwidths / start).sum()
-        others = sums(bandwidths) - own
-        others = np.where(others > _ROUNDING * own, others, 0.0) / np.maximum(1 - own, _ROUNDING)
+        others = sums(bandwidths) - left_out
+        others = np.where(others > _ROUNDING * left_out, others, 0.0) / np.maximum(
+            1 - left_out, _ROUNDING
+        )
         if rule == "lscv":
             square = sums(math.sqrt(2) * bandwidths) * 2 ** (-width / 2)
             return float((weights * (square - 2 * others)).sum() * np.exp(-log_volume))

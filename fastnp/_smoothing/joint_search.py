@@ -1,4 +1,7 @@
-"""The search for one bandwidth a column, and the subsamples that keep it affordable."""
+"""The search for one bandwidth a column, and the subsamples that keep it affordable.
+
+It is a pattern search (Hooke and Jeeves, 1961) in log h. Subsamples are systematic (Madow, 1949).
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastnp._smoothing.search import search_bandwidth
+from fastnp._smoothing.search import SCAN_STEP, search_bandwidth
 from fastnp._types import Floats, Ints
 
 # Steps in log h of the sweeps over the columns. Each ends at a parabola's vertex.
 _STEPS, _REFINING_STEPS = (0.6, 0.3, 0.1, 0.04), (0.2,)
+# The logs of the common factors that are tried first, since a score may have several dips.
+_SCAN = np.linspace(-3, 3, 9)
 # Serial nanoseconds for one score of each column: a search then takes a second or two.
 _BUDGET = 2e8
 _FEWEST_ROWS = 1000
@@ -23,20 +28,17 @@ _LEAST_GAIN = 1e-9
 def search_bandwidths(
     score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats, coarse: bool = False
 ) -> Floats:
-    """Minimise `score` between the limits: along multiples of `start`, then column by column.
+    """Minimise `score` between the limits: by scaling all of `start`, then column by column.
 
     `coarse` doubles the steps of the scan of a single column, for a score with wide dips.
     """
     if (low == high).all():
         return low
     if start.size == 1:
-        power = 2 if coarse else 1
-        roots = (float(limit[0] ** (1 / power)) for limit in (start, low, high))
-        return np.array(
-            [_search_line(lambda root: score(np.array([root**power])), *roots) ** power]
-        )
+        step = 2 * SCAN_STEP if coarse else SCAN_STEP
+        return np.array([_search_line(score, start.item(), low.item(), high.item(), step)])
     search = _Descent(score, start, low, high)
-    for factor in np.arange(-3, 3.5, 0.75):  # a scan, since the score may have several dips
+    for factor in _SCAN:
         search.attempt(np.full(start.size, factor))
     return search.sweep(_STEPS)
 
@@ -49,7 +51,7 @@ def refine_bandwidths(
 
 
 class _Descent:
-    """The best point so far, as logarithms of multiples of `start`."""
+    """The best point so far, as logarithms of its ratios to `start`."""
 
     def __init__(
         self, score: Callable[[Floats], float], start: Floats, low: Floats, high: Floats
@@ -94,12 +96,15 @@ def _is_less(value: float, other: float) -> bool:
     return value < other - _LEAST_GAIN * abs(value)
 
 
-def _search_line(score: Callable[[float], float], start: float, low: float, high: float) -> float:
+def _search_line(
+    score: Callable[[Floats], float], start: float, low: float, high: float, step: float
+) -> float:
     """The narrowest bandwidths are slow to score and seldom win, so they are tried last."""
+    at = functools.cache(lambda h: score(np.array([h])))
     middle = math.sqrt(low) * math.sqrt(start)
-    best = search_bandwidth(score, middle, high)
-    if best < 1.5 * middle:
-        return min(best, search_bandwidth(score, low, min(1.5 * middle, high)), key=score)
+    best, overlap = search_bandwidth(at, middle, high, step=step), middle * math.exp(step)
+    if best < overlap:
+        return min(best, search_bandwidth(at, low, min(overlap, high), step=step), key=at)
     return best
 
 
@@ -108,7 +113,7 @@ def affordable_rows(width: int, work: float) -> int:
     return max(_FEWEST_ROWS, int(math.sqrt(_BUDGET / (width * work))))
 
 
-def evenly_drawn(shares: Floats, count: int) -> tuple[Ints, Floats]:
+def systematic_sample(shares: Floats, count: int) -> tuple[Ints, Floats]:
     """A systematic sample of `count` rows in proportion to `shares`: which, and how often."""
     ends = np.cumsum(shares)
     # An irrational offset keeps the marks off the ends of rows, where rounding would decide.

@@ -1,4 +1,4 @@
-"""Coordinates in which a bandwidth matrix is a product kernel."""
+"""Coordinates in which a bandwidth matrix is a product kernel: whitening (Fukunaga, 1972)."""
 
 from __future__ import annotations
 
@@ -6,11 +6,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from fastnp._loops.kernels.matrix import factorise, whiten
+from fastnp._core.spread import rough_median
+from fastnp._loops.kernels.whiten import whiten
 from fastnp._types import Floats
 
-_ROWS_FOR_CENTRE = 64
+# Correlations may differ from their mirror images by this much.
+_ASYMMETRY = 1e-5
+# A column with a smaller share of its variance to itself is a combination of the others.
+_SINGULAR = 1e-14
 
 
 class Metric(NamedTuple):
@@ -25,21 +30,13 @@ class Metric(NamedTuple):
         """`bandwidth` is a standard deviation for each column of `x`, or a covariance matrix."""
         if bandwidth.ndim == 1:
             return cls(bandwidth)
-        return cls(np.array([1.0] * len(bandwidth)), middle_of(x), cholesky(bandwidth))
+        return cls(np.ones(len(bandwidth)), rough_median(x), cholesky(bandwidth))
 
     @property
     def log_volume(self) -> float:
         """The logarithm of the product of the bandwidths, or of the matrix's root determinant."""
         sides = self.widths if self.factor is None else self.factor.diagonal()
         return sum(map(math.log, sides.tolist()))
-
-    @property
-    def inverse(self) -> Floats | None:
-        """The inverse of `factor`."""
-        if self.factor is None:
-            return None
-        origin = np.zeros(self.widths.size)
-        return self._replace(centre=origin).coordinates(np.eye(origin.size)).T
 
     def coordinates(self, x: Floats) -> Floats:
         """Rows of `x` in the coordinates that `widths` apply to."""
@@ -52,22 +49,13 @@ class Metric(NamedTuple):
 
 def cholesky(covariance: Floats) -> Floats:
     """The lower triangular factor of a bandwidth matrix."""
-    factor = np.zeros(covariance.shape)
-    if not factorise(covariance, factor):
-        raise ValueError(
-            "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
-        )
-    return factor
-
-
-def few_in_order(values: Floats) -> Floats:
-    """A few values of each column, sorted, which show its bulk at no cost."""
-    some = values[:: len(values) // _ROWS_FOR_CENTRE + 1].copy()
-    some.sort(axis=0)
-    return some
-
-
-def middle_of(values: Floats) -> Floats:
-    """A value from the bulk of each column."""
-    some = few_in_order(values)
-    return some[len(some) // 2]
+    halves, variances = covariance / 2, covariance.diagonal()
+    if np.isfinite(halves).all():
+        upper, failure = scipy.linalg.lapack.dpotrf(halves + halves.T)
+        if not failure and (upper.diagonal() ** 2 > _SINGULAR * variances).all():
+            deviations = np.sqrt(variances)
+            if ((halves - halves.T) / deviations <= _ASYMMETRY / 2 * deviations[:, None]).all():
+                return upper.T
+    raise ValueError(
+        "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
+    )

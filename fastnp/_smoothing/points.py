@@ -99,7 +99,8 @@ class Points:
             counts = np.subtract(ends[1:], ends[:-1], dtype=np.float64)
             vectors = [counts if v is None else np.add.reduceat(v, ends[:-1]) for v in vectors]
             x = x[ends[:-1]]
-        values = np.empty((len(vectors), x.size * any(v is not None for v in vectors)))
+        all_ones = all(vector is None for vector in vectors)
+        values = np.empty((len(vectors), 0 if all_ones else x.size))
         for row, vector in enumerate(vectors):
             values[row] = 1.0 if vector is None else vector
         return Sorted(x, values)
@@ -126,14 +127,15 @@ class Points:
         """The cells, or `None` if there are too many."""
         size = self.x.size
         blocks = min(1 + size // _POINTS_A_BLOCK, _MOST_BLOCKS)
-        blocks += blocks % 2 * (blocks > 1)  # so that two threads share them evenly
+        if blocks > 1:
+            blocks += blocks % 2  # so that two threads share them evenly
         spanned = (self.high - self.low) / width + 3
         most = int(min(spanned, size // blocks + 1, _MOST_CELLS))
         # Rows can be counted off directly if few are empty, and floats still count them exactly.
         direct = spanned <= min(size // blocks / 16, most + 1) and abs(self.low) < 2**50 * width
         slots = 0 if direct else table_slots(most)
         edges, counts = np.empty((blocks, most + 1)), np.zeros(blocks, dtype=np.int64)
-        moments = _aligned_empty((*edges.shape, len(self.vectors), LANES))
+        moments = np.empty((*edges.shape, len(self.vectors), LANES))
         first, second = (
             self.x[:0] if vector is None else np.ascontiguousarray(vector)
             for vector in (self.vectors[0], self.vectors[-1])
@@ -176,13 +178,6 @@ def _in_order(x: Floats, vectors: tuple[Floats | None, ...]) -> tuple[Floats, li
         return x, [None if vector is None else carried for vector in vectors]
     x, order = sort_with(x, np.arange(x.size))
     return x, [None if vector is None else vector[order] for vector in vectors]
-
-
-def _aligned_empty(shape: tuple[int, ...]) -> Floats:
-    """An array that starts on a cache line, so that no vector register straddles two."""
-    spare = np.empty(math.prod(shape) + 8)
-    start = -spare.__array_interface__["data"][0] % 64 // 8
-    return spare[start : start + spare.size - 8].reshape(shape)
 
 
 def table_slots(cells: float) -> int:

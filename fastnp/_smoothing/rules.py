@@ -1,5 +1,9 @@
 """Rules that choose the bandwidth of a density in one dimension.
 
+They are Silverman's (1986) and Scott's (1992) rules of thumb, the plug-in rules of Sheather and
+Jones (1991) and of Botev, Grotowski and Kroese (2010), and cross-validation by least squares
+(Rudemo, 1982; Bowman, 1984) or by likelihood (Duin, 1976).
+
 All are worked out for the Gaussian kernel. A bandwidth is a standard deviation, so it suits the
 other kernels too. Below, ψ_r is the integral of p·p^(r), which is ±∫(p^(r/2))².
 """
@@ -18,12 +22,12 @@ from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points, cell_width
-from fastnp._smoothing.search import search_bandwidth, settle_bandwidth
+from fastnp._smoothing.search import fixed_point, search_bandwidth
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._smoothing.ties import resolution, smooth_part
 from fastnp._types import Floats
 
-# Multiples of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
+# Factors of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
 _THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
 _ROUGHNESS = GAUSSIAN.roughness
 # No density is best estimated with more robust scales than this, or with fewer than the second.
@@ -34,6 +38,7 @@ _LEAST_OCCUPIED = 1 / 8
 _SCAN_DEPTH = 16
 # The most nats that one row can cost the likelihood, so that an outlier cannot set the bandwidth.
 _MOST_SURPRISE = 100.0
+_WEIGHT_ROUNDING = 1e-12
 
 
 def rule_bandwidth(sample: Sample, rule: str, points: Points) -> float:
@@ -83,7 +88,7 @@ def _odd_factorial(order: int) -> int:
 
 
 class _Selector:
-    """The rules that look at the data's shape. Bandwidths here are multiples of `scale`."""
+    """The rules that look at the data's shape. Bandwidths here are in units of `scale`."""
 
     def __init__(self, sample: Sample, pairs: Pairs, step: float, scale: float = 0.0) -> None:
         self.sample, self.pairs = sample, pairs
@@ -99,9 +104,6 @@ class _Selector:
         """The estimate of |ψ_order| at pilot bandwidth h."""
         return abs(self.pairs.mean(self.scale * h, order)) / h ** (order + 1)
 
-    def _allowed(self, h: float) -> bool:
-        return self.floor / 2 <= h <= _WIDEST
-
     def _optimal(self, psi4: float) -> float:
         return (_ROUGHNESS / (self.n * psi4)) ** 0.2
 
@@ -114,7 +116,7 @@ class _Selector:
         def update(h: float) -> float:
             return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
 
-        return max(settle_bandwidth(update, 1.144 * n**-0.2, self._allowed), self.floor)
+        return max(fixed_point(update, 1.144 * n**-0.2, self.floor / 2, _WIDEST), self.floor)
 
     @cached_property
     def occupied(self) -> float:
@@ -131,10 +133,10 @@ class _Selector:
                 h = (2 * factor * GAUSSIAN.height / (self.n * estimate)) ** (1 / (order + 1))
             return self._optimal(self.psi(4, math.sqrt(2) * h))
 
-        plain = self.sheather_jones
+        plug_in = self.sheather_jones
         # The smallest fixed point is the one wanted. A few rows may have none.
-        h = settle_bandwidth(update, max(plain / 2, self.floor), self._allowed)
-        return h if self.floor <= h <= _WIDEST else plain
+        h = fixed_point(update, max(plug_in / 2, self.floor), self.floor / 2, _WIDEST)
+        return h if self.floor <= h <= _WIDEST else plug_in
 
     def least_squares(self) -> float:
         """Minimise ∫p̂² less twice the mean of the leave-one-out density at the data."""
@@ -151,20 +153,20 @@ class _Selector:
         """Maximise the mean log of the leave-one-out density at the data."""
         sample, points = self.sample, self.pairs.points
         weights = np.ones(sample.n) if points.vectors[0] is None else points.vectors[0]
-        own = weights
+        left_out = weights
         if sample.weight_type == "frequency":
-            own = np.full(sample.n, points.mass / sample.total_weight)
+            left_out = np.full(sample.n, points.mass / sample.total_weight)
 
         def score(h: float) -> float:
-            logs = _log_others(points, own, self.scale * h) - math.log(points.mass * h)
+            logs = _log_leave_one_out(points, left_out, self.scale * h) - math.log(points.mass * h)
             return -float((weights * np.maximum(logs, -_MOST_SURPRISE)).sum()) / points.mass
 
         return self._cross_validate(score)
 
     def _cross_validate(self, score: Callable[[float], float]) -> float:
         """Ties make a score fall without end as h shrinks, so only its dips count."""
-        plain = self.sheather_jones
-        low, high = plain, min(_WIDEST, max(4 * plain, 6 * self.n**-0.2))
+        plug_in = self.sheather_jones
+        low, high = plug_in, min(_WIDEST, max(4 * plug_in, 6 * self.n**-0.2))
         while True:
             wanted = low / _SCAN_DEPTH
             low = max(wanted, self.floor)
@@ -172,25 +174,25 @@ class _Selector:
             if h > low:
                 return h
             if low > wanted:
-                return plain
+                return plug_in
             high = 2 * low
 
 
-def _log_others(points: Points, own: Floats, bandwidth: float) -> Floats:
-    """The log of the Gaussian sum at each row, without that row's `own` weight."""
+def _log_leave_one_out(points: Points, left_out: Floats, bandwidth: float) -> Floats:
+    """The log of the Gaussian sum at each row, without the weight of one observation of it."""
     sums = KernelSums(points, GAUSSIAN, bandwidth)
     found, error = sums.with_error(points.x)
-    others = found[0, 0] - GAUSSIAN.height * own
-    lonely = np.flatnonzero(error >= TRUSTED * others)
-    others[lonely] = 1.0
+    others = found[0, 0] - GAUSSIAN.height * left_out
+    isolated = np.flatnonzero(error >= TRUSTED * others)
+    others[isolated] = 1.0
     logs = np.log(others, out=others)
-    if lonely.size:
-        x, distinct = points.x[lonely], points.sorted
+    if isolated.size:
+        x, distinct = points.x[isolated], points.sorted
         apart, log_scale, _ = sums.relative(x, without_ties=True)
-        tied = distinct.vectors()[0, distinct.x.searchsorted(x)] - own[lonely]
-        tied[tied < 1e-12 * own[lonely]] = 0.0
+        tied = distinct.vectors()[0, distinct.x.searchsorted(x)] - left_out[isolated]
+        tied[tied < _WEIGHT_ROUNDING * left_out[isolated]] = 0.0
         with np.errstate(divide="ignore"):
-            logs[lonely] = np.logaddexp(
+            logs[isolated] = np.logaddexp(
                 np.log(apart[0, 0]) + log_scale, np.log(GAUSSIAN.height * tied)
             )
     return logs

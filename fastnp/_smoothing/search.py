@@ -1,4 +1,4 @@
-"""Searches for a bandwidth, in log h."""
+"""Searches for one bandwidth, in log h: the least of a score, or the fixed point of a rule."""
 
 from __future__ import annotations
 
@@ -8,16 +8,21 @@ from collections.abc import Callable
 import numpy as np
 
 from fastnp._core.minimise import refine_minimum
+from fastnp._core.root import find_root
 
 # Scores change slowly: the dips of cross-validation are wider than this in log h.
-_SCAN_STEP = math.log(2) / 2
+SCAN_STEP = math.log(2) / 2
 _MINIMUM_TOLERANCE = 1e-4
 _ROOT_TOLERANCE = 1e-9
-_MOST_STEPS = 60
 
 
 def search_bandwidth(
-    score: Callable[[float], float], low: float, high: float, *, dips_only: bool = False
+    score: Callable[[float], float],
+    low: float,
+    high: float,
+    *,
+    step: float = SCAN_STEP,
+    dips_only: bool = False,
 ) -> float:
     """The h from `low` to `high` with the least score. A score that is not finite loses.
 
@@ -31,7 +36,7 @@ def search_bandwidth(
         return value if math.isfinite(value) else math.inf
 
     span = math.log(high) - math.log(low)
-    positions = np.linspace(0, span, max(3, math.ceil(span / _SCAN_STEP) + 1)).tolist()
+    positions = np.linspace(0, span, max(3, math.ceil(span / step) + 1)).tolist()
     scores = [at(position) for position in positions]
     first = 0
     while dips_only and first + 1 < len(scores) and scores[first] < scores[first + 1]:
@@ -44,34 +49,15 @@ def search_bandwidth(
     return low * math.exp(position)
 
 
-def settle_bandwidth(
-    update: Callable[[float], float], start: float, allowed: Callable[[float], bool]
-) -> float:
+def fixed_point(update: Callable[[float], float], start: float, low: float, high: float) -> float:
     """The nearest h with update(h) = h that repeated updates of `start` lead towards.
 
-    If they lead to an h that is not `allowed`, that h is returned.
+    If they lead past `low` or `high`, an h beyond that limit is returned.
     """
 
     def excess(position: float) -> float:
         h = start * math.exp(position)
         return math.log(update(h) / h)
 
-    near, near_excess = far, far_excess = 0.0, excess(0.0)
-    while near_excess * far_excess > 0:
-        near, near_excess = far, far_excess
-        far += math.copysign(math.log(2), far_excess)
-        if not allowed(start * math.exp(far)):
-            return start * math.exp(far)
-        far_excess = excess(far)
-    # False position, with Anderson and Björck's damping of the end that stays.
-    for _ in range(_MOST_STEPS):
-        if abs(far_excess) <= _ROOT_TOLERANCE:
-            break
-        trial = far - far_excess * (far - near) / (far_excess - near_excess)
-        trial_excess = excess(trial)
-        if trial_excess * far_excess < 0:
-            near, near_excess = far, far_excess
-        else:
-            near_excess *= max(1 - trial_excess / far_excess, 0.1)
-        far, far_excess = trial, trial_excess
-    return start * math.exp(far)
+    limits = math.log(low / start), math.log(high / start)
+    return start * math.exp(find_root(excess, math.log(2), _ROOT_TOLERANCE, limits))

@@ -1,5 +1,8 @@
 """Sums of v·u^a·K(u) over one-dimensional data, where u = (x - t) / bandwidth.
 
+The Gaussian's are a fast Gauss transform (Greengard and Strain, 1991), and a compact kernel's come
+from updating sums of powers (Fan and Marron, 1994).
+
 The cost is near linear in data plus queries for every kernel, whatever the data's shape. A query's
 answer does not depend on the other queries.
 """

@@ -62,10 +62,10 @@ class Tails:
         """
         mass = self._points.mass
         odd, error = self._odd.with_error(t)
-        shares = self.steps.share(t, above) + (2 * above - 1) / mass * odd[0, 0]
-        (doubtful,) = (error / (mass * TRUSTED) > shares + beside).nonzero()
-        if doubtful.size:
-            t, above = t[doubtful], np.broadcast_to(above, t.shape)[doubtful]
-            odd = (2 * above - 1) / mass * self._odd.relative(t).sums[0, 0]
-            shares[doubtful] = self._point_steps.share(t, above) + odd
+        shares = self.steps.share(t, above) + np.where(above, 1, -1) / mass * odd[0, 0]
+        (inaccurate,) = (error / (mass * TRUSTED) > shares + beside).nonzero()
+        if inaccurate.size:
+            t, above = t[inaccurate], np.broadcast_to(above, t.shape)[inaccurate]
+            odd = np.where(above, 1, -1) / mass * self._odd.relative(t).sums[0, 0]
+            shares[inaccurate] = self._point_steps.share(t, above) + odd
         return shares

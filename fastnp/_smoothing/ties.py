@@ -51,7 +51,7 @@ def resolution(sample: Sample, points: Points) -> float:
 
 
 def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
-    """The sample with each value that towers over its neighbours cut down to their level.
+    """The sample with each value that towers over its neighbours cut down to their height.
 
     Exact zeros, a cap, a code for "missing" and heaps on round numbers are such values. The answer
     is `None` if they are too light to matter.

@@ -1,6 +1,7 @@
 """Exact kernel sums in several dimensions, over a tree of boxes that skips what cannot matter.
 
-The tree adapts to the data, so outliers and clusters cost no memory, and it serves any bandwidth.
+It is a k-d tree (Bentley, 1975), packed by Sort-Tile-Recursive (Leutenegger and others, 1997). It
+adapts to the data, so outliers and clusters cost no memory, and it serves any bandwidth.
 """
 
 from __future__ import annotations
@@ -13,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.parts import fill_in_parts
+from fastnp._core.spread import rough_median, sorted_subsample
 from fastnp._loops.kernels.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
 from fastnp._loops.kernels.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
-from fastnp._smoothing.metric import middle_of
 from fastnp._types import Floats, Ints
 
 # All the Gaussian terms left out of a sum add up to less than exp(-this) of it: 4e-11.
@@ -26,8 +27,6 @@ _NORMAL_ZERO = 1e-200
 # More points than this overflow the cache, unless neighbouring queries are taken together.
 _CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
-# A query reaches every one of so few leaves, however the rows are dealt.
-_FEW_LEAVES = 2
 # A Gaussian this many times wider than another is flat beside it, to rounding.
 _FLAT = 2.0**24
 
@@ -112,16 +111,16 @@ class PointTree:
             mirrors = mirrors.copy()
             mirrors[:, 1::2] /= self.units[mirrors[:, :1].astype(int)]
         terms = Terms(values, recipe, later_monomials, squared)
-        sums, levels = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
+        sums, log_scales = np.zeros((len(t), len(values), len(recipe))), np.empty(len(t))
         passes = len(values) * len(recipe) + (0 if mirrors is None else 5 * len(mirrors))
         work = self.order.size * pair_work(t.shape[1], passes)
         fixed = self.boxes, self.window(kernel, bandwidths, degree), powers_of(kernel), terms
-        fill_in_parts(tree_sums, len(t), work, *fixed, mirrors, t, sums, levels)
+        fill_in_parts(tree_sums, len(t), work, *fixed, mirrors, t, sums, log_scales)
         if is_large:
-            sums[order], levels[order] = sums.copy(), levels.copy()
+            sums[order], log_scales[order] = sums.copy(), log_scales.copy()
         if degree:
             sums *= np.prod((self.units / bandwidths) ** exponents, axis=1)
-        return sums, levels
+        return sums, log_scales
 
     def _leaf_order(self, x: Floats) -> Ints:
         return _leaf_order(x[:, : self._smoothed], self.units[: self._smoothed])
@@ -140,7 +139,7 @@ def pair_work(width: int, sums: int) -> float:
 def _leaf_order(x: Floats, units: Floats) -> Ints:
     """Sort into slabs by one column, each slab by the next, and so on down to leaves."""
     size, order = len(x), np.arange(len(x))
-    if size <= _FEW_LEAVES * LEAF or (units.size == 1 and (x[1:] >= x[:-1]).all()):
+    if units.size == 1 and (x[1:] >= x[:-1]).all():
         return order
     depth, row_bits = ((size - 1) // LEAF).bit_length(), (1 << size.bit_length()) - 1
     for column, unit, halvings in zip(x.T, units, _halvings(x, units, depth), strict=True):
@@ -149,7 +148,7 @@ def _leaf_order(x: Floats, units: Floats) -> Ints:
             keys = np.full(size + -size % slab, np.inf)
             # A rough order will do, so a key's last bits carry its row, which spares an argsort.
             with np.errstate(over="ignore"):
-                offsets = np.subtract(column[order], middle_of(column), out=keys[:size])
+                offsets = np.subtract(column[order], rough_median(column), out=keys[:size])
                 offsets /= unit
             offsets.clip(-FARTHEST, FARTHEST, out=offsets)
             offsets += _NORMAL_ZERO
@@ -164,7 +163,7 @@ def _leaf_order(x: Floats, units: Floats) -> Ints:
 
 def _halvings(x: Floats, units: Floats, depth: int) -> Sequence[int]:
     """How often to halve each column, so that leaves are about as wide in each."""
-    some = np.sort(x[:: len(x) // _ROWS_FOR_EXTENTS + 1], axis=0)
+    some = sorted_subsample(x, _ROWS_FOR_EXTENTS)
     trim, counts = len(some) // 20, [0] * units.size
     with np.errstate(over="ignore"):
         extents = (some[-1 - trim] - some[trim]) / units

@@ -7,6 +7,7 @@ from statsmodels import datasets
 
 import fastnp as fnp
 from fastnp._core.minimise import refine_minimum
+from fastnp._core.root import find_root
 from fastnp._core.sample import read_sample
 from fastnp._smoothing.bandwidth import RULES
 from fastnp._smoothing.pairs import Pairs
@@ -135,6 +136,15 @@ def test_refining_a_minimum(function):
     positions = [-1.0, 0.3, 2.0]
     found = refine_minimum(function, positions, list(map(function, positions)), 1e-5)
     assert abs(found) < 3e-5
+
+
+@pytest.mark.parametrize("root", [-7.3, 0, 0.2, 11])
+def test_finding_a_root(root):
+    def falling(x):
+        return math.expm1(root - x)
+
+    assert find_root(falling, 1.0, 1e-12) == pytest.approx(root, abs=1e-11)
+    assert find_root(falling, 1.0, 1e-12, (-2.5, 2.5)) == pytest.approx(np.clip(root, -3, 3))
 
 
 def point_masses(clean):

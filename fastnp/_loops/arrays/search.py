@@ -134,16 +134,32 @@ def search_batch(keys: Floats, table: Table, values: NDArray[Any], ranks: NDArra
         first, stop = starts[cell], starts[cell + np.uint64(1)]
         ranks[i] = first
         crowd |= stop - first
-    levels = 0
-    while crowd >> np.uint64(levels):
-        levels += 1
+    steps = 0
+    while crowd >> np.uint64(steps):
+        steps += 1
     # Branch-free binary search. Keys past a value's cell exceed it, so overshooting is harmless.
-    for level in range(levels - 1, -1, -1):
+    for step in range(steps - 1, -1, -1):
         for i in range(values.size):
-            trial = np.uint64(min(int(ranks[i]) + (1 << level), keys.size) - 1)
-            ranks[i] += np.int64(keys[trial] <= np.float64(values[i])) << level
+            trial = np.uint64(min(int(ranks[i]) + (1 << step), keys.size) - 1)
+            ranks[i] += np.int64(keys[trial] <= np.float64(values[i])) << step
     for i in range(values.size):
         ranks[i] = min(ranks[i], keys.size)
+
+
+@helper()
+def first_beyond(ordered: Floats, start: int, origin: float, limit: float) -> int:
+    """The first position from `start` whose value is at least `limit` past `origin`.
+
+    This is one exponential search (Bentley and Yao, 1976), for use inside other loops.
+    """
+    step = 1
+    while start + step <= ordered.size and ordered[start + step - 1] - origin < limit:
+        start, step = start + step, 2 * step
+    while step > 1:
+        step //= 2
+        if start + step <= ordered.size and ordered[start + step - 1] - origin < limit:
+            start += step
+    return start
 
 
 @helper(inline=True)

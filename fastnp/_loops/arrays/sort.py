@@ -1,4 +1,4 @@
-"""A parallel sort that can carry a second array along.
+"""A parallel sample sort (Frazer and McKellar, 1970) that can carry a second array along.
 
 Values are dealt into buckets that fit in the cache, between splitters taken from a subsample. Each
 bucket is then sorted by counting on its leading bits, and finished by insertion.
@@ -80,7 +80,7 @@ def _classify(
     homes: Homes,
     counts: Ints,
 ) -> None:
-    ranks, own = np.empty(BATCH, np.uint32), counts[block]
+    ranks, block_counts = np.empty(BATCH, np.uint32), counts[block]
     for first in range(start, stop, BATCH):
         last = first + BATCH if first + BATCH < stop else stop
         found = homes[first:last]
@@ -88,7 +88,7 @@ def _classify(
         for i in range(found.size):
             found[i] = ranks[i]
         for i in range(found.size):
-            own[ranks[i]] += 1
+            block_counts[ranks[i]] += 1
 
 
 @loop(writes="places ordered moved")

@@ -1,5 +1,6 @@
 """Exact sums of compact kernels, by one sweep over sorted data and sorted queries.
 
+This is the updating of Fan and Marron (1994), made stable as by Seifert and others (1994).
 The kernel is a polynomial between its breaks: the two ends of its window, and perhaps its centre.
 So a sum needs only the moments of the points left of each break, which grow as t moves on. They
 start afresh, about a new centre, whenever t has moved far enough for them to lose digits.
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fastnp._loops.arrays.search import first_beyond
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.lanes import LANES, Lanes, load, powers, spread, store, total
 from fastnp._types import Floats, Ints
@@ -57,11 +59,11 @@ def compact_sums(
     start, stop, centre, tried = int(np.int64(0)), int(np.int64(0)), 0.0, int(np.int64(_BATCH))
     while start < t.size:
         if start == stop:
-            stop = _skip(t, start + 1, t[start], span * radius)
+            stop = first_beyond(t, start + 1, t[start], span * radius)
             centre = t[start] + (t[stop - 1] - t[start]) / 2
             first = passed[0]
             for at in range(breaks):
-                first = passed[at] = _skip(x, first, t[start], limits[at])
+                first = passed[at] = first_beyond(x, first, t[start], limits[at])
             _restart_moments(x, values, passed, centre, radius, moments)
         tried = min(tried, stop - start)
         placed = _place(x, passed, limits, t, start, tried, coming, ranks)
@@ -74,7 +76,7 @@ def compact_sums(
             for term in range(sums.shape[0]):
                 sums[term, query] = found[term, i] if occupied else 0.0
             if error.size:
-                error[query] = rounding * moments[-1, ranks[-1, i], 0] * occupied
+                error[query] = rounding * moments[-1, ranks[-1, i], 0] if occupied else 0.0
         for at in range(breaks):
             passed[at] += ranks[at, last]
         start, tried = start + placed, min(2 * placed + 1, _BATCH)
@@ -206,19 +208,6 @@ def _evaluate(
                         sums[term, one] + total(factors * inside),
                         sums[term, two] + total(next_factors * next_inside),
                     )
-
-
-@helper()
-def _skip(ordered: Floats, start: int, origin: float, limit: float) -> int:
-    """The first position from `start` whose value is at least `limit` past `origin`."""
-    step = 1
-    while start + step <= ordered.size and ordered[start + step - 1] - origin < limit:
-        start, step = start + step, 2 * step
-    while step > 1:
-        step //= 2
-        if start + step <= ordered.size and ordered[start + step - 1] - origin < limit:
-            start += step
-    return start
 
 
 @helper(inline=True)

@@ -24,15 +24,15 @@ class Moments(NamedTuple):
 
     sums: Floats  # (vector, monomial, query)
     # Beyond rounding, a diagonal entry of the Gram matrix is off by its query's `error`, and by
-    # its term's share of the first sum.
+    # its term's `truncation` times the first sum.
     error: Floats
-    shares: Floats
-    height: float  # K(0) is height·exp(-level), in the scale of each query's sums
-    levels: Floats
+    truncation: Floats
+    height: float  # K(0) is height·exp(-log scale), in the scale of each query's sums
+    log_scales: Floats
     offsets: Floats  # of queries from their origins, in one dimension
 
 
-@loop(writes="rest answers")
+@loop(writes="unsolved answers")
 def solve_fits(
     moments: Moments,
     squares: Moments | None,
@@ -40,23 +40,23 @@ def solve_fits(
     wanted: int,
     tolerance: float,
     t: Floats,
-    rest: Ints,
+    unsolved: Ints,
     start: int,
-    kept: int,
+    count: int,
     answers: Floats,
 ) -> int:
-    """Solve for the coefficient of term `wanted` at the queries `t`, which are `rest[start:]`.
+    """Find the coefficient of term `wanted` at the queries `t`, which are `unsolved[start:]`.
 
     Their columns of `answers` get the estimate, the leverage of a point of weight 1, and the
     variance from each vector of `squares`. Queries whose relative error exceeds `tolerance` move
-    down to `rest[kept:]`, and the new `kept` is returned.
+    down to `unsolved[count:]`, and the new `count` is returned.
     """
-    sums, error, shares, height, levels, offsets = moments
+    sums, error, truncation, height, log_scales, offsets = moments
     size = len(gram)
     inverse, target, multipliers = np.empty((size, size)), np.empty(size), np.empty(size)
     for i in range(len(t)):
-        query, noise = rest[start + i], error[i] if error.size else 0.0
-        is_unknown = sums[0, 0, i] == 0 and noise == 0  # an empty window
+        query, query_error = unsolved[start + i], error[i] if error.size else 0.0
+        is_unknown = sums[0, 0, i] == 0 and query_error == 0  # an empty window
         for column in range(t.shape[1]):
             is_unknown |= not np.isfinite(t[i, column])
         if is_unknown:
@@ -73,7 +73,7 @@ def solve_fits(
             if inverse[term, term] == 0 and target[term] == 0:
                 inverse[term, term] = sums[0, 0, i]
         _invert(inverse)
-        doubt = estimate = leverage = 0.0
+        relative_error = estimate = leverage = 0.0
         for term in range(size):
             multiplier, diagonal = 0.0, inverse[term, term]
             for other in range(size):
@@ -81,21 +81,27 @@ def solve_fits(
             multipliers[term] = multiplier
             estimate += multiplier * sums[1, np.uint64(gram[0, term]), i]
             leverage += multiplier * target[term]
-            own = _noise(sums, shares, gram, term, i) + noise
-            doubt += own * diagonal if diagonal > 0 else np.inf
+            entry_error = _entry_error(sums, truncation, gram, term, i) + query_error
+            relative_error += entry_error * diagonal if diagonal > 0 else np.inf
         answers[0, query] = estimate
-        answers[1, query] = leverage * (height * math.exp(-levels[i]) if levels.size else height)
+        answers[1, query] = leverage * (
+            height * math.exp(-log_scales[i]) if log_scales.size else height
+        )
         if squares is not None:
-            doubt += _sandwich(squares, gram, multipliers, i, answers, query) / _VARIANCE_SLACK
-        if not doubt <= tolerance:
-            rest[kept] = query
-            kept += 1
-    return kept
+            relative_error += (
+                _sandwich(squares, gram, multipliers, i, answers, query) / _VARIANCE_SLACK
+            )
+        if not relative_error <= tolerance:
+            unsolved[count] = query
+            count += 1
+    return count
 
 
 @helper(inline=True)
-def _noise(sums: Floats, shares: Floats, gram: Ints, term: int, i: int) -> float:
-    return shares[term] * sums[0, 0, i] + _ROUNDING * abs(sums[0, np.uint64(gram[term, term]), i])
+def _entry_error(sums: Floats, truncation: Floats, gram: Ints, term: int, i: int) -> float:
+    return truncation[term] * sums[0, 0, i] + _ROUNDING * abs(
+        sums[0, np.uint64(gram[term, term]), i]
+    )
 
 
 @helper(inline=True)
@@ -107,9 +113,9 @@ def _invert(matrix: Floats) -> None:
             matrix[step, column] *= per_pivot
         for row in range(len(matrix)):
             if row != step:
-                multiple, matrix[row, step] = matrix[row, step], 0.0
+                factor, matrix[row, step] = matrix[row, step], 0.0
                 for column in range(len(matrix)):
-                    matrix[row, column] -= multiple * matrix[step, column]
+                    matrix[row, column] -= factor * matrix[step, column]
 
 
 @helper()
@@ -117,7 +123,11 @@ def _sandwich(
     squares: Moments, gram: Ints, multipliers: Floats, i: int, answers: Floats, query: int
 ) -> float:
     """Write each vector's sum of v·(K·`multipliers` @ terms)²; return the first's error."""
-    sums, noise, spread = squares.sums, squares.error[i] if squares.error.size else 0.0, 0.0
+    sums, query_error, root_error = (
+        squares.sums,
+        squares.error[i] if squares.error.size else 0.0,
+        0.0,
+    )
     for vector in range(len(sums)):
         form = 0.0
         for term in range(len(gram)):
@@ -125,6 +135,6 @@ def _sandwich(
                 form += multipliers[term] * sums[vector, gram[term, other], i] * multipliers[other]
         answers[2 + vector, query] = form
     for term in range(len(gram)):
-        own = _noise(sums, squares.shares, gram, term, i) + noise
-        spread += abs(multipliers[term]) * math.sqrt(own)
-    return spread * spread / abs(answers[2, query])
+        entry_error = _entry_error(sums, squares.truncation, gram, term, i) + query_error
+        root_error += abs(multipliers[term]) * math.sqrt(entry_error)
+    return root_error * root_error / abs(answers[2, query])

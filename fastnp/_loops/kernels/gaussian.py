@@ -1,4 +1,4 @@
-"""Gaussian sums from the moments of cells.
+"""Gaussian sums from the moments of cells: the fast Gauss transform (Greengard and Strain, 1991).
 
 For a point at offset s in one cell and a query at offset g in a cell d before it, the kernel is
 f(d + s - g) = Σ f^(j+k)(d)·s^k/k!·(-g)^j/j!. So the moments of the cells within reach give one
@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from fastnp._loops.arrays.search import first_beyond
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.lanes import LANES, load, powers, spread, store, total
 from fastnp._loops.kernels.cells import BATCH, find_cells, find_slot
@@ -36,11 +37,11 @@ _ROUNDING = 1e-14
 @loop(writes="derivatives errors")
 def tabulate(profile: Profile, step: float, derivatives: Floats, errors: Floats) -> None:
     """For cells `step` wide in z, fill (distance, power, order) and each distance's error."""
-    reach = errors.size // 2
+    cells_in_reach = errors.size // 2
     series = np.empty(ORDERS)
     error = abs(profile.height) * (_TRUNCATION * step**TERMS + _ROUNDING)
     for distance in range(errors.size):
-        z = (distance - reach) * step
+        z = (distance - cells_in_reach) * step
         errors[distance] = error * math.exp(-(max(abs(z) - step, 0.0) ** 2) / 4)
         gaussian_series(profile, z, math.exp(-z * z / 2), step, series)
         for power in range(derivatives.shape[1]):
@@ -122,24 +123,20 @@ def _expand(
     row: int,
 ) -> float:
     """Write the polynomials in -g of the cell at `edge`, and return a bound on their error."""
-    vectors, count, reach = moments.shape[1], derivatives.shape[1], errors.size // 2
+    vectors, count, cells_in_reach = moments.shape[1], derivatives.shape[1], errors.size // 2
     per_width = 1 / width
-    first, last = 0, edges.size
-    while first < last:
-        middle = (first + last) // 2
-        if (edges[middle] - edge) * per_width < -reach:
-            first = middle + 1
-        else:
-            last = middle
+    first = last = first_beyond(edges, 0, edge, -cells_in_reach * width)
     error = 0.0
-    while last < edges.size and (edges[last] - edge) * per_width <= reach:
-        error += moments[last, 0, 0] * errors[int((edges[last] - edge) * per_width) + reach]
+    while last < edges.size and (edges[last] - edge) * per_width <= cells_in_reach:
+        error += (
+            moments[last, 0, 0] * errors[int((edges[last] - edge) * per_width) + cells_in_reach]
+        )
         last += 1
     for term in range(vectors * count):
         vector, power = term // count, term % count
         polynomial = spread(0.0)
         for cell in range(np.uint64(first), np.uint64(last)):
-            distance = int((edges[cell] - edge) * per_width) + reach
+            distance = int((edges[cell] - edge) * per_width) + cells_in_reach
             start = (distance * count + power) * ORDERS
             part = spread(0.0)
             for k in range(TERMS):

@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from fastnp._loops.arrays.search import first_beyond
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.lanes import LANES, load, powers, spread, store
 from fastnp._loops.kernels.series import Profile, add_moved, gaussian_series, times_line
@@ -88,10 +89,7 @@ def relative_sums(
     series = np.empty(sums.shape[2] - 1 + (profile.polynomial.size or GAUSSIAN_TERMS))
     for i in range(first, last):
         query = t[i]
-        left, right = 0, x.size
-        while left < right:
-            middle = (left + right) // 2
-            left, right = (middle + 1, right) if x[middle] < query else (left, middle)
+        left = right = first_beyond(x, 0, query, 0.0)
         if without_ties and right < x.size and x[right] == query:
             right += 1
         nearest, farthest = _neighbours(x, query, left, right, distinct)

@@ -80,7 +80,7 @@ def aim(
         probe[CURVATURE, column] = -0.5 / (widths[column] * widths[column])
         # No box is nearer than this corner of the root's, so the descent compares exactly.
         _refer_to(probe, column, max(min(t, high[1, column]), low[1, column]))
-    level = 0.0
+    log_scale = 0.0
     if powers is None:
         node, first_leaf = np.int64(1), low.shape[0] // 2
         # An empty box has a ceiling of -inf or NaN, so the descent ends at a leaf that exists.
@@ -88,14 +88,14 @@ def aim(
             node *= 2
             node += _ceiling(probe, low, high, node + 1) > _ceiling(probe, low, high, node)
         for column in range(query.size):
-            level += _refer_to(probe, column, points[node - first_leaf, column, 0])
-        level = _approach(probe, points[node - first_leaf], level)
-        if level < -_NEAR_ENOUGH:
+            log_scale += _refer_to(probe, column, points[node - first_leaf, column, 0])
+        log_scale = _approach(probe, points[node - first_leaf], log_scale)
+        if log_scale < -_NEAR_ENOUGH:
             for found in range(find_leaves(probe, low, high, widths, powers, 0.0, leaves)[0]):
                 other = first_leaf + leaves[found]
                 if other != node and not _ceiling(probe, low, high, other) <= 0:
-                    level = _approach(probe, points[leaves[found]], level)
-    return level
+                    log_scale = _approach(probe, points[leaves[found]], log_scale)
+    return log_scale
 
 
 @helper()
@@ -114,19 +114,19 @@ def find_leaves(
     """
     node, first_leaf, count, beyond = np.int64(1), low.shape[0] // 2, 0, -np.inf
     while node:
-        reached = True
+        matters = True
         if powers is None:
             ceiling = _ceiling(probe, low, high, node)
-            reached = not ceiling < floor  # NaN, from overflow, may be
-            beyond = beyond if reached else max(beyond, ceiling)
+            matters = not ceiling < floor  # NaN, from overflow, may be
+            beyond = beyond if matters else max(beyond, ceiling)
         else:
             for column in range(widths.size):
                 t = probe[QUERY, column]
-                reached &= max(low[node, column] - t, t - high[node, column]) <= widths[column]
-        if reached and node < first_leaf:
+                matters &= max(low[node, column] - t, t - high[node, column]) <= widths[column]
+        if matters and node < first_leaf:
             node *= 2
             continue
-        if reached and node - first_leaf < leaves.size:
+        if matters and node - first_leaf < leaves.size:
             leaves[count] = node - first_leaf
             count += 1
         while node & 1:  # up past every right child, then across
@@ -181,22 +181,22 @@ def _ceiling(probe: Floats, low: Floats, high: Floats, node: np.int64) -> float:
 
 
 @helper()
-def _approach(probe: Floats, points: Floats, level: float) -> float:
+def _approach(probe: Floats, points: Floats, log_scale: float) -> float:
     """Move the reference to any nearer point of a leaf."""
     for i in range(points.shape[1]):
-        if level >= -_NEAR_ENOUGH:
+        if log_scale >= -_NEAR_ENOUGH:
             break
-        gain = own = 0.0
+        gain = log_value = 0.0
         for column in range(points.shape[0]):
             gain += _log_ratio(probe, column, points[column, i])
             offset = points[column, i] - probe[QUERY, column]
-            own += offset * offset * probe[CURVATURE, column]
+            log_value += offset * offset * probe[CURVATURE, column]
         # The gain tells near-equals apart, but overflows if the reference is very far away.
-        if gain > 0 or own > level / 2:
-            level = 0.0
+        if gain > 0 or log_value > log_scale / 2:
+            log_scale = 0.0
             for column in range(points.shape[0]):
-                level += _refer_to(probe, column, points[column, i])
-    return level
+                log_scale += _refer_to(probe, column, points[column, i])
+    return log_scale
 
 
 @helper(inline=True)

@@ -2,8 +2,9 @@
 
 In a gap or a tail, the second nearest point may weigh exp(-1000) of the nearest and still decide
 the slope, which no sum of moments can see. Gaussian elimination on the design, with the heaviest
-row as pivot, gives a Newton basis whose every term vanishes at the earlier pivots. Each normal
-equation is then divided by the weight of its own pivot, in logarithms, and is well conditioned.
+row as pivot, gives a Newton basis whose every term vanishes at the earlier pivots (Peters and
+Wilkinson, 1970). Each normal equation is then divided by the weight of its pivot, in logarithms,
+and is well conditioned.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ _LOG_PER_BIT = math.log(2) / 2**52
 _BITS_OF_ONE = 1023 << 52
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix in CSR form, with e'(X'WX)⁻¹e for each row."""
 
     ends: Ints
@@ -59,7 +60,7 @@ def smoother_rows(
     wanted: int,
     queries: Floats,
     skipped: Ints,
-    rows: Rows,
+    rows: SparseRows,
 ) -> int:
     """Fill `rows` while there is room, and return the number of queries done.
 
@@ -78,7 +79,7 @@ def smoother_rows(
         if start + size > rows.places.size:
             return query
         places, entries = rows.places[start:], rows.entries[start:]
-        level = aim(probe, queries[query], boxes, widths, powers, leaves)
+        log_scale = aim(probe, queries[query], boxes, widths, powers, leaves)
         floor, rounds = -1.25 * margin, 0
         while True:
             found, beyond = find_leaves(probe, low, high, widths, powers, floor, leaves)
@@ -98,7 +99,7 @@ def smoother_rows(
         if pivots[wanted] < 0:
             count = 0
         inverse = _solve(logs[:count], basis, pivots, weighted, system, target, entries)
-        rows.ends[query + 1], rows.inverses[query] = start + count, inverse * math.exp(-level)
+        rows.ends[query + 1], rows.inverses[query] = start + count, inverse * math.exp(-log_scale)
     return queries.shape[0]
 
 
@@ -184,10 +185,10 @@ def _eliminate(logs: Floats, basis: Floats, target: Floats, pivots: Ints) -> flo
             values[i] /= divisor
         for later in range(term + 1, target.size):
             others = basis[later]
-            multiple = others[pivot]
-            target[later] = _less(target[later], multiple * target[term])
+            factor = others[pivot]
+            target[later] = _less(target[later], factor * target[term])
             for i in range(logs.size):
-                others[i] = _less(others[i], multiple * values[i])
+                others[i] = _less(others[i], factor * values[i])
     return faintest
 
 
@@ -211,9 +212,9 @@ def _solve(
     terms, count = target.size, logs.size
     for term in range(terms):
         is_used = count > 0 and pivots[term] >= 0
-        level = logs[pivots[term]] if is_used else 0.0
+        log_scale = logs[pivots[term]] if is_used else 0.0
         for i in range(count):
-            ratio = exponential(min(logs[i] - level, _LARGEST_EXPONENT))
+            ratio = exponential(min(logs[i] - log_scale, _LARGEST_EXPONENT))
             weighted[term, i] = ratio * basis[term, i] if is_used else 0.0
         for other in range(terms):
             total = 0.0
@@ -227,10 +228,10 @@ def _solve(
         if count > 0 and pivots[term] >= 0 and target[term] != 0:  # or 0 meets infinity
             inverse += (target[term] * math.exp(-logs[pivots[term]] / 2)) ** 2 / system[term, term]
         for other in range(terms):
-            multiple = system[other, term] / system[term, term] if other != term else 0.0
-            target[other] -= multiple * target[term]
+            factor = system[other, term] / system[term, term] if other != term else 0.0
+            target[other] -= factor * target[term]
             for column in range(term, terms):
-                system[other, column] -= multiple * system[term, column]
+                system[other, column] -= factor * system[term, column]
     for i in range(count):
         entries[i] = 0.0
     for term in range(terms):

@@ -26,7 +26,7 @@ from fastnp._loops.kernels.tree_search import (
 from fastnp._types import Floats, Ints
 
 # Below this log kernel value, rounding can put a point far above the nearest, or overflow.
-_LOST_LEVEL = -1e15
+_LOST_LOG_SCALE = -1e15
 
 
 class Terms(NamedTuple):
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
     squared: bool
 
 
-@loop(writes="sums levels")
+@loop(writes="sums log_scales")
 def tree_sums(
     part: int,
     start: int,
@@ -51,13 +51,13 @@ def tree_sums(
     mirrors: Floats | None,
     queries: Floats,
     sums: Floats,
-    levels: Floats,
+    log_scales: Floats,
 ) -> None:
-    """Add to `sums[query, channel, monomial]`, with the kernel divided by `exp(levels[query])`.
+    """Add to `sums[query, channel, monomial]`, with the kernel divided by exp(log scale).
 
     `mirrors` has a row (column, wall, sign, shift) for each image of the query, sorted by column.
     In that column, the kernel is also centred at wall + sign·(t - wall) + shift. A query with a
-    NaN has that level; one at infinity has sums of 0.
+    NaN has that log scale; one at infinity has sums of 0.
     """
     (points, low, high, _), (widths, margin) = boxes, window
     values, recipe, later_monomials, squared = terms
@@ -65,24 +65,26 @@ def tree_sums(
     products = np.empty((len(recipe) + 1, LEAF))
     kernel, spare = products[0], products[-1]
     for query in range(start, stop):
-        levels[query] = 0.0
-        for column in range(widths.size):
-            levels[query] -= abs(queries[query, column]) / (2 * widths.size)
-        if not np.isfinite(levels[query]):
+        log_scales[query] = 0.0
+        for value in queries[query]:
+            if not np.isfinite(value):
+                log_scales[query] -= abs(value)
+        if log_scales[query] != 0:
             continue
-        levels[query] = level = aim(probe, queries[query], boxes, widths, powers, leaves)
+        log_scales[query] = log_scale = aim(probe, queries[query], boxes, widths, powers, leaves)
         for found in range(find_leaves(probe, low, high, widths, powers, -margin, leaves)[0]):
             leaf = leaves[found]
             if powers is None:
                 gaussian_logs(probe, points, leaf, LOG2_E, kernel)
-                for i in range(LEAF if level < _LOST_LEVEL else 0):
-                    kernel[i] = min(kernel[i], 0.0) if kernel[i] == kernel[i] else -np.inf
+                if log_scale < _LOST_LOG_SCALE:
+                    for i in range(LEAF):
+                        kernel[i] = min(kernel[i], 0.0) if kernel[i] == kernel[i] else -np.inf
                 for i in range(LEAF):
                     kernel[i] = rough_power_of_two(kernel[i])
             else:
                 compact_values(probe, points, leaf, widths, powers, kernel)
             if mirrors is not None:
-                floor = level - margin
+                floor = log_scale - margin
                 _add_images(probe, points[leaf], widths, powers, mirrors, floor, spare, kernel)
             if squared:
                 for i in range(LEAF):
@@ -135,7 +137,9 @@ def _add_images(
             elif clearance <= width:
                 for i in range(LEAF):
                     offset = points[column, i] - t
-                    own = compact(offset, width, powers)
-                    gains[i] += compact(offset - step, width, powers) / own if own > 0 else 0.0
+                    direct = compact(offset, width, powers)
+                    gains[i] += (
+                        compact(offset - step, width, powers) / direct if direct > 0 else 0.0
+                    )
         for i in range(LEAF):
             kernel[i] *= gains[i]

@@ -1,4 +1,8 @@
-"""How many standard errors wide a band around a local polynomial is."""
+"""Critical values for a band around a local polynomial.
+
+The band corrects its bias as in Calonico, Cattaneo and Farrell (2018), with Satterthwaite's (1946)
+degrees of freedom. Simultaneous values are by the tube formula (Sun and Loader, 1994).
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,9 @@ from fastnp._types import Floats
 _FREEDOM_PER_OBSERVATION = 0.6
 # In bandwidths. The uniform kernel's estimates have no derivative, so speed is taken over a step.
 _STEP = 0.05
+# A box's length depends only weakly on the critical value, so this many rounds are plenty.
+_TUBE_ITERATIONS = 3
+_LARGEST_EXPONENT = 600
 
 
 def band_degree(degree: int) -> int:
@@ -24,7 +31,7 @@ def band_degree(degree: int) -> int:
     return degree + 2 - degree % 2
 
 
-def band_multiples(
+def critical_values(
     smoother: Smoother, confidence_level: float, simultaneous: bool, squared_weights: Floats
 ) -> Floats:
     """Student's critical values, for queries with these sums of squared smoother weights."""
@@ -47,12 +54,14 @@ def _simultaneous(smoother: Smoother, confidence_level: float) -> float:
     with np.errstate(over="ignore"):
         sides = _speed(smoother.kernel, smoother.degree) * (data.ranges / smoother.bandwidths)
     sides = sides[: data.width - data.carried]
-    sides = np.minimum(sides + smoother.degree * (sides > 0), 2.0 * data.groups.totals.size)
+    sides = np.minimum(
+        np.where(sides > 0, sides + smoother.degree, 0), 2.0 * data.groups.totals.size
+    )
     value = critical_value(confidence_level)
-    for _ in range(3):
+    for _ in range(_TUBE_ITERATIONS):
         # A face of k dimensions escapes as a curve of length volume·rate^(k-1) would.
         rate = value / math.sqrt(2 * math.pi)
-        length = math.expm1(min(np.log1p(rate * sides).sum(), 600)) / rate
+        length = math.expm1(min(np.log1p(rate * sides).sum(), _LARGEST_EXPONENT)) / rate
         value = tube_critical_value(confidence_level, length)
     return value
 

@@ -23,7 +23,7 @@ _ZEROS = np.empty(0)
 Source = Callable[[Floats], Moments]
 
 
-class Sources:
+class MomentSources:
     """Ways from queries to the moments that a polynomial of `terms` needs.
 
     `squared` sums the square of the kernel.
@@ -42,16 +42,16 @@ class Sources:
         self.bandwidths, self.terms, self.squared = bandwidths, terms, squared
 
     @property
-    def ways(self) -> list[Source]:
+    def by_accuracy(self) -> list[Source]:
         """Each is slower and more accurate than the one before."""
         return (
             [self._from_tree] if self.data.width > 1 else [self._about_queries, self._about_nearest]
         )
 
     @property
-    def ways_without_own(self) -> list[Source]:
+    def leaving_out(self) -> list[Source]:
         """Those that can leave out the point at each query."""
-        return [] if self.data.width > 1 else [partial(self._about_nearest, without_own=True)]
+        return [] if self.data.width > 1 else [partial(self._about_nearest, leave_out=True)]
 
     @cached_property
     def line(self) -> KernelSums:
@@ -63,28 +63,28 @@ class Sources:
     def _from_tree(self, t: Floats) -> Moments:
         assert not isinstance(self.summands, Points)
         data, kernel, bandwidths, terms = self.data, self.kernel, self.bandwidths, self.terms
-        sums, levels = data.tree.sums(
+        sums, log_scales = data.tree.sums(
             *(kernel, bandwidths, self.summands, t),
             monomials=terms.products,
             later_monomials=len(terms.products.recipe) if self.squared else terms.first_products,
             squared=self.squared,
         )
-        shares = np.zeros(len(terms.gram))
+        truncation = np.zeros(len(terms.gram))
         if terms.degree and not kernel.compact:
             # What the Gaussian leaves out matters in the directions that the data can stretch to.
             with np.errstate(over="ignore"):
                 extents = np.minimum(data.ranges / bandwidths, 1) ** (2 * terms.exponents)
-            shares += extents.prod(axis=1) * math.exp(-data.tree.margin)
-        return Moments(sums.transpose(1, 2, 0).copy(), _ZEROS, shares, 1.0, levels, _ZEROS)
+            truncation += extents.prod(axis=1) * math.exp(-data.tree.margin)
+        return Moments(sums.transpose(1, 2, 0).copy(), _ZEROS, truncation, 1.0, log_scales, _ZEROS)
 
     def _about_queries(self, t: Floats) -> Moments:
         sums, error = self.line.with_error(t[:, 0], 2 * self.terms.degree)
-        shares = np.zeros(len(self.terms.gram))
-        return Moments(sums, error, shares, self.kernel.height, _ZEROS, _ZEROS)
+        truncation = np.zeros(len(self.terms.gram))
+        return Moments(sums, error, truncation, self.kernel.height, _ZEROS, _ZEROS)
 
     @np.errstate(over="ignore")
-    def _about_nearest(self, t: Floats, without_own: bool = False) -> Moments:
+    def _about_nearest(self, t: Floats, leave_out: bool = False) -> Moments:
         degree = self.terms.degree
-        sums, levels, origins = self.line.relative(t[:, 0], 2 * degree, degree + 1, without_own)
-        shares, offsets = np.full(degree + 1, _UNDERFLOW), (t[:, 0] - origins) / self.bandwidths
-        return Moments(sums.copy(), _ZEROS, shares, self.kernel.height, levels, offsets)
+        sums, log_scales, origins = self.line.relative(t[:, 0], 2 * degree, degree + 1, leave_out)
+        truncation, offsets = np.full(degree + 1, _UNDERFLOW), (t[:, 0] - origins) / self.bandwidths
+        return Moments(sums.copy(), _ZEROS, truncation, self.kernel.height, log_scales, offsets)

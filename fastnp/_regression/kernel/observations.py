@@ -11,6 +11,7 @@ import numpy as np
 
 from fastnp._core.rank import independent_columns
 from fastnp._loops.arrays.sort import sort_with
+from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import PointTree
 from fastnp._types import Floats, Ints
@@ -94,10 +95,12 @@ class Observations:
             is_first = np.append(True, rises)
             labels = np.cumsum(is_first) - 1
             totals = _totals(labels, weights)
-            levels = _totals(labels, weights * y) / totals
-            means = self.replace(x[is_first], levels, totals, is_sorted=True)
-        single = weights if self.count_weight is None else np.full(y.size, self.count_weight)
-        return Groups(means, totals, labels, y, weights, single)
+            mean_y = _totals(labels, weights * y) / totals
+            means = self.replace(x[is_first], mean_y, totals, is_sorted=True)
+        observation_weights = (
+            weights if self.count_weight is None else np.full(y.size, self.count_weight)
+        )
+        return Groups(means, totals, labels, y, weights, observation_weights)
 
     @cached_property
     def highest_powers(self) -> tuple[int, ...]:
@@ -117,6 +120,11 @@ class Observations:
         return (0,) * self.carried + tuple(steps.tolist())
 
 
+def coordinates(metric: Metric, rows: Floats) -> Floats:
+    """Rows of the user's, in the columns that `Observations` has."""
+    return rows if metric.factor is None else np.hstack([metric.coordinates(rows), rows])
+
+
 def _totals(labels: Ints, values: Floats) -> Floats:
     return np.asarray(np.bincount(labels, values), dtype=np.float64)
 
@@ -129,7 +137,7 @@ class Groups(NamedTuple):
     labels: Ints
     y: Floats
     weights: Floats
-    single: Floats  # the weight of one observation of each row
+    observation_weights: Floats  # of one observation of each row
 
     def by_row(self, values: Floats) -> Floats:
         """Each row's value, given each group's."""
@@ -138,4 +146,6 @@ class Groups(NamedTuple):
     def variances(self, noise: Floats | float) -> Floats:
         """The variance of each group's mean, given that of one observation of each row."""
         totals = self.by_row(self.totals)
-        return _totals(self.labels, self.weights / totals * (self.single / totals) * noise)
+        return _totals(
+            self.labels, self.weights / totals * (self.observation_weights / totals) * noise
+        )

@@ -1,22 +1,21 @@
-"""Bandwidths for regression: by cross-validation, or by plugging a pilot curve into the risk."""
+"""Bandwidths for regression, by leave-one-out cross-validation (Härdle and Marron, 1985)."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from fastnp._core.progress import batches
 from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.plug_in import plug_in_risk
 from fastnp._regression.kernel.smoother import Smoother
-from fastnp._regression.kernel.terms import exponents_up_to
+from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, MOST_BANDWIDTH
 from fastnp._smoothing.joint_search import (
     affordable_rows,
-    evenly_drawn,
     refine_bandwidths,
     search_bandwidths,
+    systematic_sample,
 )
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.tree import pair_work
@@ -24,8 +23,9 @@ from fastnp._types import Floats
 
 Score = Callable[[Floats], float]
 
-# The share of distinct values on each side that does not count towards a column's extent.
-_TRIMMED = 0.02
+# The share of distinct values on each side that does not count towards a column's extent,
+# when there are at least so many.
+_TRIMMED, _FEWEST_TRIMMED = 0.02, 6
 # A bandwidth of this many extents gives nearly the global polynomial.
 _WIDEST = 3.0
 # A bandwidth of this share of the spacing of x nearly interpolates.
@@ -40,11 +40,6 @@ _FEWEST_MERGED = 10
 _SMOOTH_SCORE_ROWS = 5000
 # The last steps of a search are few, so they can afford this many times the rows of the rest.
 _REFINED = 6
-# The risk is averaged over this many points, and in one dimension summed over this many rows.
-_RISK_POINTS, _RISK_ROWS = 400, 30_000
-_PILOT_DEGREE, _PILOT_TERMS = 40, 150
-# Between Akaike's 2, which adds noise that looks like curvature, and Schwarz's, which misses peaks.
-_PILOT_PENALTY = 3.0
 
 
 def select_bandwidths(
@@ -54,7 +49,7 @@ def select_bandwidths(
     low, high, start = _limits(data)
     data = dataclasses.replace(data, scales=start)
     if rule == "plugin":
-        risk = _plug_in_risk(data, kernel, degree, weight_type)
+        risk = plug_in_risk(data, kernel, degree, weight_type)
         return search_bandwidths(risk, start, low, high, coarse=True)
     data = _without_copies(data)
     distinct, score = data.groups.totals.size, _prediction_error(data, kernel, degree)
@@ -80,13 +75,13 @@ def _limits(data: Observations) -> tuple[Floats, Floats, Floats]:
     for column, values in enumerate(data.x.T):
         halves = np.unique(values) / 2  # whose differences cannot overflow
         if halves[-1] > halves[0]:
-            trim = int(_TRIMMED * halves.size + 0.9) * (halves.size > 5)
-            extent = min(2 * float(halves[-1 - trim] - halves[trim]), 1e290)
+            trim = int(_TRIMMED * halves.size + 0.9) if halves.size >= _FEWEST_TRIMMED else 0
+            extent = min(2 * float(halves[-1 - trim] - halves[trim]), MOST_BANDWIDTH)
             # The usual gap if x is continuous; the more of it is tied, the nearer the least gap.
             distinct = halves.size / data.count
             spacing = min(2 * float(np.quantile(np.diff(halves), distinct / 2)), extent)
             guess = extent / 4 * halves.size ** (-1 / (4 + data.width))
-            least = max((_NARROWEST if distinct > 0.5 else _SEPARATING) * spacing, 1e-290)
+            least = max((_NARROWEST if distinct > 0.5 else _SEPARATING) * spacing, LEAST_BANDWIDTH)
             limits[:, column] = least, max(_WIDEST * extent, least), max(guess, least)
     return limits[0], limits[1], limits[2]
 
@@ -108,8 +103,8 @@ def _without_copies(data: Observations) -> Observations:
 def _thinned(data: Observations, rows: int) -> Observations:
     """`rows` observations spread evenly through the data."""
     groups = data.groups
-    chosen, repeats = evenly_drawn(groups.weights / groups.single, rows)
-    weights = None if data.weights is None else repeats * groups.single[chosen]
+    chosen, repeats = systematic_sample(groups.weights / groups.observation_weights, rows)
+    weights = None if data.weights is None else repeats * groups.observation_weights[chosen]
     return data.replace(groups.means.x[groups.labels[chosen]], groups.y[chosen], weights)
 
 
@@ -126,75 +121,3 @@ def _prediction_error(data: Observations, kernel: Kernel, degree: int) -> Score:
         return float(np.einsum("i,i", errors, groups.weights))
 
     return score
-
-
-def _plug_in_risk(data: Observations, kernel: Kernel, degree: int, weight_type: str) -> Score:
-    """The mean squared error over the data, were the pilot the truth.
-
-    Unlike the asymptotic formula, it knows the bias at the edges and from an uneven design.
-    """
-    pilot, noise = _pilot(data, weight_type)
-    ideal = data.replace(data.x, pilot, data.weights)
-    groups = ideal.groups
-    variances = groups.variances(1 / groups.weights if weight_type == "precision" else 1.0)
-    if data.width == 1 and groups.totals.size > _RISK_ROWS:
-        # The pilot is smooth, so a row can stand for its neighbours, with their mean's variance.
-        chosen, repeats = evenly_drawn(groups.totals, _RISK_ROWS)
-        weights = repeats * groups.totals.sum() / _RISK_ROWS
-        variances = (variances * groups.totals)[chosen] / weights
-        ideal = ideal.replace(groups.means.x[chosen], groups.means.y[chosen], weights)
-        groups = ideal.groups
-    chosen, repeats = evenly_drawn(groups.totals, _RISK_POINTS)
-    t, truth = groups.means.x[chosen], groups.means.y[chosen]
-
-    def score(bandwidths: Floats) -> float:
-        fit = Smoother(ideal, kernel, bandwidths, degree).fit_with_variances(t, (variances,))
-        return float(
-            (repeats * (np.square(fit.estimates - truth) + noise * fit.variances[0])).sum()
-        )
-
-    return score
-
-
-def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
-    """A global polynomial's values and residual variance, in units of the range of y.
-
-    Its variables are arctangents of the columns, so that outliers do not squeeze the rest.
-    """
-    groups, rows = data.groups, len(data.x)
-    y = data.y / (float(np.ptp(data.y)) or 1.0)
-    weights = np.ones(rows) if data.weights is None else data.weights
-    size = rows
-    if weight_type != "precision":
-        # Rounded, so that equal weights and counts give a whole number.
-        size = round(weights.sum() ** 2 / (groups.weights * groups.single).sum(), 6)
-    distinct = groups.means.x
-    lower, centre, upper = np.quantile(distinct / 2, [0.25, 0.5, 0.75], axis=0)
-    angles = np.arctan2(
-        data.x / 2 - centre, np.where(upper > lower, upper - lower, data.scales) * 2
-    )
-    z = 2 * (angles - angles.min(axis=0)) / np.maximum(np.ptp(angles, axis=0), 1e-300) - 1
-    most = tuple(_PILOT_DEGREE * (data.ranges > 0))
-    count = max(1, min(_PILOT_TERMS, len(distinct), int(size / 2)))
-    exponents = exponents_up_to(_PILOT_DEGREE, most, count)[:count]
-
-    def design(part: slice) -> Floats:
-        tables = np.polynomial.legendre.legvander(z[part].T, exponents.max()).transpose(0, 2, 1)
-        return math.prod(table[powers] for table, powers in zip(tables, exponents.T, strict=True))  # type: ignore[return-value]
-
-    parts = [slice(*ends) for ends in batches(rows, 1000 * len(exponents))]
-    gram, products = np.zeros((len(exponents),) * 2), np.zeros(len(exponents))
-    for part in parts:
-        terms = design(part)
-        gram += (terms * weights[part]) @ terms.T
-        products += terms @ (weights[part] * y[part])
-    # One factorisation gives the residuals of every leading set of terms. The ridge is for ties.
-    factor = np.linalg.cholesky(gram + 1e-10 * gram[0, 0] * np.eye(len(gram)))
-    scores = np.linalg.solve(factor, products)
-    squares = np.maximum((weights * y * y).sum() - np.cumsum(scores**2), 1e-18 * gram[0, 0])
-    sizes = np.arange(1, len(gram) + 1)
-    free = np.maximum(size - sizes, 0.5)
-    best = int((np.log(squares) + _PILOT_PENALTY * sizes / free).argmin())
-    coef = np.linalg.solve(factor.T, np.where(sizes <= best + 1, scores, 0.0))
-    pilot = np.concatenate([coef @ design(part) for part in parts])
-    return pilot, float(squares[best] / gram[0, 0] * size / free[best])

@@ -1,4 +1,4 @@
-"""The local polynomial smoother, in one dimension or several.
+"""The local polynomial smoother (Fan and Gijbels, 1996), in one dimension or several.
 
 Each query is solved from the cheapest local moments that determine it. Those that no moments
 determine, in gaps and tails, are solved from the points themselves.
@@ -17,8 +17,8 @@ import scipy
 from fastnp._core.progress import batches
 from fastnp._loops.kernels.direct import direct_sums
 from fastnp._loops.kernels.fits import solve_fits
-from fastnp._loops.kernels.tree_smoother import Rows, smoother_rows
-from fastnp._regression.kernel.moments import Source, Sources
+from fastnp._loops.kernels.tree_smoother import SparseRows, smoother_rows
+from fastnp._regression.kernel.moments import MomentSources, Source
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.reach import rows_within_reach
 from fastnp._regression.kernel.terms import polynomial
@@ -27,10 +27,10 @@ from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
-# Bounds on the error that moments may leave: for predictions, and for what needs fewer digits.
-EXACT, ROUGH = 1e-9, 1e-6
+# Bounds on the error that moments may leave: in predictions, residuals, and standard errors.
+EXACT, RESIDUAL, ROUGH = 1e-9, 1e-8, 1e-6
 # With a leverage this near 1 a residual is mostly rounding, so its point is left out in earnest.
-_LEAST_SPARE = 0.01
+_LEAST_COMPLEMENT = 0.01
 # Entries of explicit rows that are made at once, for a polynomial of one term.
 _ENTRIES_A_BATCH = 1 << 22
 # Sorting this many rows for the sake of gaps and tails costs more than picking those that matter.
@@ -49,7 +49,7 @@ class Fit(NamedTuple):
     variances: Floats  # (vector, query): sums of the squared smoother weights times each vector
 
 
-class LeftOut(NamedTuple):
+class LeaveOneOut(NamedTuple):
     """The outcome of leaving out each observation in turn."""
 
     residuals: Floats  # in the order of `Groups`; NaN where nothing else is within reach
@@ -82,13 +82,15 @@ class Smoother:
         """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
         if few := self._direct(t):
             return few[1]
-        fit, rest = self._from_moments(t, wanted, EXACT, self._sources.ways[:1])
-        if rest.size:
-            near = self._near(t[rest]) if len(t) >= _MANY_QUERIES else self
-            t, smoother = t[rest], near.grouped
-            careful, left = smoother._from_moments(t, wanted, EXACT, smoother._sources.ways[1:])
+        fit, unsolved = self._from_moments(t, wanted, EXACT, self._sources.by_accuracy[:1])
+        if unsolved.size:
+            near = self._near(t[unsolved]) if len(t) >= _MANY_QUERIES else self
+            t, smoother = t[unsolved], near.grouped
+            careful, left = smoother._from_moments(
+                t, wanted, EXACT, smoother._sources.by_accuracy[1:]
+            )
             smoother._from_points(careful, t, left, wanted)
-            fit.estimates[rest] = careful.estimates
+            fit.estimates[unsolved] = careful.estimates
         return fit.estimates
 
     def fit_with_variances(self, t: Floats, variances: tuple[Floats, ...]) -> Fit:
@@ -98,34 +100,39 @@ class Smoother:
         """
         smoother, totals = self.grouped, self.data.groups.totals
         summands = smoother.data.summands(*(totals**2 * vector for vector in variances))
-        ways, squares = smoother._sources.ways, smoother._sources_of(summands, squared=True).ways
-        fit, rest = smoother._from_moments(t, 0, ROUGH, ways, squares, len(variances))
-        smoother._from_points(fit, t, rest, 0, variances=variances)
+        sources, squares = (
+            smoother._sources.by_accuracy,
+            smoother._sources_of(summands, squared=True).by_accuracy,
+        )
+        fit, unsolved = smoother._from_moments(t, 0, ROUGH, sources, squares, len(variances))
+        smoother._from_points(fit, t, unsolved, 0, variances=variances)
         return fit
 
-    def leave_one_out(self) -> LeftOut:
+    def leave_one_out(self) -> LeaveOneOut:
         """Each residual from the fit without its observation: r / (1 - leverage)."""
         groups, smoother = self.data.groups, self.grouped
         x = groups.means.x
         if few := smoother._direct(x):
             estimates, leverages = few[1], 1 / few[0]
         else:
-            fit, rest = smoother._from_moments(x, 0, ROUGH / 100, smoother._sources.ways)
-            smoother._from_points(fit, x, rest, 0)
+            fit, unsolved = smoother._from_moments(x, 0, RESIDUAL, smoother._sources.by_accuracy)
+            smoother._from_points(fit, x, unsolved, 0)
             estimates, leverages, _ = fit
         df = float(np.einsum("i,i", groups.totals, leverages))
-        spare = 1 - groups.single * groups.by_row(leverages)
-        (alone,) = (spare < _LEAST_SPARE).nonzero()
+        complement = 1 - groups.observation_weights * groups.by_row(leverages)
+        (isolated,) = (complement < _LEAST_COMPLEMENT).nonzero()
         residuals = groups.y - groups.by_row(estimates)
-        residuals /= np.maximum(spare, sys.float_info.epsilon, out=spare)
-        if alone.size:
-            alone = alone[groups.single[alone] == groups.totals[groups.labels[alone]]]
-            own = groups.labels[alone]
-            others = smoother._sources.ways_without_own
-            without, rest = smoother._from_moments(x[own], 0, ROUGH, others)
-            smoother._from_points(without, x[own], rest, 0, skipped=own[rest])
-            residuals[alone] = groups.y[alone] - without.estimates
-        return LeftOut(residuals, df)
+        residuals /= np.maximum(complement, sys.float_info.epsilon, out=complement)
+        if isolated.size:
+            isolated = isolated[
+                groups.observation_weights[isolated] == groups.totals[groups.labels[isolated]]
+            ]
+            labels = groups.labels[isolated]
+            others = smoother._sources.leaving_out
+            without, unsolved = smoother._from_moments(x[labels], 0, ROUGH, others)
+            smoother._from_points(without, x[labels], unsolved, 0, skipped=labels[unsolved])
+            residuals[isolated] = groups.y[isolated] - without.estimates
+        return LeaveOneOut(residuals, df)
 
     def rows(
         self, t: Floats, wanted: int = 0, skipped: Ints | None = None
@@ -150,7 +157,7 @@ class Smoother:
         while start < len(t):
             part = slice(start, start + room // (20 * len(exponents)) + 1)
             count = len(t[part])
-            rows = Rows(np.zeros(count + 1, dtype=np.int64), places, entries, np.empty(count))
+            rows = SparseRows(np.zeros(count + 1, dtype=np.int64), places, entries, np.empty(count))
             done = smoother_rows(*fixed, t[part], skipped[part], rows)
             used = rows.ends[done]
             parts = (unit * entries[:used], tree.order[places[:used]], rows.ends[: done + 1])
@@ -159,11 +166,11 @@ class Smoother:
             start += done
 
     @cached_property
-    def _sources(self) -> Sources:
+    def _sources(self) -> MomentSources:
         return self._sources_of(self.data.responses)
 
-    def _sources_of(self, summands: Points | Floats, squared: bool = False) -> Sources:
-        return Sources(self.data, summands, self.kernel, self.bandwidths, self.terms, squared)
+    def _sources_of(self, summands: Points | Floats, squared: bool = False) -> MomentSources:
+        return MomentSources(self.data, summands, self.kernel, self.bandwidths, self.terms, squared)
 
     def _direct(self, t: Floats) -> tuple[Floats, Floats] | None:
         """The sums of weights and the fits, if they are a small job of the simplest kind."""
@@ -188,42 +195,42 @@ class Smoother:
         t: Floats,
         wanted: int,
         tolerance: float,
-        ways: list[Source],
+        sources: list[Source],
         squares: list[Source] | None = None,
         vectors: int = 0,
     ) -> tuple[Fit, Ints]:
         """The fit wherever moments determine it, and the finite queries where they do not."""
-        answers, rest = np.empty((2 + vectors, len(t))), np.arange(len(t))
+        answers, unsolved = np.empty((2 + vectors, len(t))), np.arange(len(t))
         gram = self.terms.gram
-        for way, source in enumerate(ways):
-            kept = 0
-            for start, stop in batches(rest.size, _QUERY_WORK + len(gram) ** 3):
-                points = t[start:stop] if rest.size == len(t) else t[rest[start:stop]]
-                moments = source(points), squares[way](points) if squares else None
-                kept = solve_fits(
-                    *moments, gram, wanted, tolerance, points, rest, start, kept, answers
+        for attempt, source in enumerate(sources):
+            count = 0
+            for start, stop in batches(unsolved.size, _QUERY_WORK + len(gram) ** 3):
+                points = t[start:stop] if unsolved.size == len(t) else t[unsolved[start:stop]]
+                moments = source(points), squares[attempt](points) if squares else None
+                count = solve_fits(
+                    *moments, gram, wanted, tolerance, points, unsolved, start, count, answers
                 )
-            rest = rest[:kept]
-        return Fit(answers[0], answers[1], answers[2:]), rest
+            unsolved = unsolved[:count]
+        return Fit(answers[0], answers[1], answers[2:]), unsolved
 
     def _from_points(
         self,
         fit: Fit,
         t: Floats,
-        rest: Ints,
+        unsolved: Ints,
         wanted: int,
         *,
         variances: tuple[Floats, ...] = (),
         skipped: Ints | None = None,
     ) -> None:
-        """Complete `fit` at the queries `rest`."""
-        if not rest.size:
+        """Complete `fit` at the queries `unsolved`."""
+        if not unsolved.size:
             return
-        for part, matrix, leverages in self.rows(t[rest], wanted, skipped):
+        for part, matrix, leverages in self.rows(t[unsolved], wanted, skipped):
             unknown = np.where(np.diff(matrix.indptr) == 0, np.nan, 0.0)
-            fit.estimates[rest[part]] = matrix @ self.data.y + unknown
-            fit.leverages[rest[part]] = leverages + unknown
+            fit.estimates[unsolved[part]] = matrix @ self.data.y + unknown
+            fit.leverages[unsolved[part]] = leverages + unknown
             with np.errstate(over="ignore"):
                 matrix.data **= 2
             for answer, vector in zip(fit.variances, variances, strict=True):
-                answer[rest[part]] = matrix @ vector + unknown
+                answer[unsolved[part]] = matrix @ vector + unknown
