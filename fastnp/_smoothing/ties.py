@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import sys
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from fastnp._types import Bools, Floats, Ints
 
 # Values this close, as a share of their spread, differ only as 0.1 + 0.2 does from 0.3.
 _ARITHMETIC_NOISE = 1e-11
+# A few operations round a value by at most this share of itself.
+_ROUNDING = 8 * sys.float_info.epsilon
 # With fewer distinct values, the data is discrete, and has no smooth part to choose h for.
 _FEWEST_VALUES = 10
 # A point mass has twice its neighbours' count and this much more, so over 5 rows beside single
@@ -48,6 +51,31 @@ def resolution(sample: Sample, points: Points) -> float:
     # The level and size pick the lower of two middle gaps, which an outlier cannot be.
     half_gaps, weights = np.diff(values / 2), np.minimum(mass[1:], mass[:-1])
     return 2 * float(quantiles(half_gaps, [0.5 - 1e-9], weights, size=1e12)[0])
+
+
+@np.errstate(over="ignore")
+def with_exact_ties(sample: Sample) -> Sample:
+    """The sample with values that only rounding tells apart, such as 0.1 + 0.2 and 0.3, made equal.
+
+    A polynomial would otherwise take its slope from the difference between them.
+    """
+    some, _ = _subsample(sample.x)
+    noise = _ARITHMETIC_NOISE * sample.high - _ARITHMETIC_NOISE * sample.low
+
+    def differ_by_rounding(lower: Floats, upper: Floats, noise: Floats) -> Bools:
+        return upper - lower <= np.minimum(_ROUNDING * np.abs(upper), noise)
+
+    blurred = (differ_by_rounding(some[:-1], some[1:], noise) & (some[:-1] < some[1:])).any(axis=0)
+    if not blurred.any():
+        return sample
+    x = sample.x.copy()
+    for column in np.flatnonzero(blurred):
+        values, places = np.unique(x[:, column], return_inverse=True)
+        starts = np.append(True, ~differ_by_rounding(values[:-1], values[1:], noise[column]))
+        least = values[starts][starts.cumsum() - 1]
+        near = differ_by_rounding(least, values, noise[column])
+        x[:, column] = np.where(near, least, values)[places]
+    return dataclasses.replace(sample, x=x, high=x.max(axis=0))
 
 
 def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
@@ -84,9 +112,14 @@ def _has_ties(sample: Sample) -> bool:
     """Whether there may be enough to affect a rule. Large data is not sorted to learn that."""
     if _is_counted(sample):
         return True
-    stride = max(1, math.isqrt(sample.n) // _SUBSAMPLE)
-    some = np.sort(sample.values if stride == 1 else sample.values[_random_rows(sample.n, stride)])
+    some, stride = _subsample(sample.values)
     return bool(some.size - 1 - np.count_nonzero(_rises(some)) >= min(stride, _FEWEST_TIES))
+
+
+def _subsample(x: Floats) -> tuple[Floats, int]:
+    """Sorted values of each column from about one row in `stride`, and that stride."""
+    stride = max(1, math.isqrt(len(x)) // _SUBSAMPLE)
+    return np.sort(x if stride == 1 else x[_random_rows(len(x), stride)], axis=0), stride
 
 
 @functools.lru_cache(maxsize=8)

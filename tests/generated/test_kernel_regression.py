@@ -94,7 +94,7 @@ def test_answers_ignore_how_the_data_is_given(seed, columns):
             low, high = fit.confidence_band(t * unit)
         except ValueError as error:
             assert "two observations within one window" in str(error)  # noqa: PT017
-            assert fit.df == pytest.approx(len(fit._x))
+            assert fit.df == pytest.approx(fit._sample.n)
             return fit.bandwidth, fitted / spread
         widths = np.append(fit.standard_error(t * unit), high - low) / unit
         return fit.bandwidth, np.hstack([fitted / spread, np.log(widths / spread + 0.1), fit.df])

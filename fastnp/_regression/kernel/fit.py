@@ -11,22 +11,20 @@ import numpy as np
 from fastnp._core.options import read_count
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.spread import sorted_subsample
-from fastnp._regression.kernel.observations import Observations, coordinates
+from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.kernel.selection import select_bandwidths
-from fastnp._regression.kernel.smoother import Smoother
 from fastnp._smoothing.bandwidth import RULES, check_layout, read_bandwidth
 from fastnp._smoothing.joint_rules import column_bandwidths
 from fastnp._smoothing.kernels import Kernel, read_kernel
 from fastnp._smoothing.metric import Metric
+from fastnp._smoothing.ties import with_exact_ties
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 # Beyond this, y is rescaled first, so that its differences and sums cannot overflow.
 _LARGEST_Y = 1e100
 # A centre of fewer than this many typical deviations of y is not worth a pass to remove.
 _HARMLESS_CENTRE = 10.0
-# Weights average 1, and those too light to square are raised to this.
-_LEAST_WEIGHT = 1e-150
 
 
 def kernel_regression(
@@ -90,21 +88,16 @@ def kernel_regression(
     if isinstance(chosen, str):
         check_layout(sample, chosen)
         chosen = _by_rule(sample, chosen, shape, degree)
-    metric = Metric.of(chosen, sample.x)
     centred, centre, unit = _centred(sample)
-    data = _observations(sample, centred, metric)
     return KernelRegression(
         bandwidth=chosen.item() if chosen.shape == (1,) else chosen,
         degree=degree,
         kernel=shape.name,
-        _smoother=Smoother(data, shape, data.scales, degree),
-        _metric=metric,
+        _sample=sample,
+        _metric=Metric.of(chosen, sample.x),
+        _y=centred,
         _centre=centre,
         _unit=unit,
-        _x=sample.x,
-        _kept=sample.kept,
-        _columns=sample.columns,
-        _y_label=sample.y_label,
     )
 
 
@@ -112,28 +105,14 @@ def _by_rule(sample: Sample, rule: str, kernel: Kernel, degree: int) -> Floats:
     if rule not in ("cv", "plugin", "auto"):
         return column_bandwidths(sample, rule)
     # Rows are sorted, so that their order can sway neither a subsample nor a flat score.
+    sample = with_exact_ties(sample)
     assert sample.y is not None
     weights = sample.weights
     order = np.lexsort((sample.y if weights is None else weights, sample.y, *sample.x.T[::-1]))
     weights = None if weights is None else weights[order]
     sample = dataclasses.replace(sample, x=sample.x[order], y=sample.y[order], weights=weights)
-    data = _observations(sample, _centred(sample)[0], Metric(np.ones(sample.columns.width)))
+    data = Observations.of(sample, _centred(sample)[0], Metric(np.ones(sample.columns.width)))
     return select_bandwidths(data, kernel, degree, rule, sample.weight_type)
-
-
-def _observations(sample: Sample, y: Floats, metric: Metric) -> Observations:
-    weights = count_weight = None
-    if sample.weights is not None:
-        weights = np.maximum(sample.weights / sample.total_weight * sample.n, _LEAST_WEIGHT)
-        if sample.weight_type == "frequency":
-            count_weight = 1 / sample.total_weight * sample.n
-    if metric.factor is None:
-        extremes = sample.low, sample.high
-        return Observations(sample.x, y, weights, count_weight, extremes, metric.widths)
-    x = coordinates(metric, sample.x)
-    extremes = x.min(axis=0), x.max(axis=0)
-    scales = np.append(metric.widths, np.hypot.reduce(metric.factor, axis=1))
-    return Observations(x, y, weights, count_weight, extremes, scales, sample.columns.width)
 
 
 def _centred(sample: Sample) -> tuple[Floats, float, float]:

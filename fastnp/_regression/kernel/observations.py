@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.rank import independent_columns
+from fastnp._core.sample import Sample
 from fastnp._loops.arrays.sort import sort_with
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.points import Points
@@ -18,6 +19,8 @@ from fastnp._types import Floats, Ints
 
 # No fit or band has a higher degree.
 HIGHEST_DEGREE = 4
+# Weights average 1, and those too light to square are raised to this.
+_LEAST_WEIGHT = 1e-150
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -33,7 +36,23 @@ class Observations:
     # With a bandwidth matrix, x holds whitened columns for the kernel, and then this many original
     # ones for the polynomial. Whitening would blur the ties that leave a term undetermined.
     carried: int = 0
+    resolution: Floats | None = None  # as in `Sample`
     is_sorted: bool = False  # and distinct
+
+    @classmethod
+    def of(cls, sample: Sample, y: Floats, metric: Metric) -> Observations:
+        """The rows of a sample, with its y as centred."""
+        weights = count_weight = None
+        if sample.weights is not None:
+            weights = np.maximum(sample.weights / sample.total_weight * sample.n, _LEAST_WEIGHT)
+            if sample.weight_type == "frequency":
+                count_weight = 1 / sample.total_weight * sample.n
+        x, extremes, scales, carried = sample.x, (sample.low, sample.high), metric.widths, 0
+        if metric.factor is not None:
+            x, carried = coordinates(metric, x), sample.columns.width
+            extremes = x.min(axis=0), x.max(axis=0)
+            scales = np.append(scales, np.hypot.reduce(metric.factor, axis=1))
+        return cls(x, y, weights, count_weight, extremes, scales, carried, sample.resolution)
 
     def replace(
         self, x: Floats, y: Floats, weights: Floats | None, is_sorted: bool = False
@@ -115,7 +134,8 @@ class Observations:
         steps = np.minimum((ordered[1:] != ordered[:-1]).sum(axis=0), HIGHEST_DEGREE)
         design = np.column_stack([np.ones(len(ordered)), variables - ordered[len(ordered) // 2]])
         sizes = np.abs(design).max(axis=1, keepdims=True)  # so that no outlier hides the rest
-        rounding = sys.float_info.epsilon * np.hypot.reduce(variables / sizes, axis=0, initial=0.0)
+        resolution = sys.float_info.epsilon if self.resolution is None else self.resolution
+        rounding = resolution * np.hypot.reduce(variables / sizes, axis=0, initial=0.0)
         steps *= independent_columns(design / sizes, rounding=np.append(0.0, rounding))[1:]
         return (0,) * self.carried + tuple(steps.tolist())
 

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from fastnp._core.columns import Columns, Queries
+from fastnp._core.columns import Queries
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
 from fastnp._core.result import Result
+from fastnp._core.sample import Sample
 from fastnp._regression.kernel.bands import band_degree, critical_values
-from fastnp._regression.kernel.observations import coordinates
+from fastnp._regression.kernel.observations import Observations, coordinates
 from fastnp._regression.kernel.plot import plot_fit
 from fastnp._regression.kernel.smoother import LeaveOneOut, Smoother
+from fastnp._smoothing.kernels import KERNELS
 from fastnp._smoothing.metric import Metric
-from fastnp._types import Bools, Data, Floats, Ints
+from fastnp._smoothing.ties import with_exact_ties
+from fastnp._types import Data, Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,14 +47,16 @@ class KernelRegression(Result):
     bandwidth: Any
     degree: int
     kernel: str
-    _smoother: Smoother
+    _sample: Sample
     _metric: Metric
-    _centre: float  # y is (the smoother's y + _centre) × _unit
+    _y: Floats  # the sample's y is (_y + _centre) × _unit
+    _centre: float
     _unit: float
-    _x: Floats
-    _kept: Bools | None
-    _columns: Columns
-    _y_label: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.degree:
+            _ = self._smoother  # which refuses a polynomial of too many terms
 
     @property
     def df(self) -> float:
@@ -70,7 +75,9 @@ class KernelRegression(Result):
         if derivative:
             values = self._derivatives(points, derivative)
         else:
-            values = self._in_units(self._smoother.fit(points))
+            # A weighted mean is not swayed by blurred ties, so it spares looking for them.
+            smoother = self._smoother if self.degree else self._smoother_as_given
+            values = self._in_units(smoother.fit(points))
         self._warn_if_unknown(points, values)
         return queries.shaped(values)
 
@@ -82,7 +89,7 @@ class KernelRegression(Result):
         """
         points = self._read(t)[1]
         finite = np.flatnonzero(np.isfinite(points).all(axis=1))
-        size = len(self._x)
+        size = self._sample.n
 
         def rows(chosen: Ints) -> scipy.sparse.csr_array:
             parts = [part for _, part, _ in self._smoother.rows(points[chosen])]
@@ -95,8 +102,8 @@ class KernelRegression(Result):
         known = rows(finite)
         entries, columns, counts = known.data, known.indices, np.zeros(len(points), dtype=np.int64)
         counts[finite] = np.diff(known.indptr)
-        if self._kept is not None:
-            columns, size = np.flatnonzero(self._kept)[columns], self._kept.size
+        if self._sample.kept is not None:
+            columns, size = np.flatnonzero(self._sample.kept)[columns], self._sample.kept.size
         if not counts.all():
             self._warn_if_unknown(points, np.where(counts, 0.0, np.nan))
             gaps = np.cumsum(counts)[counts == 0]
@@ -135,7 +142,7 @@ class KernelRegression(Result):
 
         With more columns, it draws y against the fitted values.
         """
-        y = self._in_units(self._smoother.data.y)
+        y = self._in_units(self._y)
 
         def curve(t: Floats) -> Floats:
             return self._in_units(self._smoother.fit(coordinates(self._metric, t)))
@@ -143,14 +150,29 @@ class KernelRegression(Result):
         def band(t: Floats) -> Interval:
             return self._band(coordinates(self._metric, t), 0.95, simultaneous=False)
 
-        return plot_fit(ax, self._x, y, (*self._columns.labels, self._y_label), curve, band)
+        return plot_fit(
+            ax, self._sample.x, y, (*self._sample.columns.labels, self._sample.y_label), curve, band
+        )
 
     def _describe(self) -> dict[str, Any]:
         names = ("bandwidth", "degree", "kernel")
-        return {"n": len(self._x)} | {name: getattr(self, name) for name in names}
+        return {"n": self._sample.n} | {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        sample = with_exact_ties(self._sample)
+        return self._smoother_as_given if sample is self._sample else self._smoother_of(sample)
+
+    @cached_property
+    def _smoother_as_given(self) -> Smoother:
+        return self._smoother_of(self._sample)
+
+    def _smoother_of(self, sample: Sample) -> Smoother:
+        data = Observations.of(sample, self._y, self._metric)
+        return Smoother(data, KERNELS[self.kernel], data.scales, self.degree)
 
     def _read(self, t: Data) -> tuple[Queries, Floats]:
-        queries = self._columns.read(t)
+        queries = self._sample.columns.read(t)
         return queries, coordinates(self._metric, queries.points)
 
     def _in_units(self, values: Floats) -> Floats:
@@ -162,7 +184,10 @@ class KernelRegression(Result):
     @np.errstate(over="ignore")
     def _derivatives(self, points: Floats, order: int) -> Floats:
         smoother = self._smoother.of_degree(max(self.degree, order))
-        width, terms = self._columns.width, smoother.terms.exponents[:, smoother.data.carried :]
+        width, terms = (
+            self._sample.columns.width,
+            smoother.terms.exponents[:, smoother.data.carried :],
+        )
         values = np.full((len(points),) + (width,) * order, np.nan)
         for term in np.flatnonzero(terms.sum(axis=1) == order).tolist():
             columns = tuple(np.arange(width).repeat(terms[term]).tolist())
@@ -211,7 +236,9 @@ class KernelRegression(Result):
         if np.count_nonzero(unknown):
             rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
             if rows.any():
-                shown = f"{self.bandwidth:.6g}" if self._columns.width == 1 else self.bandwidth
+                shown = (
+                    f"{self.bandwidth:.6g}" if self._sample.columns.width == 1 else self.bandwidth
+                )
                 other = "" if self.kernel == "gaussian" else " or kernel='gaussian'"
                 warn(
                     f"{rows.sum()} of {rows.size} query points have too few observations within "

@@ -321,3 +321,26 @@ def test_swapped_rows_and_columns_are_refused(rng):
     for y in (x[0], x[:, 0]):
         with pytest.raises(ValueError, match="transpose"):
             kernel_regression(x, y)
+
+
+@pytest.mark.parametrize("degree", DEGREES)
+@pytest.mark.parametrize("size", [300, 5000])
+@pytest.mark.parametrize("bandwidth", ["cv", 0.01, [0.2, 0.01], [[0.04, 4e-4], [4e-4, 1e-4]]])
+def test_levels_that_arithmetic_has_blurred_stay_tied(rng, bandwidth, size, degree):
+    x = np.column_stack([rng.random(size), rng.integers(1, 6, size) / 10])
+    y, shares = x @ [1, 30] + rng.normal(size=size), rng.random((size, 1))
+    x = x[:, 1:] if np.ndim(bandwidth) == 0 else x
+    clean, blurred = (
+        kernel_regression(v, y, bandwidth, degree=degree)
+        for v in (x, shares * x + (1 - shares) * x)
+    )
+    assert_allclose(blurred.predict(x[:9], derivative=1), clean.predict(x[:9], derivative=1), 1e-4)
+    assert blurred.df == pytest.approx(clean.df, rel=1e-4)
+
+
+def test_a_float32_column_in_other_units_is_no_new_variable():
+    x = np.column_stack([X, 1.8 * X + 32]).astype(np.float32)
+    with pytest.warns(RuntimeWarning, match="give NaN"):
+        slopes = kernel_regression(x, WAVE, 0.3, degree=1).predict(x, derivative=1)
+    assert np.abs(slopes[:, 0]).max() < 20
+    assert np.isnan(slopes[:, 1]).all()
