@@ -1,7 +1,7 @@
-"""The bootstrap, as independent parts that `assembly` puts together.
+"""Efron's (1979) bootstrap, as independent parts that `assembly` puts together.
 
 inputs, parts         the data, checked, and the units that its rows are drawn in
-schemes               how units are drawn: independently within strata, or in blocks
+schemes               how units are drawn: within strata, by the bootknife if small, or in blocks
 statistic             what a statistic provides; `moments`, `ranks` and `functions` provide it
 jackknife             BCa's acceleration
 studentize            a standard error for each resample

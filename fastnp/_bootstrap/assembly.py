@@ -11,7 +11,7 @@ import numpy as np
 
 from fastnp._bootstrap.execution import Job
 from fastnp._bootstrap.functions import Function
-from fastnp._bootstrap.inputs import Rows
+from fastnp._bootstrap.inputs import Dataset
 from fastnp._bootstrap.moments import FORMULAS, Moments
 from fastnp._bootstrap.parts import Drawing, Part, arrange
 from fastnp._bootstrap.ranks import DirectQuantiles, Quantiles, TrimmedMeans
@@ -78,7 +78,7 @@ def _read_levels(q: Any, name: str) -> Floats:
 
 
 def assemble(
-    recipe: Recipe, samples: list[Rows], contrast: str, studentize: Any, rng: np.random.Generator
+    recipe: Recipe, samples: list[Dataset], contrast: str, studentize: Any, rng: np.random.Generator
 ) -> Job:
     """The statistic, and its standard error if the interval is to be studentized."""
     is_named, has_function = recipe.function is None, callable(studentize)
@@ -110,7 +110,7 @@ def assemble(
 
 def _statistic(
     recipe: Recipe,
-    samples: list[Rows],
+    samples: list[Dataset],
     contrast: str,
     is_studentized: bool,
     rng: np.random.Generator,
@@ -155,10 +155,10 @@ def _sides(recipe: Recipe, parts: list[list[Part]]) -> list[Sequence[Part]]:
     if arrays == 1 or recipe.function is not None or recipe.name in _OF_PAIRS:
         return list(zip(*parts, strict=True))
     if arrays > 2 or is_grouped:
+        held = f"{arrays} arrays in two groups" if is_grouped else f"{arrays} arrays"
         raise ValueError(
-            f"statistic={recipe.name!r} compares two arrays or two groups, but data holds "
-            f"{arrays} arrays{' in two groups' * is_grouped}; stack them as the columns of "
-            "one array, or pass a function"
+            f"statistic={recipe.name!r} compares two arrays or two groups, but data holds {held}; "
+            "stack them as the columns of one array, or pass a function"
         )
     return [
         [part._replace(arrays=(array,), dtypes=(dtype,))]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
 from fastnp._bootstrap.execution import run_on
-from fastnp._bootstrap.inputs import Rows, read_samples
+from fastnp._bootstrap.inputs import Dataset, read_samples
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._bootstrap.statistic import Contrast, Statistic
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
@@ -135,7 +135,7 @@ def bootstrap(
     return Bootstrap._of(job, results, *_names(recipe, samples, job.statistic))
 
 
-def _refuse_swapped(samples: list[Rows], values: int, total: int) -> None:
+def _refuse_swapped(samples: list[Dataset], values: int, total: int) -> None:
     """Refuse a long run for a statistic of so many `values`, if its data looks transposed."""
     table = samples[0].arrays[0]
     is_long = values * (total + _RESAMPLES_A_COLUMN) > _LONG_RUN
@@ -148,7 +148,7 @@ def _refuse_swapped(samples: list[Rows], values: int, total: int) -> None:
 
 
 def _names(
-    recipe: Recipe, samples: list[Rows], statistic: Statistic
+    recipe: Recipe, samples: list[Dataset], statistic: Statistic
 ) -> tuple[str, tuple[str, ...]]:
     """What to call the statistic, and each of its values if that is known."""
     rows = samples[0]

@@ -1,4 +1,4 @@
-"""Reading the data and the design."""
+"""Reading the data and its design into independent samples."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_real, check_indexes, column_names, label_values
+from fastnp._core.arrays import as_real, check_indexes, column_names
+from fastnp._core.labels import EXACT_INTEGERS, label_values
 from fastnp._core.options import read_number
 from fastnp._core.sample import Sample, read_sample
 from fastnp._types import Bools, Data, Floats, Ints
 
-_EXACT_INTEGERS = 2**53
 
-
-class Rows(NamedTuple):
+class Dataset(NamedTuple):
     """One independent sample: private arrays, with what the design says of each row."""
 
     arrays: tuple[Floats, ...]
@@ -29,7 +28,7 @@ class Rows(NamedTuple):
     group_names: tuple[str, ...]
     has_gaps: bool  # whether NaN marks values that only their own column leaves out
 
-    def take(self, rows: Ints) -> Rows:
+    def take(self, rows: Ints) -> Dataset:
         """The rows with these numbers."""
         return self._replace(
             arrays=tuple(array.take(rows, axis=0) for array in self.arrays),
@@ -40,12 +39,12 @@ class Rows(NamedTuple):
 
 def read_samples(
     data: Data, paired: bool, design: dict[str, Any], nan_policy: str, *, by_column: int
-) -> list[Rows]:
+) -> list[Dataset]:
     """Split `data` into independent samples. `design` holds the design's arguments by name.
 
     `by_column` is the number of arrays from which the statistic takes a column at a time, or 0.
     """
-    read = partial(_read_rows, nan_policy=nan_policy, by_column=by_column)
+    read = partial(_read_dataset, nan_policy=nan_policy, by_column=by_column)
     given = {name: value for name, value in design.items() if value is not None}
     if "block_length" in given and (clash := {"counts", "strata", "clusters"} & given.keys()):
         raise ValueError(
@@ -89,9 +88,9 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
     return value
 
 
-def _read_rows(
+def _read_dataset(
     given: dict[str, Data], design: dict[str, Any], nan_policy: str, by_column: int
-) -> Rows:
+) -> Dataset:
     names = tuple(map(column_names, given.values()))
     reals = list(map(_read_array, given.values(), given))
     check_indexes(given | design)
@@ -128,7 +127,7 @@ def _read_rows(
         span = slice(stop, stop := stop + real.size // len(real))
         arrays.append(np.ascontiguousarray(sample.x[:, span]).reshape(-1, *real.shape[1:]))
         dtypes.append(_dtype(real, sample, span))
-    return Rows(
+    return Dataset(
         tuple(arrays),
         tuple(dtypes),
         names,
@@ -183,13 +182,13 @@ def _dtype(array: NDArray[Any], sample: Sample, span: slice) -> type:
     if array.dtype.kind == "f":
         return np.float64
     largest = max(-sample.low[span].min(), sample.high[span].max())
-    return np.int64 if largest < _EXACT_INTEGERS else np.float64
+    return np.int64 if largest < EXACT_INTEGERS else np.float64
 
 
 def _read_counts(counts: Floats | None) -> Ints | None:
     if counts is None:
         return None
-    if (counts != np.rint(counts)).any() or counts.sum() >= _EXACT_INTEGERS:
+    if (counts != np.rint(counts)).any() or counts.sum() >= EXACT_INTEGERS:
         raise ValueError(
             "counts must be whole numbers with a sum under 2**53: how often each row was seen. "
             "For a mean with weights w, use 'ratio' on the pair (w * x, w)"

@@ -1,8 +1,8 @@
-"""The five kinds of interval, for one value of a statistic.
+"""The five intervals of Davison and Hinkley (1997, chapter 5), for one value of a statistic.
 
 Each is an increasing map from a level to an end: the 95% interval runs from the end at 0.025 to
 that at 0.975. A p-value comes from the inverse map, so it agrees with the interval. The
-replicates' own `Distribution` is the percentile method.
+replicates' own `BootstrapDistribution` is the percentile method.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
-from fastnp._bootstrap.replicates import Distribution
+from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._core.errors import warn
 
 # With fewer replicates than this, all may lie on one side of the estimate by chance.
@@ -28,15 +28,19 @@ class Method(Protocol):
 
 
 class BiasCorrected(NamedTuple):
-    """Efron's BCa: the quantile at Φ(z₀ + w / (1 - aw)), where w = z₀ + Φ⁻¹(level)."""
+    """Efron's (1987) BCa: the quantile at Φ(z₀ + w / (1 - aw)), where w = z₀ + Φ⁻¹(level)."""
 
-    replicates: Distribution
+    replicates: BootstrapDistribution
     bias: float  # z₀
     acceleration: float
 
     @classmethod
     def of(
-        cls, replicates: Distribution, estimate: float, rounding: float, acceleration: float
+        cls,
+        replicates: BootstrapDistribution,
+        estimate: float,
+        rounding: float,
+        acceleration: float,
     ) -> BiasCorrected:
         """Replicates within `rounding` of the estimate count as half below it."""
         under, through = replicates.counts(estimate - rounding, estimate + rounding)

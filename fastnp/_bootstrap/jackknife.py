@@ -1,4 +1,8 @@
-"""BCa's acceleration, from deleting in turn each unit, or each fold of units."""
+"""Efron's (1987) acceleration for BCa, by the jackknife.
+
+A named statistic deletes each unit in turn. A function deletes folds of units, as in Kott's (2001)
+delete-a-group jackknife, and a time series deletes blocks, as in Künsch's (1989).
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ _LEAST_FOLDS = 3
 class _Folds(NamedTuple):
     strata: Ints  # stratum h has the folds from `strata[h]` to `strata[h + 1]`
     of_unit: Ints | None = None  # as `Statistic.deleted` takes them
-    stands_for: Floats = np.empty(0)  # how many like it each stratum represents, if not 1
+    stratum_weights: Floats = np.empty(0)  # inverse inclusion probabilities, if not 1
 
 
 def acceleration(statistic: Statistic, n_resamples: int) -> list[float]:
@@ -34,7 +38,7 @@ def acceleration(statistic: Statistic, n_resamples: int) -> list[float]:
         folds = _folds(scheme, calls if is_function else scheme.size)
         deleted = np.ascontiguousarray(statistic.deleted(scheme, folds.of_unit).T)
         add_jackknife_moments(
-            deleted, statistic.estimate, folds.strata, scheme.copies, folds.stands_for, moments
+            deleted, statistic.estimate, folds.strata, scheme.copies, folds.stratum_weights, moments
         )
     each = zip(moments.tolist(), statistic.rounding.tolist(), strict=True)
     return [
@@ -59,7 +63,7 @@ def _folds(scheme: Any, most: int) -> _Folds:
     stratum = np.repeat(np.arange(sizes.size), sizes)
     # Folds are dealt at random, since neighbouring rows may be alike.
     dealt = np.argsort(stratum + np.random.default_rng(scheme.key).random(size) / 2)
-    of_unit = starts_of(counts * is_kept)[stratum] + dealt % counts[stratum]
+    of_unit = starts_of(np.where(is_kept, counts, 0))[stratum] + dealt % counts[stratum]
     return _Folds(
         starts_of(counts[is_kept]),
         np.where(is_kept[stratum], of_unit, -1),

@@ -1,7 +1,8 @@
 """Statistics that are formulas in a few sums: mean, var, std, correlation, slope and ratio.
 
 A unit enters only through its own sums, so a cluster costs no more than a row, and deleting one
-is a subtraction.
+is a subtraction. Influence values come from the delta method, with the formula differentiated by
+Squire and Trapp's (1998) complex step.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastnp._bootstrap.parts import Part
-from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
+from fastnp._bootstrap.scaling import Scaled, scaled
 from fastnp._bootstrap.schemes import Resamples, Scheme
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.progress import batches
+from fastnp._core.spread import quantiles
 from fastnp._loops.resampling.influence import add_outer
 from fastnp._types import Floats, Ints
 
@@ -26,8 +28,6 @@ Sums: TypeAlias = dict[str, Any]
 
 # A sum of squares is trusted while centring leaves this share of it, and so 11 digits.
 _LEAST_SHARE = 1e-5
-# The centre is the median of this many evenly spaced rows.
-_CENTRE_ROWS = 63
 # Batches of the two-pass formula, whose time is counted so high that they stay small in memory.
 _TWO_PASS_WORK = 200.0
 # The imaginary step by which a formula is differentiated: far under any sum of scaled data.
@@ -115,7 +115,7 @@ class Moments(Statistic):
         names = self._formula.terms if self.part.sizes is None else (*self._formula.terms, "n")
         moved = (self._formula.value(sums | {name: sums[name] + _STEP * 1j}) for name in names)
         exponent = self._exponent(self._data)
-        slopes = np.array([times_power_of_two(each.imag / _STEP, exponent) for each in moved])
+        slopes = np.array([np.ldexp(each.imag / _STEP, exponent) for each in moved])
 
         def of_column(column: int) -> Floats:
             influence = np.zeros(weights.shape)
@@ -132,14 +132,15 @@ class Moments(Statistic):
         return list(map(np.ascontiguousarray, alike))
 
     def _centre(self, columns: Floats) -> Any:
-        """Near most of the data, for squares. Else as near 0 as the data is, for exact zeros."""
+        """The median, for squares. Else as near 0 as the data is, for exact zeros."""
         if self.name == "ratio":
             return np.zeros((len(columns), 1))
         if self.name == "mean":
             return np.minimum(np.maximum(columns.min(axis=1), 0), columns.max(axis=1))[:, None]
-        running = self.part.row_weights(self.part.scheme.weights(None)).cumsum()
-        rows = running.searchsorted((np.arange(_CENTRE_ROWS) + 0.5) * (running[-1] / _CENTRE_ROWS))
-        return np.sort(columns[:, rows])[:, _CENTRE_ROWS // 2, None]
+        copies = self.part.scheme.copies
+        counts = self.part.copies if not copies.size else copies[self.part.row_units()]
+        weights = None if counts is None else counts.astype(np.float64)
+        return np.array([quantiles(column, [0.5], weights) for column in columns])
 
     def _products(self, data: list[Scaled]) -> list[Floats]:
         factors = {"x": data[0].values, "y": data[-1].values}
@@ -164,14 +165,14 @@ class Moments(Statistic):
         values = self._finish(sums, self._data)
         for term in {"xx", "yy"} & sums.keys():
             cancels = np.abs(sums[term[0]]) > np.sqrt((1 - _LEAST_SHARE) * sums["n"] * sums[term])
-            doubtful = cancels.any(axis=0).nonzero()[0]
-            for start, stop in batches(doubtful.size, _TWO_PASS_WORK * self._data[0].values.size):
-                chosen = doubtful[start:stop]
+            cancelled = cancels.any(axis=0).nonzero()[0]
+            for start, stop in batches(cancelled.size, _TWO_PASS_WORK * self._data[0].values.size):
+                chosen = cancelled[start:stop]
                 weights = scheme.weights(None if resamples is None else resamples[chosen])
-                values[:, chosen] = self._about_own_centres(self.part.row_weights(weights))
+                values[:, chosen] = self._two_pass(self.part.row_weights(weights))
         return values.T, sums
 
-    def _about_own_centres(self, weights: Ints) -> Floats:
+    def _two_pass(self, weights: Ints) -> Floats:
         """The statistic for resamples that lie far from the data's centre, or are constant."""
         data = []
         for columns in self._columns():
@@ -187,7 +188,7 @@ class Moments(Statistic):
             value += data[0].centre
         elif self.name == "correlation":
             value = value.clip(-1, 1)
-        return times_power_of_two(value, self._exponent(data))
+        return np.ldexp(value, self._exponent(data))
 
     def _exponent(self, data: list[Scaled]) -> Any:
         powers = self._formula.powers

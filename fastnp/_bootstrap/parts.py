@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._bootstrap.inputs import Rows
+from fastnp._bootstrap.inputs import Dataset
 from fastnp._bootstrap.schemes import MANY_COPIES, Independent, Scheme, Stationary, starts_of
 from fastnp._core.options import require_memory
 from fastnp._loops.resampling.repeats import count_matches
@@ -15,6 +15,8 @@ from fastnp._types import Floats, Ints
 
 # Every so many rows are searched for common values. A prime, to miss periods in the data.
 _PROBE_STEP = 31
+# Merging needs this share of them to be tied, and this share to be common.
+_LEAST_TIED, _LEAST_COMMON = 1 / 3, 1 / 2
 # In a stratum of this many units, ordinary draws make a standard error too low by 0.5%, which is
 # less than its Monte Carlo error by default. Smaller strata take the slower bootknife.
 _LARGE_STRATUM = 100
@@ -82,7 +84,7 @@ class Drawing(NamedTuple):
     bootknife: bool  # small strata are corrected
 
 
-def arrange(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> list[Part]:
+def arrange(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> list[Part]:
     """One part, or one for each group."""
     if drawing.every_row and rows.counts is not None:
         require_memory(
@@ -115,7 +117,7 @@ def arrange(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> list[Part
     return parts
 
 
-def _find_units(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> Part:
+def _find_units(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> Part:
     """Number the rows or clusters, stratum by stratum."""
     key = np.uint64(rng.random() * 2**53)
     if rows.block_length is not None:
@@ -137,8 +139,7 @@ def _find_units(rows: Rows, rng: np.random.Generator, drawing: Drawing) -> Part:
     if strata is not None and strata.min() < strata.max():
         if drawing.bootknife:
             strata, small_strata = _small_ones_last(strata, counts)
-        # NumPy sorts integers of 16 bits in linear time.
-        order = np.argsort(strata.astype(np.min_scalar_type(strata.max())), kind="stable")
+        order = np.argsort(strata, kind="stable")
         numbers = np.empty_like(order)
         numbers[order] = np.arange(order.size)
         units = numbers if units is None else numbers[units]
@@ -166,13 +167,14 @@ def _outer(inner: Ints, outer: Ints) -> Ints | None:
     return outer_of if (outer_of[inner] == outer).all() else None
 
 
-def _merge_repeats(rows: Rows) -> Rows:
+def _merge_repeats(rows: Dataset) -> Dataset:
     """Store common rows once, with their counts, if they make up most of the data."""
     size = len(rows.arrays[0])
     if size < 2 * MANY_COPIES:
         return rows
+    # A first look without the loop, so that data with few ties never waits for it to compile.
     probe = np.sort(rows.arrays[0].reshape(size, -1)[::_PROBE_STEP, 0])
-    if 3 * np.count_nonzero(probe[1:] == probe[:-1]) < probe.size:
+    if np.count_nonzero(probe[1:] == probe[:-1]) < _LEAST_TIED * probe.size:
         return rows
     columns = [*rows.arrays, rows.labels["strata"]] if "strata" in rows.labels else rows.arrays
     tables = [each.view(np.uint64).reshape(size, -1) for each in columns]
@@ -180,7 +182,7 @@ def _merge_repeats(rows: Rows) -> Rows:
     probed = np.ascontiguousarray(bits[::_PROBE_STEP])
     seen = _count(probed, probed)[0]
     is_common = seen * _PROBE_STEP >= MANY_COPIES
-    if 2 * seen[is_common].sum() < len(probed):
+    if seen[is_common].sum() < _LEAST_COMMON * len(probed):
         return rows
     counts, others = _count(bits, probed[is_common])
     merged = rows.take(np.concatenate([others, _PROBE_STEP * np.flatnonzero(is_common)]))

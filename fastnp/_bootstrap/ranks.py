@@ -1,4 +1,4 @@
-"""Statistics of the sorted data: quantiles and trimmed means.
+"""Statistics of the sorted data: quantiles (Hyndman and Fan's, 1996, type 7) and trimmed means.
 
 The data is sorted once. A statistic is a formula in the values at given ranks, and each kind of
 resample finds those its own way, without sorting again.
@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._bootstrap.parts import Part
-from fastnp._bootstrap.scaling import Scaled, scaled, times_power_of_two
+from fastnp._bootstrap.replicates import interpolate
+from fastnp._bootstrap.scaling import Scaled, scaled
 from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._loops.resampling.influence import add_scores
@@ -211,7 +212,7 @@ class TrimmedMeans(_OfRanks):
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
         data, (low, high) = resampled.column.about_median, _kept_ranks(resampled.total, levels)
         means = data.centre + resampled.sum_between(data.values, low, high) / (1 + high - low)
-        return times_power_of_two(means, data.exponent)
+        return np.ldexp(means, data.exponent)
 
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
         low, high = _kept_ranks(resampled.total, level)
@@ -224,9 +225,7 @@ def _quantiles(at: Callable[[Ints], Floats], total: Ints, levels: Floats) -> Flo
     below = np.floor(place)
     ranks = np.stack([below, np.ceil(place)], axis=-1).astype(np.int64)
     values, share = at(ranks.reshape(len(ranks), -1)), place - below
-    low, high = values[:, ::2], values[:, 1::2]
-    # In this form it cannot overflow, and is exact where the ends are equal.
-    return np.minimum(np.maximum(low * (1 - share) + high * share, low), high)
+    return interpolate(values[:, ::2], values[:, 1::2], share)
 
 
 def _kept_ranks(total: Ints, levels: Any) -> tuple[Ints, Ints]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +13,26 @@ from fastnp._types import Floats
 
 # Values read at once: they stay in the cache, and sorting this many takes half a millisecond.
 CHUNK = 1 << 16
-# Values enough to tell the spread roughly.
-_FEW = 256
+# The pilot brackets a rank within this many of its standard errors at first. A miss costs a pass.
+_MARGIN = 4
 
 
-class Distribution:
+def interpolate(low: Any, high: Any, share: Any) -> Any:
+    """A `share` of the way from `low` to `high`, without overflow, and exact if they are equal."""
+    return np.minimum(np.maximum(low * (1 - share) + high * share, low), high)
+
+
+class BootstrapDistribution:
     """The finite values of a column, of which there are `size`."""
 
     def __init__(self, column: Floats, size: int) -> None:
         self._column = column
         self.size = size
-        self.pilot = self._chunk(0)  # replicates are independent, so it is a random sample
+
+    @cached_property
+    def pilot(self) -> Floats:
+        """The first chunk, sorted. Replicates are independent, so it is a random sample."""
+        return np.sort(self._chunk(0))
 
     def mean_and_deviation(self, origin: float) -> tuple[float, float]:
         """The mean less `origin`, and the standard deviation with `ddof=1`."""
@@ -48,9 +59,8 @@ class Distribution:
 
     def middle_spread(self) -> float:
         """Roughly half the distance between the quartiles."""
-        few = self.pilot[:_FEW].copy()
-        few.sort()
-        return few.item(-1 - few.size // 4) / 2 - few.item(few.size // 4) / 2 if few.size else 0.0
+        pilot, quarter = self.pilot, self.pilot.size // 4
+        return pilot.item(-1 - quarter) / 2 - pilot.item(quarter) / 2 if pilot.size else 0.0
 
     def counts(self, low: float, high: float) -> tuple[int, int]:
         """How many values lie under `low`, and how many at or under `high`."""
@@ -64,7 +74,7 @@ class Distribution:
         """NumPy's default quantile."""
         place = level * (self.size - 1)
         below, above = self._at_ranks(math.floor(place), math.ceil(place))
-        return min(max(below * (1 - place % 1) + above * (place % 1), below), above)
+        return float(interpolate(below, above, place % 1))
 
     def tails(self, value: float) -> tuple[float, float]:
         """The greatest level whose quantile is `value`, and 1 less the least."""
@@ -88,13 +98,13 @@ class Distribution:
 
     def _at_ranks(self, first: int, second: int) -> tuple[float, float]:
         """The values at two equal or neighbouring ranks."""
-        if self.pilot.size == self.size:
-            parted = self.pilot.copy()
-            parted.partition(first)
-            return parted.item(first), parted.item(second + parted[second:].argmin())
-        # Bracket the ranks by the pilot, and sort only what lies strictly inside the bracket.
-        pilot = np.sort(self.pilot)
-        guess, margin = first * pilot.size // self.size, 2 + 2 * math.isqrt(pilot.size)
+        pilot = self.pilot
+        if pilot.size == self.size:
+            return pilot.item(first), pilot.item(second)
+        # Floyd and Rivest's (1975) selection: bracket the ranks by the pilot, and sort only what
+        # lies strictly inside the bracket, which ties cannot swell.
+        guess = first * pilot.size // self.size
+        margin = 1 + _MARGIN * math.isqrt(pilot.size) // 2
         while True:
             low = float(pilot[guess - margin]) if guess >= margin else -math.inf
             high = float(pilot[guess + margin]) if guess + margin < pilot.size else math.inf

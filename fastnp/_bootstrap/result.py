@@ -13,7 +13,7 @@ from fastnp._bootstrap.execution import Job
 from fastnp._bootstrap.functions import NeedsEveryRowError
 from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, StandardNormal
 from fastnp._bootstrap.jackknife import acceleration
-from fastnp._bootstrap.replicates import Distribution
+from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._bootstrap.statistic import Contrast, Statistic
 from fastnp._core.arrays import as_floats
 from fastnp._core.errors import warn
@@ -157,12 +157,9 @@ class Bootstrap(Result):
             ax = labelled_axes(ax, self._title, "share of replicates")
             shown = next(self._columns(self.replicates, self._defined)).pilot
             if shown.size:
-                spread = np.ptp(shown) > _PLOT_BINS * self._statistic.rounding[0]
-                edges = (
-                    _PLOT_BINS
-                    if spread
-                    else shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
-                )
+                edges: Any = _PLOT_BINS
+                if np.ptp(shown) <= _PLOT_BINS * self._statistic.rounding[0]:  # one narrow bar
+                    edges = shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
                 ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color="0.7")
             ax.axvspan(low[0], high[0], alpha=0.2, label=band)
             ax.axvline(estimate[0], label="estimate")
@@ -180,14 +177,14 @@ class Bootstrap(Result):
     def _shaped(self, values: Any) -> Any:
         return np.array(values).reshape(self._statistic.shape)[()]
 
-    def _columns(self, table: Floats, defined: list[int]) -> Iterator[Distribution]:
-        return map(Distribution, table.reshape(len(table), -1).T, defined)
+    def _columns(self, table: Floats, defined: list[int]) -> Iterator[BootstrapDistribution]:
+        return map(BootstrapDistribution, table.reshape(len(table), -1).T, defined)
 
     @cached_property
     def _moments(self) -> Floats:
         columns = self._columns(self.replicates, self._defined)
         estimates = self._statistic.estimate.tolist()
-        return np.array(list(map(Distribution.mean_and_deviation, columns, estimates))).T
+        return np.array(list(map(BootstrapDistribution.mean_and_deviation, columns, estimates))).T
 
     @cached_property
     def _acceleration(self) -> list[float]:
@@ -209,7 +206,12 @@ class Bootstrap(Result):
                 yield place, self._method(method, place, column, estimate, roundings[place])
 
     def _method(
-        self, method: str, place: int, column: Distribution, estimate: float, rounding: float
+        self,
+        method: str,
+        place: int,
+        column: BootstrapDistribution,
+        estimate: float,
+        rounding: float,
     ) -> Method:
         if method == "percentile":
             return column
@@ -223,7 +225,7 @@ class Bootstrap(Result):
         rounding = max(rounding, _TIED * column.middle_spread())
         return BiasCorrected.of(column, estimate, rounding, self._acceleration[place])
 
-    def _pivot_columns(self) -> Iterator[Distribution]:
+    def _pivot_columns(self) -> Iterator[BootstrapDistribution]:
         if self._pivots is None:
             raise ValueError(
                 "method='studentized' needs a standard error for each resample; call bootstrap "
@@ -241,6 +243,7 @@ class Bootstrap(Result):
 def _count_defined(table: Floats) -> tuple[list[int], int]:
     """The finite values in each column, and the rows that are not wholly finite."""
     is_finite = np.isfinite(table)
-    if np.count_nonzero(is_finite) == table.size:
-        return [len(table)] * table.shape[1], 0
-    return is_finite.sum(axis=0).tolist(), len(table) - int(is_finite.all(axis=1).sum())
+    defined = [int(np.count_nonzero(column)) for column in is_finite.T]
+    if min(defined) == len(table):
+        return defined, 0
+    return defined, len(table) - int(np.count_nonzero(is_finite.all(axis=1)))

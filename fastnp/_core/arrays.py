@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._types import Data, Floats, Ints
+from fastnp._types import Data, Floats
 
 _TEXT = "text; convert it to numbers, or encode categories as 0/1 columns"
 _DATES = "dates or durations; convert them to numbers, such as seconds since a start"
@@ -21,7 +21,6 @@ _RECORDS = "records; pass the fields as the columns of a plain array"
 _REFUSED_KINDS = {
     "U": _TEXT, "S": _TEXT, "T": _TEXT, "M": _DATES, "m": _DATES, "c": _COMPLEX, "V": _RECORDS,
 }  # fmt: skip
-_EXACT_INTEGERS = np.float64(2**53)
 _NARROW_EPSILONS = {"float16": 2.0**-10, "float32": 2.0**-23}
 
 
@@ -42,44 +41,6 @@ def as_real(data: Data, name: str) -> NDArray[Any]:
     if data.dtype.kind in _REFUSED_KINDS:
         raise TypeError(f"{name} holds {_REFUSED_KINDS[data.dtype.kind]}")
     return data
-
-
-def as_labels(data: Data, name: str) -> Ints:
-    """Number labels of any type from 0, in their declared order or else sorted; -1 is missing."""
-    data = _label_column(data, name)
-    dtype = type(getattr(data, "dtype", None)).__name__
-    if dtype == "CategoricalDtype":  # pandas'
-        categorical = data.array if hasattr(data, "array") else data
-        data = np.ma.masked_less(categorical.codes, 0)
-    elif dtype == "Enum":  # Polars'
-        data = data.to_physical()
-    labels = label_values(data, name)
-    if labels.dtype.kind == "O":
-        labels = _rank_objects(labels.tolist(), name)
-    values = np.asarray(labels)
-    present = ~np.ma.getmaskarray(labels) & (values == values)
-    codes = np.full(values.size, -1, dtype=np.int64)
-    codes[present] = np.unique(values[present], return_inverse=True)[1]
-    return codes
-
-
-def label_values(data: Data, name: str) -> NDArray[Any]:
-    """The label of each row, unrounded, in a vector that may be masked."""
-    data = _label_column(data, name)
-    if isinstance(data, list | tuple):
-        # NumPy would read tuples as rows, make text of 1 beside "1", and round huge integers.
-        return np.fromiter(data, dtype=object, count=len(data))
-    labels = np.asanyarray(data)
-    if labels.ndim != 1 and labels.shape[1:] != (1,):
-        raise ValueError(f"{name} must have one label for each row; got shape {labels.shape}")
-    if (
-        labels.dtype.kind == "f"
-        and labels is not data
-        and (np.abs(labels) >= _EXACT_INTEGERS).any()
-    ):
-        # Integers with nulls came out as floats, which merge 64-bit identifiers.
-        return np.fromiter(data, dtype=object, count=len(labels))
-    return labels.reshape(-1) if np.ma.isMaskedArray(labels) else np.ravel(labels)
 
 
 def resolution(data: Data, values: NDArray[Any]) -> Floats | None:
@@ -105,7 +66,7 @@ def check_indexes(arguments: Mapping[str, Data]) -> None:
     indexed = {name: data for name, data in arguments.items() if _has_index(data)}
     if len(indexed) < 2:
         return
-    indexes = {name: _in_memory(data.index) for name, data in indexed.items()}
+    indexes = {name: in_memory(data.index) for name, data in indexed.items()}
     for (first, one), (second, other) in itertools.combinations(indexes.items(), 2):
         if len(one) == len(other) and not _are_aligned(one, other):
             raise ValueError(
@@ -117,7 +78,7 @@ def check_indexes(arguments: Mapping[str, Data]) -> None:
 
 def unmasked(data: Data, name: str) -> Data:
     """`data` in memory, with NaN for whatever a mask hides. Other containers stay as they are."""
-    data = _in_memory(data)
+    data = in_memory(data)
     if isinstance(data, list | tuple) and any(
         issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data))
     ):
@@ -157,18 +118,14 @@ def frame_columns(frame: Data) -> list[Data]:
     return [column for _, column in frame.items()]
 
 
-def _in_memory(data: Data) -> Data:
-    """Dask's own conversion to NumPy drops masks and declared orders."""
+def in_memory(data: Data) -> Data:
+    """`data`, computed if Dask holds it. Dask's own conversion drops masks and declared orders."""
     return data.compute() if hasattr(type(data), "__dask_graph__") else data
 
 
-def _label_column(data: Data, name: str) -> Data:
-    data = _in_memory(data)
-    if not is_frame(data):
-        return data
-    if len(data.columns) != 1:
-        raise ValueError(f"{name} must have one label for each row; got shape {data.shape}")
-    return frame_columns(data)[0]
+def is_missing(item: Any) -> bool:
+    """Whether `item` is one of the objects that stand for a missing value."""
+    return item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 def _has_index(data: Data) -> bool:
@@ -213,10 +170,6 @@ def _unwrap_frame(frame: Data, name: str) -> NDArray[Any]:
     return np.array(columns).T
 
 
-def _is_missing(item: Any) -> bool:
-    return item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant")
-
-
 def _objects_as_floats(objects: NDArray[Any], name: str) -> Floats:
     items = objects.ravel().tolist()
     # One example of each type is enough to check.
@@ -225,28 +178,11 @@ def _objects_as_floats(objects: NDArray[Any], name: str) -> Floats:
             raise TypeError(f"{name} holds {_TEXT}")
         if isinstance(item, np.datetime64 | np.timedelta64) or type(item).__module__ == "datetime":
             raise TypeError(f"{name} holds {_DATES}")
-        if not (isinstance(item, numbers.Real | decimal.Decimal | np.bool_) or _is_missing(item)):
+        if not (isinstance(item, numbers.Real | decimal.Decimal | np.bool_) or is_missing(item)):
             found = _DATES if hasattr(item, "isoformat") else f"a {type(item).__name__}"
             raise TypeError(f"{name} must be an array of real numbers, but holds {found}")
     try:
-        values = [np.nan if _is_missing(item) else float(item) for item in items]
+        values = [np.nan if is_missing(item) else float(item) for item in items]
     except OverflowError as error:
         raise ValueError(f"{name} holds an integer too large for a float; rescale it") from error
     return np.array(values, dtype=np.float64).reshape(objects.shape)
-
-
-def _rank_objects(labels: list[Any], name: str) -> Floats:
-    if np.ma.core.MaskedConstant in set(map(type, labels)):  # which cannot be hashed
-        labels = [None if label is np.ma.masked else label for label in labels]
-    try:
-        distinct = [
-            item for item in dict.fromkeys(labels) if not _is_missing(item) and item == item
-        ]
-    except TypeError as error:
-        raise TypeError(f"{name} must hold hashable labels, such as numbers or text") from error
-    try:
-        distinct.sort()
-    except TypeError:
-        distinct.sort(key=lambda label: (type(label).__name__, repr(label)))
-    ranks = {label: float(rank) for rank, label in enumerate(distinct)}
-    return np.array([ranks.get(label, np.nan) for label in labels])

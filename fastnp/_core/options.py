@@ -45,7 +45,8 @@ def read_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     """A finite number above zero."""
     number = read_number(value, name)
     if number < 0 or (number == 0 and not or_zero):
-        raise ValueError(f"{name} must be {'zero or ' * or_zero}positive; got {value!r}")
+        wanted = "zero or positive" if or_zero else "positive"
+        raise ValueError(f"{name} must be {wanted}; got {value!r}")
     return number
 
 

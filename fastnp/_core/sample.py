@@ -11,16 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._core.arrays import (
-    as_labels,
-    as_real,
-    check_indexes,
-    column_names,
-    is_sparse,
-    resolution,
-)
+from fastnp._core.arrays import as_real, check_indexes, column_names, is_sparse, resolution
 from fastnp._core.columns import Columns, as_sparse
 from fastnp._core.errors import NoRowsError
+from fastnp._core.labels import as_labels
 from fastnp._core.options import read_choice
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
@@ -29,6 +23,8 @@ from fastnp._types import Bools, Data, Floats, Ints, Matrix
 # allowed fewer roundings, since real differences come closer to its last digit.
 _DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
 _SINGLE_ROUNDING = 4 * 2.0**-23
+_WEIGHT_TYPES = ("sampling", "frequency")
+_WITH_PRECISION = (*_WEIGHT_TYPES, "precision")
 
 
 @dataclass(eq=False, repr=False)
@@ -103,7 +99,7 @@ def read_sample(
     `weights_name` are what messages call x and the weights.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
-    read_choice(weight_type, "weight_type", ("sampling", "frequency", "precision")[: 2 + precision])
+    read_choice(weight_type, "weight_type", _WITH_PRECISION if precision else _WEIGHT_TYPES)
     table = _read_table(x, name, one_column, own, sparse, no_columns)
     shape = rows, width = table.values.shape
     names = column_names(x)
@@ -140,12 +136,10 @@ def read_sample(
             }
             codes = {key: np.unique(codes[key][kept], return_inverse=True)[1] for key in codes}
         for key, table in tables.items():
-            if not (table.finite or (infinite and key == name)):
-                flags = np.isinf(table.low) | np.isinf(table.high)
-                raise ValueError(
-                    f"{_locate(key, flags, columns if key == name else None)} holds infinite "
-                    "values; remove those rows, or clip them"
-                )
+            if key != name:
+                _refuse_infinite(table, key, None)
+            elif not infinite:
+                _refuse_infinite(table, key, columns)
 
     table = tables[name] if exact else _without_rounding(tables[name])
     sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
@@ -278,6 +272,12 @@ def _drop_missing(
         kept[row] = False
     if not kept.any():
         raise NoRowsError(f"{name} is empty once missing rows are dropped; pass complete rows")
+
+
+def _refuse_infinite(table: _Table, name: str, columns: Columns | None) -> None:
+    if not table.finite:
+        where = _locate(name, np.isinf(table.low) | np.isinf(table.high), columns)
+        raise ValueError(f"{where} holds infinite values; remove those rows, or clip them")
 
 
 def _locate(name: str, flags: Bools, columns: Columns | None) -> str:

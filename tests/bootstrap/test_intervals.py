@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.datasets import engel
 
 import fastnp as fnp
-from fastnp._bootstrap.replicates import CHUNK, Distribution
+from fastnp._bootstrap.replicates import CHUNK, BootstrapDistribution
 from tests.oracles.resampling import bca
 
 METHODS = ("bca", "percentile", "basic", "normal", "studentized")
@@ -180,7 +180,7 @@ def test_long_columns_are_summarised_exactly(kind, rng):
     if kind == "undefined":
         column[: CHUNK + 9] = np.nan
     finite = column[np.isfinite(column)]
-    distribution = Distribution(column, finite.size)
+    distribution = BootstrapDistribution(column, finite.size)
     for level in (0, 1e-6, 0.025, 0.5, 0.99, 1):
         assert distribution.quantile(level) == pytest.approx(np.quantile(finite, level), rel=1e-12)
     assert_allclose(distribution.mean_and_deviation(1), [finite.mean() - 1, finite.std(ddof=1)])

@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from fastnp._core.arrays import as_floats, as_labels
+from fastnp._core.arrays import as_floats
 from fastnp._core.columns import Columns, read_probabilities
+from fastnp._core.labels import as_labels
 
 DAYS = [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)]
 MASKED = np.ma.array([1, 7, 0], mask=[0, 1, 0])

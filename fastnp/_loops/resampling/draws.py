@@ -2,7 +2,9 @@
 
 A stream is a `uint64`. `word(key, i)` serves as the stream of replicate, or chain, `i`, so any
 thread or machine can produce any draw, in any order. Use each draw number of a stream once.
-Words are SplitMix64's; a method that rejects takes its retries from a stream of its own.
+Words are SplitMix64's (Steele, Lea and Flood, 2014). Indices are Lemire's (2019), normals and
+gammas Marsaglia and Tsang's (2000), and binomials come from order statistics (Devroye, 1986). A
+method that rejects takes its retries from a stream of its own.
 """
 
 from __future__ import annotations
@@ -155,11 +157,11 @@ def binomial(stream: np.uint64, draw: Draw, trials: int, chance: float) -> int:
 
 
 @helper(inline=True)
-def _few_successes(level: float, trials: int, chance: float) -> int:
+def _few_successes(u: float, trials: int, chance: float) -> int:
     mass, odds = math.exp(trials * math.log1p(-chance)), chance / (1 - chance)
     count = 0
-    while level > mass > 0 and count < trials:
-        level -= mass
+    while u > mass > 0 and count < trials:
+        u -= mass
         mass *= odds * (trials - count) / (count + 1)
         count += 1
     return count

@@ -12,12 +12,17 @@ from fastnp._types import Floats, Ints
 
 @loop(writes="out")
 def add_jackknife_moments(
-    deleted: Floats, estimate: Floats, strata: Ints, copies: Ints, stands_for: Floats, out: Floats
+    deleted: Floats,
+    estimate: Floats,
+    strata: Ints,
+    copies: Ints,
+    stratum_weights: Floats,
+    out: Floats,
 ) -> None:
     """Update max|u|, Σ(u/max|u|)² and Σ(u/max|u|)³ with each row of `deleted[value, fold]`.
 
-    In a stratum of m folds, u = (1 - 1/m)(mean - deleted). `copies` and `stands_for` are empty if
-    all are 1. A fold whose deletion is undefined is passed over.
+    In a stratum of m folds, u = (1 - 1/m)(mean - deleted). `copies` and `stratum_weights` are
+    empty if all are 1. A fold whose deletion is undefined is passed over.
     """
     for value in range(estimate.size):
         largest, squares, cubes = out[value, 0], out[value, 1], out[value, 2]
@@ -29,7 +34,7 @@ def add_jackknife_moments(
                     repeats = copies[fold] if copies.size else 1
                     count, total = count + repeats, total + repeats * change
             mean, shrinkage = total / count, 1 - 1 / count
-            factor = stands_for[stratum] if stands_for.size else 1.0
+            factor = stratum_weights[stratum] if stratum_weights.size else 1.0
             for fold in range(strata[stratum], strata[stratum + 1]):
                 influence = shrinkage * (mean - (deleted[value, fold] - estimate[value]))
                 if influence == 0 or not math.isfinite(influence):

@@ -18,16 +18,16 @@ from fastnp._types import Floats, Ints
 def uniform_order_statistics(
     key: np.uint64, resamples: Ints, ranks: Ints, total: int, places: Floats
 ) -> None:
-    """Draw those of increasing `ranks` among `total` uniforms, jointly, from their gamma gaps."""
+    """Draw those of increasing `ranks` among `total` uniforms, from gamma gaps (Devroye, 1986)."""
     for place in prange(resamples.size):
         stream = word(key, resamples[place])
         running, below = 0.0, -1
-        for level in range(ranks.size):
-            running += gamma(stream, level, float(ranks[level] - below))
-            places[place, level], below = running, ranks[level]
+        for k in range(ranks.size):
+            running += gamma(stream, k, float(ranks[k] - below))
+            places[place, k], below = running, ranks[k]
         running += gamma(stream, ranks.size, float(total - below))
-        for level in range(ranks.size):
-            places[place, level] /= running
+        for k in range(ranks.size):
+            places[place, k] /= running
 
 
 @loop(writes="out")
@@ -52,8 +52,8 @@ def _walk(
 ) -> None:
     # Unsigned, as a signed index is checked for being negative.
     one, passed, seen = np.uint64(1), np.uint64(0), 0
-    for level in range(low.shape[1]):
-        first, end = low[place, level], high[place, level] + 1
+    for k in range(low.shape[1]):
+        first, end = low[place, k], high[place, k] + 1
         while seen > first and passed > 0:
             passed -= one
             seen -= copies[passed] * weights[place, np.uint64(units[passed])]
@@ -65,7 +65,7 @@ def _walk(
             times = copies[passed] * weights[place, np.uint64(units[passed])]
             total += min(times, end - seen) * values[passed]
             seen, passed = seen + times, passed + one
-        out[place, level] = total
+        out[place, k] = total
 
 
 @loop(writes="ranks")
@@ -75,6 +75,6 @@ def skip_deleted(first_ranks: Ints, folds: Ints, copies: Ints, ranks: Ints) -> N
     Deleting `folds[i]` removes `copies[i]` of row i's ranks, which start at `first_ranks[i]`.
     """
     for row in range(folds.size):
-        for level in range(ranks.shape[1]):
-            if first_ranks[row] <= ranks[folds[row], level]:
-                ranks[folds[row], level] += copies[row]
+        for k in range(ranks.shape[1]):
+            if first_ranks[row] <= ranks[folds[row], k]:
+                ranks[folds[row], k] += copies[row]

@@ -38,7 +38,9 @@ def _find(rows: Any, row: int, patterns: Any, table: Any) -> np.uint64:
     while True:
         cell &= last
         entry, differences = table[cell], np.uint64(0)
-        for column in range(rows.shape[1] if entry > 0 else 0):
+        if entry == 0:
+            return cell
+        for column in range(rows.shape[1]):
             differences |= rows[row, column] ^ patterns[entry - 1, column]
         if differences == 0:
             return cell

@@ -1,4 +1,4 @@
-"""Drawing with replacement, tile by tile.
+"""Drawing with replacement, tile by tile, by Davis's (1993) conditional binomials.
 
 The units of a stratum are cut into tiles, in which a unit has one slot for each of its copies.
 Binomials share the stratum's draws among its tiles, and a tile's draws are uniform on its slots,
@@ -26,6 +26,8 @@ from fastnp._types import Floats, Ints
 
 # Up to this many slots, 16 random bits pick one with at most a fifth of the picks rejected.
 MOST_SLOTS = 1 << 14
+# In place of a rejection threshold, for a tile that has one unit or too many slots to pick from.
+_NO_PICKS = -1
 
 
 class Tiles(NamedTuple):
@@ -55,20 +57,20 @@ def _sum_share(
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
-            unit, slots, least = _open(tiles, tile, resamples, start, scratch)
-            if least < 0:
+            unit, slots, threshold = _open(tiles, tile, resamples, start, scratch)
+            if threshold == _NO_PICKS:
                 for lane in range(term, term + lanes):
                     value = terms[lane, unit]
                     for place in range(stop - start):
                         sums[lane, np.uint64(start + place)] += draws[place] * value
                 continue
-            for lane in range(lanes + (lanes == 3)):  # three are read as four
+            for lane in range(4 if lanes == 3 else lanes):  # three are read as four
                 first, stride = table_place(slots, lanes, lane)
                 table[first], row = 0.0, term + min(lane, lanes - 1)
                 for slot in range(1, slots + 1):
                     member = np.uint64(unit + members[np.uint64(slot)])
                     table[np.uint64(first + slot * stride)] = terms[row, member]
-            sum_picks(streams, draws, (slots, least, lanes), table, sums, (term, start))
+            sum_picks(streams, draws, (slots, threshold, lanes), table, sums, (term, start))
 
 
 @helper(inline=True)
@@ -97,28 +99,28 @@ def _draw_share(
     streams, counts, left, members = scratch = _scratch(stop - start)
     picks = np.empty(PICKS_A_STEP, np.uint16)
     for tile in range(tiles.slots.size):
-        unit, slots, least = _open(tiles, tile, resamples, start, scratch)
+        unit, slots, threshold = _open(tiles, tile, resamples, start, scratch)
         for place in range(start, stop):
             stream, draws, step = np.uint64(streams[place - start]), counts[place - start], 0
             done = unit + tiles.ahead[tile] - left[place - start] - draws
-            if least < 0 and not listed:
-                out[place, unit] = draws
-            for draw in range(draws if least < 0 and listed else 0):
-                out[place, done + draw] = unit + index(stream, draw, slots)
-            while least >= 0 and draws > 0:
-                wanted, draws = draws, pick(stream, step, slots, least, draws, picks)
+            if threshold == _NO_PICKS:
+                if listed:
+                    for draw in range(draws):
+                        out[place, done + draw] = unit + index(stream, draw, slots)
+                else:
+                    out[place, unit] = draws
+                continue
+            # A rejected pick is 0. It is handled without a branch, which would be mispredicted.
+            while draws > 0:
+                wanted, draws = draws, pick(stream, step, slots, threshold, draws, picks)
                 step += 1
-                if not listed:
-                    for draw in range(PICKS_A_STEP):
-                        out[place, np.uint64(unit + members[picks[draw]])] += picks[draw] > 0
-                elif wanted - draws == PICKS_A_STEP:  # none was rejected, so none waits for another
-                    for draw in range(PICKS_A_STEP):
-                        out[place, np.uint64(done + draw)] = unit - 1 + picks[draw]
-                    done += PICKS_A_STEP
-                else:  # the next overwrites a rejected one
+                if listed:  # the next pick overwrites a rejected one
                     for draw in range(min(wanted, PICKS_A_STEP)):
                         out[place, np.uint64(done)] = unit - 1 + picks[draw]
                         done += picks[draw] > 0
+                else:
+                    for draw in range(PICKS_A_STEP):
+                        out[place, np.uint64(unit + members[picks[draw]])] += picks[draw] > 0
 
 
 @helper()
@@ -132,10 +134,7 @@ def _scratch(count: int) -> tuple[Any, ...]:
 
 @helper()
 def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) -> tuple[int, ...]:
-    """Fill in `scratch` for a tile, and give its first unit, its slots and `least` for `pick`.
-
-    `least` is negative if the tile has one unit, or too many slots to pick from.
-    """
+    """Fill in `scratch` for a tile, and give its first unit, slots and rejection threshold."""
     streams, draws, left, members = scratch
     first, last, key = tiles.edges[tile], tiles.edges[tile + 1], word(tiles.key, tile)
     slots, ahead = tiles.slots[tile], tiles.ahead[tile]
@@ -146,12 +145,12 @@ def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) ->
         if slots < ahead:  # picks take the draw numbers from 0 up
             draws[place] = binomial(stream, np.int64(-2), trials, slots / ahead)
         left[place] = trials - draws[place]
-    least, members[0] = -1, 0
+    threshold, members[0] = _NO_PICKS, 0
     if last - first > 1 and slots <= MOST_SLOTS:
-        least = (1 << 16) % slots
+        threshold = (1 << 16) % slots
         unit = copies = 0  # from the tile's first, to fit 16 bits
         for slot in range(1, slots + 1):
             members[np.uint64(slot)], copies = unit, copies + 1
             if tiles.copies.size == 0 or copies == tiles.copies[np.uint64(first + unit)]:
                 unit, copies = unit + 1, 0
-    return first, slots, least
+    return first, slots, threshold
