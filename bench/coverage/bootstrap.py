@@ -29,6 +29,12 @@ def skewed_clusters(rng, *, compared=False, **options):
     return arguments
 
 
+def surveyed(rng, strata):
+    """Two of those clusters in each stratum."""
+    arguments = clustered(rng, 2 * strata)
+    return arguments | {"strata": arguments["clusters"] // 2}
+
+
 def autocorrelated(rng, n, block_length):
     """AR(1) with coefficient 0.5, after a burn-in."""
     x = lfilter([1], [1, -0.5], rng.normal(size=n + 50))[50:]
@@ -68,6 +74,7 @@ SCENARIOS = {
         2,
         lambda rng: skewed_clusters(rng, compared=True, contrast="ratio"),
     ),
+    "Mean of 30 strata of two clusters": (0, lambda rng: surveyed(rng, 30)),
 }
 
 

@@ -114,7 +114,7 @@ def bootstrap(
     paired = read_flag(paired, "paired")
     samples = read_samples(data, paired, design, nan_policy, by_column=recipe.by_column)
     if recipe.by_column:  # before each column is prepared
-        _refuse_swapped(samples, samples[0].arrays[0][0].size, total)
+        _check_size(samples, max(each.arrays[0][0].size for each in samples), total)
     try:
         job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
     except (IndexError, AttributeError) as error:
@@ -124,9 +124,8 @@ def bootstrap(
                 "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
             )
         raise
-    _refuse_swapped(samples, job.statistic.estimate.size, total)
-    values = total * job.statistic.estimate.size * (1 if job.studentizer is None else 2)
-    require_memory(values, "n_resamples", "ask for fewer, or for a statistic with fewer values")
+    tables = 1 if job.studentizer is None else 2
+    _check_size(samples, tables * job.statistic.estimate.size, total)
     with progress_bar(total, progress, "resamples") as advance:
         if executor is None:
             results = job.run(0, total, advance)
@@ -135,16 +134,20 @@ def bootstrap(
     return Bootstrap._of(job, results, *_names(recipe, samples, job.statistic))
 
 
-def _refuse_swapped(samples: list[Dataset], values: int, total: int) -> None:
-    """Refuse a long run for a statistic of so many `values`, if its data looks transposed."""
-    table = samples[0].arrays[0]
-    is_long = values * (total + _RESAMPLES_A_COLUMN) > _LONG_RUN
-    if is_long and table[0].size >= _SWAPPED_ASPECT * len(table):
-        raise ValueError(
-            f"data has {len(table)} rows and {table[0].size:,} columns, but rows are what is "
-            "resampled; pass its transpose, or a tuple (a, b) for two samples. If the columns "
-            "really are variables, pass a few thousand at a time"
-        )
+def _check_size(samples: list[Dataset], values: int, total: int) -> None:
+    """Refuse too many replicates of `values` each, and a long run on data that looks transposed."""
+    remedy = "ask for fewer, or for a statistic with fewer values"
+    for table in (array for each in samples for array in each.arrays):
+        rows, columns = len(table), table[0].size
+        if columns >= _SWAPPED_ASPECT * rows and values * (total + _RESAMPLES_A_COLUMN) > _LONG_RUN:
+            raise ValueError(
+                f"data has {rows} rows and {columns:,} columns, but rows are what is resampled; "
+                "pass its transpose, or a tuple (a, b) for two samples. If the columns really are "
+                "variables, pass a few thousand at a time"
+            )
+        if columns > rows:
+            remedy = "ask for fewer, or pass the transpose of data if its rows are variables"
+    require_memory(total * values, "n_resamples", remedy)
 
 
 def _names(

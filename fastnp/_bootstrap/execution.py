@@ -21,7 +21,9 @@ from fastnp._types import Floats
 
 # Short enough for Ctrl-C and the progress bar, long enough that a batch's overhead is lost.
 _BATCH_SECONDS = 0.2
-_BATCH_VALUES = 1 << 20
+# A batch holds this many values, or this share of the results, since each column of a wide table
+# costs a call in every batch.
+_BATCH_VALUES, _BATCH_SHARE = 1 << 20, 1 / 16
 # A batch outgrows that to give each thread a resample, but only up to this many values or this
 # many resamples, so that memory does not grow with the cores.
 _THREADS_VALUES, _FEW_THREADS = 1 << 22, 4
@@ -51,7 +53,8 @@ class Job(NamedTuple):
         results = self.allocate(stop - start)
         footprint = (self.studentizer or self.statistic).footprint
         threads = min(MOST_THREADS, max(_FEW_THREADS, _THREADS_VALUES // footprint))
-        pace = _Pace(self, _BATCH_VALUES // footprint, step=threads)
+        room = max(_BATCH_VALUES, int(_BATCH_SHARE * results[0].size))
+        pace = _Pace(self, room // footprint, step=threads)
         done = 0
         while done < stop - start:
             began, count = time.perf_counter(), min(pace.size, stop - start - done)

@@ -47,7 +47,8 @@ class BiasCorrected(NamedTuple):
         if (through == 0 or under == replicates.size) and replicates.size >= _TELLING_SIZE:
             warn(
                 "every replicate lies on one side of the estimate, so the BCa interval means "
-                "little; the bootstrap may not suit this statistic"
+                "little; the bootstrap may not suit this statistic, or arrays whose rows belong "
+                "together were given without paired=True"
             )
         below = min(max((under + through) / 2, 0.5), replicates.size - 0.5)
         return cls(replicates, _probit(below / replicates.size), acceleration)

@@ -123,7 +123,7 @@ class _OfRanks(Statistic):
         self.shape, self.schemes = self.levels.shape + array.shape[1:], (scheme,)
         self.estimate = self._of_columns(self._weighted(scheme.weights(None)))[0]
         self.work = 3 * scheme.work + array.size * self.levels.size
-        self.footprint = scheme.size + 8 * self.estimate.size
+        self.footprint = scheme.size + 8 * self.levels.size + 2 * self.estimate.size
 
     def replicates(self, resamples: Ints) -> Floats:
         return self._of_columns(self._weighted(self.part.scheme.weights(resamples)))

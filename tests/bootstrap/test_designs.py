@@ -278,6 +278,7 @@ def test_rows_that_belong_together_need_equal_indexes(argument):
         ((2, 50), "correlation"),
         ((2, 10**5), "median"),
         ((3, 10**4), "mean"),
+        ((120, 110_000), "median"),
         ((2, 10**5), lambda x: x.max(axis=0)),
     ],
 )
