@@ -49,14 +49,6 @@ class BootstrapDistribution:
         deviation = math.sqrt(squares / (self.size - 1)) if self.size > 1 else math.nan
         return (first - origin / unit + shift) * unit, deviation * unit
 
-    def skewness(self) -> float:
-        """The third moment in standard deviations, or 0 if there is no spread."""
-        mean, deviation = self.mean_and_deviation(0.0)
-        if not deviation > 0:
-            return 0.0
-        cubes = (np.sum((chunk / deviation - mean / deviation) ** 3) for chunk in self._chunks())
-        return float(sum(cubes)) / self.size
-
     def middle_spread(self) -> float:
         """Roughly half the distance between the quartiles."""
         pilot, quarter = self.pilot, self.pilot.size // 4

@@ -100,6 +100,7 @@ class Bootstrap(Result):
         confidence_level : float
         method : {"bca", "percentile", "basic", "normal", "studentized"}
             "normal" is centred on the estimate less the bias. "studentized" needs `studentize`.
+            "bca" is "percentile" for a function that cannot do without any of its rows.
         alternative : {"two-sided", "less", "greater"}
             "less" gives `(-inf, high)`, and "greater" gives `(low, inf)`.
         """
@@ -144,7 +145,7 @@ class Bootstrap(Result):
     def plot(self, ax: Axes | None = None) -> Axes:
         """The BCa interval over a histogram of the replicates, or one bar for each value."""
         estimate, (low, high) = self._statistic.estimate, map(np.ravel, self.confidence_interval())
-        band = "95% BCa interval"
+        band = "95% percentile interval" if self._acceleration is None else "95% BCa interval"
         if estimate.size > 1:
             ax = labelled_axes(ax, self._title, "")
             places = np.arange(estimate.size)
@@ -187,12 +188,16 @@ class Bootstrap(Result):
         return np.array(list(map(BootstrapDistribution.mean_and_deviation, columns, estimates))).T
 
     @cached_property
-    def _acceleration(self) -> list[float]:
+    def _acceleration(self) -> list[float] | None:
+        """None for a function that is tied to the places of its rows.
+
+        It has no jackknife, and its value on the data in their given order is one more draw, not
+        the centre from which BCa measures bias. So neither correction applies.
+        """
         try:
             return acceleration(self._statistic, len(self.replicates))
         except NeedsEveryRowError:
-            # For a linear statistic the acceleration is a sixth of the replicates' skewness.
-            return [each.skewness() / 6 for each in self._columns(self.replicates, self._defined)]
+            return None
 
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
         """The method for each value of the statistic that is defined."""
@@ -222,6 +227,8 @@ class Bootstrap(Result):
             return Pivotal(StandardNormal(), estimate - bias, error, 0.0)
         if method == "studentized" and self._errors is not None:
             return Pivotal(column, estimate, float(self._errors[place]), 0.0)
+        if self._acceleration is None:
+            return column
         rounding = max(rounding, _TIED * column.middle_spread())
         return BiasCorrected.of(column, estimate, rounding, self._acceleration[place])
 

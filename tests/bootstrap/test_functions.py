@@ -139,15 +139,13 @@ def test_a_function_that_requires_an_axis_gets_the_rows(rng):
     np.testing.assert_array_equal(with_axis.replicates, plain.replicates)
 
 
-def test_a_function_that_needs_every_row_has_a_bca_interval(rng):
-    x, noise = np.linspace(0, 1, 60) ** 4, rng.lognormal(size=60)
-    result = fnp.bootstrap(noise, lambda e: np.polyfit(x, 2 * x + e, 1)[0], rng=0)
-    # The slope is a weighted sum of independent draws, whose skewness is known.
-    exact = stats.skew(noise) * stats.skew(x) / np.sqrt(60) / 6
-    assert result._acceleration[0] == pytest.approx(exact, abs=0.015)
-    assert exact > 0.03
-    low, high = result.confidence_interval()
-    assert high - low == pytest.approx(2 * 1.96 * result.standard_error, rel=0.15)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_function_that_needs_every_row_gets_the_percentile_interval(seed):
+    x, noise = np.linspace(0, 1, 60), np.random.default_rng(seed).normal(size=60)
+    result = fnp.bootstrap(noise, lambda e: np.polyfit(x, 2 * x + e, 1)[0], n_resamples=999, rng=0)
+    error = noise.std() / x.std() / np.sqrt(60)
+    assert_allclose(result.confidence_interval(), stats.norm.interval(0.95, 2, error), atol=0.1)
+    assert result.pvalue(1.5) == result.pvalue(1.5, method="percentile")
     fitted = fnp.bootstrap(noise, lambda e: 2 * e, n_resamples=40, rng=0)
     assert np.isfinite(fitted.confidence_interval()).all()
 

@@ -131,6 +131,13 @@ def test_values_that_differ_by_rounding_are_still_counted_apart():
     assert fnp.histogram(x, [0, 0.1 + 0.2, 1]).counts.tolist() == [1, 1]
 
 
+@each_call(lambda call: not call.through)
+def test_swapped_rows_and_columns_are_refused_by_name(call, rng):
+    x, y, _ = call.data(rng, 20_000)
+    with pytest.raises(ValueError, match="transpose"):
+        call.fit(x.reshape(len(x), -1).T, y)
+
+
 @each_call()
 def test_what_is_not_real_numbers_is_refused(call, rng):
     x, y, _ = call.data(rng)
