@@ -86,6 +86,8 @@ class Axis(NamedTuple):
 def read_axes(sample: Sample, bounds: Any, scale: Any) -> tuple[tuple[Axis, ...], Sample]:
     """The axis of each column, and the sample with positions in place of its values."""
     width = sample.columns.width
+    if bounds is None and isinstance(scale, str) and scale == "linear":
+        return (Axis(),) * width, sample
     limits = _for_each_column(read_bounds, bounds, width, "bounds", is_pair=True)
     scales = _for_each_column(_read_scale, scale, width, "scale", is_pair=False)
     axes = tuple(_axis(sample, j, limits[j], scales[j]) for j in range(width))
@@ -103,8 +105,6 @@ def positions_of(axes: tuple[Axis, ...], rows: Floats) -> Floats:
 
 
 def _axis(sample: Sample, column: int, bounds: Bounds, scale: str) -> Axis:
-    if bounds == OPEN and scale == "linear":
-        return Axis()
     low, high = float(sample.low[column]), float(sample.high[column])
     name = "x" if sample.columns.width == 1 else f"column {sample.columns.labels[column]!r} of x"
     # The float32 nearest to a bound, such as 0.3, may lie on either side of it.

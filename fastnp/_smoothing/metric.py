@@ -49,13 +49,16 @@ class Metric(NamedTuple):
 
 def cholesky(covariance: Floats) -> Floats:
     """The lower triangular factor of a bandwidth matrix."""
-    halves, variances = covariance / 2, covariance.diagonal()
-    if np.isfinite(halves).all():
-        upper, failure = scipy.linalg.lapack.dpotrf(halves + halves.T)
-        if not failure and (upper.diagonal() ** 2 > _SINGULAR * variances).all():
-            deviations = np.sqrt(variances)
-            if ((halves - halves.T) / deviations <= _ASYMMETRY / 2 * deviations[:, None]).all():
-                return upper.T
-    raise ValueError(
-        "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
-    )
+    variances, is_symmetric = covariance.diagonal(), True
+    if np.count_nonzero(covariance != covariance.T):
+        with np.errstate(all="ignore"):
+            correlations = covariance / np.sqrt(variances) / np.sqrt(variances)[:, None]
+            is_symmetric = np.abs(correlations - correlations.T).max() <= _ASYMMETRY
+            covariance = covariance / 2 + covariance.T / 2
+    upper, failure = scipy.linalg.lapack.dpotrf(covariance)
+    pivots = zip(upper.diagonal().tolist(), variances.tolist(), strict=True)
+    if failure or not is_symmetric or not all(p * p > _SINGULAR * v for p, v in pivots):
+        raise ValueError(
+            "bandwidth, as a covariance matrix, must be finite, symmetric and positive definite"
+        )
+    return upper.T

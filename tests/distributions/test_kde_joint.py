@@ -319,3 +319,11 @@ def test_a_subsample_of_tied_weighted_rows_ignores_their_order(rng, monkeypatch)
     x, weights = rng.normal(size=(1500, 2)).round(1), rng.exponential(size=1500)
     first, second = (kde(x[::step], "mlcv", weights=weights[::step]) for step in (1, -1))
     assert_allclose(first.bandwidth, second.bandwidth, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "entries", [(1, 0.5, 0.4, 1), (1, 1, 1, 1), (1, 2, 2, 1), (np.inf, 0, 0, 1), (1, 0, np.nan, 1)]
+)
+def test_a_matrix_that_is_no_covariance_is_refused(entries):
+    with pytest.raises(ValueError, match="symmetric and positive definite"):
+        kde(np.eye(2), np.reshape(entries, (2, 2)))
