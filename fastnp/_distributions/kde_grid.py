@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnp._core.parts import sum_in_parts
 from fastnp._core.progress import batches
 from fastnp._core.spread import rough_median
 from fastnp._distributions.bounds import Bounds
@@ -124,12 +125,9 @@ def _binned(
 
 def _add_up(density: SpaceDensity, add: Loop, shape: Ints, work: float, *options: Any) -> Floats:
     """The mean of what `add` puts on a flat lattice for each row, at `work` nanoseconds a row."""
-    x, nodes = density.x, int(shape.prod())
-    shares = np.empty(0) if density.shares is None else density.shares
-    masses = np.zeros((1 << min(len(x) // nodes, 1 + len(x) // (16 * nodes), 3), nodes))
-    for start, stop in batches(len(x), work):
-        add(x[start:stop], shares[start:stop], shape, *options, masses, work=work * (stop - start))
-    return masses.sum(axis=0) / (1 if shares.size else len(x))
+    x, shares = density.x, np.empty(0) if density.shares is None else density.shares
+    masses = sum_in_parts(add, len(x), work, (int(shape.prod()),), x, shares, shape, *options)
+    return masses if shares.size else masses / len(x)
 
 
 def _kernels(axis: Floats, bounds: Bounds, corner: float, offsets: Floats, width: float) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,7 +22,7 @@ from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_nodes import FEWEST_PLACED, even_nodes, place_nodes
 from fastnp._distributions.kde_space import SpaceDensity
 from fastnp._distributions.row_draws import RowDraws
-from fastnp._smoothing.joint_rules import column_bandwidths, column_of
+from fastnp._smoothing.joint_rules import column_bandwidths, columns_of
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
 from fastnp._types import Data, Floats, Seed
@@ -113,7 +112,9 @@ class JointKDE(Result):
         """Draw contours over the data: of the first two columns, if there are more."""
         ax = labelled_axes(ax, *self._sample.columns.labels[:2])
         side = math.isqrt(_DEFAULT_GRID_POINTS)
-        points, values = self._first_two().grid(side)
+        pair, kernel = columns_of(self._sample, 0, 2), self._density.kernel
+        bandwidth = self.bandwidth[(slice(2),) * self.bandwidth.ndim]
+        points, values = joint_kde(pair, bandwidth, kernel, self._axes[:2], False).grid(side)
         contours = ax.contourf(*points.T.reshape(2, side, side), values.reshape(side, side), 12)
         ax.figure.colorbar(contours, ax=ax, label="density")
         data = self._values(thinned(self._sample.x))
@@ -183,25 +184,8 @@ class JointKDE(Result):
         nodes = even_nodes(low, high, kernel, bandwidth, axis, size)
         if size < FEWEST_PLACED or float(nodes[1]) - float(nodes[0]) <= bandwidth:
             return nodes
-        marginal = LineDensity(Points.of(column_of(sample, column)), kernel, bandwidth, axis.walls)
+        marginal = LineDensity(Points.of(columns_of(sample, column)), kernel, bandwidth, axis.walls)
         return place_nodes(marginal, axis, size)[0]
-
-    def _first_two(self) -> JointKDE:
-        """The marginal density of the first two columns."""
-        density, sample = self._density, self._sample
-        x, bandwidth = (
-            sample.x[:, :2].copy(),
-            self.bandwidth[(slice(2),) * self.bandwidth.ndim],
-        )
-        return JointKDE(
-            bandwidth,
-            self.kernel,
-            self.bounds and self.bounds[:2],
-            self.scale[:2],
-            self._axes[:2],
-            dataclasses.replace(sample, x=x, low=sample.low[:2], high=sample.high[:2]),
-            SpaceDensity(x, density.shares, density.kernel, bandwidth, density.bounds[:2]),
-        )
 
 
 def joint_kde(

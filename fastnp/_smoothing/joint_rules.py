@@ -46,7 +46,7 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
             f"column {label!r} of x has only one distinct value, so bandwidth={rule!r} has no "
             "spread to go by; drop the column, or give bandwidth as numbers"
         )
-    columns = [column_of(sample, column) for column in range(width)]
+    columns = [columns_of(sample, column) for column in range(width)]
     marginal = "auto" if rule in ("lscv", "mlcv") else rule
     bandwidths = np.array([rule_bandwidth(one, marginal, Points.of(one)) for one in columns])
     bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
@@ -59,13 +59,11 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
     return np.array([checked_bandwidth(value) for value in bandwidths])
 
 
-def column_of(sample: Sample, column: int) -> Sample:
-    """One column, as a sample of its own."""
-    part = slice(column, column + 1)
-    x = np.ascontiguousarray(sample.x[:, part])
-    return dataclasses.replace(
-        sample, x=x, low=sample.low[part], high=sample.high[part], columns=Columns(1)
-    )
+def columns_of(sample: Sample, first: int, count: int = 1) -> Sample:
+    """Some adjacent columns, as a sample."""
+    part = slice(first, first + count)
+    x, low, high = np.ascontiguousarray(sample.x[:, part]), sample.low[part], sample.high[part]
+    return dataclasses.replace(sample, x=x, low=low, high=high, columns=Columns(count))
 
 
 def _resolved(column: Sample, bandwidth: float) -> float:

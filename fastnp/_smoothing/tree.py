@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._core.parts import fill_in_parts
-from fastnp._core.spread import rough_median, sorted_subsample
+from fastnp._core.spread import sorted_subsample
 from fastnp._loops.kernels.tree_search import FARTHEST, LEAF, Boxes, Powers, Window, fill_boxes
 from fastnp._loops.kernels.tree_sums import Terms, tree_sums
 from fastnp._smoothing.kernels import Kernel
@@ -22,8 +22,6 @@ from fastnp._types import Floats, Ints
 
 # All the Gaussian terms left out of a sum add up to less than exp(-this) of it: 4e-11.
 _NEGLECTED = 24.0
-# In place of 0, whose last bits a processor that flushes subnormal numbers would lose.
-_NORMAL_ZERO = 1e-200
 # More points than this overflow the cache, unless neighbouring queries are taken together.
 _CACHED_POINTS = 20_000
 _ROWS_FOR_EXTENTS = 256
@@ -141,22 +139,13 @@ def _leaf_order(x: Floats, units: Floats) -> Ints:
     size, order = len(x), np.arange(len(x))
     if units.size == 1 and (x[1:] >= x[:-1]).all():
         return order
-    depth, row_bits = ((size - 1) // LEAF).bit_length(), (1 << size.bit_length()) - 1
-    for column, unit, halvings in zip(x.T, units, _halvings(x, units, depth), strict=True):
+    depth = ((size - 1) // LEAF).bit_length()
+    for column, halvings in zip(x.T, _halvings(x, units, depth), strict=True):
         if halvings:
             slab = min(LEAF << depth, size)
-            keys = np.full(size + -size % slab, np.inf)
-            # A rough order will do, so a key's last bits carry its row, which spares an argsort.
-            with np.errstate(over="ignore"):
-                offsets = np.subtract(column[order], rough_median(column), out=keys[:size])
-                offsets /= unit
-            offsets.clip(-FARTHEST, FARTHEST, out=offsets)
-            offsets += _NORMAL_ZERO
-            bits = offsets.view(np.int64)
-            bits &= ~row_bits
-            bits |= order
-            keys.reshape(-1, slab).sort()
-            order = bits & row_bits
+            whole = size - size % slab
+            for rows in (order[:whole].reshape(-1, slab), order[None, whole:]):
+                rows[:] = np.take_along_axis(rows, column[rows].argsort(), axis=1)
             depth -= halvings
     return order
 

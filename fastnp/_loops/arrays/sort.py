@@ -15,7 +15,6 @@ from fastnp._loops.arrays.extremes import ordered_bits
 from fastnp._loops.arrays.search import BATCH, CELLS_PER_KEY, Table, search_batch, search_table
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.parts import run_in_parts
-from fastnp._loops.compiler.prefetch import prefetch
 from fastnp._types import Floats, Ints
 
 Homes: TypeAlias = NDArray[np.uint16]  # the bucket or cell of each value
@@ -30,8 +29,6 @@ _BLOCKS = 16
 # Runs up to this long are left to the insertion sort.
 _SHORT_RUN = 24
 _MOST_CELLS = 1 << 15
-# Values in a cache line. The processor cannot foresee the next lines of so many buckets.
-_LINE = 8
 
 
 def sort(values: Floats) -> Floats:
@@ -122,7 +119,6 @@ def _deal(keys: Ints, carried: Ints, homes: Homes, places: Ints, dealt: Ints, mo
         place = np.uint64(places[homes[i]])
         places[homes[i]] += 1
         dealt[place] = keys[i]
-        prefetch(dealt, np.int64(place) + _LINE)
         if carried.size:
             moved[place] = carried[i]
 

@@ -8,27 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop, multiply_add, prange
+from fastnp._loops.compiler.build import helper, loop, multiply_add
 from fastnp._types import Floats, Ints
 
 _Three = tuple[float, float, float]
 # Points that are located together, in a loop that vectorises, before their masses are added.
 _CHUNK = 256
-
-
-@loop(writes="masses")
-def spread_points(
-    x: Floats, weights: Floats, shape: Ints, low: Floats, rates: Floats, masses: Floats
-) -> None:
-    """Add each block of rows to its own flat lattice in `masses`. Empty `weights` are ones.
-
-    Node k of a column is at low + (k - 1) / rate, and `shape` leaves a node beyond every point.
-    """
-    blocks = masses.shape[0]
-    for block in prange(blocks):
-        start = x.shape[0] * np.int64(block) // blocks
-        stop = x.shape[0] * (np.int64(block) + 1) // blocks
-        _spread_block(x[start:stop], weights[start:stop], low, rates, shape, masses[block])
 
 
 @loop(writes="smoothed")
@@ -43,10 +28,23 @@ def smooth_axis(kernels: Floats, masses: Floats, smoothed: Floats) -> None:
                     smoothed[point, other] = multiply_add(kernel, masses[node, other], before)
 
 
-@helper()
-def _spread_block(
-    x: Floats, weights: Floats, low: Floats, rates: Floats, shape: Ints, masses: Floats
+@loop(writes="lattices")
+def spread_points(
+    part: int,
+    first: int,
+    last: int,
+    x: Floats,
+    weights: Floats,
+    shape: Ints,
+    low: Floats,
+    rates: Floats,
+    lattices: Floats,
 ) -> None:
+    """Add rows to the flat lattice `lattices[part]`. Empty `weights` are ones.
+
+    Node k of a column is at low + (k - 1) / rate, and `shape` leaves a node beyond every point.
+    """
+    x, weights, masses = x[first:last], weights[first:last], lattices[part]
     width = low.size
     line, plane = np.uint64(shape[-1]), np.uint64(shape[-1] * shape[-2])
     corners, shares = np.empty(_CHUNK), np.empty((width, 3, _CHUNK))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.build import loop
 from fastnp._loops.kernels.exponential import exponential
 from fastnp._loops.kernels.tree_search import Powers, compact
 from fastnp._types import Floats, Ints
@@ -13,42 +13,29 @@ from fastnp._types import Floats, Ints
 REACH = 6.0
 
 
-@loop(writes="sums")
+@loop(writes="grids")
 def add_kernels(
+    part: int,
+    begin: int,
+    end: int,
     x: Floats,
     weights: Floats,
     shape: Ints,
     axes: Floats,
     radii: Floats,
     powers: Powers,
-    sums: Floats,
+    grids: Floats,
 ) -> None:
-    """Add each block of rows to its own flat grid in `sums`. Empty `weights` are ones.
+    """Add rows to the flat grid `grids[part]`. Empty `weights` are ones.
 
     Each row of `axes` starts with a column's sorted values, as many as `shape` says. A
     Gaussian's radius is `REACH` bandwidths.
     """
-    blocks = sums.shape[0]
-    for block in prange(blocks):
-        start = x.shape[0] * np.int64(block) // blocks
-        stop = x.shape[0] * (np.int64(block) + 1) // blocks
-        _add_block(x[start:stop], weights[start:stop], axes, shape, radii, powers, sums[block])
-
-
-@helper()
-def _add_block(
-    x: Floats,
-    weights: Floats,
-    axes: Floats,
-    shape: Ints,
-    radii: Floats,
-    powers: Powers,
-    sums: Floats,
-) -> None:
+    sums = grids[part]
     # Two columns are the last two of three, whose first has a single value.
     factors, counts = np.ones((3, axes.shape[1])), np.ones(3, dtype=np.int64)
     line, plane = shape[-1], shape[-1] * shape[-2]
-    for point in range(x.shape[0]):
+    for point in range(begin, end):
         corner = 0
         for column in range(radii.size):
             value, radius, size = x[point, column], radii[column], shape[column]

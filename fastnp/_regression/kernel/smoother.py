@@ -23,7 +23,6 @@ from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.reach import rows_within_reach
 from fastnp._regression.kernel.terms import polynomial
 from fastnp._smoothing.kernels import Kernel
-from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import powers_of
 from fastnp._types import Floats, Ints
 
@@ -82,14 +81,11 @@ class Smoother:
         """The coefficient of term `wanted` at each row of `t`, with offsets in bandwidths."""
         if few := self._direct(t):
             return few[1]
-        fit, unsolved = self._from_moments(t, wanted, EXACT, self._sources.by_accuracy[:1])
+        fit, unsolved = self._from_moments(t, self._sources.by_accuracy[:1], EXACT, wanted)
         if unsolved.size:
             near = self._near(t[unsolved]) if len(t) >= _MANY_QUERIES else self
-            t, smoother = t[unsolved], near.grouped
-            careful, left = smoother._from_moments(
-                t, wanted, EXACT, smoother._sources.by_accuracy[1:]
-            )
-            smoother._from_points(careful, t, left, wanted)
+            slower = near.grouped._sources.by_accuracy[1:]
+            careful = near.grouped._solve(t[unsolved], slower, EXACT, wanted=wanted)
             fit.estimates[unsolved] = careful.estimates
         return fit.estimates
 
@@ -98,15 +94,7 @@ class Smoother:
 
         The first vector is positive, and is the one whose accuracy is checked.
         """
-        smoother, totals = self.grouped, self.data.groups.totals
-        summands = smoother.data.summands(*(totals**2 * vector for vector in variances))
-        sources, squares = (
-            smoother._sources.by_accuracy,
-            smoother._sources_of(summands, squared=True).by_accuracy,
-        )
-        fit, unsolved = smoother._from_moments(t, 0, ROUGH, sources, squares, len(variances))
-        smoother._from_points(fit, t, unsolved, 0, variances=variances)
-        return fit
+        return self.grouped._solve(t, self.grouped._sources.by_accuracy, ROUGH, variances=variances)
 
     def leave_one_out(self) -> LeaveOneOut:
         """Each residual from the fit without its observation: r / (1 - leverage)."""
@@ -115,23 +103,18 @@ class Smoother:
         if few := smoother._direct(x):
             estimates, leverages = few[1], 1 / few[0]
         else:
-            fit, unsolved = smoother._from_moments(x, 0, RESIDUAL, smoother._sources.by_accuracy)
-            smoother._from_points(fit, x, unsolved, 0)
-            estimates, leverages, _ = fit
+            estimates, leverages, _ = smoother._solve(x, smoother._sources.by_accuracy, RESIDUAL)
         df = float(np.einsum("i,i", groups.totals, leverages))
         complement = 1 - groups.observation_weights * groups.by_row(leverages)
         (isolated,) = (complement < _LEAST_COMPLEMENT).nonzero()
         residuals = groups.y - groups.by_row(estimates)
         residuals /= np.maximum(complement, sys.float_info.epsilon, out=complement)
-        if isolated.size:
-            isolated = isolated[
-                groups.observation_weights[isolated] == groups.totals[groups.labels[isolated]]
-            ]
-            labels = groups.labels[isolated]
-            others = smoother._sources.leaving_out
-            without, unsolved = smoother._from_moments(x[labels], 0, ROUGH, others)
-            smoother._from_points(without, x[labels], unsolved, 0, skipped=labels[unsolved])
-            residuals[isolated] = groups.y[isolated] - without.estimates
+        is_alone = groups.observation_weights[isolated] == groups.totals[groups.labels[isolated]]
+        if is_alone.any():
+            rows = isolated[is_alone]
+            labels, sources = groups.labels[rows], smoother._sources.leaving_out
+            without = smoother._solve(x[labels], sources, ROUGH, skipped=labels)
+            residuals[rows] = groups.y[rows] - without.estimates
         return LeaveOneOut(residuals, df)
 
     def rows(
@@ -167,10 +150,9 @@ class Smoother:
 
     @cached_property
     def _sources(self) -> MomentSources:
-        return self._sources_of(self.data.responses)
-
-    def _sources_of(self, summands: Points | Floats, squared: bool = False) -> MomentSources:
-        return MomentSources(self.data, summands, self.kernel, self.bandwidths, self.terms, squared)
+        return MomentSources(
+            self.data, self.data.responses, self.kernel, self.bandwidths, self.terms
+        )
 
     def _direct(self, t: Floats) -> tuple[Floats, Floats] | None:
         """The sums of weights and the fits, if they are a small job of the simplest kind."""
@@ -190,18 +172,47 @@ class Smoother:
         near = data.replace(data.x.take(rows, axis=0), data.y[rows], weights)
         return Smoother(near, self.kernel, self.bandwidths, self.degree)
 
+    def _solve(
+        self,
+        t: Floats,
+        sources: list[Source],
+        tolerance: float,
+        *,
+        wanted: int = 0,
+        variances: tuple[Floats, ...] = (),
+        skipped: Ints | None = None,
+    ) -> Fit:
+        """The fit from the first of `sources` that meets the tolerance, or else from the points."""
+        fit, unsolved = self._from_moments(t, sources, tolerance, wanted, variances)
+        if not unsolved.size:
+            return fit
+        skipped = None if skipped is None else skipped[unsolved]
+        for part, matrix, leverages in self.rows(t[unsolved], wanted, skipped):
+            queries, unknown = unsolved[part], np.where(np.diff(matrix.indptr) == 0, np.nan, 0.0)
+            fit.estimates[queries] = matrix @ self.data.y + unknown
+            fit.leverages[queries] = leverages + unknown
+            with np.errstate(over="ignore"):
+                matrix.data **= 2
+            for answer, vector in zip(fit.variances, variances, strict=True):
+                answer[queries] = matrix @ vector + unknown
+        return fit
+
     def _from_moments(
         self,
         t: Floats,
-        wanted: int,
-        tolerance: float,
         sources: list[Source],
-        squares: list[Source] | None = None,
-        vectors: int = 0,
+        tolerance: float,
+        wanted: int,
+        variances: tuple[Floats, ...] = (),
     ) -> tuple[Fit, Ints]:
         """The fit wherever moments determine it, and the finite queries where they do not."""
-        answers, unsolved = np.empty((2 + vectors, len(t))), np.arange(len(t))
-        gram = self.terms.gram
+        answers, unsolved = np.empty((2 + len(variances), len(t))), np.arange(len(t))
+        data, gram, squares = self.data, self.terms.gram, []
+        if variances:
+            weights = 1.0 if data.weights is None else data.weights
+            summands = data.summands(*(weights**2 * vector for vector in variances))
+            given = data, summands, self.kernel, self.bandwidths, self.terms
+            squares = MomentSources(*given, squared=True).by_accuracy
         for attempt, source in enumerate(sources):
             count = 0
             for start, stop in batches(unsolved.size, _QUERY_WORK + len(gram) ** 3):
@@ -212,25 +223,3 @@ class Smoother:
                 )
             unsolved = unsolved[:count]
         return Fit(answers[0], answers[1], answers[2:]), unsolved
-
-    def _from_points(
-        self,
-        fit: Fit,
-        t: Floats,
-        unsolved: Ints,
-        wanted: int,
-        *,
-        variances: tuple[Floats, ...] = (),
-        skipped: Ints | None = None,
-    ) -> None:
-        """Complete `fit` at the queries `unsolved`."""
-        if not unsolved.size:
-            return
-        for part, matrix, leverages in self.rows(t[unsolved], wanted, skipped):
-            unknown = np.where(np.diff(matrix.indptr) == 0, np.nan, 0.0)
-            fit.estimates[unsolved[part]] = matrix @ self.data.y + unknown
-            fit.leverages[unsolved[part]] = leverages + unknown
-            with np.errstate(over="ignore"):
-                matrix.data **= 2
-            for answer, vector in zip(fit.variances, variances, strict=True):
-                answer[unsolved[part]] = matrix @ vector + unknown
