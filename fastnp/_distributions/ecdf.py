@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _EPSILON = sys.float_info.epsilon
+# So many weights show at once that most are in no simple ratios.
+_PROBED = 64
 
 
 def ecdf(
@@ -173,7 +175,11 @@ class ECDF(Result):
         """The number of rows that each weight stands for, if the weights are in such ratios."""
         if self._weights is None or self._weight_epsilon is None:
             return self._weights
-        return _lowest_terms(self._weights, 4 * self._weight_epsilon)
+        tolerance = 4 * self._weight_epsilon
+        few = np.append(self._weights[:_PROBED], self._weights.min())
+        if _lowest_terms(few, tolerance) is None:
+            return None
+        return _lowest_terms(self._weights, tolerance)
 
     @property
     def _heights(self) -> Any:
@@ -222,7 +228,7 @@ def _lowest_terms(weights: Floats, tolerance: float) -> Floats | None:
     while parts <= most_parts and weights.max() * tolerance * parts < least / 2:
         ratios = weights / least * parts
         whole = np.rint(ratios)
-        astray = np.abs(ratios - whole) > tolerance * ratios
+        astray = np.abs(ratios - whole) > tolerance * whole
         if not astray.any():
             return whole
         ratio = ratios.item(astray.argmax())
@@ -239,8 +245,11 @@ def _as_stored(t: Floats, dtype: Any) -> Floats:
     The float32 for 0.3 is 0.30000001, and a query of 0.3 is meant to count it.
     """
     with np.errstate(all="ignore"):
-        stored = t.astype(dtype).astype(np.float64)
+        rows = np.flatnonzero(t < t.astype(dtype))
+        stored = t[rows].astype(dtype).astype(np.float64)
         shift = 10 ** (np.finfo(dtype).precision - np.floor(np.log10(np.abs(stored))))
         printed = np.rint(stored * shift) / shift
-        is_meant = (printed.astype(dtype) == stored) & (printed <= t)
-    return np.where(is_meant & (t < stored), stored, t)
+        is_meant = (printed.astype(dtype) == stored) & (printed <= t[rows])
+    raised = t.copy()
+    raised[rows[is_meant]] = stored[is_meant]
+    return raised

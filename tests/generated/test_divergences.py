@@ -96,7 +96,12 @@ def test_families_with_poles_and_heavy_tails(seed):
     rng = np.random.default_rng(seed)
     a, b, c, d = shapes = np.exp(rng.uniform(-2.3, 3, 4)).round(2)
     place = rng.choice([0, 1, 1.7e9]), 10.0 ** rng.integers(0, 5)
-    assert kl(stats.beta(a, b), stats.beta(c, d)) == close(exact.beta_kl(*shapes))
+    try:
+        assert kl(stats.beta(a, b), stats.beta(c, d)) == close(exact.beta_kl(*shapes))
+    except fnp.ConvergenceError as error:
+        # The stated limit: both have over a thousandth of their mass past the last float below 1.
+        if max(b, d) > 0.18 or "too sharply at 1 " not in str(error):
+            raise
     p, q = stats.gamma(a, place[0], b * place[1]), stats.gamma(c, place[0], d * place[1])
     assert kl(p, q) == close(exact.gamma_kl(*shapes))
     if a != c:

@@ -152,6 +152,9 @@ def test_float32_is_counted_as_the_decimals_that_it_stands_for(seed):
         assert_array_equal(fnp.ecdf(x).cdf(decimals[0]), fnp.ecdf(whole).cdf(edges[0]))
     assert_array_equal(fit.counts, counts_by_search(whole, edges))
     assert_array_equal(fit.counts, counts_by_search(x, fit.edges))
+    limits = [axis[[0, -1]] for axis in decimals]
+    chosen = (fnp.histogram(values, range=limits).counts for values in (x, whole / divisor))
+    assert_array_equal(*map(np.sum, chosen))
     both = fit + fnp.histogram(whole / divisor, **options)
     assert both.counts.sum() == 2 * fit.counts.sum()
 

@@ -16,7 +16,7 @@ RULES = ("auto", "sturges", "scott", "fd", "plugin", "cv")
 LARGEST = float(np.finfo(np.float64).max)
 
 # A bin this many floats wide keeps rounding errors far below half a bin, as fast counting needs.
-LEAST_FLOATS = 16
+_LEAST_FLOATS = 16
 _NARROW_FLOATS: dict[float, Any] = {2.0**-23: np.float32, 2.0**-10: np.float16}
 # With two bins each, one column more would pass the limit on cells.
 _MOST_COLUMNS = 29
@@ -147,18 +147,27 @@ def narrow_float(epsilon: float) -> type[np.floating[Any]] | None:
     return _NARROW_FLOATS.get(epsilon)
 
 
-def rounded_outwards(edges: Floats, dtype: type[np.floating[Any]]) -> Floats:
-    """Edges moved so that each one, stored as `dtype`, lies in the bin where it belongs.
+def rounded_outwards(edges: Floats, epsilon: float) -> Floats:
+    """Edges moved so that each one, stored at this resolution, lies in the bin where it belongs.
 
-    The float32 for 0.7 is 0.69999999, which an edge at 0.7 would put in the bin below. If `dtype`
+    The float32 for 0.7 is 0.69999999, which an edge at 0.7 would put in the bin below. If the type
     cannot tell the edges apart, only the outer two move.
     """
+    if (dtype := narrow_float(epsilon)) is None:
+        return edges
     with np.errstate(over="ignore"):
         stored = edges.astype(dtype).astype(np.float64)
     stored = np.where(np.isfinite(stored), stored, edges)
     moved = np.minimum(edges, stored) if is_increasing(stored) else edges.copy()
     moved[0], moved[-1] = min(edges[0], stored[0]), max(edges[-1], stored[-1])
     return moved
+
+
+def are_even_in_float32(edges: Floats) -> bool:
+    """Whether even edges stay far enough apart in float32 to be counted by arithmetic."""
+    single, size = np.finfo(np.float32), max(-edges[0], edges[-1])
+    least = max(_LEAST_FLOATS * float(single.eps) * size, float(single.tiny))
+    return bool(edges[1] - edges[0] > least and size < float(single.max))
 
 
 def is_increasing(edges: Floats) -> bool:
@@ -199,7 +208,7 @@ def equal_bins(low: float, high: float, count: int, log: bool, fixed: bool) -> A
 def even_edges(low: float, high: float, count: int) -> Floats | None:
     """The edges that `numpy.linspace` gives, if they suit counting by arithmetic."""
     step = (high - low) / count
-    if not max(LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:
+    if not max(_LEAST_FLOATS * math.ulp(max(-low, high)), 1e-300) < step < 1e300 / count:
         return None
     edges = np.arange(count + 1.0)
     edges *= step

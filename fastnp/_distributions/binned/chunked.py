@@ -12,7 +12,7 @@ from fastnp._core.arrays import as_floats, column_names
 from fastnp._core.columns import Columns
 from fastnp._core.errors import NoRowsError
 from fastnp._core.sample import Sample, read_sample
-from fastnp._distributions.binned.bins import Axis, check_columns, narrow_float, rounded_outwards
+from fastnp._distributions.binned.bins import Axis, check_columns, rounded_outwards
 from fastnp._distributions.binned.counting import (
     Rows,
     Tally,
@@ -87,8 +87,7 @@ class ChunkedRows:
 
     def edges(self, column: int, axis: Axis) -> Floats:
         """The edges that a column is counted by: those of `axis`, in the column's precision."""
-        dtype = narrow_float(self.epsilons[column])
-        return axis.edges if dtype is None else rounded_outwards(axis.edges, dtype)
+        return rounded_outwards(axis.edges, self.epsilons[column])
 
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""

@@ -16,8 +16,8 @@ from fastnp._core.columns import Columns
 from fastnp._core.errors import NoRowsError
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.binned.bins import (
-    LEAST_FLOATS,
     Axis,
+    are_even_in_float32,
     check_columns,
     narrow_float,
     rounded_outwards,
@@ -170,7 +170,8 @@ class Rows:
         if limits is None:  # a view, since a copy would cost more than the rule
             low, high = sample.low[column : column + 1], sample.high[column : column + 1]
             return Sample(x, low, high, ONE_COLUMN, weights=weights, weight_type=sample.weight_type)
-        inside = (x[:, 0] >= limits[0]) & (x[:, 0] <= limits[1])
+        least, most = rounded_outwards(np.array(limits), self.epsilons[column])
+        inside = (x[:, 0] >= least) & (x[:, 0] <= most)
         if not inside.any():
             return None
         weights = None if weights is None else weights[inside]
@@ -178,30 +179,22 @@ class Rows:
 
     def edges(self, column: int, axis: Axis) -> Floats:
         """The edges that a column is counted by: those of `axis`, in the column's precision."""
-        dtype, values = narrow_float(self.epsilons[column]), self._by_column[column]
-        if dtype is None:
-            return axis.edges
-        moved = rounded_outwards(axis.edges, dtype)
-        if values.size < _LARGE:  # then it costs little to leave those that no value lies on
-            return np.where(np.isin(moved, values), moved, axis.edges)
-        return moved
+        moved, values = rounded_outwards(axis.edges, self.epsilons[column]), self._by_column[column]
+        if moved is axis.edges or values.size >= _LARGE:
+            return moved
+        # It costs little to leave those that no value lies on as they were asked for.
+        ordered = np.sort(values)
+        is_held = ordered.searchsorted(moved, "right") > ordered.searchsorted(moved)
+        return np.where(is_held, moved, axis.edges)
 
     def _count(self, columns: NDArray[Any], weights: Any, axes: Sequence[Axis]) -> Any:
-        whole, even = self._weight_type == "frequency", all(axis.even for axis in axes)
-        given = [axis.edges for axis in axes]
-        if max(self.epsilons) == sys.float_info.epsilon:
-            return count_slots(columns, weights, given, even, whole)
+        edges, even = [axis.edges for axis in axes], all(axis.even for axis in axes)
+        dtypes = set(map(narrow_float, self.epsilons))
         # Among even edges the loop for float32 does the rounding itself.
-        if even and columns.dtype == np.float32 and all(map(self._suits_float32, given)):
-            return count_slots(columns, weights, given, True, whole)
-        edges = [self.edges(column, axis) for column, axis in enumerate(axes)]
-        return count_slots(columns, weights, edges, False, whole)
-
-    def _suits_float32(self, edges: Floats) -> bool:
-        single = np.finfo(np.float32)
-        size, step = max(-edges[0], edges[-1]), edges[1] - edges[0]
-        distinct = step > max(LEAST_FLOATS * float(single.eps) * size, float(single.tiny))
-        return distinct and size < float(single.max) and set(self.epsilons) == {single.eps}
+        single = dtypes == {np.float32} and columns.dtype == np.float32
+        if dtypes != {None} and not (single and even and all(map(are_even_in_float32, edges))):
+            edges, even = list(map(rounded_outwards, edges, self.epsilons)), False
+        return count_slots(columns, weights, edges, even, self._weight_type == "frequency")
 
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""
@@ -233,8 +226,8 @@ def column_sample(values: Floats, weights: Floats | None, weight_type: str) -> S
 
 
 def _widened(table: NDArray[Any]) -> NDArray[Any]:
-    """Float64, or for much data the narrowest dtype that holds it and has a loop."""
-    if table.size >= _LARGE:
+    """Float64, or for much data or float32 the narrowest dtype that holds it and has a loop."""
+    if table.size >= _LARGE or table.dtype == np.float32:
         for dtype in reversed(_COUNTED_DTYPES):
             if np.can_cast(table.dtype, dtype):
                 return table.astype(dtype)

@@ -30,7 +30,6 @@ from fastnp._distributions.binned.bins import (
     fewer_cells,
     is_increasing,
     is_nested,
-    narrow_float,
     read_limits,
     read_requests,
     rounded_outwards,
@@ -296,16 +295,14 @@ class Histogram(Result):
     def __add__(self, other: Histogram) -> Histogram:
         if not isinstance(other, Histogram):
             return NotImplemented
-        epsilons = tuple(map(max, self._epsilons, other._epsilons))
-        same = self._shape == other._shape and np.array_equal(self._edges, other._edges)
-        edges = self._edges if same else self._rounded_edges(epsilons)
-        if not same and (
-            self._shape != other._shape or (edges != other._rounded_edges(epsilons)).any()
-        ):
-            raise ValueError(
-                "histograms with different edges cannot be merged; make the second with "
-                "bins=first.edges"
-            )
+        edges, epsilons = self._edges, tuple(map(max, self._epsilons, other._epsilons))
+        if self._shape != other._shape or not np.array_equal(edges, other._edges):
+            edges = self._rounded_edges(epsilons)
+            if self._shape != other._shape or (edges != other._rounded_edges(epsilons)).any():
+                raise ValueError(
+                    "histograms with different edges cannot be merged; make the second with "
+                    "bins=first.edges"
+                )
         names = self._columns.names, other._columns.names
         if len(self._shape) > 1 and None not in names and names[0] != names[1]:
             raise ValueError(f"histograms of columns {names[0]} and {names[1]} cannot be merged")
@@ -333,10 +330,7 @@ class Histogram(Result):
 
     def _rounded_edges(self, epsilons: tuple[float, ...]) -> Floats:
         """The edges, as far as data of these resolutions could have moved them."""
-        pairs = zip(self._axes, map(narrow_float, epsilons), strict=False)
-        return np.concatenate(
-            [rounded_outwards(axis, dtype) if dtype else axis for axis, dtype in pairs]
-        )
+        return np.concatenate(list(map(rounded_outwards, self._axes, epsilons)))
 
     @property
     def _shares(self) -> Floats:

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -15,7 +15,13 @@ import scipy
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Result
 from fastnp._distributions.binned.histogram import Histogram
-from fastnp._distributions.comparison.quadrature import TOLERANCE, Pole, integrate, subdivided
+from fastnp._distributions.comparison.quadrature import (
+    TOLERANCE,
+    Limits,
+    Pole,
+    integrate,
+    subdivided,
+)
 from fastnp._distributions.kde import KDE
 from fastnp._types import Floats
 
@@ -25,10 +31,10 @@ _TAILS = np.array([1e-15, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 
 _PIECES = (100, 3000, 100_000)
 # A density that grows by this much, twice running, on coming 16 times closer to a point has a pole.
 _POLE_GROWTH = 1.02
-# The logarithm of the least float that has all its digits.
-_LOG_LEAST_NORMAL = math.log(sys.float_info.min)
+# The logarithms of the least float, and of the least that has all its digits.
+_LOG_LEAST_FLOAT, _LOG_LEAST_NORMAL = math.log(math.ulp(0)), math.log(sys.float_info.min)
 # Integration follows tails and poles many decades past a density's own scale, and needs the room.
-_WIDEST = 1e250
+WIDEST = 1e250
 
 
 class Density:
@@ -36,7 +42,7 @@ class Density:
 
     pdf: Callable[[Floats], Any]
     support = (-math.inf, math.inf)
-    # The tails go on past these, but floats cannot follow them.
+    # The tails go on past these, but floats cannot follow them, so `logpdf` is a guess or -inf.
     horizons = (-math.inf, math.inf)
     # Finite, sorted points, between which the density is simple.
     breaks: Floats
@@ -136,7 +142,7 @@ def read_distribution(given: Any, name: str) -> Distribution:
 
 def check_width(breaks: Floats, name: str) -> None:
     """Refuse a density that leaves integration no room."""
-    if breaks.size < 2 or np.abs(breaks).max() > _WIDEST or np.ptp(breaks) < 1 / _WIDEST:
+    if breaks.size < 2 or np.abs(breaks).max() > WIDEST or np.ptp(breaks) < 1 / WIDEST:
         raise ValueError(f"{name} is too wide or too narrow to integrate in floats; rescale it")
 
 
@@ -188,6 +194,31 @@ class _FromKDE(Distribution):
         self.logpdf = kde.logpdf  # type: ignore[method-assign]
 
 
+class _Tail(NamedTuple):
+    """A log density continued from `start`, given its last four values at doubling distances.
+
+    Each doubling lowers it by a fixed multiple of the last fall: 1 in a power tail, 2 in an
+    exponential one and 4 in a normal one.
+    """
+
+    centre: float
+    start: float
+    logs: Floats
+
+    @property
+    def is_guess(self) -> bool:
+        first, second, third = np.diff(self.logs)
+        return not math.isclose(first * third, second * second, rel_tol=TOLERANCE / 10)
+
+    @np.errstate(all="ignore")
+    def logpdf(self, t: Floats) -> Floats:
+        earlier, fall = -np.diff(self.logs[1:])
+        doublings = np.log2((t - self.centre) / (self.start - self.centre))
+        growth, exprel = np.log(fall / earlier), scipy.special.exprel
+        falls = doublings * exprel(growth * doublings) / exprel(-growth)  # a geometric series
+        return np.minimum(np.fmax(self.logs[-1] - fall * falls, -np.inf), _LOG_LEAST_NORMAL)
+
+
 class _FromSciPy(Distribution):
     """A continuous distribution, frozen or new-style."""
 
@@ -215,7 +246,7 @@ class _FromSciPy(Distribution):
         elif type(given).__name__ == "ShiftedScaledDistribution":
             self.location = float(given.loc)
         points, self.possible_poles = self._landmarks(family)
-        self.breaks = np.unique(points[np.abs(points) < _WIDEST])
+        self.breaks = np.unique(points[np.abs(points) < WIDEST])
         kind = type(family)
         if not kind.__module__.startswith("scipy.") or kind.__name__ == "CustomDistribution":
             self._find_all_mass()
@@ -270,31 +301,36 @@ class _FromSciPy(Distribution):
     def logpdf(self, t: Floats) -> Floats:
         logs = np.fmax(self._call("logpdf", t), -np.inf)
         lost = (logs == -np.inf) & (t > self.support[0]) & (t < self.support[1])
-        if lost.any():
-            for side in (0, -1):
-                beyond = lost & (t > self.breaks[-1] if side else t < self.breaks[0])
-                logs[beyond] = self._past_underflow(side, t[beyond])
+        for side, tail in self._underflowing_tails.items() if lost.any() else ():
+            beyond = lost & (side * t > side * tail.start)
+            logs[beyond] = tail.logpdf(t[beyond])
         return logs
 
-    @np.errstate(all="ignore")
-    def _past_underflow(self, side: int, t: Floats) -> Any:
-        """`logpdf` in a tail where SciPy takes it as the log of `pdf`, which has underflowed.
+    @cached_property
+    def horizons(self) -> Limits:  # type: ignore[override]
+        ends = {
+            side: tail.start for side, tail in self._underflowing_tails.items() if tail.is_guess
+        }
+        return ends.get(-1, -math.inf), ends.get(1, math.inf)
 
-        Each doubling of the distance lowers it by a fixed multiple of the last fall: 1 in a power
-        tail, 2 in an exponential one and 4 in a normal one.
-        """
-        if t.size == 0 or math.isfinite(self.support[side]):
-            return -np.inf
-        exprel, centre = scipy.special.exprel, self.breaks[self.breaks.size // 2]
-        distances = (self.breaks[side] - centre) * 2.0 ** np.arange(-2, 1000)
-        logs = self._call("logpdf", centre + distances)
-        last = np.argmin(logs > _LOG_LEAST_NORMAL) - 1
-        if last < 2 or logs[last] > logs[0] + math.log(TOLERANCE):  # it ends, and does not fade
-            return -np.inf
-        earlier, fall = -np.diff(logs[[last - 2, last - 1, last]])
-        doublings, growth = np.log2((t - centre) / distances[last]), np.log(fall / earlier)
-        series = doublings * exprel(growth * doublings) / exprel(growth) * fall / earlier
-        return np.minimum(np.fmax(logs[last] - fall * series, -np.inf), _LOG_LEAST_NORMAL)
+    @cached_property
+    @np.errstate(all="ignore")
+    def _underflowing_tails(self) -> dict[int, _Tail]:
+        """By side, those where SciPy takes `logpdf` as the log of a `pdf` that fades to 0."""
+        tails, centre = {}, self.breaks[self.breaks.size // 2]
+        for side, outer, end in zip((-1, 1), self.breaks[[0, -1]], self.support, strict=True):
+            if math.isfinite(end):
+                continue
+            t = centre + (outer - centre) * 2.0 ** np.arange(-2, 1000)
+            logs = self._call("logpdf", t)
+            last = np.argmin(logs > _LOG_LEAST_NORMAL) - 1
+            has_faded = last >= 2 and logs[last] < logs[0] + math.log(TOLERANCE)
+            if has_faded and not (np.isfinite(logs) & (logs < _LOG_LEAST_FLOAT - 1)).any():
+                t = np.linspace(t[last], t[last + 1])
+                start = t[np.argmin(self._call("logpdf", t) > _LOG_LEAST_NORMAL) - 1]
+                doubling = centre + (start - centre) / np.array([8, 4, 2, 1])
+                tails[side] = _Tail(centre, start, self._call("logpdf", doubling))
+        return tails
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         if self._frozen:

@@ -57,8 +57,8 @@ def relative_entropy(p: Any, q: Any, *, bounds: Any = None) -> float:
         divergence = _relative_entropy(pair._replace(q=longer), rescale=bounds is not None)
     if math.isnan(divergence):
         raise ConvergenceError(
-            "the answer depends on a transformed density at levels that g reaches at no float x; "
-            "pass that law as a SciPy distribution, or bounds that leave out its tail"
+            "the answer depends on a tail where SciPy's logpdf underflows, or on levels that a "
+            "transformed density's g reaches at no float x; pass bounds that leave out that tail"
         )
     return divergence
 
@@ -76,16 +76,21 @@ def _relative_entropy(pair: Pair, rescale: bool) -> float:
     def integrand(p: Density, q: Density, t: Floats) -> Floats:
         log_p, log_q = p.logpdf(t), q.logpdf(t)
         terms = _excess(log_p - log_mass_p, log_q - log_mass_q)
-        terms[(t < q.horizons[0]) | (t > q.horizons[1])] = 0
+        terms[(log_q == -np.inf) & ((t < q.horizons[0]) | (t > q.horizons[1]))] = 0
         if q.underflows:
             slight = (log_q == -np.inf) & (log_p <= math.log(_MATERIAL * p.height))
             terms[slight & (log_p > -np.inf) & (q.support[0] <= t) & (t <= q.support[1])] = 0
         return terms
 
-    divergence = pair.integral(integrand, _ROUNDING)
+    unseen = _nats_past_horizons(pair, log_mass_p)
+    try:
+        divergence = pair.integral(integrand, _ROUNDING)
+    except ConvergenceError:
+        if unseen <= _NEGLIGIBLE_NATS:
+            raise
+        return math.nan
     if divergence > _OVERFLOWED:
         return math.inf
-    unseen = _nats_past_horizons(pair, log_mass_p)
     return divergence if unseen <= TOLERANCE * divergence + _NEGLIGIBLE_NATS else math.nan
 
 

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fastnp._distributions.comparison.branches import Branches
-from fastnp._distributions.comparison.densities import Distribution
+from fastnp._distributions.comparison.densities import WIDEST, Distribution
 from fastnp._distributions.comparison.function import Function, crossings, slopes
 from fastnp._distributions.comparison.power_law import RUNGS, continued
 from fastnp._distributions.comparison.quadrature import TOLERANCE, Limits
@@ -166,7 +166,11 @@ class Pushforward(Distribution):
     def horizons(self) -> Limits:  # type: ignore[override]
         found = {-1: math.inf, 1: math.inf}
         for side in found.keys() - self._power_tails.keys():
-            furthest = (side * self.branches.y).max() if self._is_cut_short(side) else math.inf
+            furthest = (
+                min((side * self.branches.y).max(), WIDEST)
+                if self._is_cut_short(side)
+                else math.inf
+            )
             levels = self._levels_near_ends(side, _BLURRED)[self._ends_at_pole(side)]
             found[side] = float(levels.min(initial=furthest))
         return -found[-1], found[1]
