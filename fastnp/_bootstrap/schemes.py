@@ -30,6 +30,8 @@ MANY_COPIES = 128
 _PICK_WORK, _TILE_WORK, _BLOCK_WORK, _BOOTKNIFE_WORK = 0.6, 100.0, 6.0, 4.0
 # Starting a resample takes as long as this many picks.
 _IDLE_PICKS = 40
+# Enough cells that a block's length seldom needs a logarithm.
+_LENGTH_CELLS = 1024
 _NO_COPIES = np.empty(0, dtype=np.int64)
 _SUM_LOOPS = {Tiles: tile_sums, SmallStrata: bootknife_sums, Blocks: block_sums}
 _DRAW_LOOPS = {Tiles: tile_draws, SmallStrata: bootknife_draws, Blocks: block_draws}
@@ -138,7 +140,9 @@ class Stationary(Scheme):
     def __init__(self, key: np.uint64, size: int, block_length: float) -> None:
         self.key, self.size, self.draws, self.block_length = key, size, size, block_length
         scale = 1 / math.log1p(-1 / block_length) if block_length > 1 else 0.0
-        self._plans = [Blocks(key, size, scale)]
+        at_edges = 1 + np.floor(scale * np.log(np.arange(1, _LENGTH_CELLS + 1) / _LENGTH_CELLS))
+        lengths = np.where(np.diff(at_edges, prepend=0) == 0, at_edges, 0).astype(np.int64)
+        self._plans = [Blocks(key, size, scale, lengths)]
         self.work = _BLOCK_WORK * (2 + size / block_length)
 
     def prepare(self, terms: Floats) -> Floats:

@@ -130,7 +130,7 @@ def is_missing(item: Any) -> bool:
 
 def _has_index(data: Data) -> bool:
     """Whether `data` is a pandas or Dask series or frame."""
-    return hasattr(type(data), "loc") and hasattr(type(data), "index")
+    return hasattr(data, "loc") and hasattr(type(data), "index")
 
 
 def _are_aligned(one: Any, other: Any) -> bool:

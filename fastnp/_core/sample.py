@@ -121,7 +121,7 @@ def read_sample(
             codes[key] = as_labels(given, key)
             _check_rows(codes[key], key, shape, name)
             clean &= bool(codes[key].min() >= 0)
-    if (len(tables) > 1 or codes) and "pandas" in sys.modules:
+    if len(tables) > 1 or codes:
         check_indexes({name: x, "y": y, weights_name: weights, **(labels or {})})
 
     kept = None

@@ -23,6 +23,7 @@ class Blocks(NamedTuple):
     key: np.uint64
     size: int
     scale: float
+    lengths: Ints  # for equal cells of u, to spare the logarithm; 0 where a cell holds several
 
 
 @loop(writes="running")
@@ -103,8 +104,11 @@ def _draw_runs(
     """
     size, count = blocks.size, 0
     while left > 0 and count < _RUNS_AT_ONCE - 1:
-        first = index(stream, draw, size)
-        length = min(1 + int(blocks.scale * math.log(uniform(stream, draw + 1))), left)
+        first, u = index(stream, draw, size), uniform(stream, draw + 1)
+        length = blocks.lengths[np.uint32(u * blocks.lengths.size)]
+        if length == 0:
+            length = 1 + int(blocks.scale * math.log(u))
+        length = min(length, left)
         if first + length > size:
             runs[count, 0], runs[count, 1] = first, size
             first, length, left, count = 0, first + length - size, left - size + first, count + 1

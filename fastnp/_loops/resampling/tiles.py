@@ -114,7 +114,11 @@ def _draw_share(
             while draws > 0:
                 wanted, draws = draws, pick(stream, step, slots, threshold, draws, picks)
                 step += 1
-                if listed:  # the next pick overwrites a rejected one
+                if listed and wanted - draws == PICKS_A_STEP:  # none waits for another's place
+                    for draw in range(PICKS_A_STEP):
+                        out[place, np.uint64(done + draw)] = unit - 1 + picks[draw]
+                    done += PICKS_A_STEP
+                elif listed:  # the next pick overwrites a rejected one
                     for draw in range(min(wanted, PICKS_A_STEP)):
                         out[place, np.uint64(done)] = unit - 1 + picks[draw]
                         done += picks[draw] > 0
