@@ -163,7 +163,9 @@ class KDE(Result):
         size = read_count(size, "size", least=2)
         require_memory(4 * size, "size", "ask for fewer points")
         positions, values = place_nodes(self._density, self._axis, size)
-        return self._axis.values(positions), values
+        points = self._axis.values(positions)
+        # The exponential's rounding can take a point across the edge of a uniform kernel.
+        return points, self.pdf(points) if self._axis.is_log else values
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `pdf` at t, with the bandwidth held fixed."""

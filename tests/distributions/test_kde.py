@@ -365,3 +365,10 @@ def test_wide_data_that_is_meant_and_swapped_queries(rng):
     assert fnp.kde(rng.normal(size=(50, 768)), 1.0).bandwidth.size == 768
     with pytest.raises(ValueError, match=r"transpose, t\.T"):
         fnp.kde(x.T).pdf(x)
+
+
+def test_a_log_scale_grid_is_the_density_at_the_edges_of_a_uniform_kernel(rng):
+    for x in rng.lognormal(size=(30, 5)):
+        density = fnp.kde(x, 0.3, kernel="uniform", scale="log")
+        points, values = density.grid()
+        np.testing.assert_allclose(values, density.pdf(points))
