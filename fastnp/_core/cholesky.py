@@ -12,6 +12,8 @@ import scipy
 
 from fastnp._types import Floats, Ints
 
+# The rounding in a squared pivot of correlations summed over many rows, for each column.
+PIVOT_ROUNDING = 16 * 2.0**-52
 # The root of the rounding in a Gram matrix: no smaller share of a column's length can be seen.
 _LEAST_PIVOT = 3e-8
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,8 @@ class Columns(NamedTuple):
             return Queries(points.reshape(-1, 1), points.shape[:1] if is_column else points.shape)
         if points.shape[-1:] != (self.width,):
             raise self._wrong_width(points.shape, name)
-        return Queries(points.reshape(-1, self.width), points.shape[:-1])
+        shape = points.shape[:-1]
+        return Queries(points.reshape(math.prod(shape), self.width), shape)
 
     def _in_order(self, names: tuple[str, ...], t: Data, name: str) -> Data:
         if is_frame(t):

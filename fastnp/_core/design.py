@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -15,6 +16,14 @@ from fastnp._types import Bools, Floats, Ints
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
 _SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
+
+
+class NormalEquations(NamedTuple):
+    """Φ'Φc, Φ'y, and the diagonal of Φ'Φ."""
+
+    left: Floats
+    right: Floats
+    diagonal: Floats
 
 
 class Design(ABC):
@@ -67,10 +76,11 @@ class Design(ABC):
         zeros = np.where(full, 0.0, weights.sum() - np.bincount(columns, stored, size))
         return squares + np.maximum(zeros, 0) * means**2
 
-    def column_squares(self) -> Floats:
-        """The sum of squares of each column."""
+    def normal_equations(self, coef: Floats, y: Floats) -> NormalEquations:
+        """Their two sides at `coef`, without forming Φ'Φ."""
         matrix = self.sparse()
-        return np.asarray(np.bincount(matrix.indices, matrix.data**2, self.shape[1]), float)
+        diagonal = np.asarray(np.bincount(matrix.indices, matrix.data**2, coef.size), float)
+        return NormalEquations(matrix @ coef @ matrix, y @ matrix, diagonal)
 
     @abstractmethod
     def take(self, rows: Ints | Bools | slice) -> Design:
@@ -135,9 +145,9 @@ class DenseDesign(Design):
     def squared_deviations(self, means: Floats, weights: Floats) -> Floats:
         return np.einsum("i,ij->j", weights, np.square(self.dense() - means))
 
-    def column_squares(self) -> Floats:
-        values = self.dense()
-        return np.einsum("ij,ij->j", values, values)
+    def normal_equations(self, coef: Floats, y: Floats) -> NormalEquations:
+        rows = self.dense()
+        return NormalEquations(rows.dot(coef).dot(rows), y.dot(rows), np.vecdot(rows.T, rows.T))
 
     def take(self, rows: Ints | Bools | slice) -> DenseDesign:
         return DenseDesign(self.values[rows], self.intercept, self.centre, self.factor)
@@ -187,13 +197,12 @@ class BandedDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        sums = np.zeros(self.size)
-        compiled.banded_transposed_times(self.values, self.first, vector, sums)
-        return sums
+        return self.normal_equations(np.zeros(self.size), vector).right
 
-    def column_squares(self) -> Floats:
-        squares = BandedDesign(self.values * self.values, self.first, self.size)
-        return squares.transposed_times(np.ones(len(self.values)))
+    def normal_equations(self, coef: Floats, y: Floats) -> NormalEquations:
+        sums = np.zeros((3, self.size))
+        compiled.banded_normal_equations(self.values, self.first, coef, y, sums)
+        return NormalEquations(sums[0], sums[1], sums[2])
 
     def gram(self, weights: Floats | None = None) -> Floats:
         _require_square(self.size)

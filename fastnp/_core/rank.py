@@ -10,8 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
+from fastnp._core.cholesky import triangular_factor, triangular_inverse
 from fastnp._types import Bools, Floats
 
 # The relative error of a column of data. One of a Gram matrix's Cholesky factor has about 1e-7.
@@ -47,11 +47,11 @@ def orthogonalise(
 ) -> Orthogonalised:
     """`independent_columns`, with the combinations that show it."""
     width = matrix.shape[1]
-    errors = tolerance * np.linalg.norm(matrix, axis=0) + rounding
-    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
+    errors = tolerance * np.sqrt(np.vecdot(matrix.T, matrix.T)) + rounding
+    triangle = triangular_factor(matrix)
     if len(triangle) == width > 0 and (np.abs(triangle.diagonal()) > errors).all():
         # If no column is passed over, the combinations are the triangle's inverse.
-        inverse = scipy.linalg.lapack.dtrtri(triangle)[0]
+        inverse = triangular_inverse(triangle)
         threshold = errors @ np.abs(inverse)
         if (threshold < 1).all():
             return Orthogonalised(np.ones(width, dtype=bool), inverse, threshold)

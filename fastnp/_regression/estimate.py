@@ -27,6 +27,7 @@ from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats, Matrix
 
 _FIRST_STRENGTH = 1e-6  # of a term whose turn has not yet come: all but none
+_ORTHOGONAL_WORK = 1e11  # multiplications: about a minute
 
 
 def estimate(
@@ -54,7 +55,8 @@ def _schwarz(loss: SquaredLoss, solution: Solution) -> float:
 def _certified(sample: Sample, model: Model) -> tuple[SquaredLoss, Solution]:
     """From the normal equations or, if that answer fails its check, an orthogonal factorisation."""
     smooth = model.shape is None and all(b.squared or b.strength == 0 for b in model.penalties)
-    for orthogonal in (False, True):
+    affordable = sample.n * model.basis.size**2 < _ORTHOGONAL_WORK
+    for orthogonal in (False, True) if affordable else (False,):
         loss = SquaredLoss(sample, model, orthogonal=orthogonal)
         solution = _fit_smooth(loss, loss.penalties) if smooth else _fit_constrained(loss)
         if certify(loss, solution, smooth=smooth):

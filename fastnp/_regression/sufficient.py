@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastnp._core.cholesky import Cholesky, triangular_factor
-from fastnp._core.design import BandedDesign, DenseDesign, Design
+from fastnp._core.design import BandedDesign, DenseDesign, Design, NormalEquations
 from fastnp._loops.splines.moments import piece_rows
 from fastnp._types import Floats
 
@@ -46,11 +46,11 @@ class Reduced:
         """That of the weighted residuals."""
         return sum_of_squares(self.y - self.design.times(coef)) + self.rest
 
-    def score(self, coef: Floats) -> Floats:
-        """Φ'W(y - Φc), from the sums as they came from the data."""
-        if self.source is not None:
-            return self.source.moment - self.source.gram @ coef
-        return self.design.transposed_times(self.y - self.design.times(coef))
+    def normal_equations(self, coef: Floats) -> NormalEquations:
+        """At `coef`, from the sums as they came from the data, and not from their factor."""
+        if (sums := self.source) is not None:
+            return NormalEquations(sums.gram @ coef, sums.moment, sums.gram.diagonal())
+        return self.design.normal_equations(coef, self.y)
 
 
 @dataclass(eq=False)

@@ -43,7 +43,10 @@ def test_products_equal_those_of_the_stored_matrix(rng, make, n):
         (design.gram(), matrix.T @ matrix),
         (design.gram(weights), matrix.T * weights @ matrix),
         (design.moments(y, weights)[1], weights * y @ matrix),
-        (design.column_squares(), (matrix**2).sum(axis=0)),
+        (
+            design.normal_equations(matrix[0], y),
+            [matrix @ matrix[0] @ matrix, y @ matrix, (matrix**2).sum(axis=0)],
+        ),
         (design.squared_deviations(matrix[0], y**2), y**2 @ (matrix - matrix[0]) ** 2),
         (design.cluster_sums(y, codes, codes.max() + 1).gram(), sums.T @ sums),
     ]:

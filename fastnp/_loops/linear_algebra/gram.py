@@ -134,22 +134,29 @@ def banded_times(
         for k in range(coef.shape[1]):
             total = 0.0
             for j in range(len(steps)):
-                column = first[row] + j
-                if column >= len(coef):
-                    column -= len(coef)
-                total += values[row, j] * coef[np.uint64(column), k]
+                total += values[row, j] * coef[_wrapped(first[row] + j, len(coef)), k]
             out[row, k] = total
 
 
 @loop(writes="sums")
-def banded_transposed_times(values: Floats, first: Ints, vector: Floats, sums: Floats) -> None:
-    """Add each row, times its entry of `vector`, to `sums`, wrapping round the end."""
+def banded_normal_equations(
+    values: Floats, first: Ints, coef: Floats, y: Floats, sums: Floats
+) -> None:
+    """Add Φ'Φc, Φ'y and the diagonal of Φ'Φ to the three rows of `sums`."""
     for row in range(len(values)):
+        fitted = 0.0
         for j in range(values.shape[1]):
-            column = first[row] + j
-            if column >= sums.size:
-                column -= sums.size
-            sums[np.uint64(column)] += values[row, j] * vector[row]
+            fitted += values[row, j] * coef[_wrapped(first[row] + j, coef.size)]
+        for j in range(values.shape[1]):
+            column, value = _wrapped(first[row] + j, coef.size), values[row, j]
+            sums[0, column] += value * fitted
+            sums[1, column] += value * y[row]
+            sums[2, column] += value * value
+
+
+@helper(inline=True)
+def _wrapped(column: int, size: int) -> np.uint64:
+    return np.uint64(column - size if column >= size else column)
 
 
 @loop(writes="sums", reorder=True)

@@ -10,14 +10,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import sys
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 import scipy
 
-from fastnp._core.cholesky import Cholesky
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.sample import Sample
 from fastnp._core.standardisation import standardisation
@@ -33,8 +32,8 @@ Summary = TypeVar("Summary", CrossProducts, Reduced)
 _SMALL_DESIGN = 4096
 # Correlations with a smaller eigenvalue would leave the normal equations under ten digits.
 _LEAST_EIGENVALUE = 1e-5
-# The rounding in a squared pivot of those correlations, for each column.
-_PIVOT_ROUNDING = 16 * sys.float_info.epsilon
+# Counting no more columns than this keeps the chunks of a QR factorisation taller than wide.
+_TALL_CHUNKS = 128
 # Multiplications allowed for a second, dense pass over a sparse design.
 _SECOND_PASS_WORK = 5e9
 
@@ -96,13 +95,13 @@ class SquaredLoss(Loss):
         """The data under these weights, in one pass, or two if the columns are nearly dependent."""
         x, y, size = self.sample.x, np.asarray(self.sample.y), self.basis.size
         if self.orthogonal:
-            return self._total(Reduced.of_rows, weights, size)
+            return self._total(Reduced.of_rows, weights, min(size, _TALL_CHUNKS))
         if moments := self.basis.piece_moments(x, y, self.shift, self.scale, weights):
             return moments.reduced()
         if self.sample.n <= max(2 * size, _SMALL_DESIGN // size):
             return Reduced.of_rows(self.basis.design(x), self.y(), weights)
         sums = self._total(CrossProducts.of_rows, weights, 1)
-        factor = Cholesky.of(sums.gram, _PIVOT_ROUNDING * size)
+        factor = Cholesky.of(sums.gram, PIVOT_ROUNDING * size)
         if _is_well_conditioned(factor, sums.gram) or not self._repays_second_pass():
             return sums.reduced(factor)
         whitener = factor.inverse_root()
@@ -111,7 +110,7 @@ class SquaredLoss(Loss):
             return CrossProducts.of_rows(DenseDesign(design.times(whitener)), y, weights)
 
         again = self._total(whitened, weights, size)
-        reduced = again.reduced(Cholesky.of(again.gram, _PIVOT_ROUNDING * size))
+        reduced = again.reduced(Cholesky.of(again.gram, PIVOT_ROUNDING * size))
         design = DenseDesign(reduced.design.dense() @ factor.root(definite=True))
         return Reduced(design, reduced.y, reduced.rest, reduced.total, sums)
 

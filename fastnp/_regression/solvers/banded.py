@@ -83,8 +83,10 @@ class BandedSystem:
     @cached_property
     def determined(self) -> bool:
         """Whether the data alone fix every coefficient."""
+        data = self._design
         pivots = _shortened(self._data, self._size)[0][:, 0] ** 2
-        return bool((pivots > SPENT * self._design.column_squares() + 1e-100).all())
+        squares = np.bincount(data.columns().ravel(), data.values.ravel() ** 2, self._size)
+        return bool((pivots > SPENT * squares + 1e-100).all())
 
     def path(self, index: int, strengths: Sequence[float]) -> BandedSystem:
         return self
@@ -121,7 +123,8 @@ class BandedSystem:
         size, nullity, pin = self._size, self.nullity, prior[3]
         band, border, _ = _factor(data, prior, math.log(strength) + _ZEROS)
         band[pin : pin + nullity, 0] = np.inf
-        unknowns, whole = np.empty(border.shape), np.empty((size, nullity + 1))
+        # Zeros, as the last rows of the band reach past the unknowns.
+        unknowns, whole = np.zeros(border.shape), np.empty((size, nullity + 1))
         windows = np.zeros(((size + 1) * len(steps), len(steps)))
         df, squares, penalty = back_substitute(
             data, prior, band, border, steps, unknowns, whole, windows

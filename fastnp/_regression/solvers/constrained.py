@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
 from fastnp._core.design import BandedDesign
 from fastnp._programs.least_squares import solve_least_squares
 from fastnp._programs.program import Term
@@ -73,6 +74,11 @@ class ConstrainedSystem:
         solved = scipy.sparse.linalg.spsolve(system.tocsc(), np.append(np.zeros(count), gradient))
         return float(np.abs(solved[:count]).max())
 
+    def _rank(self, columns: Bools) -> int:
+        gram = self._gram[columns][:, columns]
+        gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+        return Cholesky.of(gram, PIVOT_ROUNDING * len(gram)).rank if gram.size else 0
+
     def degrees_of_freedom(self, terms: Sequence[Term], coef: Floats) -> float:
         """The trace of the hat matrix on the face where the rows now at zero stay there."""
         edges = [term.rows for term in terms if not term.squared and term.strength > 0]
@@ -81,6 +87,8 @@ class ConstrainedSystem:
         squared = [term for term in terms if term.squared and term.strength > 0]
         if coef.size > MOST_DENSE or (self.shape is None and not squared):
             free = coef.size - sum(map(np.count_nonzero, tight))
+            if coef.size <= MOST_DENSE and free == np.count_nonzero(live := np.abs(coef) > _ZERO):
+                free = self._rank(live)  # a lasso may share one effect among repeated columns
             return float(min(max(free, 1), self.reduced.y.size))
         chosen = (scipy.sparse.csr_array(e)[t].toarray() for e, t in zip(edges, tight, strict=True))
         rows = np.vstack([np.zeros((0, coef.size)), *chosen])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastnp._core.design import NormalEquations
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.sufficient import sum_of_squares
@@ -43,34 +44,36 @@ def certify(loss: SquaredLoss, solution: Solution, *, smooth: bool) -> bool:
     The solvers under shapes and absolute penalties prove their own conditions. A sum of squares
     that lost digits to cancellation is first replaced by that of the data's own residuals.
     """
-    reduced, coef = loss.reduced, solution.coef
-    curvature = reduced.design.column_squares()
-    if not solution.squares > _CANCELLED * (reduced.total + curvature.dot(coef * coef)):
+    coef, total = solution.coef, loss.reduced.total
+    data = loss.reduced.normal_equations(coef)
+    if not solution.squares > _CANCELLED * (total + data.diagonal.dot(coef * coef)):
         solution.squares = sum_of_squares(loss.residuals(coef), loss.weights)
-    least = reduced.total
-    if loss.constant is not None:
-        least -= loss.constant.dot(reduced.score(np.zeros(coef.size))) ** 2 / loss.size
+    explained = 0.0 if loss.constant is None else loss.constant.dot(data.right) ** 2 / loss.size
     objective = solution.squares + (solution.penalty if smooth else 0.0)
-    if not objective <= least + _OBJECTIVE_ERROR * reduced.total:
+    if not objective <= total - explained + _OBJECTIVE_ERROR * total:
         return False
-    return not smooth or _is_stationary(loss, solution, curvature)
+    return not smooth or _is_stationary(loss, solution, data)
 
 
-def _is_stationary(loss: SquaredLoss, solution: Solution, data_curvature: Floats) -> bool:
+def _is_stationary(loss: SquaredLoss, solution: Solution, data: NormalEquations) -> bool:
     """Whether Φ'W(y - Φc) = Σ λPc, once each column is allowed an error in its last digits."""
-    coef = solution.coef
-    gradient, curvature = loss.reduced.score(coef), data_curvature.copy()
+    coef, total = solution.coef, loss.reduced.total
+    gradient, curvature = data.right - data.left, data.diagonal.copy()
     for block, strength in zip(loss.penalties, solution.strengths, strict=True):
         if strength:
-            rows, capped = block.rows, min(strength, 1e200)
-            gradient[block.place] -= capped * rows.transposed_times(rows.times(coef[block.place]))
-            curvature[block.place] += capped * rows.column_squares()
-    lengths = np.sqrt(curvature)
-    errors = _BACKWARD_ERROR * lengths + loss.basis.rounding(np.sqrt(data_curvature))
-    errors *= math.sqrt(loss.reduced.total + curvature.dot(coef * coef))
-    # A curve is held only to the rounding of its largest coefficient, as beside an outlier of x.
-    errors += lengths * (math.ulp(np.abs(coef).max()) * math.sqrt(loss.size))
-    exempt = curvature > _RIGID * data_curvature
+            strength = min(strength, 1e200)  # rigid already, and short of overflow
+            prior = block.rows.normal_equations(coef[block.place], np.zeros(block.rows.shape[0]))
+            gradient[block.place] -= strength * prior.left
+            curvature[block.place] += strength * prior.diagonal
+    magnitude = math.sqrt(total + curvature.dot(coef * coef))
+    unmet = ~(np.abs(gradient) <= _BACKWARD_ERROR * magnitude * np.sqrt(curvature))
+    if not np.count_nonzero(unmet):
+        return True
+    # What is left may be owed to the data's own rounding, or to that of the largest coefficient,
+    # as beside an outlier of x. Rigid and aliased coefficients have no equation of their own.
+    errors = magnitude * loss.basis.rounding(np.sqrt(data.diagonal))
+    errors += np.sqrt(curvature * loss.size) * math.ulp(np.abs(coef).max())
+    unmet &= ~(np.abs(gradient) <= errors) & (curvature <= _RIGID * data.diagonal)
     for direction in solution.aliased:
-        exempt[np.flatnonzero(direction)[-1]] = True
-    return bool((exempt | (np.abs(gradient) <= errors)).all())
+        unmet[np.flatnonzero(direction)[-1]] = False
+    return not unmet.any()

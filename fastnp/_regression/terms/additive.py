@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -134,6 +135,15 @@ class SumExpansion(Expansion):
 
     def grid(self) -> Floats | None:
         return self.terms[0].expansion.grid() if len(self.terms) == 1 else None
+
+    def rounding(self, lengths: Floats) -> Floats:
+        """Terms can also agree but for the rounding of x, as when one column is in two units."""
+        errors = super().rounding(lengths)
+        for term in self.terms:
+            low, high = self.low[term.columns].item(), self.high[term.columns].item()
+            if high > low:
+                errors[term.place] += lengths[0] * math.ulp(max(-low, high)) / (high - low)
+        return errors
 
     def vanishing(self, x: Matrix) -> Ints:
         return np.concatenate(

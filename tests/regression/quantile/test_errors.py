@@ -203,3 +203,43 @@ def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     x = rng.normal(size=(30_000, 4))
     y = np.exp(x[:, 0]) * rng.normal(size=30_000)
     same_bits_on_any_threads(lambda: fnp.quantile_regression(x, y, 0.8).coef_interval())
+
+
+# quantreg: summary(rq(foodexp ~ income, tau, data = engel, weights), se = "ker"). Each row holds
+# the two standard errors, and the intercept's p-value.
+KERNEL = {
+    (0.5, False): [30.21531585278, 0.03731703545, 0.007513953278],
+    (0.9, False): [22.56919510363, 0.02796023283, 0.003146046666],
+    (0.01, False): [15.49740945375, 0.02746325651, 0],
+    (0.25, True): [17.01708759237, 0.02416830754, 2.966857007e-06],
+}
+
+
+@pytest.mark.parametrize(("level", "weighted"), KERNEL)
+def test_the_kernel_sandwich_equals_rs(level, weighted):
+    engel = statsmodels.datasets.engel.load_pandas().data
+    weights = 1000 / engel.income if weighted else None
+    fit = fnp.quantile_regression(
+        engel.income, engel.foodexp, level, covariance="kernel", weights=weights
+    )
+    found = [*fit.coef_standard_error, fit.coef_pvalue[0]]
+    assert_allclose(found, KERNEL[level, weighted], rtol=1e-8, atol=1e-14)
+
+
+def test_the_kernel_sandwich_of_counts_is_that_of_repeated_rows():
+    counts, options = 1 + np.arange(41) % 4, {"quantiles": 0.613, "covariance": "kernel"}
+    counted = fnp.quantile_regression(X, LINE, weights=counts, weight_type="frequency", **options)
+    repeated = fnp.quantile_regression(X.repeat(counts), LINE.repeat(counts), **options)
+    assert_allclose(counted.coef_interval(), repeated.coef_interval(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("n", [240, 40_000])
+def test_errors_on_tied_data_do_not_depend_on_the_order_of_rows(rng, n):
+    x = np.eye(4)[np.arange(n) % 4, 1:]
+    y = rng.permutation(np.arange(n) // 4 % 6).astype(float)
+    y[::4] = np.arange(n // 4) % 6  # this group's median is anywhere from 2 to 3
+    first, *others = (
+        fnp.quantile_regression(x[rows], y[rows]).coef_interval()
+        for rows in (np.arange(n), np.argsort(-y), rng.permutation(n))
+    )
+    assert_array_equal(others, [first, first])
