@@ -23,10 +23,12 @@ _SIMPLEX_COLUMNS, _SIMPLEX_COLUMNS_EACH = 10_000, 20
 _MOST_PIVOTS, _MOST_PIVOTS_EACH = 1000, 3
 # The tightest that HiGHS accepts. Its tolerances are absolute, so callers scale to order one.
 _TOLERANCE = 1e-10
+_LEAST_COST = 1e-2
 _OPTIONS = {
     "output_flag": False,
     "threads": 1,
     "presolve": "off",
+    "simplex_scale_strategy": 0,  # the tolerances then hold in the caller's units
     "small_matrix_value": 1e-12,  # smaller entries are dropped
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
@@ -50,6 +52,13 @@ class LinearProgram(NamedTuple):
     entries: Floats
     target: Floats
 
+    def extended(self, rows: Ints, entries: Floats, cost: float) -> LinearProgram:
+        """With more variables of one entry each, which are zero or more and have this cost."""
+        zeros = np.zeros(entries.size)
+        ends = self.starts[-1] + 1 + np.arange(entries.size)
+        more = zeros + cost, zeros, zeros + np.inf, ends, rows, entries
+        return LinearProgram._make([*map(np.append, self, more), self.target])
+
 
 class Vertex(NamedTuple):
     """An optimal `a`, and multipliers `coef`, whose residuals are `cost - A.T @ coef`."""
@@ -64,6 +73,10 @@ def solve(program: LinearProgram) -> Vertex | None:
     HiGHS's word is no proof: callers certify the answer on the whole data.
     """
     _check(program)
+    columns = program.cost.size
+    # HiGHS breaks ties by a share of the largest cost, so it cycles if all are tiny.
+    if np.abs(program.cost).max(initial=0) < _LEAST_COST:
+        program = program.extended(np.zeros(1, dtype=np.int64), np.zeros(1), -1.0)
     try:
         worker = _idle_workers.pop()
     except IndexError:
@@ -77,7 +90,7 @@ def solve(program: LinearProgram) -> Vertex | None:
         _idle_workers.append(worker)
     else:
         worker.stop()
-    return vertex
+    return vertex and vertex._replace(values=vertex.values[:columns])
 
 
 class _Worker:
@@ -115,7 +128,7 @@ class _Worker:
                 "HiGHS rejected the programme; rescale extreme values in the data"
             )
         self._run()
-        # "Unknown" is an optimum that misses the tolerances once HiGHS has undone its own scaling.
+        # "Unknown" is an optimum that misses the tolerances, which refinement can mend.
         status, solution = highs.getModelStatus(), highs.getSolution()
         optimal = highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kUnknown
         highs.clearModel()

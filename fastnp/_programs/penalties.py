@@ -17,6 +17,7 @@ from fastnp._types import Floats
 _MOST_STEPS = 100
 # An answer that is outside a ball by less than this has all but converged.
 _GRAZING = 1e-8
+_FASTEST_FALL = 1e-6  # of a strength, in one step
 
 
 class Penalty(NamedTuple):
@@ -92,7 +93,7 @@ def minimise_penalised(
         if kind is None:
             own[:] = penalty.strength
         elif isinstance(kind, _Ball):
-            own[:] = kind.strength / shares
+            own[:] = kind.multiplier / shares
         else:
             own[:] = optimum.multipliers[kind] / _radius(penalty) / shares
     coef = np.ascontiguousarray(coef[:, :columns])
@@ -149,7 +150,8 @@ class _Ball:
     """
 
     def __init__(self, penalty: Penalty, curves: int, width: int) -> None:
-        self.strength = np.zeros(curves)
+        self.strength = np.zeros(curves)  # of the squared penalty in the next step
+        self.multiplier = np.zeros(curves)  # the strength that has the last answer as its optimum
         self._penalty, self._width, self._radius = penalty, width, _radius(penalty)
         self._sizes = constraints(penalty.matrix)[1]
         self._centre = np.zeros((curves, penalty.response.size))
@@ -183,18 +185,18 @@ class _Ball:
         gaps = force * (self._radius - rounding) - (forces * residuals).sum(axis=1)
 
         outside = norms > self._radius * (1 + TOLERANCE / 10) + rounding
-        found = np.maximum(force / (2 * self._radius), 1e-6 * self.strength)
+        self.multiplier = force / (2 * self._radius)
+        found = np.maximum(self.multiplier, _FASTEST_FALL * self.strength)
         self.strength = np.where(self.strength > 0, found, self.first_strength(objective) * outside)
         self._centre = residuals * (self._radius / np.maximum(norms, self._radius))[:, None]
         for curve in np.flatnonzero(norms > self._radius):
             normal = residuals[curve] / norms[curve]
             # Planes hold only to the solver's precision, so the last ones go a little inside.
             excess, spare = norms[curve] - self._radius, TOLERANCE / 4 * objective / norms.size
-            grazing = excess < _GRAZING * (1 + self._radius)
+            row = normal @ matrix
+            grazing = excess < _GRAZING * (np.abs(row).max() + self._radius)
             inset = min(2 * excess, spare / force[curve], self._radius / 2) if grazing else 0.0
-            plane, size = constraints(
-                (normal @ matrix)[None], normal @ response - self._radius + inset
-            )
+            plane, size = constraints(row[None], normal @ response - self._radius + inset)
             self._planes.append(plane.repeated(np.array([curve]), self._width))
             self._normals = np.vstack([self._normals, normal / size])
         return math.inf if outside.any() else float(np.maximum(gaps, 0).sum())

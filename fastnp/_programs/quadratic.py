@@ -15,15 +15,18 @@ import numpy as np
 from fastnp._loops.programs import normal
 from fastnp._programs.certificate import Proof, prove
 from fastnp._programs.interior import arrange, interior_point
-from fastnp._programs.rows import ROUNDING, Subproblem
+from fastnp._programs.rows import ROUNDING, Subproblem, coef_scale
 from fastnp._types import Floats
 
 _ACCURACY = 1e-14  # of the quick path
 _MOST_STEPS, _CORRECTIONS = 100, 4
 _TO_BOUNDARY = 0.995
-# Keep the equations regular where rows repeat, and where they leave a coefficient free.
-_LEAST_VARIANCE, _RIDGE = 1e-24, 1e-30
+# Keep the equations regular where rows repeat, and where they leave a coefficient free. Both are
+# relative to the size of the multipliers, and damp the steps without moving the optimum.
+_LEAST_VARIANCE, _RIDGE = 1e-24, 1e-14
 _NO_BOUND = 1e30
+# A step this many times the residuals and the coefficients shows that there is no optimum.
+_UNBOUNDED = 1e15
 
 
 def solve_quadratic(problem: Subproblem) -> Proof:
@@ -64,13 +67,15 @@ def _central_path(problem: Subproblem) -> Iterator[tuple[Floats, Floats]]:
     multipliers = np.clip(0, rows.lower + inset, rows.upper - inset)
     slack, scale = signs * (multipliers[owners] - bounds[sides, owners]), rows.scale[owners]
     price = (1 + scale * np.abs(rows.response[owners])) / np.maximum(slack, scale)
+    farthest = _UNBOUNDED * np.abs(rows.response).max(initial=coef_scale(problem.origin).max())
 
     for _ in range(_MOST_STEPS):
         variances = rows.regularisation + np.bincount(owners, price / slack, rows.size)
-        mass = min(np.abs(multipliers).sum(), 1) or 1.0
-        weights = 1 / (variances + _LEAST_VARIANCE / rows.scale**2 / mass)
+        mass = np.abs(multipliers / rows.scale).sum() or 1.0
+        weights = 1 / (variances + _LEAST_VARIANCE / rows.scale**2 / min(mass, 1))
+        ridge = _RIDGE * min(mass, rows.size) / coef_scale(problem.origin + step).max()
         factor, roots = np.zeros(arranged.cells), np.sqrt(weights[arranged.order])
-        normal.factorise_by_rotations(arranged.layout, roots, _RIDGE, factor)
+        normal.factorise_by_rotations(arranged.layout, roots, ridge, factor)
         misfit = rows.around(step).response - rows.regularisation * multipliers
         infeasibility = rows.dual_infeasibility(multipliers, problem.linear)
         target = np.zeros(slack.size)
@@ -78,7 +83,7 @@ def _central_path(problem: Subproblem) -> Iterator[tuple[Floats, Floats]]:
             change = weights * (misfit + np.bincount(owners, signs * target / slack, rows.size))
             direction, solved = np.zeros_like(step), np.empty(step.size)
             for _ in range(_CORRECTIONS):
-                left = rows.dual_infeasibility(change, infeasibility) - _RIDGE * direction
+                left = rows.dual_infeasibility(change, infeasibility) - ridge * direction
                 solved[arranged.position] = left.ravel()
                 normal.solve_factorised(arranged.layout, factor, solved)
                 correction = solved[arranged.position].reshape(step.shape)
@@ -92,6 +97,6 @@ def _central_path(problem: Subproblem) -> Iterator[tuple[Floats, Floats]]:
             target = before / slack.size * (after / before) ** 3 - to_slack * to_price
         slack, price = slack + length * to_slack, price + length * to_price
         step, multipliers = step + length * direction, multipliers + length * change
-        if not np.isfinite(step).all():
+        if not np.abs(step).max() < farthest:  # NaN too
             return
         yield step, multipliers

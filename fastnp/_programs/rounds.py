@@ -11,6 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._programs.aliasing import probe_rows
 from fastnp._programs.certificate import TOLERANCE, Proof
 from fastnp._programs.crossover import crossover, solve_whole
 from fastnp._programs.interior import interior_point
@@ -26,6 +27,8 @@ _ROUGH, _TIGHT = 1e-3, 1e-9
 _FEW_MISSED = 0.5
 # After this many rounds, each doubles the sample.
 _PATIENT_ROUNDS = 12
+# A fit is lost to rounding if its terms are this many times its size.
+_MOST_CANCELLATION = 1e9
 
 
 def minimise(
@@ -51,7 +54,8 @@ def minimise(
         search.fall_back()
     if pending.any():
         raise ConvergenceError(
-            "the optimum could not be certified; x, y, weights or the penalty span too many "
+            "the optimum could not be certified. Either the basis functions are nearly dependent "
+            "on these x, so use fewer or a penalty; or x, y, weights or the penalty span too many "
             "orders of magnitude, so rescale or clip their extreme values"
         )
     objective = search.objective.max() if joint else search.objective.sum()
@@ -74,11 +78,13 @@ class _Search:
     def approach(self, warm: bool) -> None:
         """Tell the screen what a pilot shows. Unless `warm`, first move the curves by it."""
         pilot = self.screen.pilot(self.coef, warm)
-        residuals, problem = pilot.response, self._with_others(pilot, np.zeros_like(self.coef))
+        residuals = pilot.response
         if not warm and pilot.size:
             share = pilot.size / (len(self.coef) * self._data.y.size)
-            weaker = self._others.around(self.coef).weighted(share)
-            problem = problem._replace(rows=stack([pilot, weaker]))
+            rows = stack([pilot, self._others.around(self.coef).weighted(share)])
+            problem = Subproblem(
+                rows, np.zeros_like(self.coef), self.coef, self.pending, self._joint
+            )
             by_chance = np.ones(pilot.size, dtype=bool)
             point, _ = interior_point(problem, _TIGHT, cold=True, by_chance=by_chance)
             self.coef += point.step
@@ -90,7 +96,8 @@ class _Search:
     def solve_sample(self) -> None:
         """Move to the optimum of a sample, and finish the curves for which it is the data's too."""
         sample = self.screen.draw(self.coef, np.flatnonzero(self.pending))
-        model = self._with_others(sample.model, sample.linear)
+        problem = self._with_others(sample.rows, sample.linear)
+        model = problem._replace(rows=problem.rows.with_costs_of(sample.model))
         if not model.rows.size:
             self.screen.widen(self.pending)
             return
@@ -100,9 +107,11 @@ class _Search:
         ready = reached & (pooled(missed, self._joint) < _FEW_MISSED)
         self.screen.widen(self.pending & ~reached)
         if ready.any():
-            problem, places = self._with_others(sample.rows, sample.linear).only(ready)
+            problem, places = problem.only(ready)
             step = np.where(ready[:, None], near.step, 0.0)
             proof = self._finish(problem, Point(step, *(field[places] for field in near[1:])))
+            # Without the rows that they stand in for, drawn rows may have no optimum.
+            np.copyto(proof.point.step, step, where=~proof.holds[:, None])
             self._accept(problem, proof, screened=True)
             self.screen.widen(~proof.holds)
         self.coef[reached & ~ready] += near.step[reached & ~ready]
@@ -148,7 +157,7 @@ class _Search:
     def _accept(self, problem: Subproblem, proof: Proof, *, screened: bool) -> None:
         """Take the step, and finish the curves whose proof holds on the whole data."""
         others, active, joint = self._others, problem.active, self._joint
-        moved: Bools = active & np.isfinite(proof.point.step).all(axis=1)
+        moved = active & (pooled(self._is_lost(self.coef + proof.point.step), joint) == 0)
         self.coef[moved] += proof.point.step[moved]
         places = np.flatnonzero(active[others.curve])
         self.multipliers[places] = proof.point.multipliers[problem.rows.size - places.size :]
@@ -159,7 +168,7 @@ class _Search:
         excess = pooled(excess, joint)
         # Outliers in y swell the objective, and must not loosen the proof.
         size = np.minimum(objective, pooled(self._data.y.size * coef_scale(self.coef), joint))
-        done = active & proof.holds
+        done = moved & proof.holds
         if self._exact:
             done &= excess <= TOLERANCE * np.maximum(size, 0)
         gap = proof.gap + excess
@@ -167,3 +176,16 @@ class _Search:
         self.gap[done] = (gap / np.maximum(objective, 1e-300) + proof.dual_infeasibility)[done]
         self.pending[done] = False
         self.screen.lessen_jitter(active & ~done, gap)
+
+    def _is_lost(self, coef: Floats) -> Bools:
+        """Curves whose terms cancel so far that the allowance for rounding voids the proof."""
+        if (coef_scale(coef) < _MOST_CANCELLATION).all():
+            return np.zeros(len(coef), dtype=bool)
+        design = self._data.design
+        probe = design.take(probe_rows(*design.shape)).sparse()
+        coef = coef[:, : probe.shape[1]].T
+        sizes, fits = (
+            np.median(abs(probe) @ abs(coef), axis=0),
+            np.median(abs(probe @ coef), axis=0),
+        )
+        return ~(sizes < _MOST_CANCELLATION * (1 + np.minimum(fits, np.abs(self._data.y).max())))

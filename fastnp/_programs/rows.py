@@ -13,9 +13,10 @@ squared penalty has no bounds, and dual regularisation 1 / 2λ. This is monotrop
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastnp._loops.programs.rows import Columns, Compressed, add_rows, copy_rows, times
 from fastnp._types import Bools, Floats, Ints, Matrix
@@ -78,6 +79,14 @@ class Rows(NamedTuple):
         unbounded = np.full(self.size, np.inf)
         regularisation = np.full(self.size, 0.5) / np.maximum(prices, 1e-100)
         return self._replace(lower=-unbounded, upper=unbounded, regularisation=regularisation)
+
+    def with_costs_of(self, first: Rows) -> Rows:
+        """The same rows, of which the first have the responses and bounds of `first`."""
+        response, lower, upper = (
+            np.concatenate([new, old[first.size :]])
+            for new, old in zip(first[3:6], self[3:6], strict=True)
+        )
+        return self._replace(response=response, lower=lower, upper=upper)
 
     def take(self, chosen: Ints) -> Rows:
         """Some of the rows."""
@@ -190,7 +199,7 @@ class Optimum(NamedTuple):
     gap: float
 
 
-def pooled(by_curve: Floats, joint: bool) -> Floats:
+def pooled(by_curve: NDArray[Any], joint: bool) -> Floats:
     """Give each curve the total of its part."""
     return np.full(by_curve.size, by_curve.sum()) if joint else by_curve
 

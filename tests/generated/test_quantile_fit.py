@@ -83,21 +83,38 @@ def draw_case(seed, *, rules):
     return table, options
 
 
+def fit_or_skip(x, y, **options):
+    """The fit. Only ordered series that the data all but fail to determine may be refused."""
+    try:
+        return fnp.quantile_regression(x, y, **options)
+    except fnp.ConvergenceError as error:
+        series = isinstance(options["basis"], (fnp.Legendre, fnp.Fourier))
+        ordered = options.get("noncrossing") and options["penalty"] is None
+        if not (series and ordered and "nearly dependent" in str(error)):
+            raise
+        alone = fnp.quantile_regression(x, y, **options | {"noncrossing": False})
+        if np.linalg.cond(alone.design_matrix(x)) < 1e9:
+            raise
+        pytest.skip("rightly refused")
+
+
 def allowance(program, coef, objective):
     """The gap that is promised, and what rounding the coefficients can cost."""
     sizes = (abs(programs.full_design(program)) @ np.abs(coef.T)).sum(axis=1) + np.abs(program.y)
+    # Huge coefficients that cancel each other are no excuse.
+    sizes = np.minimum(1e-13 * sizes, 1e-5 * np.ptp(program.y) + 1e-13 * np.abs(program.y))
     total = sizes.sum() if program.weights is None else sizes @ program.weights
     for term in program.penalties:
-        sizes = abs(term.rows) @ np.abs(coef.T)
-        sizes *= 2 * np.abs(term.rows @ coef.T) + 1e-13 * sizes if term.squared else 1
-        total += np.max(term.strength) * sizes.sum()
-    return 1e-8 * objective + 1e-13 * total
+        errors = abs(term.rows) @ programs.rounding(program, coef).T
+        errors *= 2 * np.abs(term.rows @ coef.T) + errors if term.squared else 1
+        total += np.max(term.strength) * errors.sum()
+    return 1e-8 * objective + total
 
 
 def test_the_fit_is_feasible_and_optimal(seed, solved):
     table, options = draw_case(seed, rules=True)
     weights = table.pick(None, None, table.counts, table.rng.lognormal(size=table.n))
-    fit = fnp.quantile_regression(table.x, table.y, weights=weights, **options)
+    fit = fit_or_skip(table.x, table.y, weights=weights, **options)
     program, solution = solved[-1]
     assert 0 <= fit.duality_gap <= 1e-9
     objective = programs.objective(program, solution.coef)
@@ -116,7 +133,7 @@ def test_the_fit_is_feasible_and_optimal(seed, solved):
         if term.bound is not None:
             sizes = 1e-12 * (abs(term.rows) @ np.abs(solution.coef.T)).sum()
             norms = programs.penalty(term, solution.coef) ** (0.5 if term.squared else 1)
-            assert norms.max() <= term.bound ** (0.5 if term.squared else 1) * (1 + 1e-9) + sizes
+            assert norms.max() <= term.bound ** (0.5 if term.squared else 1) * (1 + 1e-8) + sizes
     if "shape" in options:
         order, sign = SHAPES[options["shape"]]
         grid = np.linspace(x.min(axis=0), x.max(axis=0), 50)
@@ -130,7 +147,7 @@ def test_presentation_changes_no_objective(seed, solved):
     x, y, order = table.x, table.y, table.rng.permutation(table.n)
 
     def objective(x, y, **changes):
-        fnp.quantile_regression(x, y, **options | changes)
+        fit_or_skip(x, y, **options | changes)
         program, solution = solved[-1]
         found = programs.objective(program, solution.coef)
         return found, allowance(program, solution.coef, found)

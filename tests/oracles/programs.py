@@ -91,6 +91,12 @@ def lower_bound(program, coef):
     return max(answer.fun, 0.0) if answer.success else 0.0
 
 
+def rounding(program, coef):
+    """The error of each coefficient: in its own size, and in what moves a fit by y's range."""
+    sizes = abs(full_design(program)).max(axis=0).toarray().ravel()
+    return 1e-13 * (np.abs(coef) + np.ptp(program.y) / np.where(sizes > 0, sizes, np.inf))
+
+
 def excess(program, coef, strengths):
     """A bound on how far the objective at `coef` is above the least, in any units.
 
@@ -109,12 +115,15 @@ def excess(program, coef, strengths):
         blocks.append((design, j, residuals, share * weights * (tau - 1), share * weights * tau))
         for term, price in zip(program.penalties, share * strengths[:, j], strict=True):
             rows = sparse.csr_array(term.rows).toarray()
-            if term.bound is not None and price > 0:
+            values = np.where(np.abs(rows @ c) > np.abs(rows) @ rounding(program, c), rows @ c, 0)
+            if term.bound is not None and 0 < price < np.inf:
                 unspent += price * max(term.bound - penalty(term, c), 0)
-            if term.squared and price > 0:
-                blocks += _tangents(rows, j, -rows @ c, price, np.sqrt(scale / price))
+            if price == np.inf:
+                blocks.append((rows, j, 0 * values, -price, price))
+            elif term.squared and price > 0:
+                blocks += _tangents(rows, j, -values, price, np.sqrt(scale / price))
             elif price > 0:
-                blocks.append((rows, j, -rows @ c, -price, price))
+                blocks.append((rows, j, -values, -price, price))
         if program.shape is not None:
             rows = sparse.csr_array(program.shape).toarray()
             blocks.append((rows, j, np.minimum(-rows @ c, 0), 0, np.inf))
@@ -156,7 +165,7 @@ def _orthonormal_directions(program, design):
 def _least_gap(matrix, residuals, lower, upper):
     """The least cost of moving multipliers off the bounds that their residuals favour."""
     sizes = abs(matrix).max(axis=1).toarray().ravel()
-    sizes[sizes == 0] = 1
+    sizes = np.where(np.isfinite(upper - lower) | (sizes == 0), np.maximum(sizes, 1), sizes)
     matrix, residuals = matrix / sizes[:, None], residuals / sizes
     # No multiplier needs to outweigh all the data many times over.
     lower, upper = (lower * sizes).clip(-1e9, 1e9), (upper * sizes).clip(-1e9, 1e9)
@@ -165,13 +174,15 @@ def _least_gap(matrix, residuals, lower, upper):
     # but for rounding are.
     distances = np.where(np.abs(residuals) > 1e-9, np.abs(residuals), 0)
     near = distances <= np.sort(distances)[: 300 + 10 * matrix.shape[1]][-1] + 1e-4
-    near |= np.maximum(-lower, upper) >= 1e9
+    near |= np.abs(favoured) >= 1e9
+    bounds = np.column_stack([lower, upper])[near]
     answer = linprog(
         -np.copysign(distances, residuals)[near].clip(-1e6, 1e6),
         A_eq=matrix.tocsr()[near].T,
         b_eq=-np.where(near, 0, favoured) @ matrix,
-        bounds=np.column_stack([lower, upper])[near],
+        bounds=np.where(np.abs(bounds) < 1e9, bounds, np.copysign(np.inf, bounds)),
         method="highs-ipm",
+        options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
     )
     return distances[near] @ np.abs(answer.x - favoured[near]) if answer.success else np.inf
 

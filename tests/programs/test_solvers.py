@@ -5,7 +5,10 @@ import pytest
 
 import fastnp as fnp
 from fastnp._programs import highs, quadratic, rounds
+from fastnp._programs.certificate import prove
+from fastnp._programs.crossover import crossover
 from fastnp._programs.interior import interior_point
+from fastnp._programs.program import QuantileProgram, Term
 from fastnp._programs.quantile import solve
 from fastnp._programs.rows import Point
 from tests.oracles import programs
@@ -97,3 +100,20 @@ def test_highs_gets_few_of_the_rows_that_tie(rng, handed, kind):
     options = {"penalty": fnp.TotalVariation(0.1), "noncrossing": False, "covariance": None}
     assert fnp.quantile_regression(x, y, [0.1, 0.5, 0.9], basis=basis, **options).duality_gap < 1e-9
     assert max(handed) < y.size
+
+
+def test_coefficients_that_cancel_beyond_rounding_are_no_answer(monkeypatch, rng):
+    x, y = rng.normal(size=(2, 50))
+    program = QuantileProgram(
+        np.c_[x, x], y, np.array([0.5]), penalties=[Term(np.eye(2), False, 1e-30)]
+    )
+
+    def adrift(problem, near):
+        step, multipliers, _ = crossover(problem, near).point
+        null = np.linalg.svd(problem.rows.entries[:100].reshape(50, 2))[2][-1]
+        proof = prove(problem, step + 1e14 * null, multipliers)
+        assert proof.holds.all()
+        return proof
+
+    monkeypatch.setattr(rounds, "crossover", adrift)
+    assert np.abs(solve(program).coef).max() < 1e3
