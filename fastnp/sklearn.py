@@ -16,7 +16,8 @@ from sklearn.metrics import d2_pinball_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import fastnp as fnp
-from fastnp._core.arrays import as_floats, is_frame, unmasked
+from fastnp._core.arrays import as_floats, unmasked
+from fastnp._core.frames import is_frame
 from fastnp._core.labels import as_labels
 from fastnp._types import Data, Floats, Seed
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_floats, column_names, frame_columns, is_frame, is_sparse
+from fastnp._core.arrays import as_array, as_floats, check_indexes, is_sparse
+from fastnp._core.encoding import Encoding, listed, read_position
+from fastnp._core.frames import frame_columns, frame_names, has_index, in_memory, is_frame
 from fastnp._types import Data, Floats, Matrix
 
 
@@ -30,10 +33,16 @@ class Queries(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """How many columns the data has, and their names if it had any."""
+    """How many columns the data has, and their names, encodings and library if it had any."""
 
     width: int
     names: tuple[str, ...] | None = None
+    encodings: tuple[Encoding, ...] | None = None  # `None` if every column is numbers
+    backend: str | None = None
+
+    def encoding(self, column: int = 0) -> Encoding:
+        """How one column became numbers, or `None` if it was numbers."""
+        return None if self.encodings is None else self.encodings[column]
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -46,7 +55,8 @@ class Columns(NamedTuple):
         """Read query points, matching a frame's columns by name. NaN and infinity pass through."""
         if sparse and is_sparse(t) and t.shape[1:] == (self.width,):
             return Queries(as_sparse(t, name), t.shape[:1])
-        points = as_floats(t if self.names is None else self._in_order(self.names, t, name), name)
+        is_plain = self.encodings is None and (type(t) is np.ndarray or type(t) is float)
+        points = as_floats(t, name) if is_plain else self._encode(in_memory(t), name)
         if self.width == 1:
             is_column = points.ndim == 2 and points.shape[1] == 1
             if points.ndim == 2 and not is_column and is_frame(t):
@@ -57,25 +67,49 @@ class Columns(NamedTuple):
         shape = points.shape[:-1]
         return Queries(points.reshape(math.prod(shape), self.width), shape)
 
-    def _in_order(self, names: tuple[str, ...], t: Data, name: str) -> Data:
+    def _encode(self, t: Data, name: str) -> Floats:
+        """The queries as floats, with the columns along the last axis if there are several."""
         if is_frame(t):
-            given = column_names(t) or ()
-        elif self.width > 1 and hasattr(type(t), "iloc"):  # one row of a pandas frame
-            given = tuple(map(str, t.index))
-        else:
-            return t
-        if given == names:
-            return t
-        if any(given.count(label) != 1 or names.count(label) != 1 for label in names):
-            raise ValueError(
-                f"{name} has columns {list(given)}, but the data had {list(names)}; give "
-                "each of those once, or pass an array in that order"
+            given = frame_names(t, name)
+            in_order = self.names is None or given == self.names
+            if in_order and self.encodings is None:
+                return as_floats(t, name)
+            positions = None if in_order else find_columns(self.labels, given, name, True)
+            return self._stack(frame_columns(t, name, positions), name)
+        if isinstance(t, Mapping) or self._is_row(t):
+            keys, values = tuple(map(str, t.keys())), [value for _, value in t.items()]
+            if keys != self.names:
+                values = [values[j] for j in find_columns(self.labels, keys, name, True)]
+            check_indexes(
+                {f"column {k!r} of {name}": v for k, v in zip(self.labels, values, strict=True)}
             )
-        parts = frame_columns(t) if is_frame(t) else list(t)
-        chosen = [
-            as_floats(parts[given.index(label)], f"column {label!r} of {name}") for label in names
+            points = self._stack(values, name)
+            return points[..., 0] if self.width == 1 else points
+        if self.encodings is None or self.width == 1:
+            return read_position(t, self.encoding(), name)
+        array = as_array(t, name, exact=True)
+        if array.shape[-1:] != (self.width,):
+            raise self._wrong_width(array.shape, name)
+        return self._stack([array[..., j] for j in range(self.width)], name)
+
+    def _is_row(self, t: Data) -> bool:
+        """Whether `t` is one row of a pandas frame, rather than one of its columns."""
+        if self.names is None or not has_index(t):
+            return False
+        return self.width > 1 or (len(t) > 1 and t.index.dtype.kind == "O" and self.names[0] in t)
+
+    def _stack(self, columns: list[Data], name: str) -> Floats:
+        """One value stands for a whole column of itself."""
+        if len(columns) != self.width:
+            raise self._wrong_width((len(columns[0]) if columns else 0, len(columns)), name)
+        encoded = [
+            read_position(column, self.encoding(j), f"column {label!r} of {name}")
+            for j, (label, column) in enumerate(zip(self.labels, columns, strict=True))
         ]
-        return np.stack(chosen, axis=-1)
+        try:
+            return np.stack(np.broadcast_arrays(*encoded), axis=-1)
+        except ValueError as error:
+            raise ValueError(f"the columns of {name} differ in length; make them equal") from error
 
     def _wrong_width(self, shape: tuple[int, ...], name: str) -> ValueError:
         return ValueError(
@@ -83,6 +117,23 @@ class Columns(NamedTuple):
             f"had; got shape {shape}"
             + (f". Pass its transpose, {name}.T" if shape[:-1] == (self.width,) else "")
         )
+
+
+def find_columns(
+    wanted: Sequence[str], given: Sequence[str], name: str, is_query: bool = False
+) -> list[int]:
+    """The position of each wanted name among those that argument `name` has."""
+    had = f", and the data had {listed(wanted)}" if is_query else ""
+    positions = {label: j for j, label in enumerate(given)}
+    for label in wanted:
+        if not given:
+            raise ValueError(f"{name} has no column names, so none is {label!r}; pass a frame")
+        if label not in positions:
+            raise ValueError(f"{name} has no column {label!r}; it has {listed(given)}{had}")
+        repeated = len(positions) < len(given) and given.count(label) > 1
+        if repeated or (is_query and wanted.count(label) > 1):
+            raise ValueError(f"{name} has {listed(given)}{had}; give only one the name {label!r}")
+    return [positions[label] for label in wanted]
 
 
 def read_probabilities(p: Data, name: str = "p") -> Queries:

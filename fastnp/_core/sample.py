@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._core.arrays import as_real, check_indexes, column_names, is_sparse, resolution
+from fastnp._core.arrays import check_indexes, is_sparse, resolution
 from fastnp._core.columns import Columns, as_sparse
+from fastnp._core.encoding import Encoding, Levels, Time
 from fastnp._core.errors import NoRowsError
+from fastnp._core.frames import backend_of
 from fastnp._core.labels import as_labels
 from fastnp._core.options import read_choice
+from fastnp._core.variables import Variables, read_variables
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
 
@@ -46,6 +49,7 @@ class Sample:
     labels: dict[str, Ints] = field(default_factory=dict)  # from 0, in declared or sorted order
     kept: Bools | None = None  # which of the given rows remain, if any was dropped
     resolution: Floats | None = None  # each column's relative epsilon, if any was float32 or less
+    y_encoding: Time | None = None
 
     @property
     def n(self) -> int:
@@ -89,6 +93,9 @@ def read_sample(
     precision: bool = False,
     no_columns: bool = False,
     exact: bool = False,
+    select: tuple[str, ...] | None = None,
+    factors: bool | Collection[int] = False,
+    times: bool = False,
 ) -> Sample:
     """Validate a public function's data, once.
 
@@ -97,23 +104,36 @@ def read_sample(
     `precision` and `no_columns` admit infinite x, a sparse x, precision weights and an x of shape
     (n, 0). A column that is constant but for rounding is made constant, unless `exact`. `name` and
     `weights_name` are what messages call x and the weights.
+
+    `select` names the only columns of x to read, in order. `factors` turns categories and text into
+    codes; a collection does so too, and for the columns at those positions whatever they hold.
+    `times` turns the dates and durations of x and y into days.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", _WITH_PRECISION if precision else _WEIGHT_TYPES)
-    table = _read_table(x, name, one_column, own, sparse, no_columns)
+    if sparse and is_sparse(x):
+        variables = _sparse_variables(x, name, select, factors)
+    else:
+        variables = read_variables(x, name, select, factors, times)
+    table = _as_table(variables, name, one_column, own, no_columns)
     shape = rows, width = table.values.shape
-    names = column_names(x)
-    columns = Columns(width, names if names and len(names) == width else None)
+    backend = None if type(x) is np.ndarray else backend_of(x)
+    if backend is None and y is not ... and type(y) is not np.ndarray:
+        backend = backend_of(y)
+    names = variables.names if variables.names and len(variables.names) == width else None
+    columns = Columns(width, names, variables.encodings, backend)
     codes: dict[str, Ints] = {}
 
     tables = {name: table}
     clean = table.finite
     if y is not ...:
-        tables["y"] = table = _read_table(y, "y", True, own)
+        response = read_variables(y, "y", None, False, times)
+        tables["y"] = table = _as_table(response, "y", True, own)
         _check_rows(table.values, "y", shape, name)
         clean &= table.finite
     if weights is not None:
-        tables[weights_name] = table = _read_table(weights, weights_name, True, own)
+        table = _as_table(read_variables(weights, weights_name), weights_name, True, own)
+        tables[weights_name] = table
         _check_rows(table.values, weights_name, shape, name)
         clean &= table.finite and table.low.item() != 0
     for key, given in labels.items() if labels else ():
@@ -121,8 +141,11 @@ def read_sample(
             codes[key] = as_labels(given, key)
             _check_rows(codes[key], key, shape, name)
             clean &= bool(codes[key].min() >= 0)
-    if len(tables) > 1 or codes:
+    if codes or (weights is not None and y is not ...) or (backend and len(tables) > 1):
         check_indexes({name: x, "y": y, weights_name: weights, **(labels or {})})
+    if isinstance(x, dict):
+        given = {f"column {k!r} of {name}": v for k, v in x.items() if str(k) in columns.labels}
+        check_indexes({**given, "y": y, weights_name: weights, **(labels or {})})
 
     kept = None
     if not clean:
@@ -131,9 +154,9 @@ def read_sample(
         if kept.all():
             kept = None
         else:
-            tables = {
-                key: _scan(each.values[kept], each.resolution) for key, each in tables.items()
-            }
+            remaining = {key: each.values[kept] for key, each in tables.items()}
+            columns = _drop_unused_levels(remaining[name], columns)
+            tables = {key: _scan(remaining[key], tables[key].resolution) for key in tables}
             codes = {key: np.unique(codes[key][kept], return_inverse=True)[1] for key in codes}
         for key, table in tables.items():
             if key != name:
@@ -147,7 +170,9 @@ def read_sample(
     if y is not ...:
         table = _without_rounding(tables["y"])
         sample.y, sample.y_extremes = table.values.ravel(), (table.low.item(), table.high.item())
-        sample.y_label = (column_names(y) or ("y",))[0]
+        sample.y_label = (response.names or ("y",))[0]
+        if response.encodings and isinstance(response.encodings[0], Time):
+            sample.y_encoding = response.encodings[0]
     if weights is not None:
         _check_weights(tables[weights_name], weight_type, weights_name)
         sample.weights = tables[weights_name].values.ravel()
@@ -173,21 +198,32 @@ class _Table(NamedTuple):
     resolution: Floats | None
 
 
-def _read_table(
-    data: Data,
-    name: str,
-    one_column: bool,
-    own: bool,
-    sparse: bool = False,
-    no_columns: bool = False,
+def _sparse_variables(
+    x: Data, name: str, select: tuple[str, ...] | None, factors: bool | Collection[int]
+) -> Variables:
+    if select is not None or (not isinstance(factors, bool) and len(factors)):
+        raise TypeError(f"{name} is sparse, so it has no named columns or factors; pass a frame")
+    return Variables(as_sparse(x, name), resolution=resolution(x, x))
+
+
+def _drop_unused_levels(x: Matrix, columns: Columns) -> Columns:
+    """Recode the factors of `x` in place, so that each level occurs."""
+    if columns.encodings is None:
+        return columns
+    encodings: list[Encoding] = list(columns.encodings)
+    for j, levels in enumerate(encodings):
+        if isinstance(levels, Levels):
+            used, x[:, j] = np.unique(x[:, j], return_inverse=True)
+            encodings[j] = Levels(tuple(levels.decode(used)))
+    return columns._replace(encodings=tuple(encodings))
+
+
+def _as_table(
+    variables: Variables, name: str, one_column: bool, own: bool, no_columns: bool = False
 ) -> _Table:
-    if data is None:
-        raise TypeError(f"{name} is None; pass an array of numbers")
-    if sparse and is_sparse(data):
-        given, values = data, as_sparse(data, name)
-    else:
-        given = as_real(data, name)
-        values = np.asarray(given, dtype=np.float64, order="C")
+    values = variables.values
+    if isinstance(values, np.ndarray):
+        values = np.asarray(values, dtype=np.float64, order="C")
     shape = values.shape
     if len(shape) != 1 and (len(shape) != 2 or (one_column and shape[1] != 1)):
         wanted = "(n,)" if one_column else "(n,) or (n, d)"
@@ -199,7 +235,7 @@ def _read_table(
         return _scan(np.empty(shape), None)
     if 0 in shape:
         raise NoRowsError(f"{name} is empty; pass at least one observation")
-    return _scan(values.reshape(shape[0], -1), resolution(data, given), own)
+    return _scan(values.reshape(shape[0], -1), variables.resolution, own)
 
 
 def _scan(values: Matrix, epsilons: Floats | None, own: bool = False) -> _Table:

@@ -183,7 +183,7 @@ def _usable(
     low, high = ends
     if (0 if log else -math.inf) < low and high < math.inf:
         return ends
-    where = "x" if columns == ONE_COLUMN else f"column {columns.labels[column]!r} of x"
+    where = "x" if columns.labels == ("x",) else f"column {columns.labels[column]!r} of x"
     what = (
         "infinite values" if math.isinf(max(-low, high)) else "values of 0 or less on a log scale"
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnp._core.encoding import Levels
 from fastnp._core.options import read_count
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.spread import sorted_subsample
@@ -83,7 +84,9 @@ def kernel_regression(
         nan_policy=nan_policy,
         precision=True,
         own=True,
+        factors=True,
     )
+    _refuse_factors(sample)
     chosen = read_bandwidth(bandwidth, sample.columns.width, shape, ("cv", "plugin", *RULES))
     if isinstance(chosen, str):
         check_layout(sample, chosen)
@@ -99,6 +102,15 @@ def kernel_regression(
         _centre=centre,
         _unit=unit,
     )
+
+
+def _refuse_factors(sample: Sample) -> None:
+    for j, label in enumerate(sample.columns.labels):
+        if isinstance(sample.columns.encoding(j), Levels):
+            raise TypeError(
+                f"column {label!r} of x holds text or categories, which have no distances; pass it "
+                "as by= to fit each group by itself, or convert it to numbers"
+            )
 
 
 def _by_rule(sample: Sample, rule: str, kernel: Kernel, degree: int) -> Floats:
