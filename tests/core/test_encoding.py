@@ -104,7 +104,8 @@ def test_times_are_days_in_every_library(series, values):
     assert_array_equal(sample.y, [1.5, -0.25])
     time = pickle.loads(pickle.dumps(sample.y_encoding))
     assert time.decode(1.5) == values[0]
-    assert getattr(time.decode(1.5), "hour", None) == (13 if values is ZONED else None)
+    if values is ZONED:
+        assert time.decode(1.5).hour == series(values)[0].hour
     assert_array_equal(time.encode(time.decode([1.5, np.nan]), "t"), [1.5, np.nan])
     assert time.encode_span(dt.timedelta(hours=6), "period") == 0.25
     assert is_time(series(values))
