@@ -9,8 +9,10 @@ from typing import Any, Literal
 from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
 from fastnp._bootstrap.execution import run_on
 from fastnp._bootstrap.inputs import Dataset, read_samples
+from fastnp._bootstrap.reports import Names
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._core.frames import backend_of
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import progress_bar
 from fastnp._types import Data, NanPolicy, Seed
@@ -131,7 +133,8 @@ def bootstrap(
             results = job.run(0, total, advance)
         else:
             results = run_on(executor, job, total, advance)
-    return Bootstrap._of(job, results, *_names(recipe, samples, job.statistic))
+    backend = backend_of(data[0] if isinstance(data, tuple) else data)
+    return Bootstrap._of(job, results, _names(recipe, samples, job.statistic, backend))
 
 
 def _check_size(samples: list[Dataset], values: int, total: int) -> None:
@@ -151,23 +154,24 @@ def _check_size(samples: list[Dataset], values: int, total: int) -> None:
 
 
 def _names(
-    recipe: Recipe, samples: list[Dataset], statistic: Statistic
-) -> tuple[str, tuple[str, ...]]:
+    recipe: Recipe, samples: list[Dataset], statistic: Statistic, backend: str | None
+) -> Names:
     """What to call the statistic, and each of its values if that is known."""
-    rows = samples[0]
-    title, columns = recipe.name, rows.names[0] or ()
-    if len(columns) == len(rows.arrays) == len(samples) == 1:
-        title = f"{title} of {columns[0]}"
+    rows, contrast = samples[0], ""
+    # The names of the columns of each array.
+    given = [names or () for each in samples for names in each.names]
     if isinstance(statistic, Contrast):
-        first, second = rows.group_names or ("first", "second")
-        title = f"{title}, {first} {'over' if statistic.is_ratio else 'minus'} {second}"
-    if recipe.function is not None:
-        return title, ()
-    labels = columns
-    if recipe.levels is not None and recipe.levels.ndim:
-        levels = [f"q = {level:g}" for level in recipe.levels]
-        several = len(columns) > 1
-        labels = (
-            tuple(f"{name}, {q}" for q in levels for name in columns) if several else (*levels,)
-        )
-    return title, labels if len(labels) == statistic.estimate.size else ()
+        sides = tuple(names[0] for names in given if len(names) == 1)
+        if len(sides) == len(set(sides)) == 2 and recipe.by_column == 1:
+            given = [()]
+        else:
+            sides = "first", "second"
+        first, second = rows.group_names or sides
+        contrast = f"{first} {'over' if statistic.is_ratio else 'minus'} {second}"
+    columns = max(given, key=len)
+    if len(columns) == 1 and len(set(given)) > 1:  # it is of several arrays, not of that column
+        columns = ()
+    if len(columns) > 1 and not recipe.by_column:  # a function's values need not be the columns'
+        columns = ()
+    levels = () if recipe.levels is None else tuple(recipe.levels.ravel().tolist())
+    return Names(recipe.name, columns, levels, contrast, backend)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastnp._bootstrap import reports
 from fastnp._bootstrap.execution import Job
 from fastnp._bootstrap.functions import NeedsEveryRowError
 from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, StandardNormal
@@ -19,8 +20,8 @@ from fastnp._core.arrays import as_floats
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_choice, read_fraction
-from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
+from fastnp._core.summary import Summary
 from fastnp._types import Data, Floats
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ _METHODS = ("bca", "percentile", "basic", "normal", "studentized")
 _ALTERNATIVES = ("two-sided", "less", "greater")
 # A replicate this close to the estimate, as a share of their spread, is tied with it.
 _TIED = 1e-9
-_PLOT_BINS = 50
 
 
 class Bootstrap(Result):
@@ -50,15 +50,14 @@ class Bootstrap(Result):
     estimate: Any
     replicates: Floats
     n_undefined: int
-    _title: str
-    _labels: tuple[str, ...]
+    _names: reports.Names
     _statistic: Statistic
     _defined: list[int]  # for each value of the statistic, how many replicates have it finite
     _pivots: Floats | None
     _errors: Floats | None
 
     @classmethod
-    def _of(cls, job: Job, results: list[Floats], title: str, labels: tuple[str, ...]) -> Bootstrap:
+    def _of(cls, job: Job, results: list[Floats], names: reports.Names) -> Bootstrap:
         statistic, (replicates, *pivots) = job.statistic, results
         defined, undefined = _count_defined(replicates)
         if not all(map(math.isfinite, statistic.estimate.tolist())):
@@ -72,8 +71,7 @@ class Bootstrap(Result):
             statistic.estimate.reshape(statistic.shape)[()],
             replicates.reshape(-1, *statistic.shape),
             undefined,
-            title,
-            labels,
+            names,
             statistic,
             defined,
             pivots[0] if pivots else None,
@@ -104,13 +102,7 @@ class Bootstrap(Result):
         alternative : {"two-sided", "less", "greater"}
             "less" gives `(-inf, high)`, and "greater" gives `(low, inf)`.
         """
-        level = read_fraction(confidence_level, "confidence_level")
-        read_choice(alternative, "alternative", _ALTERNATIVES)
-        tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
-        lows, highs = [math.nan] * len(self._defined), [math.nan] * len(self._defined)
-        for place, each in self._methods(method):
-            lows[place] = -math.inf if alternative == "less" else each.quantile(tail)
-            highs[place] = math.inf if alternative == "greater" else each.quantile(1 - tail)
+        lows, highs = self._limits(confidence_level, method, alternative)
         return Interval(self._shaped(lows), self._shaped(highs))
 
     def pvalue(
@@ -142,38 +134,37 @@ class Bootstrap(Result):
         least = 0 if method == "normal" else 1 / np.add(self._defined, 1)
         return self._shaped(np.clip(pvalues, least, 1))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """The BCa interval over a histogram of the replicates, or one bar for each value."""
-        estimate, (low, high) = self._statistic.estimate, map(np.ravel, self.confidence_interval())
-        band = "95% percentile interval" if self._acceleration is None else "95% BCa interval"
-        if estimate.size > 1:
-            ax = labelled_axes(ax, self._title, "")
-            places = np.arange(estimate.size)
-            ax.hlines(places, low, high, label=band)
-            ax.plot(estimate, places, "o", label="estimate")
-            if estimate.size <= _PLOT_BINS:
-                ax.set_yticks(places, self._labels or list(map(str, places)), parse_math=False)
-            ax.yaxis.set_inverted(True)
-        else:
-            ax = labelled_axes(ax, self._title, "share of replicates")
-            shown = next(self._columns(self.replicates, self._defined)).pilot
-            if shown.size:
-                edges: Any = _PLOT_BINS
-                if np.ptp(shown) <= _PLOT_BINS * self._statistic.rounding[0]:  # one narrow bar
-                    edges = shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
-                ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color="0.7")
-            ax.axvspan(low[0], high[0], alpha=0.2, label=band)
-            ax.axvline(estimate[0], label="estimate")
-        ax.legend()
-        return ax
+    def summary(self) -> Summary:
+        """A table of the statistic's values, with their bias, errors and BCa intervals."""
+        return reports.summarise_bootstrap(self)
+
+    def to_frame(
+        self, backend: Any = None, *, confidence_level: float = 0.95, method: str = "bca"
+    ) -> Any:
+        """A row for each value, named by column and level. A contrast has p-values too."""
+        return reports.tabulate_bootstrap(self, backend, confidence_level, method)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the BCa interval over the replicates; or an interval for each of several values."""
+        return reports.plot_bootstrap(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
         return {
-            "statistic": self._title,
+            "statistic": self._names.title,
             "estimate": self.estimate,
             "standard_error": self.standard_error,
             "n_resamples": len(self.replicates),
         } | ({"n_undefined": self.n_undefined} if self.n_undefined else {})
+
+    def _limits(self, confidence_level: float, method: str, alternative: str) -> Interval:
+        level = read_fraction(confidence_level, "confidence_level")
+        read_choice(alternative, "alternative", _ALTERNATIVES)
+        tail = (1 - level) / 2 if alternative == "two-sided" else 1 - level
+        lows, highs = [math.nan] * len(self._defined), [math.nan] * len(self._defined)
+        for place, each in self._methods(method):
+            lows[place] = -math.inf if alternative == "less" else each.quantile(tail)
+            highs[place] = math.inf if alternative == "greater" else each.quantile(1 - tail)
+        return Interval(lows, highs)
 
     def _shaped(self, values: Any) -> Any:
         return np.array(values).reshape(self._statistic.shape)[()]

@@ -1,48 +1,96 @@
-"""A table that reads well in a terminal and in a notebook."""
+"""Tables that read well in a terminal and in a notebook."""
 
 from __future__ import annotations
 
+import datetime
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastnp._core.result import Frozen
+from fastnp._core.tidy import UNITS, Quantity, unit_for
+from fastnp._types import Floats
+
+# Columns by their headings. The first names the rows.
+Table = Mapping[str, Iterable[Any]]
+
+# Without these classes, a notebook sets whatever lies between two dollar signs as mathematics.
+_NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+_LEAST_PVALUE = 1e-16
 
 
 class Summary(Frozen):
-    """A title, some facts about a fit, a table whose first column names the rows, and notes."""
+    """A title, some facts about a result, tables and notes."""
 
     title: str
     facts: dict[str, Any]
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    tables: Sequence[Table]
     notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        table = [list(map(_text, row)) for row in (self.header, *self.rows)]
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table
-        ]
-        rule = "-" * len(lines[0])
-        return "\n".join(
-            [self.title, *self._fact_lines(), "", lines[0], rule, *lines[1:], *self.notes]
-        )
+        lines = [self.title, *self._fact_lines()]
+        for table in self.tables:
+            rows = _cells(table)
+            first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+            header, *body = (
+                "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+                for name, *cells in rows
+            )
+            lines += ["", header, "-" * len(header), *map(str.rstrip, body)]
+        return "\n".join([*lines, *self.notes])
 
     def _repr_html_(self) -> str:
-        def wrap(tag: str, items: Sequence[Any]) -> str:
-            return "".join(f"<{tag}>{html.escape(_text(item))}</{tag}>" for item in items)
-
-        body = "".join(f"<tr>{wrap('th', row[:1])}{wrap('td', row[1:])}</tr>" for row in self.rows)
-        return (
-            f"<div>{wrap('strong', [self.title])}{wrap('div', self._fact_lines())}"
-            f"<table><thead><tr>{wrap('th', self.header)}</tr></thead><tbody>{body}</tbody></table>"
-            f"{wrap('div', self.notes)}</div>"
-        )
+        parts = [_wrap("strong", [self.title]), _wrap("div", self._fact_lines())]
+        for header, *rows in map(_cells, self.tables):
+            body = "".join(f"<tr>{_wrap('th', row[:1])}{_wrap('td', row[1:])}</tr>" for row in rows)
+            head = f"<tr>{_wrap('th', header)}</tr>"
+            parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
+        return f'<div class="{_NO_MATHEMATICS}">{"".join(parts)}{_wrap("div", self.notes)}</div>'
 
     def _fact_lines(self) -> list[str]:
-        return [f"{name}: {_text(value)}" for name, value in self.facts.items()]
+        return [f"{name}: {as_text(value)}" for name, value in self.facts.items()]
 
 
-def _text(value: Any) -> str:
-    return f"{value:.5g}" if isinstance(value, float) else str(value)
+def size_facts(rows: int, effective_size: float) -> dict[str, Any]:
+    """How much data there was."""
+    return {"rows": rows} | ({} if effective_size == rows else {"effective size": effective_size})
+
+
+def spans_table(quantities: Sequence[Quantity], bandwidths: Floats, ends: Floats) -> dict[str, Any]:
+    """The bandwidth of each quantity, and its least and greatest values."""
+    least, greatest = zip(*map(Quantity.decode, quantities, ends), strict=True)
+    widths = [each.span.decode(width) for each, width in zip(quantities, bandwidths, strict=True)]
+    return {"bandwidth": widths, "least": least, "greatest": greatest}
+
+
+def as_text(value: Any) -> str:
+    """A value as a report shows it. `None` is an empty cell."""
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}"
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, datetime.timedelta):
+        unit = unit_for(days := value / datetime.timedelta(days=1))
+        return f"{as_text(days / UNITS[unit])} {unit}"
+    if isinstance(value, datetime.datetime) and value == value:  # but not NaT
+        text = f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
+        return f"{text} {value:%Z}".rstrip()
+    return "" if value is None else str(value)
+
+
+def pvalue_texts(pvalues: Any) -> list[str]:
+    """P-values to the few digits that mean something."""
+    return [
+        f"<{_LEAST_PVALUE:g}" if pvalue < _LEAST_PVALUE else f"{pvalue:.3g}"
+        for pvalue in np.ravel(pvalues).tolist()
+    ]
+
+
+def _cells(table: Table) -> list[list[str]]:
+    return [list(map(as_text, row)) for row in (table, *zip(*table.values(), strict=True))]
+
+
+def _wrap(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)

@@ -18,9 +18,10 @@ from fastnp._core.arrays import as_real, resolution
 from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_flag, read_fraction
-from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
+from fastnp._core.summary import Summary
+from fastnp._distributions import reports
 from fastnp._distributions.binned.bins import narrow_float
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector
 from fastnp._loops.arrays.search import step_function
@@ -132,8 +133,7 @@ class ECDF(Result):
 
     def standard_error(self, t: Data) -> Any:
         """√(F(1 - F)/n), the standard error of `cdf(t)`."""
-        share = self.cdf(t)
-        return np.sqrt(share * (1 - share) / self._size)
+        return self._errors(self.cdf(t))
 
     def confidence_band(
         self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
@@ -143,8 +143,30 @@ class ECDF(Result):
         They are Wilson's interval at each point. With `simultaneous` they are the
         Dvoretzky-Kiefer-Wolfowitz band F ± √(log(2/α)/2n), which holds everywhere at once.
         """
-        centre = share = self.cdf(t)
-        if read_flag(simultaneous, "simultaneous"):
+        return self._band(self.cdf(t), confidence_level, read_flag(simultaneous, "simultaneous"))
+
+    def summary(self) -> Summary:
+        """The size of the sample, and a table of its quantiles."""
+        return reports.summarise_ecdf(self)
+
+    def to_frame(self, backend: Any = None, *, confidence_level: float = 0.95) -> Any:
+        """A row for each distinct value, with `cdf`, its standard error and pointwise interval."""
+        return reports.tabulate_ecdf(self, backend, confidence_level)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the steps, with the simultaneous 95% band."""
+        return reports.plot_ecdf(self, ax, band, style)
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"n": self._values.size, "range": self._values[[0, -1]]}
+        return facts if self._weights is None else facts | {"effective_size": self._size}
+
+    def _errors(self, share: Any) -> Any:
+        return np.sqrt(share * (1 - share) / self._size)
+
+    def _band(self, share: Any, confidence_level: float, simultaneous: bool) -> Interval:
+        centre = share
+        if simultaneous:
             alpha = 1 - read_fraction(confidence_level, "confidence_level")
             margin = math.sqrt(math.log(2 / alpha) / (2 * self._size))
         else:
@@ -152,23 +174,6 @@ class ECDF(Result):
             centre = (share + pull / 2) / (1 + pull)
             margin = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
         return Interval(np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1))
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the steps, with the simultaneous 95% band."""
-        ax = labelled_axes(ax, self._columns.labels[0], "cumulative probability")
-        t = self._values
-        if t.size > MOST_POINTS_DRAWN:
-            t = self.quantile(np.linspace(0, 1, MOST_POINTS_DRAWN))
-        t = np.unique(t[np.isfinite(t)])
-        margin = 0.03 * t[-1:] - 0.03 * t[:1] if t.size > 1 else 0.5
-        t = np.concatenate([t[:1] - margin, t, t[-1:] + margin])
-        band = self.confidence_band(t, simultaneous=True)
-        draw_curve(ax, t, self.cdf(t), band, "ECDF", steps=True)
-        return ax
-
-    def _describe(self) -> dict[str, Any]:
-        facts = {"n": self._values.size, "range": self._values[[0, -1]]}
-        return facts if self._weights is None else facts | {"effective_size": self._size}
 
     @cached_property
     def _repeats(self) -> Floats | None:

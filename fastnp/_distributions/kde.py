@@ -10,10 +10,11 @@ import numpy as np
 from fastnp._core.columns import Columns, Queries, read_probabilities
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
-from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
+from fastnp._core.summary import Summary
+from fastnp._distributions import reports
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_axis import Axis, read_axes
 from fastnp._distributions.kde_errors import Uncertainty
@@ -162,16 +163,12 @@ class KDE(Result):
         """
         size = read_count(size, "size", least=2)
         require_memory(4 * size, "size", "ask for fewer points")
-        positions, values = place_nodes(self._density, self._axis, size)
-        points = self._axis.values(positions)
-        # The exponential's rounding can take a point across the edge of a uniform kernel.
-        return points, self.pdf(points) if self._axis.is_log else values
+        return self._grid(size)
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `pdf` at t, with the bandwidth held fixed."""
         queries, position = self._read(t)
-        errors = self._uncertainty.standard_error(position)
-        return queries.shaped(self._axis.density(position, errors))
+        return queries.shaped(self._errors(position))
 
     def confidence_band(
         self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
@@ -181,18 +178,20 @@ class KDE(Result):
         It holds at each t, or with `simultaneous` over the data's whole range at once.
         """
         queries, position = self._read(t)
-        simultaneous = read_flag(simultaneous, "simultaneous")
-        band = self._uncertainty.band(position, confidence_level, simultaneous)
-        return Interval(*(queries.shaped(self._axis.density(position, end)) for end in band))
+        band = self._band(position, confidence_level, read_flag(simultaneous, "simultaneous"))
+        return Interval(*map(queries.shaped, band))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def summary(self) -> Summary:
+        """The smoothing, and a table of the estimate's quantiles."""
+        return reports.summarise_kde(self)
+
+    def to_frame(self, backend: Any = None, *, confidence_level: float = 0.95) -> Any:
+        """A row for each point of `grid`, with the density, its standard error and its band."""
+        return reports.tabulate_kde(self, backend, confidence_level)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
         """Draw the density with its pointwise 95% band."""
-        ax = labelled_axes(ax, self._columns.labels[0], "density")
-        points, values = self.grid()
-        draw_curve(ax, points, values, self.confidence_band(points), "kernel density")
-        if self.scale == "log":
-            ax.set_xscale("log")
-        return ax
+        return reports.plot_kde(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
         facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
@@ -215,6 +214,22 @@ class KDE(Result):
         density = self._density
         kinks = density.kinks() if density.kernel.compact else ()
         return self._axis.values(np.union1d(density.lattice(density.reach), kinks))
+
+    def _grid(self, size: int) -> tuple[Floats, Floats]:
+        positions, values = place_nodes(self._density, self._axis, size)
+        points = self._axis.values(positions)
+        # The exponential's rounding can take a point across the edge of a uniform kernel.
+        if self._axis.is_log:
+            positions = self._axis.positions(points)
+            values = self._axis.density(positions, self._density.pdf(positions))
+        return points, values
+
+    def _errors(self, positions: Floats) -> Floats:
+        return self._axis.density(positions, self._uncertainty.standard_error(positions))
+
+    def _band(self, positions: Floats, confidence_level: float, simultaneous: bool) -> Interval:
+        band = self._uncertainty.band(positions, confidence_level, simultaneous)
+        return Interval(*(self._axis.density(positions, end) for end in band))
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:

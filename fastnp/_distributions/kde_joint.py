@@ -11,10 +11,11 @@ import numpy as np
 from fastnp._core.columns import Queries
 from fastnp._core.errors import warn
 from fastnp._core.options import read_count, read_rng, require_memory
-from fastnp._core.plotting import labelled_axes, thinned
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
+from fastnp._core.summary import Summary
+from fastnp._distributions import reports
 from fastnp._distributions.bounds import OPEN, Bounds
 from fastnp._distributions.kde_axis import Axis, positions_of
 from fastnp._distributions.kde_grid import grid_points, grid_values, is_separable
@@ -108,23 +109,27 @@ class JointKDE(Result):
         sizes = [read_count(count, "size", least=2) for count in np.broadcast_to(size, width)]
         return self._grid(sizes)[1:]
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw contours over the data: of the first two columns, if there are more."""
-        ax = labelled_axes(ax, *self._sample.columns.labels[:2])
-        side = math.isqrt(_DEFAULT_GRID_POINTS)
-        pair, kernel = columns_of(self._sample, 0, 2), self._density.kernel
-        bandwidth = self.bandwidth[(slice(2),) * self.bandwidth.ndim]
-        points, values = joint_kde(pair, bandwidth, kernel, self._axes[:2], False).grid(side)
-        contours = ax.contourf(*points.T.reshape(2, side, side), values.reshape(side, side), 12)
-        ax.figure.colorbar(contours, ax=ax, label="density")
-        data = self._values(thinned(self._sample.x))
-        ax.scatter(*data.T[:2], s=2, color="white", alpha=0.4, linewidths=0)
-        ax.set(xscale=self.scale[0], yscale=self.scale[1])
-        return ax
+    def summary(self) -> Summary:
+        """A table of each column's bandwidth and range."""
+        return reports.summarise_joint_kde(self)
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """The density on `grid`; with over two columns, at up to 2,000 rows of the data."""
+        return reports.tabulate_joint_kde(self, backend)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw contours, which have no band, of the first two columns over the data."""
+        return reports.plot_joint_kde(self, ax, style)
 
     def _describe(self) -> dict[str, Any]:
         facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
         return facts | {"scale": self.scale} if "log" in self.scale else facts
+
+    def _first_pair(self) -> JointKDE:
+        """The marginal density of the first two columns."""
+        bandwidth = self.bandwidth[(slice(2),) * self.bandwidth.ndim]
+        pair = columns_of(self._sample, 0, 2)
+        return joint_kde(pair, bandwidth, self._density.kernel, self._axes[:2], False)
 
     @cached_property
     def _draw_rows(self) -> RowDraws:

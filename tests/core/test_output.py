@@ -25,7 +25,7 @@ def test_the_tube_holds_along_an_arc(rng, df):
 
 
 def test_a_summary_lines_up_and_keeps_names_as_text():
-    summary = Summary("<i>", {"n": 3}, ["", "coef"], [["<b>", 0.5], ["intercept", -12.0]])
+    summary = Summary("<i>", {"n": 3}, [{"": ["<b>", "intercept"], "coef": [0.5, -12.0]}])
     assert repr(summary).splitlines()[-2:] == ["<b>         0.5", "intercept   -12"]
     assert "&lt;b&gt;" in summary._repr_html_()
     assert "<i>" not in summary._repr_html_()

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import as_floats, as_real, check_indexes, column_names, resolution
 from fastnp._core.columns import Columns
 from fastnp._core.errors import NoRowsError
+from fastnp._core.frames import backend_of
 from fastnp._core.sample import Sample, read_sample
 from fastnp._distributions.binned.bins import (
     Axis,
@@ -131,7 +132,8 @@ class Rows:
         else:
             self._by_column = table.T
         names, width = column_names(x), table.shape[1]
-        self.columns = Columns(width, names if names and len(names) == width else None)
+        names = names if names and len(names) == width else None
+        self.columns = Columns(width, names, backend=backend_of(x))
 
     @cached_property
     def sample(self) -> Sample:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.errors import NoRowsError
-from fastnp._core.intervals import critical_value
 from fastnp._core.options import require_memory
-from fastnp._core.plotting import labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import differ_by_rounding
+from fastnp._core.summary import Summary
+from fastnp._distributions.binned import reports
 from fastnp._distributions.binned.bin_rules import chosen_axis
 from fastnp._distributions.binned.bins import (
     RULES,
@@ -53,8 +53,6 @@ from fastnp._types import Data, Floats, NanPolicy, WeightType
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The lowest bar that shows in a plot, as a share of the tallest.
-_VISIBLE = 0.002
 _EPSILON = sys.float_info.epsilon
 # Counts are summed in blocks, so their rounding stops growing at about this many rows.
 _MOST_TERMS = 1e5
@@ -260,34 +258,17 @@ class Histogram(Result):
         turned = -levels[first:][::-1], -edges[first:][::-1], -self._snapped(queries.values, levels)
         return queries.shaped(0 - broken_line(*turned, -np.inf, np.inf))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the density with 95% error bars; with several columns, that of the first two."""
-        labels, flat = self._columns.labels, len(self._shape) == 1
-        ax = labelled_axes(ax, labels[0], "density" if flat else labels[1])
-        # A bin that reaches infinity has no height and cannot be drawn.
-        edges = [axis[np.isfinite(axis)] for axis in self._axes[:2]]
-        drawn = np.ix_(*(np.isfinite(axis[:-1]) & np.isfinite(axis[1:]) for axis in self._axes[:2]))
-        if flat:
-            density, margin = self.density[drawn], critical_value(0.95) * self._errors[drawn]
-            colour = ax.stairs(density, edges[0], linewidth=1.5, label="histogram").get_edgecolor()
-            ax.stairs(
-                density + margin, edges[0], baseline=np.maximum(density - margin, 0),
-                fill=True, color=colour, alpha=0.2, linewidth=0,
-            )  # fmt: skip
-            # Widening bins around outliers would squeeze the bulk into a line.
-            seen = np.flatnonzero(density > _VISIBLE * density.max(initial=0))
-            if seen.size and not self._logs[0]:
-                low, high = edges[0][seen[0]], edges[0][seen[-1] + 1]
-                if np.diff(edges[0] / 2).max() > high / 2 - low / 2:
-                    ax.set_xlim(low, high)
-        else:
-            shares = self._shares.sum(axis=tuple(range(2, len(self._shape))))
-            mesh = ax.pcolormesh(*edges, self._per_volume(shares)[drawn].T)
-            ax.figure.colorbar(mesh, ax=ax, label="density")
-        for log, set_scale in zip(self._logs, (ax.set_xscale, ax.set_yscale), strict=False):
-            if log:
-                set_scale("log")
-        return ax
+    def summary(self) -> Summary:
+        """A table of each column's bins, and of the quantiles of a lone one."""
+        return reports.summarise_histogram(self)
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """A row for each bin, with its edges, count, density and standard error."""
+        return reports.tabulate_histogram(self, backend)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the density with its 95% band; with several columns, that of the first two."""
+        return reports.plot_histogram(self, ax, band, style)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.counts, self.edges))

@@ -14,9 +14,11 @@ import numpy as np
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.options import read_choice, read_count, read_positive, read_rng, require_memory
-from fastnp._core.plotting import labelled_axes
+from fastnp._core.plotting import Style, labelled_axes, series_styles, with_legend
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
+from fastnp._core.summary import Summary
+from fastnp._core.tables import make_frame
 from fastnp._distributions.binned.histogram import Histogram
 from fastnp._distributions.comparison.densities import Density, Distribution, read_distribution
 from fastnp._distributions.comparison.function import Function
@@ -34,6 +36,7 @@ _GRID_PIECES = 1000
 _GAUSS_NODES = 0.5 + np.array([-0.5, 0.5]) / math.sqrt(3)
 # How often the step of a difference can be quartered before rounding swamps it.
 _QUARTERINGS = 10
+_PARTS = ("risk", "squared bias", "variance")
 
 
 def simulated_risk(
@@ -167,25 +170,43 @@ class SimulatedRisk(Result):
         """The mean squared error at each of `points`."""
         return self.pointwise_squared_bias + self.pointwise_variance
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the pointwise risk and its parts, where nearly all of it lies."""
+    def summary(self) -> Summary:
+        """A table of the risk and its two parts."""
+        facts = {"n": self.n, "simulations": self.n_simulations}
+        table = _parts_table(self.squared_bias, self.variance)
+        table["std. error"] = [self.standard_error, None, None]
+        return Summary("Simulated risk", facts, [table])
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """A row for each of `points`, with the risk there and its parts."""
+        names = "risk", "squared_bias", "variance"
+        parts = {name: getattr(self, f"pointwise_{name}") for name in names}
+        return make_frame({"x": self.points} | parts, backend)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the pointwise risk and its parts, with no band, where nearly all of it lies."""
         running = (self.pointwise_risk * self._widths).cumsum()
         shown = slice(*running.searchsorted(running[-1] * np.array([0.002, 0.998])))
         ax = labelled_axes(ax, "x", "mean squared error")
         parts = self.pointwise_squared_bias[shown], self.pointwise_variance[shown]
-        return _draw_parts(ax, self.points[shown], *parts)
+        return _draw_parts(ax, self.points[shown], *parts, style)
 
     def _describe(self) -> dict[str, Any]:
         names = "risk", "squared_bias", "variance", "n", "n_simulations"
         return {name: getattr(self, name) for name in names}
 
 
-def _draw_parts(ax: Axes, t: Floats, squared_bias: Floats, variance: Floats) -> Axes:
-    ax.plot(t, squared_bias + variance, label="risk")
-    ax.plot(t, squared_bias, "--", label="squared bias")
-    ax.plot(t, variance, ":", label="variance")
-    ax.legend()
-    return ax
+def _parts_table(squared_bias: float, variance: float) -> dict[str, Any]:
+    return {"": _PARTS, "integral": [squared_bias + variance, squared_bias, variance]}
+
+
+def _draw_parts(ax: Axes, t: Floats, squared_bias: Floats, variance: Floats, style: Style) -> Axes:
+    """The three curves share a colour, so that two estimators can share the axes."""
+    whole, *looks = series_styles(_PARTS, style)
+    (line,) = ax.plot(t, squared_bias + variance, **whole)
+    for part, look, dashes in zip((squared_bias, variance), looks, ("--", ":"), strict=True):
+        ax.plot(t, part, **look | {"color": line.get_color(), "linestyle": dashes})
+    return with_legend(ax, style, series=len(_PARTS))
 
 
 def asymptotic_risk(truth: Any, n: float, *, kernel: str = "gaussian") -> AsymptoticRisk:
@@ -270,14 +291,24 @@ class AsymptoticRisk(Result):
         """The least asymptotic mean integrated squared error."""
         return self.squared_bias + self.variance
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the risk and its parts against the bandwidth."""
+    def summary(self) -> Summary:
+        """The best bandwidth, and a table of its risk and the two parts."""
+        facts = {"kernel": self.kernel, "n": self.n, "bandwidth": self.bandwidth}
+        return Summary("Asymptotic risk", facts, [_parts_table(self.squared_bias, self.variance)])
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """One row, with the bandwidth, the risk and its parts."""
+        names = "kernel", "n", "bandwidth", "risk", "squared_bias", "variance"
+        return make_frame({name: [getattr(self, name)] for name in names}, backend)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the risk and its parts, which have no band, against the bandwidth."""
         binned = self.kernel == "histogram"
         ax = labelled_axes(ax, "bin width" if binned else "bandwidth", "asymptotic risk")
         ratio = np.linspace(0.25, 2, 200)
         ax.axvline(self.bandwidth, color="0.7", linewidth=1)
         squared_bias = self.squared_bias * ratio ** (2 if binned else 4)
-        return _draw_parts(ax, self.bandwidth * ratio, squared_bias, self.variance / ratio)
+        return _draw_parts(ax, self.bandwidth * ratio, squared_bias, self.variance / ratio, style)
 
     def _describe(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("kernel", "n", "bandwidth", "risk")}

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastnp._core.columns import Columns
-from fastnp._core.plotting import draw_curve, labelled_axes
+from fastnp._core.plotting import draw_curve, labelled_axes, styled, with_legend
 from fastnp._core.result import Result
+from fastnp._core.summary import Summary
+from fastnp._core.tables import make_frame
 from fastnp._distributions.comparison.branches import count_pieces
 from fastnp._distributions.comparison.densities import read_distribution
 from fastnp._distributions.comparison.function import Function
 from fastnp._distributions.comparison.pushforward import Pushforward
-from fastnp._types import Data
+from fastnp._types import Data, Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,14 +73,28 @@ class TransformedDensity(Result):
         queries = Columns(1).read(t)
         return queries.shaped(self._pushforward.sf(queries.values))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the density over the middle 99% of the mass."""
-        ax = labelled_axes(ax, "g(x)", "density")
+    def summary(self) -> Summary:
+        """The function, and a table of the law near its median, quartiles and tails."""
+        t = np.unique([self._pushforward.middle(share) for share in (0.9, 0.5, 0)])
+        facts = {name.replace("_", " "): value for name, value in self._describe().items()}
+        table = {"g(x)": t, "density": self.pdf(t), "cdf": self.cdf(t)}
+        return Summary("Transformed density", facts, [table])
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """The density and the CDF at 400 points over the middle 99% of the mass."""
+        t = self._grid()
+        return make_frame({"value": t, "density": self.pdf(t), "cdf": self.cdf(t)}, backend)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+        """Draw the density, which has no band, over the middle 99% of the mass."""
+        ax, t = labelled_axes(ax, "g(x)", "density"), self._grid()
+        draw_curve(ax, t, self.pdf(t), None, styled(style, label="transformed density"))
+        return with_legend(ax, style)
+
+    def _grid(self) -> Floats:
         low, high = self._pushforward.middle(0.99)
         edges = np.linspace(low, high, 401)
-        t = edges[:-1] / 2 + edges[1:] / 2
-        draw_curve(ax, t, self.pdf(t), None, "transformed density")
-        return ax
+        return edges[:-1] / 2 + edges[1:] / 2
 
     def _describe(self) -> dict[str, Any]:
         g, y = self._pushforward.branches.g, self._pushforward.branches.y

@@ -37,13 +37,14 @@ def plot_fit(fit: BasisFit, ax: Axes | None) -> Axes:
 def _plot_curves(fit: BasisFit, ax: Axes | None) -> Axes:
     seen = fit._observed
     ax = labelled_axes(ax, seen.columns.labels[0], seen.y_label)
-    draw_points(ax, seen.x, seen.y)
+    draw_points(ax, seen.x, seen.y, {})
     count = min(max(_POINTS, 4 * fit._basis.size), 10 * _POINTS)
     t = np.linspace(fit._basis.low[0], fit._basis.high[0], count)
     curves = fit.predict(t).reshape(count, -1)
     bands = np.reshape(fit.confidence_band(t), (2, count, -1)) if fit._covariances else None
     for j, label in enumerate(fit._curve_labels()):
-        draw_curve(ax, t, curves[:, j], None if bands is None else Interval(*bands[..., j]), label)
+        band = None if bands is None else Interval(*bands[..., j])
+        draw_curve(ax, t, curves[:, j], band, {"label": label})
     return ax
 
 
@@ -64,7 +65,8 @@ def _plot_terms(fit: BasisFit, ax: Axes | None) -> Axes:
                 margin = critical * covariance.unit * row_norms(covariance.loadings(centred))
                 band = Interval(effect - margin, effect + margin)
             label = f"{name} ({basis.low[column]:.4g} to {basis.high[column]:.4g})"
-            draw_curve(ax, shares, effect, band, f"{label}, {labels[j]}" if labels[1:] else label)
+            label = f"{label}, {labels[j]}" if labels[1:] else label
+            draw_curve(ax, shares, effect, band, {"label": label})
     return ax
 
 

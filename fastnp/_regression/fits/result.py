@@ -152,15 +152,15 @@ class BasisFit(Result):
         notes += self._notes()
         if self.coef.shape[-1] > _MOST_SUMMARY_ROWS and not self._basis.parametric:
             note = "There are too many coefficients to list; see coef."
-            return Summary(self._title(), facts, [""], [], [*notes, note])
+            return Summary(self._title(), facts, [], [*notes, note])
         table = {"estimate": self.coef} | (self._inference() if self._covariances else {})
         names = [
             f"{label} {name}" if curves > 1 else name
             for label in self._curve_labels()
             for name in self.coef_names
         ]
-        rows = zip(names, *(values.ravel().tolist() for values in table.values()), strict=True)
-        return Summary(self._title(), facts, ["", *table], list(rows), notes)
+        columns = {heading: values.ravel() for heading, values in table.items()}
+        return Summary(self._title(), facts, [{"": names} | columns], notes)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the fit and its 95% band over the data.

@@ -15,9 +15,10 @@ from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
+from fastnp._core.summary import Summary
+from fastnp._regression.kernel import reports
 from fastnp._regression.kernel.bands import band_degree, critical_values
 from fastnp._regression.kernel.observations import Observations, coordinates
-from fastnp._regression.kernel.plot import plot_fit
 from fastnp._regression.kernel.smoother import LeaveOneOut, Smoother
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._smoothing.metric import Metric
@@ -137,22 +138,20 @@ class KernelRegression(Result):
         self._warn_if_unknown(points, band.low)
         return Interval(queries.shaped(band.low), queries.shaped(band.high))
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def summary(self) -> Summary:
+        """The degrees of freedom, and a table of each column's bandwidth and range."""
+        return reports.summarise_fit(self)
+
+    def to_frame(self, backend: Any = None, *, confidence_level: float = 0.95) -> Any:
+        """The fit, its error and band: along one column, or at up to 2,000 rows of several."""
+        return reports.tabulate_fit(self, backend, confidence_level)
+
+    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
         """Draw the data, the fit and its band; for two columns, the fit's contours.
 
         With more columns, it draws y against the fitted values.
         """
-        y = self._in_units(self._y)
-
-        def curve(t: Floats) -> Floats:
-            return self._in_units(self._smoother.fit(coordinates(self._metric, t)))
-
-        def band(t: Floats) -> Interval:
-            return self._band(coordinates(self._metric, t), 0.95, simultaneous=False)
-
-        return plot_fit(
-            ax, self._sample.x, y, (*self._sample.columns.labels, self._sample.y_label), curve, band
-        )
+        return reports.plot_fit(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
         names = ("bandwidth", "degree", "kernel")

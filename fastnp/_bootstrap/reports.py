@@ -1,0 +1,175 @@
+"""Tables and pictures of a bootstrap."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastnp._bootstrap.statistic import Contrast
+from fastnp._core.intervals import Interval
+from fastnp._core.plotting import (
+    Style,
+    draw_curve,
+    draw_intervals,
+    labelled_axes,
+    name_rows,
+    series_styles,
+    styled,
+    with_legend,
+)
+from fastnp._core.summary import Summary, pvalue_texts
+from fastnp._core.tables import make_frame
+from fastnp._types import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from fastnp._bootstrap.result import Bootstrap
+
+_BINS = 50
+# More levels than this are drawn as a curve.
+_MOST_DOTTED_LEVELS = 11
+
+
+class Names(NamedTuple):
+    """What a statistic's values are. They run through the columns, for each level in turn."""
+
+    statistic: str
+    columns: tuple[str, ...] = ()
+    levels: tuple[float, ...] = ()
+    contrast: str = ""
+    backend: str | None = None  # the data's library
+
+    @property
+    def level_name(self) -> str:
+        """What `q` means."""
+        return "trim" if self.statistic == "trimmed_mean" else "quantile"
+
+    @property
+    def title(self) -> str:
+        """What all the values have in common."""
+        title = self.statistic
+        if len(self.levels) == 1:
+            title = f"{self.levels[0]:g} {title}"
+        if len(self.columns) == 1:
+            title = f"{title} of {self.columns[0]}"
+        return f"{title}, {self.contrast}" if self.contrast else title
+
+    def keys(self, size: int) -> dict[str, Any]:
+        """The column and the level of each of `size` values, or else its place."""
+        levels = len(self.levels) or 1
+        width, keys = size // levels, dict[str, Any]()
+        if len(self.columns) == width:
+            keys["column"] = list(self.columns) * levels
+        elif width > 1:
+            keys["index"] = list(range(width)) * levels
+        if self.levels:
+            keys[self.level_name] = np.repeat(self.levels, width)
+        return keys
+
+
+def summarise_bootstrap(result: Bootstrap) -> Summary:
+    """A line for each value."""
+    names, answers = result._names, _answers(result, 0.95, "bca")
+    facts = {"statistic": names.title, "resamples": len(result.replicates)}
+    if result.n_undefined:
+        facts["undefined resamples"] = result.n_undefined
+    facts["intervals"] = _method_name(result)
+    table = names.keys(answers["estimate"].size) or {"": [names.statistic]}
+    headings = "estimate", "bias", "std. error", "2.5%", "97.5%"
+    table |= zip(headings, answers.values(), strict=False)
+    if "pvalue" in answers:
+        table["p-value"] = pvalue_texts(answers["pvalue"])
+    return Summary("Bootstrap", facts, [table])
+
+
+def tabulate_bootstrap(
+    result: Bootstrap, backend: Any, confidence_level: float, method: str
+) -> Any:
+    """A row for each value."""
+    names, size = result._names, result._statistic.estimate.size
+    table = {"statistic": [names.statistic] * size}
+    if names.contrast:
+        table["contrast"] = [names.contrast] * size
+    table |= names.keys(size) | _answers(result, confidence_level, method)
+    return make_frame(table, names.backend if backend is None else backend)
+
+
+def _answers(result: Bootstrap, confidence_level: float, method: str) -> dict[str, Any]:
+    answers = {name: getattr(result, name) for name in ("estimate", "bias", "standard_error")}
+    answers |= result.confidence_interval(confidence_level, method=method)._asdict()
+    if isinstance(result._statistic, Contrast):  # others have no null that goes without saying
+        answers["pvalue"] = result.pvalue(method=method)
+    return {name: np.ravel(values) for name, values in answers.items()}
+
+
+def _method_name(result: Bootstrap) -> str:
+    return "percentile" if result._acceleration is None else "BCa"
+
+
+def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style) -> Axes:
+    """The replicates of one value, or the intervals of several."""
+    estimates, names = result._statistic.estimate, result._names
+    limits = Interval(*np.array(result._limits(0.95, "bca", "two-sided"))) if band else None
+    if estimates.size == 1:
+        return _plot_replicates(result, ax, limits, style)
+    if len(names.levels) > 1:
+        return _plot_levels(names, ax, estimates, limits, style)
+    ax = labelled_axes(ax, names.title, "")
+    places = np.arange(estimates.size)
+    draw_intervals(ax, places, estimates, limits, styled(style, label="estimate"), sideways=True)
+    name_rows(ax, _column_names(names, estimates.size))
+    if isinstance(result._statistic, Contrast):
+        ax.axvline(1 if result._statistic.is_ratio else 0, color="0.6", linewidth=0.8, zorder=0)
+    return with_legend(ax, style)
+
+
+def _column_names(names: Names, width: int) -> list[str]:
+    return list(map(str, names.columns if len(names.columns) == width else range(width)))
+
+
+def _plot_replicates(
+    result: Bootstrap, ax: Axes | None, limits: Interval | None, style: Style
+) -> Axes:
+    ax = labelled_axes(ax, result._names.title, "share of replicates")
+    look = styled(style, label="estimate")
+    # Unlike `axvline`, `plot` takes the next colour.
+    (line,) = ax.plot(
+        result._statistic.estimate.repeat(2), [0, 1], transform=ax.get_xaxis_transform(), **look
+    )
+    colour, shown = (
+        line.get_color(),
+        next(result._columns(result.replicates, result._defined)).pilot,
+    )
+    if shown.size:
+        edges: Any = _BINS
+        if np.ptp(shown) <= _BINS * result._statistic.rounding[0]:  # one narrow bar
+            edges = shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
+        ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color=colour, alpha=0.3)
+    if limits is not None:
+        label = "_nolegend_" if "label" in style else f"95% {_method_name(result)} interval"
+        ax.axvline(limits.low[0], color=colour, linestyle="--", linewidth=1, label=label)
+        ax.axvline(limits.high[0], color=colour, linestyle="--", linewidth=1)
+    ax.margins(y=0.25)  # room for the legend
+    return with_legend(ax, style, series=2)
+
+
+def _plot_levels(
+    names: Names, ax: Axes | None, estimates: Floats, limits: Interval | None, style: Style
+) -> Axes:
+    is_trim = names.level_name == "trim"
+    ax = labelled_axes(ax, "share cut off each tail" if is_trim else "quantile level", names.title)
+    order = np.argsort(names.levels)
+    levels, is_dotted = np.array(names.levels)[order], order.size <= _MOST_DOTTED_LEVELS
+    places = np.arange(estimates.size).reshape(order.size, -1)[order].T
+    looks = series_styles(_column_names(names, len(places)), style)
+    for column, look in zip(places, looks if len(places) > 1 else [style], strict=True):
+        band = None if limits is None else Interval(limits.low[column], limits.high[column])
+        if is_dotted:
+            draw_intervals(ax, levels, estimates[column], band, styled(look, linestyle="-"))
+        else:
+            draw_curve(ax, levels, estimates[column], band, styled(look))
+    if is_dotted and np.diff(levels).min() >= np.ptp(levels) / (2 * _MOST_DOTTED_LEVELS):
+        ax.set_xticks(levels, [f"{level:g}" for level in levels])
+    return with_legend(ax, style, series=len(places))
