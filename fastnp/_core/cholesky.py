@@ -16,6 +16,8 @@ from fastnp._types import Floats, Ints
 PIVOT_ROUNDING = 16 * 2.0**-52
 # The root of the rounding in a Gram matrix: no smaller share of a column's length can be seen.
 _LEAST_PIVOT = 3e-8
+# Correlations with a smaller eigenvalue would leave the normal equations under ten digits.
+_LEAST_EIGENVALUE = 1e-5
 
 
 class Cholesky(NamedTuple):
@@ -45,6 +47,14 @@ class Cholesky(NamedTuple):
         if self.rank == size:
             return self.upper
         return self.upper + np.diag(_LEAST_PIVOT * (np.arange(size) >= self.rank))
+
+    def is_well_conditioned(self, gram: Floats) -> bool:
+        """Whether the columns that are not empty are far from dependent."""
+        rank = self.rank
+        if rank < np.count_nonzero(gram.diagonal()):
+            return False
+        least = scipy.linalg.lapack.dpocon(self.upper[:rank, :rank], 1.0)[0] if rank else 1.0
+        return bool(least > _LEAST_EIGENVALUE)
 
     def root(self, *, definite: bool = False) -> Floats:
         """A square R with R'R the matrix. If `definite`, it is the inverse of `inverse_root()`."""

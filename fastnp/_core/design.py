@@ -12,7 +12,7 @@ import scipy
 from fastnp._core.options import require_memory
 from fastnp._core.parts import fill_in_parts, sum_in_parts
 from fastnp._loops.linear_algebra import gram as compiled
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Bools, Floats, Ints, Matrix
 
 ABSENT = np.empty(0)  # stands for an optional array in a loop, which then needs one build only
 _SMALL_PRODUCT = 4096  # multiplications, below which entering a loop costs more than they do
@@ -79,8 +79,16 @@ class Design(ABC):
     def normal_equations(self, coef: Floats, y: Floats) -> NormalEquations:
         """Their two sides at `coef`, without forming Φ'Φ."""
         matrix = self.sparse()
-        diagonal = np.asarray(np.bincount(matrix.indices, matrix.data**2, coef.size), float)
-        return NormalEquations(matrix @ coef @ matrix, y @ matrix, diagonal)
+        return NormalEquations(matrix @ coef @ matrix, y @ matrix, self.squared_lengths())
+
+    def squared_lengths(self) -> Floats:
+        """The diagonal of Φ'Φ."""
+        matrix = self.sparse()
+        return np.asarray(np.bincount(matrix.indices, matrix.data**2, self.shape[1]), float)
+
+    def stored(self) -> Matrix:
+        """Φ as an array if it is dense, and by compressed rows if not."""
+        return self.sparse()
 
     @abstractmethod
     def take(self, rows: Ints | Bools | slice) -> Design:
@@ -114,7 +122,7 @@ class DenseDesign(Design):
         return len(self.values), self.values.shape[1] + self.intercept
 
     def times(self, coef: Floats) -> Floats:
-        if len(self.values) * coef.size < _SMALL_PRODUCT:
+        if len(self.values) * coef.size < _SMALL_PRODUCT or self._is_wide:
             return self.dense() @ coef
         curves = np.zeros((coef[0].size, self.values.shape[1] + 1))
         curves[:, 1 - self.intercept :] = coef.T
@@ -125,7 +133,7 @@ class DenseDesign(Design):
         return out.reshape(len(out), *coef.shape[1:])
 
     def transposed_times(self, vector: Floats) -> Floats:
-        if self.values.size < _SMALL_PRODUCT:
+        if self.values.size < _SMALL_PRODUCT or self._is_wide:
             return vector @ self.dense()
         return self.moments(vector)[1]
 
@@ -147,7 +155,13 @@ class DenseDesign(Design):
 
     def normal_equations(self, coef: Floats, y: Floats) -> NormalEquations:
         rows = self.dense()
-        return NormalEquations(rows.dot(coef).dot(rows), y.dot(rows), np.vecdot(rows.T, rows.T))
+        return NormalEquations(rows.dot(coef).dot(rows), y.dot(rows), _squared_lengths(rows))
+
+    def squared_lengths(self) -> Floats:
+        return _squared_lengths(self.dense())
+
+    def stored(self) -> Floats:
+        return self.dense()
 
     def take(self, rows: Ints | Bools | slice) -> DenseDesign:
         return DenseDesign(self.values[rows], self.intercept, self.centre, self.factor)
@@ -168,6 +182,11 @@ class DenseDesign(Design):
 
     def sparse(self) -> scipy.sparse.csr_array:
         return scipy.sparse.csr_array(self.dense())
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether there are more columns than rows, which the loops' tiles do not suit."""
+        return self.values.shape[1] > len(self.values)
 
     def _standard(self) -> tuple[Floats, Floats]:
         columns = self.values.shape[1]
@@ -258,6 +277,10 @@ class SparseDesign(Design):
 
     def sparse(self) -> scipy.sparse.csr_array:
         return self.matrix
+
+
+def _squared_lengths(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->j", rows, rows)
 
 
 def _mirrored(lower: Floats) -> Floats:

@@ -26,6 +26,7 @@ from fastnp._types import Bools, Data, Floats, Ints, Matrix
 # allowed fewer roundings, since real differences come closer to its last digit.
 _DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
 _SINGLE_ROUNDING = 4 * 2.0**-23
+_FEW_COLUMNS = 32  # up to which Python's own loops are quicker than NumPy's calls
 _WEIGHT_TYPES = ("sampling", "frequency")
 _WITH_PRECISION = (*_WEIGHT_TYPES, "precision")
 
@@ -247,12 +248,19 @@ def _scan(values: Matrix, epsilons: Floats | None, own: bool = False) -> _Table:
         values = values if copy is None else copy
     else:
         low, high = values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
-    finite = all(map(math.isfinite, low.tolist() + high.tolist()))
+    if low.size > _FEW_COLUMNS:
+        finite = bool(np.isfinite(low).all() and np.isfinite(high).all())
+    else:
+        finite = all(map(math.isfinite, low.tolist() + high.tolist()))
     return _Table(values, low, high, finite, epsilons)
 
 
 def _without_rounding(table: _Table) -> _Table:
     """The table, with each column that varies by rounding alone set to the middle of its range."""
+    if table.low.size > _FEW_COLUMNS and table.finite:
+        halves = table.high / 2 - table.low / 2
+        if not ((halves > 0) & (halves <= _SINGLE_ROUNDING * abs(table.high))).any():
+            return table
     epsilons = () if table.resolution is None else (table.resolution.tolist(),)
     flags = list(map(differ_by_rounding, table.low.tolist(), table.high.tolist(), *epsilons))
     if not any(flags):

@@ -18,9 +18,10 @@ from fastnp._regression.selection.gaussian import QuadraticCriterion, informatio
 from fastnp._regression.selection.search import choose_strengths
 from fastnp._regression.solvers.constrained import MOST_DENSE, SMALL, ConstrainedSystem
 from fastnp._regression.solvers.dense import DenseSystem
+from fastnp._regression.solvers.dual import DualSystem
 from fastnp._regression.solvers.projection import project
 from fastnp._regression.solvers.solution import Solution, certify
-from fastnp._regression.solvers.system import build_system
+from fastnp._regression.solvers.system import build_system, has_dual_form
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.model import Model, build_model
 from fastnp._regression.terms.term import PenaltyBlock
@@ -99,8 +100,8 @@ def _fit_constrained(loss: SquaredLoss) -> Solution:
             if penalties[index].squared:
                 strengths[index] = chosen
     strengths = choose_strengths(AbsoluteCriterion(loss, system), strengths)
-    coef, found = system.solve(system.priced(strengths))
-    df = system.degrees_of_freedom(system.priced(found.tolist()), coef)
+    coef, found = system.solve(strengths)
+    df = system.degrees_of_freedom(found.tolist(), coef)
     squares = reduced.sum_of_squares(coef)
     variance = max(squares, 1e-16 * reduced.total) / max(loss.size - df, 1)
     priors = [
@@ -108,6 +109,12 @@ def _fit_constrained(loss: SquaredLoss) -> Solution:
         for block, strength in zip(penalties, found, strict=True)
         if strength > 0
     ]
+    if has_dual_form(reduced, loss.basis, priors):  # which is factored only if errors are asked for
+        covariance = DualSystem(reduced, loss.basis, priors[0]).covariance(
+            float(priors[0].strength)
+        )
+        nullity = priors[0].null.shape[1]
+        return Solution(coef, covariance, df, squares, 0.0, nullity, strengths=found.tolist())
     # Beside an interior point, the banded solver would cost more to compile than it saves.
     smooth = (DenseSystem if coef.size <= SMALL else build_system)(reduced, loss.basis, priors)
     nearby = smooth.solve([float(prior.strength) for prior in priors])
@@ -123,7 +130,7 @@ def _fit_by_projection(loss: SquaredLoss, system: ConstrainedSystem, shape: Matr
     coef = project(loss.reduced, unshaped, shape)[None]
     coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
     coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
-    df = system.degrees_of_freedom(system.priced(unshaped.strengths), coef)
+    df = system.degrees_of_freedom(unshaped.strengths, coef)
     squares = loss.reduced.sum_of_squares(coef)
     return replace(unshaped, coef=coef, df=min(df, unshaped.df), squares=squares)
 

@@ -35,6 +35,15 @@ class Reduced:
             values, y = values * roots[:, None], y * roots
         return cls(DenseDesign(values), y, 0.0, sum_of_squares(y))
 
+    @classmethod
+    def of_wide_rows(cls, design: Design, y: Floats, weights: Floats | None) -> Reduced:
+        """The rows that have any weight, as sparse as they came."""
+        if weights is not None:
+            held = weights > 0 if weights.any() else slice(None)
+            roots = np.sqrt(weights[held])
+            design, y = design.take(held).scaled(roots), y[held] * roots
+        return cls(design, y, 0.0, sum_of_squares(y))
+
     def __add__(self, other: Reduced) -> Reduced:
         """By one step of the tall and skinny QR of Demmel, Grigori, Hoemmen and Langou (2012)."""
         tables = [np.column_stack([part.design.dense(), part.y]) for part in (self, other)]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.columns import Columns, Queries
-from fastnp._core.design import BandedDesign, Design
+from fastnp._core.design import Design
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
@@ -204,13 +204,13 @@ class BasisFit(Result):
 
     @cached_property
     def _coef_scales(self) -> Floats:
-        size = self._basis.size
-        if not self._basis.local:
+        first = self._known_covariances()[0]
+        # Only a plain covariance has its root at hand; that of any other may be too large to make.
+        each = None if type(first) is Covariance else self._basis.raw_rows()
+        if each is None:
             scales = [np.hypot.reduce(root, axis=1, initial=0.0) for root in self._raw_roots()]
             return np.array(scales).reshape(self.coef.shape)
-        # A spline's coefficients are raw already, and may be too many for a dense root.
-        each = BandedDesign(np.ones((size, 1)), np.arange(size), size)
-        chunks = chunk_slices(size, self._known_covariances()[0].width)
+        chunks = chunk_slices(each.shape[0], first.width)
         parts = [self._errors_of(each.take(rows)) for rows in chunks]
         return np.concatenate(parts).T.reshape(self.coef.shape)
 

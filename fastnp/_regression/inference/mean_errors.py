@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from fastnp._regression.covariance import Covariance
 from fastnp._regression.inference.sandwich import sandwich, whitened_meat
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.solvers.banded import BandedCovariance
+from fastnp._regression.solvers.dual import DualCovariance
 from fastnp._regression.solvers.solution import Solution
 from fastnp._types import Floats
 
@@ -33,12 +34,22 @@ def robust_covariance(loss: SquaredLoss, solution: Solution, sigma: float) -> Co
         meat = loss.cluster_sums(scores)
         groups = meat.shape[0]
         unit = math.sqrt(groups / (groups - 1) * (count - 1) / (count - solution.df))
+    return _sandwiched(solution, meat, unit, sigma / unit)
+
+
+def _sandwiched(solution: Solution, meat: Design, unit: float, sigma: float) -> Covariance:
+    """In `unit`, for rows `meat` whose cross-products are M."""
     bread = solution.covariance
-    if isinstance(bread, BandedCovariance) and loss.basis.size > _MOST_DENSE_COEFFICIENTS:
-        return BandedSandwich(unit, bread, meat, sigma / unit)
+    if isinstance(bread, BandedCovariance) and meat.shape[1] > _MOST_DENSE_COEFFICIENTS:
+        return BandedSandwich(unit, bread, meat, sigma)
+    if isinstance(bread, DualCovariance):  # the meat lies in the span of the rows
+        inside = DenseDesign(bread.system.space.coordinates(meat)[0])
+        whole = replace(bread, unit=unit, spread=sigma * bread.spread)
+        whole.inner = replace(bread.inner, covariance=_sandwiched(bread.inner, inside, 1.0, sigma))
+        return whole
     bias = []
     if solution.prior is not None:
-        bias.append(sigma / unit * solution.prior())
+        bias.append(sigma * solution.prior())
         if isinstance(meat, SparseDesign):  # many clusters become a few rows
             meat = DenseDesign(Cholesky.of(meat.gram()).root())
     return Covariance(unit, sandwich(bread.root, whitened_meat(meat, bread.root), *bias))

@@ -10,11 +10,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
-import scipy
 
 from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
 from fastnp._core.design import DenseDesign, Design
@@ -30,8 +29,6 @@ Summary = TypeVar("Summary", CrossProducts, Reduced)
 
 # A design with fewer values than this is factored as it stands.
 _SMALL_DESIGN = 4096
-# Correlations with a smaller eigenvalue would leave the normal equations under ten digits.
-_LEAST_EIGENVALUE = 1e-5
 # Counting no more columns than this keeps the chunks of a QR factorisation taller than wide.
 _TALL_CHUNKS = 128
 # Multiplications allowed for a second, dense pass over a sparse design.
@@ -46,6 +43,8 @@ class SquaredLoss(Loss):
 
     def __init__(self, sample: Sample, model: Model, *, orthogonal: bool = False) -> None:
         super().__init__(sample, model)
+        # The rows of x are then a smaller summary of it than any square matrix.
+        self._is_wide = self.basis.parametric and self.basis.size > sample.n
         self.constant, self.orthogonal = model.free_constant(), orthogonal
         centred = self.constant is not None
         shift, factor = standardisation(np.asarray(sample.y), *sample.y_extremes, centred=centred)
@@ -58,6 +57,9 @@ class SquaredLoss(Loss):
         values = np.asarray(self.sample.y)[rows] - self.shift
         values *= 1 / self.scale
         return values
+
+    def chunks(self, width: int = 1) -> Iterator[tuple[slice, Design]]:
+        return iter([(slice(None), self._design)]) if self._is_wide else super().chunks(width)
 
     def residuals(self, coef: Floats) -> Floats:
         """y less the fit."""
@@ -94,6 +96,8 @@ class SquaredLoss(Loss):
     def reduce(self, weights: Floats | None) -> Reduced:
         """The data under these weights, in one pass, or two if the columns are nearly dependent."""
         x, y, size = self.sample.x, np.asarray(self.sample.y), self.basis.size
+        if self._is_wide:
+            return Reduced.of_wide_rows(self._design, self.y(), weights)
         if self.orthogonal:
             return self._total(Reduced.of_rows, weights, min(size, _TALL_CHUNKS))
         if moments := self.basis.piece_moments(x, y, self.shift, self.scale, weights):
@@ -102,7 +106,7 @@ class SquaredLoss(Loss):
             return Reduced.of_rows(self.basis.design(x), self.y(), weights)
         sums = self._total(CrossProducts.of_rows, weights, 1)
         factor = Cholesky.of(sums.gram, PIVOT_ROUNDING * size)
-        if _is_well_conditioned(factor, sums.gram) or not self._repays_second_pass():
+        if factor.is_well_conditioned(sums.gram) or not self._repays_second_pass():
             return sums.reduced(factor)
         whitener = factor.inverse_root()
 
@@ -113,6 +117,11 @@ class SquaredLoss(Loss):
         reduced = again.reduced(Cholesky.of(again.gram, PIVOT_ROUNDING * size))
         design = DenseDesign(reduced.design.dense() @ factor.root(definite=True))
         return Reduced(design, reduced.y, reduced.rest, reduced.total, sums)
+
+    @functools.cached_property
+    def _design(self) -> Design:
+        design = self.basis.design(self.sample.x)
+        return DenseDesign(design.dense()) if isinstance(design, DenseDesign) else design
 
     def _total(
         self,
@@ -132,12 +141,3 @@ class SquaredLoss(Loss):
         if self.basis.parametric:
             return cheap or isinstance(self.sample.x, np.ndarray)
         return cheap and all(block.strength == 0 for block in self.penalties)
-
-
-def _is_well_conditioned(factor: Cholesky, gram: Floats) -> bool:
-    """Whether the columns that are not empty are far from dependent."""
-    rank = factor.rank
-    if rank < np.count_nonzero(gram.diagonal()):
-        return False
-    least = scipy.linalg.lapack.dpocon(factor.upper[:rank, :rank], 1.0)[0] if rank else 1.0
-    return bool(least > _LEAST_EIGENVALUE)

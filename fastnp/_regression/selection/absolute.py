@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._programs.program import Term
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.gaussian import information, split_into_folds
 from fastnp._regression.selection.search import Criterion
-from fastnp._regression.solvers.constrained import ConstrainedSystem, at_zero
+from fastnp._regression.solvers.constrained import ConstrainedSystem
 from fastnp._regression.sufficient import Reduced
 from fastnp._types import Floats
 
@@ -25,6 +24,8 @@ _STEPS_PAST_LAST_ZERO = 3
 _LEAST_VALIDATED = 10  # observations
 # A fit that leaves this share of the sum of squares interpolates; scores this close are tied.
 _INTERPOLATES, _TIED = 1e-8, 1e-9
+# A fit that leaves this share of the least validated error has already absorbed the noise.
+_OVERFITTED = 0.02
 
 
 class AbsoluteCriterion(Criterion):
@@ -41,39 +42,42 @@ class AbsoluteCriterion(Criterion):
 
     def best(self, index: int, strengths: Sequence[float]) -> float:
         system, block = self._system, self._loss.penalties[index]
-        if block.strength == "reml":
+        rule, size = str(block.strength), self._loss.size
+        if rule == "reml":
             raise ValueError("strength 'reml' needs a quadratic penalty; use 'gcv', 'cv' or 'sic'")
-        priced = system.priced(strengths)
-        flat = [*priced[:index], priced[index]._replace(bound=0.0), *priced[index + 1 :]]
-        strength = system.least_to_flatten(block, system.solve(flat)[0]) * math.sqrt(_STEP)
+        # GCV overfits when the coefficients could nearly interpolate the data.
+        wide = _LEAST_VALIDATED <= size < 2 * self._loss.basis.size
+        validated = rule == "cv" or (rule == "auto" and wide)
+        trial = [*strengths[:index], math.inf, *strengths[index + 1 :]]
+        strength = system.least_to_flatten(block, system.solve(trial)[0]) * math.sqrt(_STEP)
         least, best, steps_without_zero = math.inf, strength, 0
         for _ in range(_PATH_LENGTH):
-            priced[index] = priced[index]._replace(strength=strength)
+            trial[index] = strength
             try:
-                coef = system.solve(priced)[0]
-                score = self._score(str(block.strength), priced, coef)
+                coef = system.solve(trial)[0]
+                score = self._validated(trial) if validated else self._informed(rule, trial, coef)
             except ConvergenceError:  # so weak a penalty leaves the fit undetermined
                 break
             if score < least - _TIED * abs(score):
                 least, best = score, strength
-            if not at_zero(priced[index].rows, coef).any():
+            if not system.has_zero(index, coef):
                 steps_without_zero += 1
-            exact = system.reduced.sum_of_squares(coef) < _INTERPOLATES * system.reduced.total
-            if exact or steps_without_zero > _STEPS_PAST_LAST_ZERO:
+            squares = system.reduced.sum_of_squares(coef)
+            exact = squares < _INTERPOLATES * system.reduced.total
+            overfitted = validated and squares < _OVERFITTED * least
+            if exact or overfitted or steps_without_zero > _STEPS_PAST_LAST_ZERO:
                 break
             strength /= _STEP
         return best
 
-    def _score(self, rule: str, priced: Sequence[Term], coef: Floats) -> float:
-        loss, system = self._loss, self._system
-        # GCV overfits when the coefficients could nearly interpolate the data.
-        wide = _LEAST_VALIDATED <= loss.size < 2 * loss.basis.size
-        if rule == "cv" or (rule == "auto" and wide):
-            share = 1 - 1 / max(len(self._folds), 2)  # of the summed loss, so of the strength too
-            lighter = [term._replace(strength=term.strength * share) for term in priced]
-            return sum(test.sum_of_squares(fold.solve(lighter)[0]) for fold, test in self._folds)
-        df, squares = system.degrees_of_freedom(priced, coef), system.reduced.sum_of_squares(coef)
-        return float(information(rule, df, squares, loss))
+    def _validated(self, strengths: Sequence[float]) -> float:
+        share = 1 - 1 / max(len(self._folds), 2)  # of the summed loss, so of the strength too
+        lighter = [strength * share for strength in strengths]
+        return sum(test.sum_of_squares(fold.solve(lighter)[0]) for fold, test in self._folds)
+
+    def _informed(self, rule: str, strengths: Sequence[float], coef: Floats) -> float:
+        df = self._system.degrees_of_freedom(strengths, coef)
+        return float(information(rule, df, self._system.reduced.sum_of_squares(coef), self._loss))
 
     @cached_property
     def _folds(self) -> list[tuple[ConstrainedSystem, Reduced]]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -27,15 +28,30 @@ _NOISE = 1e-14  # of a singular value, relative to all the columns
 _UNSTEADY = 1e3
 # Log strengths this far past the extreme squared singular values change the fit by under 1e-6.
 _MARGIN = 14.0
+_FEWER = "use fewer functions, Roughness on a spline, or Ridge or Lasso on more columns than rows"
+
+
+class Subspace(NamedTuple):
+    """Stands for the basis where another solver has left a few combinations of its functions."""
+
+    errors: Floats  # the length of the rounding error in each one's column
+    nested: bool
+
+    @property
+    def size(self) -> int:
+        return self.errors.size
+
+    def rounding(self, lengths: Floats) -> Floats:
+        return self.errors
 
 
 class DenseSystem:
     """A reduced problem with its penalties, ready for any positive strengths."""
 
     def __init__(
-        self, reduced: Reduced, basis: Expansion, penalties: Sequence[PenaltyBlock]
+        self, reduced: Reduced, basis: Expansion | Subspace, penalties: Sequence[PenaltyBlock]
     ) -> None:
-        require_memory(8 * basis.size**2, "basis", "use fewer functions, or a Roughness penalty")
+        require_memory(8 * basis.size**2, "basis", _FEWER)
         rows, self._rest = reduced.design.dense(), reduced.rest
         change, self._owners = _ridge_coordinates(penalties, basis.size)
         free = basis.size - self._owners.size

@@ -1,54 +1,89 @@
-"""The plain lasso, which coordinate descent solves far faster than an interior point method.
+"""The plain lasso, by the active-set method of Osborne, Presnell and Turlach (2000).
 
-Descent is by the covariance updates of Friedman, Hastie and Tibshirani (2010).
+Only the columns in the fit are ever factored, and they stay independent. So there are no more of
+them than rows, however wide the design. Each solve starts from the last, which makes a path cheap.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 import scipy
 
-from fastnp._loops.linear_algebra.lasso import descend
-from fastnp._programs.program import Term
-from fastnp._types import Floats
+from fastnp._core.options import require_memory
+from fastnp._loops.linear_algebra.lasso import exchange_columns
+from fastnp._regression.sufficient import Reduced
+from fastnp._types import Floats, Ints
 
-# Descent only has to find which coefficients are zero. These are shares of the sum of squares.
-_TOLERANCES = (1e-9, 1e-15)
-_SWEEPS = 1000
-_MOST_WORK = 10**9
-_SLACK = 1e-10
+_SLACK = 1e-10  # in a slope, as a share of the largest that it could be
+_CANDIDATES = 64  # columns offered in one round
+_TIED = 1e-9
+# Each round should lower the objective. Rounding has taken over if this many in a row do not.
+_IDLE_ROUNDS = 3
 
 
-def solve_lasso(
-    gram: Floats, moment: Floats, total: float, terms: Sequence[Term], start: Floats
-) -> Floats | None:
-    """The exact minimum, or `None` if the terms are no plain lasso or optimality is not proved."""
-    thresholds = np.zeros(moment.size)
-    for term in terms:
-        sizes = abs(term.rows)
-        if term.squared or term.bound or (sizes > 0).sum(axis=1).max() > 1:
-            return None
-        sizes = sizes.sum(axis=0)
-        held = sizes > 0
-        thresholds[held] += sizes[held] / 2 * (term.strength if term.bound is None else math.inf)
-    coef, free = start.copy(), thresholds == 0
-    most_updates = min(_SWEEPS * coef.size, _MOST_WORK // coef.size)
-    noise = _SLACK * np.sqrt(gram.diagonal() * total)
-    for tolerance in _TOLERANCES:
-        descend(
-            gram, thresholds, tolerance * total + 1e-300, most_updates, coef, moment - gram @ coef
-        )
-        live, exact = np.flatnonzero((coef != 0) | free), np.zeros(coef.size)
-        signs = np.sign(coef[live])
-        if live.size:
-            pushed = moment[live] - thresholds[live] * signs
-            _, exact[live], failed = scipy.linalg.lapack.dposv(gram[live[:, None], live], pushed)
-            if failed:
-                continue
-        agrees = (exact[live] * signs > 0) | free[live]
-        if agrees.all() and (np.abs(moment - gram @ exact) <= thresholds + noise).all():
-            return exact
-    return None
+class ActiveSet:
+    """Minimises half the sum of squares plus Σ thresholds |c|, for one threshold after another."""
+
+    def __init__(self, reduced: Reduced) -> None:
+        design, self._y = reduced.design, reduced.y
+        squares = design.squared_lengths()
+        self._used = np.flatnonzero(squares)
+        rows = design.stored()
+        self._columns = (rows.T if isinstance(rows, np.ndarray) else rows.T.tocsr())[self._used]
+        self._noise = _SLACK * np.sqrt(squares[self._used] * reduced.total) + 1e-300
+        self._clear()
+
+    def _clear(self) -> None:
+        self._active: Ints = np.empty(0, dtype=np.int64)
+        self._coef, self._upper = np.empty(0), np.empty((0, 0))
+        self._residuals, self._slopes = self._y, self._columns @ self._y
+
+    def solve(self, thresholds: Floats) -> Floats | None:
+        """The minimum, or `None` if rounding keeps its conditions from being met."""
+        coef, thresholds = np.zeros(thresholds.size), thresholds[self._used]
+        if np.isinf(thresholds[self._active]).any():
+            self._clear()
+        least, idle = np.inf, 0
+        while idle < _IDLE_ROUNDS:
+            active, slopes, held = self._active, self._slopes, thresholds[self._active]
+            excess = (np.abs(slopes) - thresholds) / self._noise
+            excess[active] = 0.0
+            unmet = np.abs(slopes[active] - np.copysign(held, self._coef))
+            if excess.max(initial=0.0) <= 1 and (unmet <= self._noise[active]).all():
+                coef[self._used[active]] = self._coef
+                return coef
+            self._exchange(_most_violated(excess), thresholds)
+            penalty = thresholds[self._active] @ np.abs(self._coef)
+            objective = float(self._residuals @ self._residuals / 2 + penalty)
+            least, idle = (objective, 0) if objective < least else (least, idle + 1)
+        self._clear()
+        return None
+
+    def _exchange(self, candidates: Ints, thresholds: Floats) -> None:
+        """Solve on the active columns and these. Slopes are made afresh, so no error builds up."""
+        working = np.concatenate([self._active, candidates])
+        count, columns = self._active.size, self._columns[working]
+        cross = columns[count:] @ columns.T
+        if working.size > len(self._upper):
+            spare = working.size * 3 // 2 - len(self._upper)
+            require_memory(3 * working.size**2, "this lasso", "use a greater strength")
+            self._upper = np.pad(self._upper, (0, spare))
+        coef, order = np.zeros(working.size), np.arange(working.size)
+        coef[:count] = self._coef
+        count = exchange_columns(
+            cross.toarray() if scipy.sparse.issparse(cross) else cross,
+            thresholds[working], self._noise[working], self._upper, order,
+            np.copysign(1.0, coef), coef, self._slopes[working],
+        )  # fmt: skip
+        self._active, self._coef = working[order[:count]], coef[order[:count]]
+        self._residuals = self._y - coef @ columns
+        self._slopes = self._columns @ self._residuals
+
+
+def _most_violated(excess: Floats) -> Ints:
+    """In the columns' order and with their near ties, so that rounding picks among no repeats."""
+    violated = np.flatnonzero(excess > 1)
+    if violated.size <= _CANDIDATES:
+        return violated
+    least = np.partition(excess[violated], -_CANDIDATES)[-_CANDIDATES]
+    return violated[excess[violated] >= least * (1 - _TIED)][: 2 * _CANDIDATES]

@@ -7,13 +7,15 @@ from typing import Protocol
 
 from fastnp._core.design import BandedDesign
 from fastnp._regression.solvers.banded import BandedSystem
+from fastnp._regression.solvers.constrained import SMALL
 from fastnp._regression.solvers.dense import DenseSystem
+from fastnp._regression.solvers.dual import DualSystem
 from fastnp._regression.sufficient import Reduced
 from fastnp._regression.terms.expansion import Expansion
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
 
-System = BandedSystem | DenseSystem
+System = BandedSystem | DenseSystem | DualSystem
 
 
 class Path(Protocol):
@@ -38,7 +40,7 @@ class Path(Protocol):
 
 
 def build_system(reduced: Reduced, basis: Expansion, penalties: Sequence[PenaltyBlock]) -> System:
-    """The banded solver where it applies, and the dense one otherwise."""
+    """A solver that uses the problem's structure if one applies, and else the dense one."""
     design, knots = reduced.design, basis.banded_knots
     if (
         knots is not None
@@ -48,7 +50,15 @@ def build_system(reduced: Reduced, basis: Expansion, penalties: Sequence[Penalty
         system = BandedSystem(reduced, knots, penalties[0] if penalties else None)
         if penalties or system.determined:
             return system
+    if has_dual_form(reduced, basis, penalties):
+        return DualSystem(reduced, basis, penalties[0])
     return DenseSystem(reduced, basis, penalties)
+
+
+def has_dual_form(reduced: Reduced, basis: Expansion, penalties: Sequence[PenaltyBlock]) -> bool:
+    """Whether this is a ridge regression on many columns, and on fewer rows."""
+    wide = basis.parametric and basis.size > max(reduced.y.size, SMALL) and reduced.y.size > 0
+    return wide and len(penalties) == 1 and penalties[0].is_diagonal
 
 
 def _fits_in_band(block: PenaltyBlock, data: BandedDesign) -> bool:

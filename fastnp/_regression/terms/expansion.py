@@ -108,6 +108,10 @@ class Expansion:
         """Working coefficients, along the first axis, as those that the user sees."""
         return coef
 
+    def raw_rows(self) -> Design | None:
+        """`raw` as a matrix, if that is sparse."""
+        return None
+
     def design_matrix(self, points: Matrix) -> Matrix:
         """The raw functions at points."""
         return self.design(points).dense()
@@ -172,7 +176,8 @@ class TermExpansion(Expansion):
         means, variances = np.zeros((2, self.size))
         for rows, design in self.chunks(sample.x):
             means += design.transposed_times(shares[rows])
-        for rows, design in self.chunks(sample.x, self.size):
+        width = self.size if isinstance(sample.x, np.ndarray) else 1
+        for rows, design in self.chunks(sample.x, width):
             variances += design.squared_deviations(means, shares[rows])
         deviations = np.sqrt(variances)
         return deviations * (deviations > self.rounding(np.hypot(means, deviations)))

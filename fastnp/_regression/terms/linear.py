@@ -99,9 +99,24 @@ class LinearExpansion(TermExpansion):
             raw[0] -= slopes.dot(self.centre)
         return raw
 
+    def raw_rows(self) -> SparseDesign:
+        rows = scipy.sparse.diags_array(self.raw_units, format="csr")
+        if self.intercept:
+            level = scipy.sparse.csr_array(np.append(1.0, -self.centre * self.factor)[None])
+            rows = scipy.sparse.vstack([level, rows[1:]], format="csr")
+        return SparseDesign(rows)
+
     @property
     def raw_units(self) -> Floats:
         return np.concatenate([np.ones(int(self.intercept)), self.factor])
+
+    def deviations(self, sample: Sample) -> Floats:
+        """Where columns outnumber rows, those of zeros count as 1: too many to be left free."""
+        deviations = super().deviations(sample)
+        if self.size > sample.n:
+            empty = (self.low == self.high) & (self.low == self.centre)
+            deviations[int(self.intercept) :][empty] = 1.0
+        return deviations
 
     def rounding(self, lengths: Floats) -> Floats:
         errors = COLUMN_ERROR * lengths

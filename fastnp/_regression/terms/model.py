@@ -25,6 +25,7 @@ from fastnp._types import Floats
 # nearly free, and anywhere else.
 _MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
 _EXTREME = 1e250
+_FEW_COLUMNS = 32
 
 
 class Model(NamedTuple):
@@ -160,7 +161,11 @@ def _check_magnitudes(sample: Sample) -> None:
     height = max(map(abs, sample.y_extremes))
     if height and not 1 / _EXTREME < height < _EXTREME:
         raise ValueError(f"y is of size {height:.0e}, too extreme for floating point; rescale it")
-    ends = zip(sample.low.tolist(), sample.high.tolist(), strict=True)
+    lows, highs = sample.low, sample.high
+    if lows.size > _FEW_COLUMNS:  # only the least and the greatest span matter
+        halves = np.where(highs > lows, highs / 2 - lows / 2, np.where(highs, abs(highs), 1) / 2)
+        lows, highs = (end[[halves.argmin(), halves.argmax()]] for end in (lows, highs))
+    ends = zip(lows.tolist(), highs.tolist(), strict=True)
     spans = [high - low or abs(high) or 1.0 for low, high in ends]
     for span in {min(spans, default=1.0), max(spans, default=1.0)}:
         # Coefficients are of size y/span or, on an orthonormal basis, y√span.

@@ -273,6 +273,9 @@ class SplineExpansion(TermExpansion):
             values *= power(self.factor, derivative)
         return BandedDesign(values, first, self.size)
 
+    def raw_rows(self) -> BandedDesign:
+        return BandedDesign(np.ones((self.size, 1)), np.arange(self.size), self.size)
+
     def piece_moments(
         self, x: Matrix, y: Floats, shift: float, scale: float, weights: Floats | None
     ) -> PieceMoments | None:

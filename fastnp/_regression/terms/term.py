@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_choice, require_memory
 from fastnp._core.sample import Sample
 from fastnp._regression.terms.expansion import PenaltyMatrix, TermExpansion
@@ -69,6 +69,20 @@ class PenaltyBlock(NamedTuple):
             return np.arange(size)
         directions = self.null / np.abs(self.null).max(axis=0)
         return np.sort(scipy.linalg.lapack.dgeqp3(directions.T)[1][nullity:] - 1)
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether each row is a multiple of one coefficient."""
+        rows = self.rows
+        if isinstance(rows, BandedDesign):
+            return rows.values.shape[1] == 1
+        return isinstance(rows, SparseDesign) and bool((np.diff(rows.matrix.indptr) <= 1).all())
+
+    def diagonal(self, size: int) -> Floats:
+        """That multiple, or 0, for each of all `size` working coefficients."""
+        multiples = np.zeros(size)
+        multiples[self.place] = np.abs(self.rows.transposed_times(np.ones(self.rows.shape[0])))
+        return multiples
 
     def embedded(self, size: int) -> scipy.sparse.csr_array:
         """The rows, as they act on all `size` working coefficients."""
