@@ -25,10 +25,12 @@ from fastnp._regression.fits.quantile_posterior import (
 from fastnp._regression.kernel.fit import kernel_regression
 from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.terms.additive import Additive
+from fastnp._regression.terms.categorical import Categorical
 from fastnp._regression.terms.linear import Linear
 from fastnp._regression.terms.penalties import Lasso, Quadratic, Ridge, Roughness, TotalVariation
 from fastnp._regression.terms.series import Fourier, Legendre
 from fastnp._regression.terms.spline import BSpline
+from fastnp._regression.terms.tensor import Tensor
 
 __all__ = [
     "ECDF",
@@ -39,6 +41,7 @@ __all__ = [
     "BayesianQuantileRegression",
     "BayesianRegression",
     "Bootstrap",
+    "Categorical",
     "ConvergenceError",
     "Fourier",
     "Histogram",
@@ -53,6 +56,7 @@ __all__ = [
     "Ridge",
     "Roughness",
     "SimulatedRisk",
+    "Tensor",
     "TotalVariation",
     "TransformedDensity",
     "asymptotic_risk",

@@ -73,8 +73,8 @@ class Cholesky(NamedTuple):
         return triangular_inverse(upper)[self.order.argsort()] / self.lengths[:, None]
 
     def solve_transposed(self, vector: Floats) -> Floats:
-        """z with R'z = `vector`, for R the first `rank` rows of `root()`."""
-        scaled, rank = (vector / self.lengths)[self.order], self.rank
+        """z with R'z = `vector`, or each column of it, for R the first `rank` rows of `root()`."""
+        scaled, rank = (vector.T / self.lengths).T[self.order], self.rank
         if rank == 0:
             return scaled[:0]
         return scipy.linalg.lapack.dtrtrs(self.upper[:rank, :rank], scaled[:rank], trans=1)[0]

@@ -11,8 +11,11 @@ from fastnp._types import Floats
 class Covariance:
     """A covariance `unit`² FF', where F is `root`. The unit keeps squares from overflowing."""
 
-    def __init__(self, unit: float, root: Floats) -> None:
-        self.unit, self.root = unit, root
+    # In a sandwich, this many leading columns of F are variation between samples, and not bias.
+    sampling: int | None = None
+
+    def __init__(self, unit: float, root: Floats, sampling: int | None = None) -> None:
+        self.unit, self.root, self.sampling = unit, root, sampling
 
     @property
     def width(self) -> int:

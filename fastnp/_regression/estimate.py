@@ -22,9 +22,11 @@ from fastnp._regression.solvers.dual import DualSystem
 from fastnp._regression.solvers.projection import project
 from fastnp._regression.solvers.solution import Solution, certify
 from fastnp._regression.solvers.system import build_system, has_dual_form
+from fastnp._regression.terms.build import build_model
 from fastnp._regression.terms.expansion import Basis
-from fastnp._regression.terms.model import Model, build_model
-from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._regression.terms.model import Model
+from fastnp._regression.terms.penalties import Ridge
+from fastnp._regression.terms.term import PenaltyBlock, merged
 from fastnp._types import Floats, Matrix
 
 _FIRST_STRENGTH = 1e-6  # of a term whose turn has not yet come: all but none
@@ -95,7 +97,10 @@ def _fit_constrained(loss: SquaredLoss) -> Solution:
             return _fit_by_projection(loss, system, shape)
     strengths = [0.0 if block.open else float(block.strength) for block in penalties]
     if any(block.squared for block in penalties):
-        squared = [b if b.squared else b._replace(strength="auto", bound=None) for b in penalties]
+        squared = [
+            b if b.squared else b._replace(strength="auto", bound=None, given=Ridge())
+            for b in penalties
+        ]
         for index, chosen in enumerate(_fit_smooth(loss, squared).strengths):
             if penalties[index].squared:
                 strengths[index] = chosen
@@ -104,11 +109,13 @@ def _fit_constrained(loss: SquaredLoss) -> Solution:
     df = system.degrees_of_freedom(found.tolist(), coef)
     squares = reduced.sum_of_squares(coef)
     variance = max(squares, 1e-16 * reduced.total) / max(loss.size - df, 1)
-    priors = [
-        _quadratic_approximation(block, float(strength), coef, variance)
-        for block, strength in zip(penalties, found, strict=True)
-        if strength > 0
-    ]
+    priors = merged(
+        [
+            _quadratic_approximation(block, float(strength), coef, variance)
+            for block, strength in zip(penalties, found, strict=True)
+            if strength > 0
+        ]
+    )
     if has_dual_form(reduced, loss.basis, priors):  # which is factored only if errors are asked for
         covariance = DualSystem(reduced, loss.basis, priors[0]).covariance(
             float(priors[0].strength)

@@ -9,7 +9,7 @@ import scipy.sparse
 
 import fastnp as fnp
 from fastnp._core.sample import read_sample
-from fastnp._regression.terms.model import build_model
+from fastnp._regression.terms.build import build_model
 
 X = np.random.default_rng(1).lognormal(size=60) * 3 + 5
 FINE = np.linspace(X.min(), X.max(), 40_001)
@@ -204,7 +204,7 @@ def test_sparse_columns_stay_sparse(rng):
         (lambda: model(fnp.Linear(), None, "convex"), "says nothing"),
         (lambda: model(fnp.BSpline(), None, "up"), "shape must be one of"),
         (lambda: model(fnp.BSpline(), x=np.ones(5)), "x is constant"),
-        (lambda: model(fnp.BSpline(), x=np.eye(3)), "use Additive"),
+        (lambda: model(fnp.Legendre(3), x=np.eye(3)), "use Additive"),
         (lambda: model(fnp.Additive(fnp.Linear()), x=np.eye(3)), "one basis for each column"),
         (lambda: model(fnp.Additive(fnp.Linear()), [None, None]), "penalty has 2 entries"),
         (lambda: model(fnp.BSpline(knots=[6, 7])), "include both ends"),

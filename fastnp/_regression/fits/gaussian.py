@@ -8,6 +8,8 @@ import numpy as np
 
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._regression.fits.result import BasisFit, Observed, name_aliased
+from fastnp._regression.inference.terms import TermInference
+from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.solvers.solution import Solution
 from fastnp._types import Data
@@ -18,6 +20,10 @@ class GaussianFit(BasisFit):
 
     sigma: float
     df: float
+
+    def _df_of(self, place: slice) -> float:
+        whole = place == slice(0, self._basis.size)
+        return self.df if whole else super()._df_of(place)
 
     def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """An interval for a new observation at `t`, of weight 1 if weights are precisions."""
@@ -42,7 +48,9 @@ def in_raw_units(loss: SquaredLoss, solution: Solution, residual_df: float) -> d
     pairs = zip(solution.strengths, loss.penalties, strict=True)
     return {
         "strength": loss.model.reported([each / loss.strength_unit(b) for each, b in pairs]),
-        "_basis": loss.basis,
+        "_model": loss.model,
+        "_influences": [Influence.of_least_squares(loss, solution)],
+        "_inference_on_terms": TermInference.of(loss, loss.reduced.design),
         "_coef": coef,
         "_covariances": [solution.covariance],
         # Near interpolation, a fraction of a degree of freedom would make t overflow.

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from fastnp._core.options import read_positive
-from fastnp._core.sample import read_sample
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.result import PosteriorFit
+from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
 from fastnp._regression.terms.penalties import Penalty
@@ -73,12 +74,10 @@ def bayesian_regression(
     1.0
     """
     sigma = None if sigma is None else read_positive(sigma, "sigma")
-    sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True,
-        precision=True, no_columns=True,
-    )  # fmt: skip
-    penalties = penalty if isinstance(penalty, list | tuple) else [penalty]
-    if any(isinstance(each, Penalty) and not each.squared for each in penalties):
+    sample = read_data(
+        x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy, precision=True
+    )
+    if _any_absolute(penalty):
         raise ValueError(
             "penalty Lasso or TotalVariation is not a Gaussian prior, so the posterior has no "
             "closed form; use Ridge or Roughness, or least_squares"
@@ -91,3 +90,11 @@ def bayesian_regression(
         sigma = math.sqrt((solution.squares + solution.penalty) / residual_df) * loss.noise_unit
     solution.covariance.unit = sigma / loss.noise_unit
     return BayesianRegression(**in_raw_units(loss, solution, residual_df), sigma=sigma)
+
+
+def _any_absolute(penalty: Any) -> bool:
+    if isinstance(penalty, Mapping | list | tuple):
+        return any(
+            map(_any_absolute, penalty.values() if isinstance(penalty, Mapping) else penalty)
+        )
+    return isinstance(penalty, Penalty) and not penalty.squared

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from fastnp._core.options import read_choice
-from fastnp._core.sample import Sample, read_sample
+from fastnp._core.sample import Sample
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.inference.mean_errors import robust_covariance
 from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
 from fastnp._types import Data, NanPolicy, WeightType
@@ -43,6 +44,11 @@ class LeastSquares(GaussianFit, TestedFit):
     log_likelihood: float
     covariance: str
 
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, 2 `df` - 2 `log_likelihood`. As in statsmodels, σ is not counted."""
+        return 2 * (self.df - self.log_likelihood)
+
     def _title(self) -> str:
         return "Least squares"
 
@@ -60,7 +66,7 @@ def least_squares(
     basis: Basis = Linear(),  # noqa: B008 (frozen)
     penalty: Any = "auto",
     shape: Any = None,
-    covariance: Literal["auto", "model", "sandwich"] = "auto",
+    covariance: Literal["auto", "model", "sandwich", "cr1"] = "auto",
     clusters: Data = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
@@ -74,16 +80,18 @@ def least_squares(
 
     Parameters
     ----------
-    x : array_like of shape (n,) or (n, d), or a SciPy sparse matrix for `Linear`
+    x : array_like or frame of shape (n,) or (n, d), or a SciPy sparse matrix for `Linear`
+        Text and categorical columns are factors. Dates and durations count in days.
     y : array_like of shape (n,)
-    basis : Linear, BSpline, Fourier, Legendre or Additive
+    basis : Linear, BSpline, Fourier, Legendre, Categorical, Tensor or Additive
     penalty : "auto", None, Ridge, Lasso, Roughness, TotalVariation or Quadratic
         "auto" is none for `Linear`, and roughness with its strength chosen by REML for a curve,
-        or lower if x has heavy tails. `Additive` also takes a list, with one for each term.
+        or lower if x has heavy tails. Several terms also take a dict or a list, by term.
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
-        Held over the whole range of the data. `Additive` also takes a list.
-    covariance : {"auto", "model", "sandwich"}
+        Held over the whole range of the data. Several terms also take a dict or a list.
+    covariance : {"auto", "model", "sandwich", "cr1"}
         "auto" is the sandwich (HC1) with clusters or sampling weights, and the model's otherwise.
+        "cr1" needs `clusters`, and gives the clustered errors of statsmodels and Stata.
     clusters : array_like of shape (n,), optional
         Labels of groups within which errors may be correlated.
     weights : array_like of shape (n,), optional
@@ -97,10 +105,10 @@ def least_squares(
     >>> fit.coef.round(2)
     array([1.03, 1.98])
     """
-    read_choice(covariance, "covariance", ("auto", "model", "sandwich"))
-    sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters}, sparse=True, precision=True, no_columns=True,
+    read_choice(covariance, "covariance", ("auto", "model", "sandwich", "cr1"))
+    sample = read_data(
+        x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
+        labels={"clusters": clusters}, precision=True,
     )  # fmt: skip
     kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
     loss, solution = estimate(sample, basis, penalty, shape)
@@ -126,6 +134,8 @@ def _covariance_kind(covariance: str, sample: Sample) -> str:
         if sample.labels["clusters"].max() == 0:
             raise ValueError("clusters has one label; standard errors need at least two clusters")
         return "clustered"
+    if covariance == "cr1":
+        raise ValueError("covariance='cr1' needs clusters; without them, use 'sandwich'")
     if covariance != "auto":
         return covariance
     return (

@@ -9,25 +9,34 @@ import numpy as np
 import scipy
 
 from fastnp._core.arrays import as_floats, check_indexes
-from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
-from fastnp._core.sample import read_sample
+from fastnp._core.encoding import read_position
+from fastnp._core.intervals import Interval
+from fastnp._core.options import (
+    read_choice,
+    read_count,
+    read_flag,
+    read_fraction,
+    read_rng,
+    require_memory,
+)
 from fastnp._programs.program import SOLVERS, Solver
-from fastnp._regression.covariance import Covariance
+from fastnp._regression.fits.quantile_shared import QuantileFit, about_data
 from fastnp._regression.fits.result import Observed, TestedFit, name_aliased, unit_vectors
 from fastnp._regression.inference.quantile_errors import quantile_covariance
 from fastnp._regression.inference.resampling import bootstrap_roots
+from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._regression.losses.sparsity import estimate_noise, textbook_noise, thin_tail_notes
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
+from fastnp._regression.terms.build import build_model, read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
-from fastnp._regression.terms.model import build_model
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
 
-class QuantileRegression(TestedFit):
+class QuantileRegression(QuantileFit, TestedFit):
     """Conditional quantiles, as `quantile_regression` fits them.
 
     Attributes
@@ -61,7 +70,7 @@ class QuantileRegression(TestedFit):
         if levels.size < 2:
             raise ValueError("cdf needs at least two curves; fit several quantiles")
         check_indexes({"t": t, "y": y})
-        queries, values = self._read(t), as_floats(y, "y")
+        queries, values = self._read(t), read_position(y, self._observed.y_encoding, "y")
         curves = np.sort(queries.shaped(self._values(queries.points)), axis=-1)
         if values.shape == (*queries.shape, 1) and len(queries.shape) == 1:
             values = values[:, 0]
@@ -74,6 +83,20 @@ class QuantileRegression(TestedFit):
             ) from error
         curves = np.broadcast_to(curves, (*shape, levels.size))
         return _level_among(curves, levels, np.broadcast_to(values, shape))[()]
+
+    def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
+        """An interval for a new observation at `t`, between the quantiles that `cdf` implies.
+
+        With one curve, it is that curve plus quantiles of its residuals.
+        """
+        levels = np.sort(np.ravel(self.quantiles))
+        if levels.size == 1:
+            return super().prediction_interval(t, confidence_level)
+        tail = (1 - read_fraction(confidence_level, "confidence_level")) / 2
+        queries = self._read(t)
+        curves = np.sort(self._values(queries.points), axis=-1)
+        ends = (curves @ _shares_at(level, levels) for level in (tail, 1 - tail))
+        return Interval(*(self._as_y(queries.shaped(end)) for end in ends))
 
     def _ordered(self, predictions: Floats) -> Floats:
         if not self._noncrossing or np.size(self.quantiles) == 1:
@@ -136,8 +159,8 @@ def quantile_regression(
     quantiles : float or sequence of float
         Levels τ, strictly between 0 and 1. A sequence gives `coef` of shape (q, p) and
         predictions of shape (m, q).
-    basis : Linear, BSpline, Fourier, Legendre or Additive
-    penalty : "auto", None, a penalty, or one for each term of `Additive`
+    basis : Linear, BSpline, Fourier, Legendre, Categorical, Tensor or Additive
+    penalty : "auto", None, a penalty, or a dict or list of those by term
         "auto" is none for `Linear`, total variation for `BSpline` and roughness for a series.
         A strength may be a number, or the rule "auto", "cv", "gcv" or "sic".
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
@@ -175,9 +198,9 @@ def quantile_regression(
     if covariance is not None:
         read_choice(covariance, "covariance", ("sandwich", "kernel", "bootstrap"))
     n_resamples = read_count(n_resamples, "n_resamples", least=2)
-    sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters}, sparse=True, no_columns=True,
+    sample = read_data(
+        x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
+        labels={"clusters": clusters},
     )  # fmt: skip
     cluster_count = math.inf if clusters is None else int(sample.labels["clusters"].max()) + 1
     if cluster_count < 2:
@@ -206,20 +229,40 @@ def quantile_regression(
         observations = loss.size if loss.counted else sample.n
         residual_df = max(observations - int((~solution.aliased).sum()), 1)
 
-    def covariance_of(j: int) -> Covariance:
+    def approximation(j: int) -> QuadraticApproximation:
         noise = estimate_noise(loss, levels[j], solution.coef[j])
         if textbook:
             noise = textbook_noise(loss, levels[j], noise)
-        local = QuadraticApproximation(loss, levels[j], noise, ~solution.aliased)
-        return quantile_covariance(local, solution.strengths[:, j], roots[j], textbook=textbook)
+        return QuadraticApproximation(loss, levels[j], noise, ~solution.aliased)
+
+    curves, covariances, influences = back.ravel().tolist(), [], []
+    kept: dict[str, Any] = {"_inference_on_terms": None, "_residuals": None}
+    smoothed = any(block.squared for block in model.penalties)
+    for j in curves:  # one at a time, as each holds arrays as long as the data
+        found = solution.strengths[:, j]
+        if covariance is None:
+            local = approximation(j) if smoothed else None
+            influences.append(
+                Influence(~solution.aliased)
+                if local is None
+                else Influence.of_quantile(local, found)
+            )
+            continue
+        local = approximation(j)
+        covariances.append(quantile_covariance(local, found, roots[j], textbook=textbook))
+        influences.append(Influence.of_quantile(local, found, as_in_covariance=True))
+        if j == curves[0]:
+            kept = about_data(local)
 
     bounded = any(block.bound is not None for block in model.penalties)
     clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
     return QuantileRegression(
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
-        _basis=model.basis,
+        _model=model,
+        _influences=influences,
+        **kept,
         _coef=solution.coef[back],
-        _covariances=None if covariance is None else [covariance_of(int(j)) for j in back.flat],
+        _covariances=covariances or None,
         _residual_df=residual_df,
         _observed=Observed.of(sample),
         quantiles=given.copy() if given.ndim else float(given),
@@ -253,6 +296,16 @@ def _read_level_weights(quantile_weights: Data, count: int) -> Floats:
             f"quantile_weights must hold {count} positive number(s), one for each quantile"
         )
     return weights.ravel()
+
+
+def _shares_at(level: float, levels: Floats) -> Floats:
+    """The combination of the sorted curves that is the quantile at `level`."""
+    if levels[0] <= level <= levels[-1]:
+        return np.array([np.interp(level, levels, unit) for unit in np.eye(levels.size)])
+    score, first, last = scipy.special.ndtri([level, levels[0], levels[-1]])
+    shares = np.zeros(levels.size)
+    shares[[0, -1]] = np.array([last - score, score - first]) / (last - first)
+    return shares
 
 
 def _level_among(curves: Floats, levels: Floats, y: Floats) -> Floats:

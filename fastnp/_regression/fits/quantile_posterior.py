@@ -17,27 +17,28 @@ from fastnp._core.options import (
     read_rng,
     require_memory,
 )
-from fastnp._core.sample import read_sample
 from fastnp._regression.covariance import Covariance
+from fastnp._regression.fits.quantile_shared import QuantileFit, about_data
 from fastnp._regression.fits.result import Observed, PosteriorFit, name_aliased, unit_vectors
 from fastnp._regression.inference import diagnostics
 from fastnp._regression.inference.quantile_errors import quantile_covariance
+from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._regression.losses.sparsity import estimate_noise, thin_tail_notes
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
 from fastnp._regression.solvers.gibbs import WARM_UP, draw_posterior
+from fastnp._regression.terms.build import build_model, read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
-from fastnp._regression.terms.model import build_model
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
 _LEAST_DRAWS = 4  # diagnostics need two in each half of a chain
 _MOST_R_HAT = 1.05
 
 
-class BayesianQuantileRegression(PosteriorFit):
+class BayesianQuantileRegression(QuantileFit, PosteriorFit):
     """The posterior of one conditional quantile, as `bayesian_quantile_regression` draws it.
 
     Attributes
@@ -70,6 +71,9 @@ class BayesianQuantileRegression(PosteriorFit):
     def effective_size(self) -> Floats:
         """How many independent draws the chains are worth, for each coefficient."""
         return diagnostics.effective_size(self.draws)
+
+    def _df_of(self, place: slice) -> float:
+        return self._influences[0].df(place)  # no draw lies on a kink
 
     def _draw(self, size: int, rng: np.random.Generator) -> Floats:
         if self.calibrated:
@@ -161,10 +165,7 @@ def bayesian_quantile_regression(
     n_draws = read_count(n_draws, "n_draws", least=_LEAST_DRAWS)
     n_chains = read_count(n_chains, "n_chains")
     calibrate, generator = read_flag(calibrate, "calibrate"), read_rng(rng)
-    sample = read_sample(
-        x, y, weights=weights, weight_type=weight_type, nan_policy=nan_policy, sparse=True,
-        no_columns=True,
-    )  # fmt: skip
+    sample = read_data(x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy)
     rows = with_exact_ties(in_canonical_order(sample))
     model = build_model(rows, basis, penalty, robust=True)
     values = 4 * n_chains * (WARM_UP + n_draws) * (model.basis.size + 1)
@@ -198,7 +199,9 @@ def bayesian_quantile_regression(
         root = Cholesky.of(np.atleast_2d(np.cov(steps.T))).root().T
     return BayesianQuantileRegression(
         strength=model.reported(strengths),
-        _basis=model.basis,
+        _model=model,
+        _influences=[Influence.of_quantile(local, strengths, as_in_covariance=True)],
+        **about_data(local),
         _coef=mean,
         _covariances=[Covariance(unit, root)],
         _residual_df=math.inf,

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
 
 from fastnp._core.columns import Columns, Queries
 from fastnp._core.design import Design
+from fastnp._core.encoding import Time, listed
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval, critical_value
-from fastnp._core.options import read_count, read_flag, read_rng, require_memory
+from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.plotting import thinned
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
@@ -22,7 +23,17 @@ from fastnp._core.summary import Summary
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.fits.plots import plot_fit
 from fastnp._regression.inference.bands import simultaneous_critical_value
-from fastnp._regression.terms.expansion import Expansion, chunk_slices, read_derivative
+from fastnp._regression.inference.terms import Effect, TermInference, TermTest
+from fastnp._regression.influence import Influence, term_df
+from fastnp._regression.terms.expansion import (
+    Basis,
+    Expansion,
+    chunk_slices,
+    columns_at,
+    read_derivative,
+)
+from fastnp._regression.terms.model import Model
+from fastnp._regression.terms.term import Term
 from fastnp._types import Bools, Data, Floats, Matrix, Seed
 
 if TYPE_CHECKING:
@@ -40,15 +51,25 @@ class Observed(NamedTuple):
     y_label: str
     x: Floats
     y: Floats
+    y_encoding: Time | None
 
     @classmethod
     def of(cls, sample: Sample) -> Observed:
         """Only a curve in one column is drawn over its data."""
         x, y = sample.x, np.asarray(sample.y)
         if sample.columns.width != 1:
-            return cls(sample.n, sample.columns, sample.y_label, np.empty(0), np.empty(0))
+            return cls(
+                sample.n,
+                sample.columns,
+                sample.y_label,
+                np.empty(0),
+                np.empty(0),
+                sample.y_encoding,
+            )
         values = (x if isinstance(x, np.ndarray) else x.toarray())[:, 0]
-        return cls(sample.n, sample.columns, sample.y_label, thinned(values), thinned(y))
+        return cls(
+            sample.n, sample.columns, sample.y_label, thinned(values), thinned(y), sample.y_encoding
+        )
 
 
 class BasisFit(Result):
@@ -58,12 +79,61 @@ class BasisFit(Result):
     """
 
     strength: Any
-    _basis: Expansion
+    _model: Model
     _coef: Floats  # working coefficients, (p,) or (q, p)
     _covariances: Sequence[Covariance] | None  # one for each curve
     _residual_df: float  # of Student's t in intervals; infinite for the normal
     _observed: Observed
     aliased: tuple[str, ...]
+    _influences: Sequence[Influence]  # one for each curve
+    _inference_on_terms: TermInference | None
+
+    @property
+    def _basis(self) -> Expansion:
+        return self._model.basis
+
+    @cached_property
+    def _terms(self) -> dict[str, Term]:
+        return {term.name: term for term in self._model.named_terms()}
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The name of each term: a column's, or "lon:lat" for a `Tensor`."""
+        return tuple(self._terms)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The basis, with the knots and levels that were chosen. Another fit can take it."""
+        return self._model.chosen_basis()
+
+    @property
+    def term_df(self) -> dict[str, Any]:
+        """Each term's effective degrees of freedom. The intercept of a sum is in none of them."""
+        return {name: self._df_of(term.place) for name, term in self._terms.items()}
+
+    def effect(self, term: str, t: Data, confidence_level: float = 0.95) -> Effect:
+        """One term alone, centred over the data, with its pointwise band.
+
+        `t` holds values of the term's own columns, or is a frame that has them.
+        """
+        found, covariances = self._term(term), self._known_covariances()
+        columns = columns_at(self._observed.columns, found.columns)
+        queries = (
+            columns.read(t)
+            if self._observed.columns.names
+            else columns._replace(names=None).read(t)
+        )
+        critical = critical_value(confidence_level, self._residual_df)
+        with np.errstate(invalid="ignore", over="ignore"):
+            curves = [
+                self._known_terms().effect(found, queries.points, coef, covariance)
+                for coef, covariance in zip(np.atleast_2d(self._coef), covariances, strict=True)
+            ]
+            centre, error = np.stack(curves, -1).reshape(
+                2, len(queries.points), *self._coef.shape[:-1]
+            )
+            ends = centre, centre - critical * error, centre + critical * error
+        return Effect(*(self._as_span(queries.shaped(values)) for values in ends))
 
     @cached_property
     def coef(self) -> Floats:
@@ -103,42 +173,46 @@ class BasisFit(Result):
         """The fit at `t`, or its derivative: one along each column, if x has several."""
         queries, derivative = self._read(t), read_derivative(derivative)
         if derivative == 0:
-            return queries.shaped(self._ordered(self._values(queries.points)))
-        if (width := self._basis.low.size) == 0:
-            raise ValueError("derivative needs a column of x to go along, and the fit has none")
-        slopes = [self._values(queries.points, derivative, column) for column in range(width)]
-        return queries.shaped(slopes[0] if width == 1 else np.stack(slopes, axis=1))
+            return self._as_y(queries.shaped(self._ordered(self._values(queries.points))))
+        return queries.shaped(self._along_each(partial(self._values, queries.points, derivative)))
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of the fit at `t`."""
         queries = self._read(t)
-        return queries.shaped(self._errors(queries.points) * math.sqrt(self._excess))
+        return self._as_span(queries.shaped(self._errors(queries.points) * math.sqrt(self._excess)))
 
     def confidence_band(
         self,
         t: Data,
         confidence_level: float = 0.95,
         *,
+        derivative: int = 0,
         simultaneous: bool = False,
         rng: Seed = None,
     ) -> Interval:
         """A band for the true curve, at each point or over the whole range of the data at once.
 
-        `rng` seeds the simulation that a simultaneous band needs on an `Additive` basis.
+        With `derivative`, it is a band for what `predict` then gives. `rng` seeds the simulation
+        that a simultaneous band needs on several columns.
         """
-        queries = self._read(t)
-        critical: Any = critical_value(confidence_level, self._residual_df)
-        if read_flag(simultaneous, "simultaneous"):
-            critical = np.reshape(
-                [
-                    simultaneous_critical_value(
-                        self._basis, each, self._residual_df, confidence_level, rng
-                    )
-                    for each in self._known_covariances()
-                ],
-                self._coef.shape[:-1],
-            )
-        return self._around(queries, critical * self._errors(queries.points))
+        queries, derivative = self._read(t), read_derivative(derivative)
+        simultaneous = read_flag(simultaneous, "simultaneous")
+
+        def margin(column: int) -> Floats:
+            critical: Any = critical_value(confidence_level, self._residual_df)
+            if simultaneous:
+                given = self._residual_df, confidence_level, rng, (derivative, column)
+                covariances = self._known_covariances()
+                critical = self._by_curve(
+                    [simultaneous_critical_value(self._basis, each, *given) for each in covariances]
+                )
+            return critical * self._errors(queries.points, derivative, column)
+
+        if derivative == 0:
+            return self._around(queries, margin(0))
+        centre = self._along_each(partial(self._values, queries.points, derivative))
+        margins = self._along_each(margin)
+        return Interval(queries.shaped(centre - margins), queries.shaped(centre + margins))
 
     def summary(self) -> Summary:
         """The main facts of the fit, and a table of its coefficients."""
@@ -238,8 +312,8 @@ class BasisFit(Result):
         coef = self._coef.T
         return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
 
-    def _errors(self, points: Matrix) -> Floats:
-        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of)
+    def _errors(self, points: Matrix, *along: int) -> Floats:
+        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of, *along)
 
     def _errors_of(self, design: Design) -> Floats:
         errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]
@@ -248,7 +322,43 @@ class BasisFit(Result):
     def _around(self, queries: Queries, margin: Floats) -> Interval:
         centre = self._ordered(self._values(queries.points))
         with np.errstate(invalid="ignore", over="ignore"):
-            return Interval(queries.shaped(centre - margin), queries.shaped(centre + margin))
+            ends = centre - margin, centre + margin
+        return Interval(*(self._as_y(queries.shaped(end)) for end in ends))
+
+    def _along_each(self, answer: Callable[[int], Floats]) -> Floats:
+        """A derivative's `answer` for the column of x, or for each of several."""
+        if (width := self._basis.low.size) == 0:
+            raise ValueError("derivative needs a column of x to go along, and the fit has none")
+        return answer(0) if width == 1 else np.stack([answer(j) for j in range(width)], axis=1)
+
+    def _by_curve(self, values: Sequence[float]) -> Any:
+        """One number for each curve: a float if the fit is of one."""
+        return float(values[0]) if self._coef.ndim == 1 else np.array(values)
+
+    def _df_of(self, place: slice) -> Any:
+        curves = zip(self._influences, np.atleast_2d(self._coef), strict=True)
+        return self._by_curve([term_df(self._model, each, place, coef) for each, coef in curves])
+
+    def _term(self, name: str) -> Term:
+        if not isinstance(name, str) or name not in self._terms:
+            raise ValueError(
+                f"term {name!r} is not in the fit, whose terms are {listed(self.terms)}"
+            )
+        return self._terms[name]
+
+    def _known_terms(self) -> TermInference:
+        self._known_covariances()
+        assert self._inference_on_terms is not None
+        return self._inference_on_terms
+
+    def _as_y(self, values: Any) -> Any:
+        """Values of y, as dates or durations if the data was."""
+        time = self._observed.y_encoding
+        return values if time is None else time.decode(values)
+
+    def _as_span(self, values: Any) -> Any:
+        time = self._observed.y_encoding
+        return values if time is None else time.decode_span(values)
 
 
 class TestedFit(BasisFit):
@@ -262,6 +372,23 @@ class TestedFit(BasisFit):
         if self._residual_df == math.inf:
             return _read_only(2 * scipy.special.ndtr(score))
         return _read_only(2 * scipy.special.stdtr(self._residual_df, score))
+
+    def test(self, term: str, *, against: Literal["zero", "linear"] = "zero") -> TermTest:
+        """Test that a term has no effect, or that it is no more than linear in its columns."""
+        found, inference = self._term(term), self._known_terms()
+        if (
+            read_choice(against, "against", ("zero", "linear")) == "linear"
+            and not found.expansion.smooth
+        ):
+            raise ValueError(f"against='linear' needs a smooth term, and {term!r} is none")
+        curves = zip(
+            self._influences, np.atleast_2d(self._coef), self._known_covariances(), strict=True
+        )
+        tests = [
+            inference.test(influence, found, against, coef, covariance, self._residual_df)
+            for influence, coef, covariance in curves
+        ]
+        return TermTest(*map(self._by_curve, zip(*tests, strict=True)))
 
     def _inference(self) -> dict[str, Floats]:
         return super()._inference() | {"p-value": self.coef_pvalue}

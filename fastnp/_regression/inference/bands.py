@@ -23,9 +23,17 @@ _MOST_ARC_VALUES = 1 << 25
 
 
 def simultaneous_critical_value(
-    basis: Expansion, covariance: Covariance, df: float, confidence_level: float, rng: Seed
+    basis: Expansion,
+    covariance: Covariance,
+    df: float,
+    confidence_level: float,
+    rng: Seed,
+    along: tuple[int, int] = (0, 0),
 ) -> float:
-    """By the tube formula along a curve, Scheffé's bound on a plane, and simulation otherwise."""
+    """By the tube formula along a curve, Scheffé's bound on a plane, and simulation otherwise.
+
+    `along` holds the order of a derivative, and its column.
+    """
     pointwise = critical_value(confidence_level, df)
     if math.isnan(pointwise):
         return pointwise
@@ -35,24 +43,24 @@ def simultaneous_critical_value(
         scheffe = math.sqrt(basis.size * scipy.special.fdtri(basis.size, df, confidence_level))
     grid = basis.grid()
     if grid is not None:
-        length = _arc_length(basis, covariance, grid)
+        length = _arc_length(basis, covariance, grid, along[0])
         return min(scheffe, tube_critical_value(confidence_level, length, df))
     if basis.parametric:
         return scheffe
     # Seeded by default, so that two calls give one band.
     generator = read_rng(0 if rng is None else rng)
-    return max(pointwise, _simulated(basis, covariance, df, confidence_level, generator))
+    return max(pointwise, _simulated(basis, covariance, df, confidence_level, generator, along))
 
 
-def _arc_length(basis: Expansion, covariance: Covariance, grid: Floats) -> float:
+def _arc_length(basis: Expansion, covariance: Covariance, grid: Floats, derivative: int) -> float:
     """The length of the path that the standardised estimate traces on the unit sphere."""
     length = 0.0
     grid = np.append(grid[: -1 : 1 + grid.size * covariance.width // _MOST_ARC_VALUES], grid[-1])
     for rows in chunk_slices(grid.size - 1, covariance.width + 1):
         edges = grid[rows.start : rows.stop + 1]
         middles, widths = (edges[:-1] / 2 + edges[1:] / 2)[:, None], np.diff(edges)[:, None]
-        value = covariance.loadings(basis.design(middles))
-        change = covariance.loadings(basis.design(middles, 1)) * widths
+        value = covariance.loadings(basis.design(middles, derivative))
+        change = covariance.loadings(basis.design(middles, derivative + 1)) * widths
         with np.errstate(invalid="ignore", divide="ignore"):
             norms = row_norms(value)[:, None]
             value, change = value / norms, change / norms
@@ -67,10 +75,11 @@ def _simulated(
     df: float,
     confidence_level: float,
     rng: np.random.Generator,
+    along: tuple[int, int],
 ) -> float:
     # The arcsine law reaches the corners of the range, where terms are least correlated.
     shares = rng.beta(0.5, 0.5, (_SIMULATED_POINTS, basis.low.size))
-    design = basis.design(basis.low * (1 - shares) + basis.high * shares)
+    design = basis.design(basis.points_at(shares), *along)
     errors = row_norms(covariance.loadings(design))
     errors[errors == 0] = np.inf
     batch = 500

@@ -52,7 +52,8 @@ def _sandwiched(solution: Solution, meat: Design, unit: float, sigma: float) -> 
         bias.append(sigma * solution.prior())
         if isinstance(meat, SparseDesign):  # many clusters become a few rows
             meat = DenseDesign(Cholesky.of(meat.gram()).root())
-    return Covariance(unit, sandwich(bread.root, whitened_meat(meat, bread.root), *bias))
+    whitened = whitened_meat(meat, bread.root)
+    return Covariance(unit, sandwich(bread.root, whitened, *bias), len(whitened))
 
 
 @dataclass(eq=False)
@@ -63,6 +64,9 @@ class BandedSandwich(Covariance):
     bread: BandedCovariance
     meat: Design  # rows whose cross-products are M
     sigma: float  # in `unit`
+
+    def __post_init__(self) -> None:
+        self.sampling = self.meat.shape[0]
 
     @cached_property
     def root(self) -> Floats:  # type: ignore[override]

@@ -45,13 +45,13 @@ def quantile_covariance(
         # An exact fit, which says nothing if any y would have had one.
         known = loss.size > loss.rank
         return Covariance(1.0, np.full((local.live.size, 1), 0.0 if known else np.nan))
-    dispersions = [local.local_dispersions(rows) for rows in loss.penalty_rows]
+    dispersions = local.dispersions
     roots = local.penalty_roots(noise.coef, strengths, dispersions) if dispersions else []
     bread = local.bread(*roots)
     meat = local.meat_root @ bread
     bias = [rows @ bread * np.sqrt(c)[:, None] for rows, c in zip(roots, dispersions, strict=True)]
     if textbook:
-        return Covariance(noise.unit, sandwich(bread, meat, *bias))
+        return Covariance(noise.unit, sandwich(bread, meat, *bias), len(meat))
     adjusted = _allowing_for_few_clusters(local, meat, bread)
     widening = 1 + _WIDENING / noise.window_rows
     if resampled is None:
@@ -66,7 +66,7 @@ def quantile_covariance(
     root = np.concatenate(columns, axis=1)
     if resampled is None:
         root = widened_for_ties(local, strengths, bread, root)
-    return Covariance(noise.unit, root)
+    return Covariance(noise.unit, root, len(adjusted if resampled is None else resampled.T))
 
 
 def _unresolved_bends(local: QuadraticApproximation, rows: Floats, dispersions: Floats) -> Floats:

@@ -92,7 +92,12 @@ class QuadraticApproximation(Frozen):
         with np.errstate(over="ignore"):
             return np.minimum(np.multiply(strengths, units) / self.loss.weight_unit, 1e150)
 
-    def local_dispersions(self, rows: Floats) -> Floats:
+    @cached_property
+    def dispersions(self) -> list[Floats]:
+        """c at each row of each penalty."""
+        return [self._local_dispersions(rows) for rows in self.loss.penalty_rows]
+
+    def _local_dispersions(self, rows: Floats) -> Floats:
         """c where each of a penalty's `rows` acts, since the noise may differ along the curve."""
         loss = self.loss
         whitener, bread = loss.whitener, self.bread()

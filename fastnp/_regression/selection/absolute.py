@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+
+import numpy as np
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._regression.influence import Influence, term_df
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.gaussian import information, split_into_folds
-from fastnp._regression.selection.search import Criterion
+from fastnp._regression.selection.search import Criterion, log_strength_for_df
 from fastnp._regression.solvers.constrained import ConstrainedSystem
 from fastnp._regression.sufficient import Reduced
 from fastnp._types import Floats
@@ -50,6 +53,11 @@ class AbsoluteCriterion(Criterion):
         validated = rule == "cv" or (rule == "auto" and wide)
         trial = [*strengths[:index], math.inf, *strengths[index + 1 :]]
         strength = system.least_to_flatten(block, system.solve(trial)[0]) * math.sqrt(_STEP)
+        if block.given.df is not None:
+            span = math.log(strength / _STEP**_PATH_LENGTH), math.log(strength)
+            return math.exp(
+                log_strength_for_df(partial(self._df, index, trial), block.given.df, span)
+            )
         least, best, steps_without_zero = math.inf, strength, 0
         for _ in range(_PATH_LENGTH):
             trial[index] = strength
@@ -69,6 +77,11 @@ class AbsoluteCriterion(Criterion):
                 break
             strength /= _STEP
         return best
+
+    def _df(self, index: int, strengths: list[float], log: float) -> float:
+        coef = self._system.solve([*strengths[:index], math.exp(log), *strengths[index + 1 :]])[0]
+        place = self._loss.penalties[index].place
+        return term_df(self._loss.model, Influence(np.ones(coef.size, dtype=bool)), place, coef)
 
     def _validated(self, strengths: Sequence[float]) -> float:
         share = 1 - 1 / max(len(self._folds), 2)  # of the summed loss, so of the strength too

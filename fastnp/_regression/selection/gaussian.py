@@ -14,9 +14,11 @@ import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.folds import held_out_shares
-from fastnp._regression.selection.search import Criterion, smooth_minimum
+from fastnp._regression.selection.search import Criterion, log_strength_for_df, smooth_minimum
+from fastnp._regression.solvers.dense import DenseSystem
 from fastnp._regression.solvers.projection import project
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.solvers.system import Path, System, build_system
@@ -57,6 +59,11 @@ class QuadraticCriterion(Criterion):
         bounded = [penalties[index].bound is not None for index in self.open]
         self.most_sweeps = _BOUND_SWEEPS if any(bounded) else _SWEEPS
         self.must_converge = all(bounded)
+        self._joint: list[int] = []
+        if len(self.open) > 1 and isinstance(system, DenseSystem):
+            self._joint = [index for index in self.open if _is_plain_reml(penalties[index])]
+            self._reml = system.restricted_likelihood(loss.size, _least_sum(loss))
+            self._started = False
         self._folds = []
         if loss.clusters is not None and any(block.strength == "cv" for block in penalties):
             self._folds = [
@@ -64,12 +71,37 @@ class QuadraticCriterion(Criterion):
                 for training, test in split_into_folds(loss)
             ]
 
+    def best_jointly(self, strengths: list[float]) -> list[float]:
+        if not self._joint:
+            return strengths
+        if not self._started:
+            strengths, self._started = self._flexible(strengths), True
+        found = self._reml.minimise(strengths, self._joint)
+        others = [index for index in self.open if index not in self._joint]
+        if found is None:  # the scan of one strength at a time reaches further
+            self.open, self._joint = sorted(others + self._joint), []
+            return strengths
+        self.open = others
+        return found
+
+    def _flexible(self, strengths: list[float]) -> list[float]:
+        """A start at which each open penalty weighs as much as the data on a typical function."""
+        zeros, strengths = np.zeros(self._loss.basis.size), strengths.copy()
+        data = self._loss.reduced.normal_equations(zeros).diagonal
+        for index in self.open:
+            rows, place = self._penalties[index].rows, self._penalties[index].place
+            prior = rows.normal_equations(zeros[place], np.zeros(rows.shape[0])).diagonal
+            ratios = np.sort(data[place][prior > 0] / prior[prior > 0])
+            strengths[index] = ratios.item(ratios.size // 2) or strengths[index]
+        return strengths
+
     def converged(self, before: Sequence[float], after: Sequence[float]) -> bool:
         def still(index: int) -> bool:
             tolerance = _TOLERANCE if self._penalties[index].bound is None else _BOUND_TOLERANCE
             return math.isclose(before[index], after[index], rel_tol=tolerance)
 
-        return len(self.open) <= 1 or all(i in self.slack or still(i) for i in self.open)
+        steps = len(self.open) + bool(self._joint)
+        return steps <= 1 or all(i in self.slack or still(i) for i in self.open)
 
     def best(self, index: int, strengths: Sequence[float]) -> float:
         block, path = self._penalties[index], self._system.path(index, strengths)
@@ -94,6 +126,10 @@ class QuadraticCriterion(Criterion):
             self.slack.discard(index)
             if log == path.span[0] - _BEFORE_SPAN and path.determined:
                 self.slack.add(index)
+        elif block.given.df is not None:
+            log = log_strength_for_df(
+                lambda log: self._df(block, varied(log)), block.given.df, path.span
+            )
         elif block.strength == "auto":
             log = self._guarded_reml(path, block.tails)
         elif block.strength == "cv":
@@ -128,6 +164,12 @@ class QuadraticCriterion(Criterion):
         high = log - math.log(min(tails, _UNDERSMOOTHING))
         return self._best_by_rule("gcv", path, (low, high)) if low < high - 1e-6 else high
 
+    def _df(self, block: PenaltyBlock, strengths: Sequence[float]) -> float:
+        solution = self._system.solve(strengths)
+        if block.place.start == 0:
+            return solution.df
+        return Influence.of_least_squares(self._loss, solution).df(block.place)
+
     def _prediction_error(self, strengths: Sequence[float]) -> float:
         if not self._folds:
             return _leave_one_out(self._loss, self._system.solve(strengths))
@@ -151,7 +193,16 @@ def split_into_folds(loss: SquaredLoss) -> list[tuple[Reduced, Reduced]]:
 
 
 def _log_squares(squares: Any, loss: SquaredLoss) -> Floats:
-    return np.log(squares + (_ROUNDING * loss.reduced.total + 1e-300))
+    return np.log(squares + _least_sum(loss))
+
+
+def _least_sum(loss: SquaredLoss) -> float:
+    return _ROUNDING * loss.reduced.total + 1e-300
+
+
+def _is_plain_reml(block: PenaltyBlock) -> bool:
+    automatic = block.strength == "auto" and block.tails <= 1 and block.bound is None
+    return automatic or block.strength == "reml"
 
 
 def _leave_one_out(loss: SquaredLoss, solution: Solution) -> float:

@@ -7,17 +7,25 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import statistics
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
 from fastnp._core.spread import quantiles
+from fastnp._regression.influence import Influence, term_df
 from fastnp._regression.losses.check import CheckLoss
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._regression.losses.sparsity import Noise, estimate_noise
 from fastnp._regression.selection.quantile_scores import read_rule
-from fastnp._regression.selection.search import Criterion, akaike_mean, choose_strengths
+from fastnp._regression.selection.search import (
+    Criterion,
+    akaike_mean,
+    choose_strengths,
+    log_strength_for_df,
+)
 from fastnp._types import Floats
 
 # Neighbouring levels say nearly the same about smoothness, so a few stand for many.
@@ -27,6 +35,7 @@ _MARGIN = 20.0
 # Between neighbours on the grid, the penalty's curvature changes by this factor or more.
 _STEP = 5.0
 _MOST_STEPS = 20
+_DF_REACH = 100.0  # how far past the grid a strength for given degrees of freedom may lie
 _FIRST_GUESS = 0.6  # of the way down the grid
 _MOST_SWEEPS = 3
 # A sweep that changes the size of the residuals by more than this had the wrong noise.
@@ -53,6 +62,7 @@ class QuantileCriterion(Criterion):
     """
 
     def __init__(self, loss: CheckLoss, levels: Floats, given: Sequence[float]) -> None:
+        self._loss = loss
         self._scores = {
             index: read_rule(str(block.strength), loss.sample)
             for index, block in enumerate(loss.penalties)
@@ -74,11 +84,24 @@ class QuantileCriterion(Criterion):
 
     def best(self, index: int, strengths: Sequence[float]) -> float:
         grid = _grid(self._approximations, index)
+        if (target := self._loss.penalties[index].given.df) is not None:
+            span = math.log(grid[-1] / _DF_REACH), math.log(grid[0] * _DF_REACH)
+            return math.exp(log_strength_for_df(partial(self._df, index, strengths), target, span))
         trials = np.tile(strengths, (grid.size, 1))
         trials[:, index] = grid
         scores = self._scores[index](self._approximations, trials)
         scores /= [local.dispersion for local in self._approximations]
         return math.exp(akaike_mean(np.log(grid), scores.mean(axis=1)))
+
+    def _df(self, index: int, strengths: Sequence[float], log: float) -> float:
+        """A term's degrees of freedom, averaged over the levels, at a strength of exp(`log`)."""
+        trial = np.array([*strengths[:index], math.exp(log), *strengths[index + 1 :]])
+        model, place = self._loss.model, self._loss.penalties[index].place
+        fits = _refitted(self._approximations, trial)
+        return statistics.fmean(
+            term_df(model, Influence.of_quantile(local, trial), place, local.noise.coef)
+            for local in fits
+        )
 
     def converged(self, before: Sequence[float], after: Sequence[float]) -> bool:
         self._sweeps += 1

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import functools
 import math
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._regression.solvers.banded import STRENGTHS_AT_ONCE
@@ -21,6 +23,8 @@ _NODES = 12
 _FINE_POINTS = 257
 # Scores this close differ by rounding alone. They are on the scale of a deviance.
 _FLAT = 1e-6
+# How far past its limits df may be asked for, and how closely its log strength is found.
+_DF_MARGIN, _DF_TOLERANCE = 0.5, 1e-7
 
 
 class Criterion(ABC):
@@ -35,6 +39,10 @@ class Criterion(ABC):
     def best(self, index: int, strengths: Sequence[float]) -> float:
         """The strength of one penalty, with the others fixed."""
 
+    def best_jointly(self, strengths: list[float]) -> list[float]:
+        """The strengths after any step that chooses several at once, which then leave `open`."""
+        return strengths
+
     def converged(self, before: Sequence[float], after: Sequence[float]) -> bool:
         """Whether a sweep that made this change leaves nothing for another."""
         return False
@@ -45,6 +53,7 @@ def choose_strengths(criterion: Criterion, start: Sequence[float]) -> list[float
     strengths = list(start)
     for sweep in range(1, criterion.most_sweeps + 1):
         before = strengths.copy()
+        strengths = criterion.best_jointly(strengths)
         for index in criterion.open:
             strengths[index] = criterion.best(index, strengths)
         if sweep < criterion.most_sweeps and criterion.converged(before, strengths):
@@ -52,6 +61,30 @@ def choose_strengths(criterion: Criterion, start: Sequence[float]) -> list[float
     if criterion.must_converge:
         raise ConvergenceError("the terms' bounds could not be met together; give strengths")
     return strengths
+
+
+def log_strength_for_df(
+    df: Callable[[float], float], target: float, span: tuple[float, float]
+) -> float:
+    """The log strength at which `df`, which falls as that rises, is closest to `target`."""
+    tried = {log: df(log) for log in span}
+    most, least = tried.values()
+    if not least - _DF_MARGIN <= target <= most + _DF_MARGIN:
+        raise ValueError(
+            f"df is {target:g}, but this term can have only from {least:.3g} to {most:.3g} degrees "
+            "of freedom; change df, or the size of the basis"
+        )
+
+    def excess(log: float) -> float:
+        if log not in tried:
+            tried[log] = df(log)
+        return tried[log] - target
+
+    if least < target < most:
+        scipy.optimize.brentq(excess, *span, xtol=_DF_TOLERANCE)
+    # Under an absolute penalty df moves in steps, so the root may be the edge of one. Stay inside.
+    closest = min(abs(value - target) for value in tried.values())
+    return statistics.median_low(log for log in tried if abs(tried[log] - target) == closest)
 
 
 def akaike_mean(logs: Floats, scores: Floats) -> float:

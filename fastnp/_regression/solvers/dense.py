@@ -1,7 +1,8 @@
 """Any quadratic penalties, by orthogonal factorisations.
 
-Coefficients are written c = Na + Σ E_b u_b, where N spans what no penalty holds and penalty b is
-|u_b|². So the problem is a ridge regression, whose null space is exact at any strength.
+Coefficients are written c = Na + Eu, where N spans what no penalty holds and every penalty is a
+weighted sum of the u². So the problem is a ridge regression, whose null space is exact at any
+strength.
 """
 
 from __future__ import annotations
@@ -14,14 +15,16 @@ import numpy as np
 import scipy
 
 from fastnp._core.cholesky import triangular_factor, triangular_inverse
+from fastnp._core.design import ABSENT
 from fastnp._core.options import require_memory
 from fastnp._core.rank import independent_columns
 from fastnp._regression.covariance import Covariance
+from fastnp._regression.solvers.reml import RestrictedLikelihood
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
 from fastnp._regression.terms.expansion import Expansion
 from fastnp._regression.terms.term import PenaltyBlock
-from fastnp._types import Floats, Ints
+from fastnp._types import Floats
 
 _NOISE = 1e-14  # of a singular value, relative to all the columns
 # The columns left are chosen afresh if their condition number passes this.
@@ -53,8 +56,8 @@ class DenseSystem:
     ) -> None:
         require_memory(8 * basis.size**2, "basis", _FEWER)
         rows, self._rest = reduced.design.dense(), reduced.rest
-        change, self._owners = _ridge_coordinates(penalties, basis.size)
-        free = basis.size - self._owners.size
+        change, self._weights = _ridge_coordinates(penalties, basis.size)
+        free = basis.size - self._weights.shape[1]
         rounding = basis.rounding(np.sqrt(np.vecdot(rows.T, rows.T)))
         if penalties:
             rows, rounding = rows @ change, rounding @ np.abs(change[:, :free])
@@ -80,7 +83,7 @@ class DenseSystem:
             squares = self._rest + (y.item(size) ** 2 if y.size > size else 0.0)
             coef = root.dot(y[:size])
             return Solution(coef, covariance, float(size), squares, 0.0, size, None, self._aliased)
-        shrinks = 1 / np.sqrt(strengths)[self._owners]
+        shrinks = self._diagonal(strengths) ** -0.5
         stack = self._stack(self._table, shrinks)
         data, triangle = stack[: len(self._table)], triangular_factor(stack)[:size]
         inverse = triangular_inverse(triangle[:, :-1])
@@ -94,16 +97,35 @@ class DenseSystem:
         return Solution(coef, covariance, df, squares, penalty, nullity, prior, self._aliased)
 
     def path(self, index: int, strengths: Sequence[float]) -> SpectralPath:
-        varied, rows = self._owners == index, len(self._table)
+        weights, rows = self._weights[index], len(self._table)
+        varied = weights > 0
+        fixed = self._diagonal([*strengths[:index], 0.0, *strengths[index + 1 :]])
         last = np.concatenate([np.zeros(self._nullity, dtype=bool), varied, [True]])
-        shrinks = 1 / np.sqrt(strengths)[self._owners[~varied]]
-        stack = self._stack(self._table[:, last.argsort(kind="stable")], shrinks)
-        count = self._nullity + shrinks.size
+        stack = self._stack(self._table[:, last.argsort(kind="stable")], fixed[~varied] ** -0.5)
+        count = self._nullity + np.count_nonzero(~varied)
+        stack[:, count:-1] /= np.sqrt(weights[varied])
+        shared = fixed[varied] / weights[varied]  # other directions of a tensor product
+        if shared.any():
+            beside = np.eye(shared.size, stack.shape[1], count) * np.sqrt(shared)[:, None]
+            stack = np.concatenate([stack, beside])
         others = np.linalg.qr(stack[:, :count])[0]
         remainder = stack[:, count:] - others @ (others.T @ stack[:, count:])
         other_df = _sum_of_squares(others[:rows])
-        noise = _NOISE * float(np.linalg.norm(stack[:, count:-1]))
-        return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity)
+        noise = _NOISE * float(np.linalg.norm(stack[:rows, count:-1]))
+        shared = shared[shared > 0]
+        return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity, shared)
+
+    def restricted_likelihood(self, size: float, floor: float) -> RestrictedLikelihood:
+        """For `size` observations, whose sum of squares is known only down to `floor`."""
+        free = self._nullity
+        table = self._table[free:, free:]
+        return RestrictedLikelihood(table, self._rest + floor, self._weights, max(size - free, 0.0))
+
+    def _diagonal(self, strengths: Sequence[float]) -> Floats:
+        """The penalty on each u². An infinite strength leaves other terms alone."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = np.array(strengths)[:, None] * self._weights
+        return parts.sum(axis=0, where=self._weights > 0)
 
     def _stack(self, table: Floats, shrinks: Floats) -> Floats:
         """The table above penalty rows for the columns after the free ones, scaled to suit."""
@@ -121,9 +143,20 @@ class SpectralPath:
     step = 0.5
 
     def __init__(
-        self, table: Floats, rows: int, other_df: float, rest: float, noise: float, nullity: int
+        self,
+        table: Floats,
+        rows: int,
+        other_df: float,
+        rest: float,
+        noise: float,
+        nullity: int,
+        shared: Floats = ABSENT,
     ) -> None:
-        """`table` is [X, y] less all other terms; its first `rows` are data, the rest penalties."""
+        """`table` is [X, y] less all other terms; its first `rows` are data, the rest penalties.
+
+        `shared` holds what other penalties put on the same coefficients, as this one's strength.
+        """
+        self._shared = shared
         vectors, values, _ = np.linalg.svd(table[:, :-1], full_matrices=False)
         held = values > noise
         vectors, self._squares = vectors[:, held], values[held] ** 2
@@ -138,7 +171,10 @@ class SpectralPath:
 
     def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
         ratios = self._squares * np.exp(-logs)[:, None]
-        return np.log1p(ratios).sum(axis=1), self._floor + 1 / (1 + ratios) @ self._targets**2
+        determinants = np.log1p(ratios).sum(axis=1)
+        if self._shared.size:
+            determinants -= np.log1p(self._shared * np.exp(-logs)[:, None]).sum(axis=1)
+        return determinants, self._floor + 1 / (1 + ratios) @ self._targets**2
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
         ratios = self._squares * np.exp(-logs)[:, None]
@@ -150,21 +186,25 @@ class SpectralPath:
         return float(self._squares @ (self._targets / (self._squares + math.exp(log))) ** 2)
 
 
-def _ridge_coordinates(penalties: Sequence[PenaltyBlock], size: int) -> tuple[Floats, Ints]:
-    """The columns of N and then of each E_b, and the block that each of the latter belongs to."""
-    change = np.eye(size)
+def _ridge_coordinates(penalties: Sequence[PenaltyBlock], size: int) -> tuple[Floats, Floats]:
+    """The columns of N and then of E, and each penalty's weight on each of the latter."""
+    change, weights = np.eye(size), np.zeros((len(penalties), size))
     if not penalties:
-        return change, np.empty(0, dtype=np.int64)
-    owners = np.full(size, -1)
-    for index, block in enumerate(penalties):
-        square, held = change[block.place, block.place], block.penalised
-        rows = block.rows.dense()[:, held]
-        pinned = np.ones(len(square), dtype=bool)
+        return change, weights[:, :0]
+    for block, row in zip(penalties, weights, strict=True):
+        square = change[block.place, block.place]
+        if block.spectrum is not None:
+            square[:], row[block.place] = block.spectrum
+            continue
+        held, pinned = block.penalised, np.ones(len(square), dtype=bool)
         pinned[held] = False
         square[:, pinned] = block.null
-        square[held[:, None], held] = triangular_inverse(triangular_factor(rows))
-        owners[block.place][held] = index
-    return change[:, owners.argsort(kind="stable")], owners[owners >= 0]
+        square[held[:, None], held] = triangular_inverse(
+            triangular_factor(block.rows.dense()[:, held])
+        )
+        row[block.place][held] = 1.0
+    penalised = weights.any(axis=0)
+    return change[:, penalised.argsort(kind="stable")], weights[:, penalised]
 
 
 def _sum_of_squares(values: Floats) -> float:

@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+import scipy
 
-from fastnp._core.design import Design
+from fastnp._core.columns import Columns
+from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
+from fastnp._core.encoding import Levels, is_time, read_position, read_span
 from fastnp._core.options import read_count
 from fastnp._core.rank import COLUMN_ERROR
 from fastnp._core.sample import Sample
@@ -27,7 +30,16 @@ if TYPE_CHECKING:
     from fastnp._regression.terms.penalties import Penalty
 
 _CHUNK_VALUES = 1 << 19  # stored at one time
+# Where more than this share of a design is filled, dense products beat sparse ones.
+_DENSE_SHARE = 0.4
 NO_FUNCTIONS = np.empty(0, dtype=np.int64)
+
+
+class Diagonalised(NamedTuple):
+    """With c = `change` u, a penalty is Σ `weights` u². One term's penalties share `change`."""
+
+    change: Floats
+    weights: Floats
 
 
 class PenaltyMatrix(NamedTuple):
@@ -40,6 +52,8 @@ class PenaltyMatrix(NamedTuple):
     null: Floats
     unit: float = 1.0
     tails: float = 0.0  # for roughness on a spline, as in `SplineExpansion`
+    direction: int = 0  # which of a tensor product's
+    spectrum: Diagonalised | None = None  # given if the term has other penalties too
 
 
 class Placement(NamedTuple):
@@ -48,28 +62,52 @@ class Placement(NamedTuple):
     robust: bool = False  # whether the loss ignores how far out a wild value lies
     most_pieces: int | None = None  # of a spline by default; None if no penalty will smooth it
     fine_tails: bool = False  # whether to cut up a spline's wide pieces in a heavy tail
+    margin: bool = False  # whether it is one basis of a tensor product
 
 
 class Basis(Specification):
     """What `basis=` takes: a `TermBasis`, or a sum of them."""
 
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The only columns of x that it reads, if it names them."""
+        return None
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        """The positions of the columns that it takes as factors, whatever they hold."""
+        return ()
+
 
 class TermBasis(Basis):
     """A basis that can stand alone, or be one term of a sum."""
 
-    curved: ClassVar[bool] = True  # whether it has a second derivative to penalise or constrain
+    curved: ClassVar[bool] = False  # whether it is a curve in one column
+
+    @property
+    def width(self) -> int:
+        """How many columns it takes as a term of a sum."""
+        return 1
 
     @abstractmethod
     def place(self, sample: Sample, placement: Placement) -> TermExpansion:
         """Fix the functions for this data."""
 
     @abstractmethod
-    def default_penalty(self, robust: bool) -> Penalty | None:
+    def default_penalty(self, robust: bool) -> Any:
         """What `penalty="auto"` means."""
 
-    def with_constant(self) -> TermBasis:
-        """This basis as a term of a sum, whose intercept stands for the term's constant."""
+    def takes(self, penalty: Penalty | None, shape: Any) -> bool:
+        """Whether a penalty, or else a shape, given for a whole sum applies to this term."""
+        return True
+
+    def in_sum(self, sample: Sample) -> TermBasis:
+        """This basis as a term of a sum or a product, on the `sample` of its own columns."""
         return self
+
+    def spread(self, sample: Sample) -> Sequence[TermBasis] | None:
+        """A basis for each column, if this one alone on such data stands for their sum."""
+        return None
 
 
 @dataclass(eq=False)
@@ -82,11 +120,11 @@ class Expansion:
     size: int  # the number of working coefficients
 
     # Whether the functions are the columns of x, so that each coefficient is a slope.
-    parametric: ClassVar[bool] = False
-    # Whether each function is zero outside a short stretch of x. Its coefficient is then raw.
-    local: ClassVar[bool] = False
+    parametric = False
+    # Whether each function is never negative and is zero on most of x. Its coefficient is then raw.
+    local = False
     # Whether the first few functions make a basis of their own, so that later ones should yield.
-    nested: ClassVar[bool] = False
+    nested = False
 
     @property
     @abstractmethod
@@ -139,31 +177,6 @@ class Expansion:
         """The knots, if the design is a band that does not wrap round."""
         return None
 
-    def rounding(self, lengths: Floats) -> Floats:
-        """The length of the rounding error in each column of a design with these `lengths`."""
-        # The functions are of one size, however little of one the data happens to meet.
-        return np.full(lengths.size, COLUMN_ERROR * lengths.max())
-
-    def vanishing(self, x: Matrix) -> Ints:
-        """The functions that are zero at every row of x, but for rounding."""
-        return NO_FUNCTIONS
-
-    def ordering(self) -> Matrix | Literal["design"] | Callable[[Floats], Matrix]:
-        """Where one curve is held above another, in the forms that `QuantileProgram` takes."""
-        return "design"
-
-    def contrasts(self, gram: Floats) -> Floats:
-        """Rows that measure a fit where a user would look, given Φ'WΦ: its local means."""
-        return gram
-
-    def grid(self) -> Floats | None:
-        """Sorted points that resolve every combination, if these are smooth curves in one x."""
-        return None
-
-
-class TermExpansion(Expansion):
-    """A placed `TermBasis`."""
-
     @property
     def raw_units(self) -> Floats:
         """What a working coefficient of 1 is as a raw one, for each function but a constant."""
@@ -182,6 +195,73 @@ class TermExpansion(Expansion):
         deviations = np.sqrt(variances)
         return deviations * (deviations > self.rounding(np.hypot(means, deviations)))
 
+    def rounding(self, lengths: Floats) -> Floats:
+        """The length of the rounding error in each column of a design with these `lengths`."""
+        # The functions are of one size, however little of one the data happens to meet.
+        return np.full(lengths.size, COLUMN_ERROR * lengths.max())
+
+    def vanishing(self, x: Matrix) -> Ints:
+        """The functions that are zero at every row of x, but for rounding."""
+        return NO_FUNCTIONS
+
+    def ordering(self) -> Matrix | Literal["design"] | Callable[[Floats], Matrix]:
+        """Where one curve is held above another, in the forms that `QuantileProgram` takes."""
+        return "design"
+
+    def contrasts(self, gram: Floats) -> Floats:
+        """Rows that measure a fit where a user would look, given Φ'WΦ: its local means."""
+        return gram
+
+    def points_at(self, shares: Floats) -> Floats:
+        """Points that lie these shares of the way along the range of each column."""
+        return (self.low * (1 - shares) + self.high * shares).clip(self.low, self.high)
+
+    def grid(self) -> Floats | None:
+        """Sorted points that resolve every combination, if these are smooth curves in one x."""
+        return None
+
+
+class TermExpansion(Expansion):
+    """A placed `TermBasis`."""
+
+    directions = 1  # each has a strength of its own
+    # Whether a penalty on the coefficients is to treat them all alike, the first included.
+    exchangeable = False
+
+    @property
+    def smooth(self) -> bool:
+        """Whether it is a curve or a surface, whose single coefficients mean little."""
+        return not (self.parametric or self.exchangeable)
+
+    def names_in_sum(self, term: str) -> list[str]:
+        """`names`, told apart from those of other terms."""
+        return [name if name == term else f"{term}:{name}" for name in self.names]
+
+    def entries(self, points: Matrix, derivative: int = 0, column: int = 0) -> tuple[Floats, Ints]:
+        """The values that each row of the design stores, and their columns."""
+        design = self.design(points, derivative, column)
+        if isinstance(design, BandedDesign):
+            return design.values, design.columns()
+        return design.dense(), np.broadcast_to(np.arange(self.size), design.shape)
+
+    def chosen(self, basis: TermBasis) -> TermBasis:
+        """The `basis` that this was placed from, with what the data chose filled in."""
+        return basis
+
+    def lines(self) -> Floats:
+        """Working coefficients that span the functions linear in x, the constant among them."""
+        raise ValueError(
+            f"against='linear' needs a basis that holds a line, and {self.label} has none"
+        )
+
+    def penalty_matrices(self, penalty: Any, sample: Sample) -> list[tuple[Penalty, PenaltyMatrix]]:
+        """A penalty, or one for each direction, on the working coefficients."""
+        if isinstance(penalty, list | tuple):
+            raise ValueError(
+                f"penalty must be a single one for {self.label}; a list is for Additive"
+            )
+        return [(penalty, penalty.on(self, sample))]
+
     def roughness(self, order: int) -> PenaltyMatrix:
         """The integral of the squared derivative."""
         raise ValueError(
@@ -199,6 +279,38 @@ class TermExpansion(Expansion):
     @abstractmethod
     def shape_rows(self, derivative: int) -> Design:
         """Rows R such that Rc >= 0 keeps a derivative at zero or above on the whole range."""
+
+
+def design_of_entries(values: Floats, columns: Ints, size: int) -> Design:
+    """The design whose rows hold `values` at `columns`."""
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    matrix = scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), size))
+    if values.shape[1] > _DENSE_SHARE * size:
+        return DenseDesign(matrix.toarray())
+    matrix.eliminate_zeros()
+    matrix.sum_duplicates()
+    return SparseDesign(matrix)
+
+
+def sample_of_columns(sample: Sample, positions: Sequence[int]) -> Sample:
+    """Some columns of x, with the weights."""
+    if not isinstance(sample.x, np.ndarray):
+        raise TypeError("x is a sparse matrix, which only Linear takes; pass x.toarray()")
+    x, low, high = (values.take(positions, -1) for values in (sample.x, sample.low, sample.high))
+    return Sample(x, low, high, columns_at(sample.columns, positions), weights=sample.weights)
+
+
+def columns_at(columns: Columns, positions: Sequence[int]) -> Columns:
+    """Some of the columns, which keep their labels."""
+    labels, encodings = columns.labels, tuple(map(columns.encoding, positions))
+    names = tuple(labels[position] for position in positions)
+    return Columns(len(names), names, encodings if any(encodings) else None, columns.backend)
+
+
+def read_days(value: Any, sample: Sample, name: str, *, span: bool = False) -> Any:
+    """An option in the units of the one column of x. For dates, plain numbers count days."""
+    read = read_span if span else read_position
+    return read(value, sample.columns.encoding(), name) if is_time(value) else value
 
 
 def chunk_slices(rows: int, width: int) -> list[slice]:
@@ -222,8 +334,12 @@ def curve_range(sample: Sample, label: str) -> tuple[float, float]:
             "use Additive, with one basis for each column"
         )
     low, high = sample.low.item(), sample.high.item()
+    name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
+    if isinstance(sample.columns.encoding(), Levels):
+        raise TypeError(
+            f"{name} holds categories, and basis {label} needs numbers; use Categorical()"
+        )
     if low == high:
-        name = "x" if sample.columns.names is None else f"column {sample.columns.names[0]!r} of x"
         raise ValueError(f"{name} is constant, and basis {label} needs two values; use Linear()")
     return low, high
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 import scipy
 
 from fastnp._core.columns import Columns
 from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.encoding import Levels
 from fastnp._core.options import read_flag
 from fastnp._core.rank import COLUMN_ERROR
 from fastnp._core.sample import Sample
 from fastnp._core.standardisation import standardisation
-from fastnp._regression.terms.expansion import Placement, TermBasis, TermExpansion
+from fastnp._regression.terms.categorical import Categorical
+from fastnp._regression.terms.expansion import Placement, TermBasis, TermExpansion, columns_at
+from fastnp._regression.terms.penalties import Penalty
 from fastnp._types import Floats, Matrix
 
 
@@ -33,8 +36,6 @@ class Linear(TermBasis):
     Linear(intercept=False)
     """
 
-    curved: ClassVar[bool] = False
-
     intercept: bool = True
 
     def __post_init__(self) -> None:
@@ -43,14 +44,26 @@ class Linear(TermBasis):
     def default_penalty(self, robust: bool) -> None:
         return None
 
-    def with_constant(self) -> Linear:
-        return Linear()
+    def takes(self, penalty: Penalty | None, shape: Any) -> bool:
+        return shape not in ("convex", "concave") if penalty is None else not penalty.zero_on_lines
+
+    def in_sum(self, sample: Sample) -> TermBasis:
+        return Categorical() if isinstance(sample.columns.encoding(), Levels) else Linear()
+
+    def spread(self, sample: Sample) -> list[TermBasis] | None:
+        if not any(isinstance(each, Levels) for each in sample.columns.encodings or ()):
+            return None
+        return [Linear()] * sample.columns.width
 
     def place(self, sample: Sample, placement: Placement) -> LinearExpansion:
         low, high, intercept = sample.low, sample.high, bool(self.intercept)
         if low.size == 0 and not intercept:
             raise ValueError("x has no column, so there is nothing to fit; keep the intercept")
         centre, factor = standardisation(sample.x, low, high, centred=intercept)
+        if (
+            placement.margin
+        ):  # penalties then depend on these units, so they must follow x's exactly
+            centre, factor = low / 2 + high / 2, 2 / np.where(high > low, high - low, 2.0)
         return LinearExpansion(
             "Linear", low, high, low.size + intercept, intercept, centre, factor, sample.columns
         )
@@ -60,8 +73,7 @@ class Linear(TermBasis):
 class LinearExpansion(TermExpansion):
     """Working functions 1 and (x - centre) factor."""
 
-    parametric: ClassVar[bool] = True
-    nested: ClassVar[bool] = True
+    parametric = nested = True
 
     intercept: bool
     centre: Floats
@@ -123,6 +135,17 @@ class LinearExpansion(TermExpansion):
         if self.intercept:  # x was rounded before it was centred
             errors[1:] += np.spacing(np.abs(self.centre)) * self.factor * lengths[0]
         return errors
+
+    def column(self, index: int) -> LinearExpansion:
+        """The constant and one of the columns."""
+        one = slice(index, index + 1)
+        return LinearExpansion(
+            "Linear", self.low[one], self.high[one], 2, True, self.centre[one], self.factor[one],
+            columns_at(self.columns, [index]),
+        )  # fmt: skip
+
+    def lines(self) -> Floats:
+        return np.eye(self.size)
 
     def contrasts(self, gram: Floats) -> Floats:
         return np.eye(self.size)[self.intercept :]  # the slopes

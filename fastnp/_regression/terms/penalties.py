@@ -1,4 +1,4 @@
-"""Penalties P(f), each given by a strength, a rule for one, or a bound."""
+"""Penalties P(f), each given by a strength, a rule for one, a bound, or degrees of freedom."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Penalty(Specification):
         def strength(self) -> float | str: ...
         @property
         def bound(self) -> float | None: ...
+        @property
+        def df(self) -> float | None: ...
 
     def __post_init__(self) -> None:
         strength, bound = self.strength, self.bound
@@ -47,6 +49,10 @@ class Penalty(Specification):
             if strength != "auto":
                 raise ValueError("strength and bound each fix the other; give only one of them")
             self._set(bound=read_positive(bound, "bound", or_zero=True))
+        if self.df is not None:
+            if strength != "auto" or bound is not None:
+                raise ValueError("df fixes the strength; leave out strength and bound")
+            self._set(df=read_positive(self.df, "df"))
 
     @property
     def zero_on_lines(self) -> bool:
@@ -67,12 +73,13 @@ class CoefficientPenalty(Penalty):
     standardize: bool = False
     _: KW_ONLY
     bound: float | None = None
+    df: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         read_flag(self.standardize, "standardize")
 
-    def on(self, curve: TermExpansion, sample: Sample) -> PenaltyMatrix:
+    def on(self, curve: Expansion, sample: Sample) -> PenaltyMatrix:
         scales = curve.deviations(sample) if self.standardize else curve.raw_units
         constant = curve.constant
         if constant is not None and np.count_nonzero(constant) == 1:
@@ -97,6 +104,8 @@ class Ridge(CoefficientPenalty):
         makes the fit independent of the columns' units.
     bound : float, optional
         In place of `strength`: minimise the loss subject to ``P(f) <= bound``.
+    df : float, optional
+        In place of `strength`: the effective degrees of freedom that the term is to have.
 
     Examples
     --------
@@ -128,6 +137,7 @@ class DerivativePenalty(Penalty):
     order: int = 2
     _: KW_ONLY
     bound: float | None = None
+    df: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,8 +152,8 @@ class DerivativePenalty(Penalty):
 class Roughness(DerivativePenalty):
     """The integral of the squared derivative of `order`, in the units of x; order 0 is ∫f².
 
-    It runs over the knots of a `BSpline`, and over the range or period of a series. `strength`
-    and `bound` are as for `Ridge`.
+    It runs over the knots of a `BSpline`, and over the range or period of a series. `strength`,
+    `bound` and `df` are as for `Ridge`.
 
     Examples
     --------
@@ -160,7 +170,7 @@ class TotalVariation(DerivativePenalty):
     """The total variation of the derivative of ``order - 1``, through its B-spline coefficients.
 
     Order 1 favours steps. Order 2 favours straight pieces, and is zero on a line for any knots.
-    `strength` and `bound` are as for `Ridge`.
+    `strength`, `bound` and `df` are as for `Ridge`.
 
     Examples
     --------
@@ -179,7 +189,7 @@ class Quadratic(Penalty):
     """``coef @ matrix @ coef``: any Gaussian prior precision.
 
     `matrix` is symmetric and positive semidefinite, with a row for every coefficient, the
-    intercept included. `strength` and `bound` are as for `Ridge`.
+    intercept included. `strength`, `bound` and `df` are as for `Ridge`.
 
     Examples
     --------
@@ -194,6 +204,7 @@ class Quadratic(Penalty):
     strength: float | str = "auto"
     _: KW_ONLY
     bound: float | None = None
+    df: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,12 +9,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
 from fastnp._core.design import DenseDesign, Design
+from fastnp._core.encoding import is_time
 from fastnp._core.options import read_count, read_positive
 from fastnp._core.sample import Sample
 from fastnp._regression.terms.expansion import (
@@ -25,6 +26,7 @@ from fastnp._regression.terms.expansion import (
     chunk_slices,
     curve_range,
     power,
+    read_days,
 )
 from fastnp._regression.terms.penalties import Roughness
 from fastnp._types import Floats, Ints, Matrix
@@ -42,6 +44,8 @@ _SILENT, _FIRST_ROWS = 1e-9, 16
 class Series(TermBasis):
     """An orthonormal series."""
 
+    curved: ClassVar[bool] = True
+
     def default_penalty(self, robust: bool) -> Roughness:
         return Roughness()
 
@@ -53,7 +57,7 @@ class Fourier(Series):
     ----------
     size : int
         The number of functions, the constant included.
-    period : float, optional
+    period : float or duration, optional
         With a period the functions are 1, cos, sin, cos, ... of the phase from the least x.
         Without one they are the cosines of kπ(x - low)/(high - low), so the ends are free.
 
@@ -66,16 +70,18 @@ class Fourier(Series):
 
     size: int
     _: KW_ONLY
-    period: float | None = None
+    period: Any = None
 
     def __post_init__(self) -> None:
         self._set(size=read_count(self.size, "size", most=_MOST_FUNCTIONS))
-        if self.period is not None:
+        if self.period is not None and not is_time(self.period):
             self._set(period=read_positive(self.period, "period"))
 
     def place(self, sample: Sample, placement: Placement) -> FourierExpansion:
         low, high = curve_range(sample, "Fourier")
-        length, periodic = self.period or high - low, self.period is not None
+        length, periodic = high - low, self.period is not None
+        if periodic:
+            length = read_positive(read_days(self.period, sample, "period", span=True), "period")
         return FourierExpansion("Fourier", sample.low, sample.high, self.size, length, periodic)
 
 
@@ -103,7 +109,7 @@ class Legendre(Series):
 class SeriesExpansion(TermExpansion):
     """What the series share."""
 
-    nested: ClassVar[bool] = True
+    nested = True
 
     length: float
 
@@ -228,6 +234,9 @@ class LegendreExpansion(SeriesExpansion):
     @property
     def names(self) -> list[str]:
         return ["constant"] + [f"P{k}" for k in range(1, self.size)]
+
+    def lines(self) -> Floats:
+        return np.eye(self.size, min(self.size, 2))
 
     def _norms(self) -> Floats:
         return np.sqrt(2 * np.arange(self.size) + 1.0)

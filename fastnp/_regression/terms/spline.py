@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
 from fastnp._core.arrays import as_floats
+from fastnp._core.columns import Columns
 from fastnp._core.design import ABSENT, BandedDesign, Design
-from fastnp._core.options import read_count, read_positive, require_memory
+from fastnp._core.encoding import Levels, Time, is_time
+from fastnp._core.options import read_choice, read_count, read_positive, require_memory
 from fastnp._core.parts import fill_in_parts, sum_in_parts
 from fastnp._core.sample import Sample
 from fastnp._loops.compiler.threads import map_in_threads
@@ -32,9 +35,11 @@ from fastnp._regression.terms.expansion import (
     TermExpansion,
     curve_range,
     power,
+    read_days,
 )
+from fastnp._regression.terms.linear import Linear
 from fastnp._regression.terms.penalties import Penalty, Ridge, Roughness, TotalVariation
-from fastnp._types import Data, Floats, Matrix
+from fastnp._types import Bools, Data, Floats, Matrix
 
 _MOST_DEGREE = 10
 # Where knots crowd into this share of their interquartile range, rounding would swamp a penalty
@@ -50,7 +55,9 @@ _LEAST_SHARED_SORT = 1 << 17  # values, which take a millisecond
 
 
 class BSpline(TermBasis):
-    """Piecewise polynomials that join smoothly, and continue linearly past the end knots.
+    """Piecewise polynomials that join smoothly.
+
+    Alone on several columns, it smooths each numeric one and takes the others as factors.
 
     Parameters
     ----------
@@ -63,8 +70,10 @@ class BSpline(TermBasis):
         Increasing breakpoints with both ends, giving ``len(knots) + degree - 1`` functions, or
         ``len(knots) - 1`` periodic ones. By default, quantiles of the distinct x.
         ``np.unique(x)`` gives the classical smoothing spline.
-    period : float, optional
+    period : float or duration, optional
         Makes the curve repeat. Given knots then span one period.
+    extrapolate : {"linear", "constant", "raise"}
+        What the curve does past the end knots.
 
     Examples
     --------
@@ -73,22 +82,27 @@ class BSpline(TermBasis):
     BSpline(size=12, period=24)
     """
 
+    curved: ClassVar[bool] = True
+
     size: int | None = None
     _: KW_ONLY
     degree: int = 3
     knots: Data = None
-    period: float | None = None
+    period: Any = None
+    extrapolate: str = "linear"
 
     def __post_init__(self) -> None:
         self._set(degree=read_count(self.degree, "degree", least=0, most=_MOST_DEGREE))
-        if self.period is not None:
+        read_choice(self.extrapolate, "extrapolate", ("linear", "constant", "raise"))
+        if self.period is not None and not is_time(self.period):
             self._set(period=read_positive(self.period, "period"))
         if self.size is not None:
             self._set(size=read_count(self.size, "size", least=self.degree + 1))
             require_memory(32 * self.size * (self.degree + 1), "size", "use fewer functions")
-        if self.knots is not None:
+        if self.knots is not None and not is_time(self.knots):
             self._set(knots=as_floats(self.knots, "knots").copy())
-            self._check_knots()
+            if not is_time(self.period):
+                self._check_knots()
 
     @property
     def _surplus(self) -> int:
@@ -114,8 +128,20 @@ class BSpline(TermBasis):
     def default_penalty(self, robust: bool) -> Penalty:
         return _default_penalty(self.degree, robust)
 
+    def spread(self, sample: Sample) -> list[TermBasis] | None:
+        columns = sample.columns
+        factors = [isinstance(columns.encoding(j), Levels) for j in range(columns.width)]
+        if columns.width < 2 and not any(factors):
+            return None
+        constant = (sample.low == sample.high).tolist()
+        return [Linear() if any(flags) else self for flags in zip(factors, constant, strict=True)]
+
     def place(self, sample: Sample, placement: Placement) -> SplineExpansion:
         low, high = curve_range(sample, "BSpline")
+        if is_time(self.knots) or is_time(self.period):
+            knots = read_days(self.knots, sample, "knots")
+            period = read_days(self.period, sample, "period", span=True)
+            return dataclasses.replace(self, knots=knots, period=period).place(sample, placement)
         degree, period = self.degree, self.period
         sites = self._distinct_values(sample) if self.knots is None else self.knots
         tails = _tails(sites) if period is None else 0.0
@@ -143,6 +169,7 @@ class BSpline(TermBasis):
         return SplineExpansion(
             "BSpline", sample.low, sample.high, breaks.size - 1 + self._surplus, degree,
             knots * factor, factor, period, 0.0 if period is None else start, tails,
+            self.extrapolate, sample.columns,
         )  # fmt: skip
 
     def _distinct_values(self, sample: Sample) -> Floats:
@@ -226,7 +253,7 @@ def _default_pieces(distinct: int, placement: Placement) -> int:
 class SplineExpansion(TermExpansion):
     """B-splines in the position (x - origin) factor, wrapped if there is a period."""
 
-    local: ClassVar[bool] = True
+    local = True
 
     degree: int
     knots: Floats  # positions of the breakpoints, with `degree` more on each side
@@ -234,6 +261,8 @@ class SplineExpansion(TermExpansion):
     period: float | None
     origin: float
     tails: float  # how far x reaches; above 1, its tails are heavy
+    extrapolate: str
+    columns: Columns
 
     @property
     def names(self) -> list[str]:
@@ -265,16 +294,42 @@ class SplineExpansion(TermExpansion):
             return (x - self.origin) % self.period
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
-        x = self.phases(points[:, 0])
+        x, beyond = self.phases(points[:, 0]), None
+        if self.extrapolate != "linear" and self.period is None:
+            x, beyond = self._within_knots(x)
         values, first = np.empty((x.size, self.degree + 1)), np.zeros(x.size, dtype=np.int64)
         given = self.knots, self.steps, x, self.factor, derivative
         fill_in_parts(spline_values, x.size, 4 * (self.degree + 1), *given, values, first)
         if derivative:
             values *= power(self.factor, derivative)
+            if beyond is not None:
+                values[beyond] = 0.0
         return BandedDesign(values, first, self.size)
 
     def raw_rows(self) -> BandedDesign:
         return BandedDesign(np.ones((self.size, 1)), np.arange(self.size), self.size)
+
+    def _within_knots(self, x: Floats) -> tuple[Floats, Bools]:
+        """x moved to the nearest point between the end knots, and which of it lay beyond them."""
+        ends = self.breaks[[0, -1]] / self.factor
+        beyond = (x < ends[0]) | (x > ends[1])
+        if self.extrapolate == "raise" and beyond.any():
+            shown, encoding = np.append(x[beyond][0], ends), self.columns.encoding()
+            point, low, high = shown if encoding is None else encoding.decode(shown)
+            raise ValueError(
+                f"{self.columns.labels[0]} = {point} lies outside the knots, which span {low} to "
+                f"{high}; leave that point out, or use extrapolate='linear' or 'constant'"
+            )
+        return x.clip(*ends), beyond
+
+    def chosen(self, basis: TermBasis) -> BSpline:
+        knots, period = self.origin + self.breaks / self.factor, self.period
+        if isinstance(time := self.columns.encoding(), Time):
+            knots, period = time.decode(knots), period and time.decode_span(period)
+        return BSpline(degree=self.degree, knots=knots, period=period, extrapolate=self.extrapolate)
+
+    def lines(self) -> Floats:
+        return self._polynomials(2) if self.degree and self.period is None else super().lines()
 
     def piece_moments(
         self, x: Matrix, y: Floats, shift: float, scale: float, weights: Floats | None

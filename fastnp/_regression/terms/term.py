@@ -5,6 +5,7 @@ As in Wood (2017, Generalized Additive Models), a smooth is a basis and a list o
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ import scipy
 from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.options import read_choice, require_memory
 from fastnp._core.sample import Sample
-from fastnp._regression.terms.expansion import PenaltyMatrix, TermExpansion
+from fastnp._regression.terms.expansion import Diagonalised, PenaltyMatrix, TermExpansion
 from fastnp._regression.terms.penalties import Penalty
 from fastnp._types import Floats, Ints
 
@@ -35,7 +36,9 @@ class PenaltyBlock(NamedTuple):
     rows: Design
     null: Floats  # its columns span the c on which the penalty is zero
     unit: float
-    tails: float  # as in `PenaltyMatrix`
+    tails: float  # as in `PenaltyMatrix`, like the next two
+    direction: int
+    spectrum: Diagonalised | None
     place: slice
     strength: float | str  # a number, or the rule that is to choose one
     bound: float | None
@@ -48,6 +51,8 @@ class PenaltyBlock(NamedTuple):
         strength, bound, unit = penalty.strength, penalty.bound, matrix.unit
         if matrix.null.shape[1] == matrix.rows.shape[1]:
             return []
+        if penalty.df is not None:
+            strength = "df"
         if (bound is not None or not isinstance(strength, str)) and not 0 < unit < math.inf:
             raise ValueError("penalty overflows in the units of x; rescale x")
         if not isinstance(strength, str):
@@ -93,7 +98,7 @@ class Term(NamedTuple):
     """The working coefficients of `expansion`, from `skip` on, sit at `place` among the model's."""
 
     name: str
-    columns: slice  # of x
+    columns: list[int]  # of x
     expansion: TermExpansion
     skip: int  # 1 if the model's intercept stands for the first function
     place: slice
@@ -105,28 +110,27 @@ class Term(NamedTuple):
         cls,
         expansion: TermExpansion,
         sample: Sample,
-        penalty: Penalty | None,
+        penalty: Any,
         shape: Any,
         *,
-        columns: slice,
+        name: str,
+        columns: list[int],
         start: int,
     ) -> Term:
         """A term on the `sample` of its columns. If `start` is not 0, there is an intercept."""
         skip = int(start > 0 and not needs_intercept(expansion, penalty))
         place, penalties = slice(start, start + expansion.size - skip), []
-        if penalty is not None:
-            matrix = penalty.on(expansion, sample)
+        for each, matrix in () if penalty is None else expansion.penalty_matrices(penalty, sample):
             if skip:
                 matrix = _without_first(matrix, np.asarray(expansion.constant))
-            elif penalty.squared and _charges_for_constant(expansion, penalty):
-                matrix = _with_free_constant(matrix, np.asarray(expansion.constant))
-            penalties = PenaltyBlock.of(penalty, matrix, place)
+            elif start == 0 and _charges_for_constant(expansion, each) and matrix.spectrum is None:
+                matrix = with_free_constant(matrix, np.asarray(expansion.constant))
+            penalties += PenaltyBlock.of(each, matrix, place)
         shapes = () if shape is None else shape if isinstance(shape, list | tuple) else [shape]
         constraints = []
-        for name in shapes:
-            derivative, sign = SHAPES[read_choice(name, "shape", SHAPES)]
+        for wanted in shapes:
+            derivative, sign = SHAPES[read_choice(wanted, "shape", SHAPES)]
             constraints.append(sign * expansion.shape_rows(derivative).sparse()[:, skip:])
-        name = ":".join(sample.columns.labels) if start else ""
         return cls(name, columns, expansion, skip, place, penalties, constraints)
 
     def coefficients(self, coef: Floats) -> Floats:
@@ -134,9 +138,11 @@ class Term(NamedTuple):
         return np.concatenate([np.zeros((self.skip, *coef.shape[1:])), coef[self.place]])
 
 
-def needs_intercept(expansion: TermExpansion, penalty: Penalty | None) -> bool:
+def needs_intercept(expansion: TermExpansion, penalty: Any) -> bool:
     """Whether the constant that a penalty leaves free has to be a coefficient of its own."""
-    return penalty is not None and not penalty.squared and _charges_for_constant(expansion, penalty)
+    if not isinstance(penalty, Penalty) or not _charges_for_constant(expansion, penalty):
+        return False
+    return expansion.exchangeable or not penalty.squared
 
 
 def _charges_for_constant(expansion: TermExpansion, penalty: Penalty) -> bool:
@@ -153,7 +159,7 @@ def constant_in(null: Floats, constant: Floats) -> Floats | None:
     return shares if np.abs(directions @ shares - constant).max() < _CONSTANT_ERROR else None
 
 
-def _with_free_constant(matrix: PenaltyMatrix, constant: Floats) -> PenaltyMatrix:
+def with_free_constant(matrix: PenaltyMatrix, constant: Floats) -> PenaltyMatrix:
     """The least that a squared penalty takes on f plus any constant."""
     require_memory(4 * constant.size**2, "this penalty", "use fewer basis functions")
     rows = matrix.rows.dense()
@@ -166,12 +172,33 @@ def _without_first(matrix: PenaltyMatrix, constant: Floats) -> PenaltyMatrix:
     """A term's penalty once the intercept stands for its first function."""
     shares = constant_in(matrix.null, constant)
     if shares is None:
-        matrix, dropped = _with_free_constant(matrix, constant), 0
+        matrix, dropped = with_free_constant(matrix, constant), 0
     else:
         dropped = int(np.abs(shares).argmax())
-    null = np.delete(matrix.null, dropped, axis=1)
-    null = (null - np.outer(constant, null[0] / constant[0]))[1:]
-    return matrix._replace(rows=SparseDesign(matrix.rows.sparse()[:, 1:]), null=null)
+
+    def rebased(columns: Floats) -> Floats:
+        return (columns - np.outer(constant, columns[0] / constant[0]))[1:]
+
+    null, spectrum = rebased(np.delete(matrix.null, dropped, axis=1)), matrix.spectrum
+    if spectrum is not None:  # its first direction is the constant
+        spectrum = Diagonalised(rebased(spectrum.change[:, 1:]), spectrum.weights[1:])
+    rows = SparseDesign(matrix.rows.sparse()[:, 1:])
+    return matrix._replace(rows=rows, null=null, spectrum=spectrum)
+
+
+def merged(blocks: Sequence[PenaltyBlock]) -> list[PenaltyBlock]:
+    """Quadratic penalties of given strengths, with those of one term stacked into one."""
+    found = []
+    for _, group in itertools.groupby(blocks, lambda block: block.place.start):
+        first, *others = members = list(group)
+        if others:
+            diagonals = [block.spectrum for block in members if block.spectrum is not None]
+            null = diagonals[0].change[:, ~np.any([each.weights for each in diagonals], axis=0)]
+            stack = [math.sqrt(float(block.strength)) * block.rows.sparse() for block in members]
+            rows = SparseDesign(scipy.sparse.vstack(stack, format="csr"))
+            first = first._replace(rows=rows, null=null, strength=1.0)
+        found.append(first._replace(spectrum=None))
+    return found
 
 
 def embedded(rows: scipy.sparse.csr_array, place: slice, size: int) -> scipy.sparse.csr_array:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import fastnp as fnp
 from fastnp._core.sample import read_sample
 from fastnp._regression import estimate, sufficient
-from fastnp._regression.terms.model import build_model
+from fastnp._regression.terms.build import build_model
 
 FITS = [
     fnp.least_squares,

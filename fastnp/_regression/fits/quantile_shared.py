@@ -1,0 +1,58 @@
+"""What the two fits of a quantile share."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from fastnp._core.design import DenseDesign
+from fastnp._core.intervals import Interval
+from fastnp._core.options import read_fraction
+from fastnp._core.plotting import thinned
+from fastnp._core.spread import quantiles
+from fastnp._regression.fits.result import BasisFit
+from fastnp._regression.inference.terms import TermInference
+from fastnp._regression.losses.quadratic import QuadraticApproximation
+from fastnp._types import Data, Floats
+
+
+class Residuals(NamedTuple):
+    """Those about one curve, or an even sample of them, with their weights."""
+
+    values: Floats
+    weights: Floats | None
+
+
+class QuantileFit(BasisFit):
+    """A fit under the check loss."""
+
+    _residuals: Residuals | None
+
+    @cached_property
+    def df(self) -> Any:
+        """The effective number of parameters, for each curve."""
+        return self._df_of(slice(0, self._basis.size))
+
+    def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
+        """An interval for a new observation at `t`: the curve plus quantiles of its residuals.
+
+        That takes the spread to be the same everywhere. Fit several quantiles to let it vary.
+        """
+        tail = (1 - read_fraction(confidence_level, "confidence_level")) / 2
+        self._known_covariances()
+        assert self._residuals is not None
+        queries, (values, weights) = self._read(t), self._residuals
+        centre = self._values(queries.points).reshape(-1)
+        size = self._observed.n if weights is None else max(weights.sum(), 1.0)
+        offsets = quantiles(values, (tail, 1 - tail), weights, min(size, values.size))
+        return Interval(*(self._as_y(queries.shaped(centre + offset)) for offset in offsets))
+
+
+def about_data(local: QuadraticApproximation) -> dict[str, Any]:
+    """The fields of a `QuantileFit` that come from the data about its first curve."""
+    loss, noise = local.loss, local.noise
+    weights = None if loss.weights is None else thinned(loss.weights)
+    return {
+        "_inference_on_terms": TermInference.of(loss, DenseDesign(loss.factor.root())),
+        "_residuals": Residuals(thinned(noise.residuals) * noise.unit, weights),
+    }

@@ -1,0 +1,171 @@
+"""Answers about one term: its degrees of freedom, its effect, and tests of it.
+
+A smooth is tested by Wood's (2013a) Wald statistic, at the rank of its degrees of freedom. What
+the penalty could remove altogether, as a random effect or a departure from a line, is tested as a
+variance component (Wood, 2013b).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
+from fastnp._core.design import Design, SparseDesign
+from fastnp._core.options import require_memory
+from fastnp._regression.covariance import Covariance, row_norms
+from fastnp._regression.influence import Influence
+from fastnp._regression.losses.loss import Loss
+from fastnp._regression.terms.expansion import chunk_slices
+from fastnp._regression.terms.model import Model
+from fastnp._regression.terms.term import Term
+from fastnp._types import Floats, Matrix
+
+# Under this share of the largest, a standard deviation of a combination is the rounding of a zero.
+_NO_VARIANCE = 1e-7
+
+
+class Effect(NamedTuple):
+    """A term's share of the fit, centred over the data, and the ends of its band."""
+
+    estimate: Any
+    low: Any
+    high: Any
+
+
+class TermTest(NamedTuple):
+    """An F statistic, the degrees of freedom of its numerator, and its p-value."""
+
+    statistic: Any
+    df: Any
+    pvalue: Any
+
+
+@dataclass(eq=False)
+class TermInference:
+    """What a fit keeps in order to answer for its terms."""
+
+    model: Model
+    rows: Design  # their cross-products are Φ'WΦ
+    size: float  # the sum of the weights in that
+    given_means: Floats | None = None  # of the functions, if the basis has no constant
+
+    @classmethod
+    def of(cls, loss: Loss, rows: Design) -> TermInference:
+        means = None
+        if loss.basis.constant is None:
+            shares = loss.weighted(np.ones(loss.sample.n)) / loss.size
+            means = np.sum([d.transposed_times(shares[some]) for some, d in loss.chunks()], axis=0)
+        return cls(loss.model, rows, loss.size, means)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The mean of each working function over the data."""
+        if self.given_means is not None:
+            return self.given_means
+        rows, constant = self.rows, np.asarray(self.model.basis.constant)
+        return rows.normal_equations(constant, np.zeros(rows.shape[0])).left / self.size
+
+    def effect(
+        self, term: Term, points: Matrix, coef: Floats, covariance: Covariance
+    ) -> tuple[Floats, Floats]:
+        """The term's centred values at `points`, and their standard errors."""
+        means = term.coefficients(self.means)
+        table = term.coefficients(np.column_stack([coef, covariance.root]))
+        centre, out = means @ table, np.empty((2, len(points)))
+        for rows in chunk_slices(len(points), table.shape[1]):
+            centred = term.expansion.design(points[rows]).times(table) - centre
+            out[:, rows] = centred[:, 0], covariance.unit * row_norms(centred[:, 1:])
+        return out[0], out[1]
+
+    def test(
+        self,
+        influence: Influence,
+        term: Term,
+        against: str,
+        coef: Floats,
+        covariance: Covariance,
+        df: float,
+    ) -> TermTest:
+        """Test that a term is zero, or linear. `df` is that of the noise."""
+        require_memory(6 * term.expansion.size * coef.size, "test", "use fewer basis functions")
+        root = covariance.root
+        if covariance.unit == 0 or not np.isfinite(covariance.unit * root).all():
+            return TermTest(math.nan, math.nan, math.nan)
+        coef, penalised = coef / covariance.unit, bool(self.model.penalties_on(term.place))
+        if against == "zero" and term.expansion.smooth:
+            rank = influence.test_rank(term.place) - (term.place.start == 0)  # less the constant
+            return _smooth_test(
+                self._centred_root(term), coef[term.place], root[term.place], rank, df
+            )
+        columns = [coef[:, None], root]
+        if penalised:
+            columns.append(_sampling_root(covariance, influence))
+        if against == "zero":
+            contrasts = [each[term.place] for each in columns]
+        else:
+            departures = scipy.linalg.null_space(term.expansion.lines().T).T
+            contrasts = [departures @ term.coefficients(each) for each in columns]
+        return _component_test(df, *contrasts)
+
+    def _centred_root(self, term: Term) -> Floats:
+        """R with |Rc|² the sum of squares of the term about its mean."""
+        columns = SparseDesign(self.rows.sparse()[:, term.place])
+        means = self.means[term.place]
+        values, vectors = np.linalg.eigh(columns.gram() - self.size * np.outer(means, means))
+        kept = values > PIVOT_ROUNDING * values.size * values.max(initial=0)
+        return (vectors[:, kept] * np.sqrt(values[kept])).T
+
+
+def _sampling_root(covariance: Covariance, influence: Influence) -> Floats:
+    """The root of the covariance between samples, without the allowance for smoothing bias."""
+    if covariance.sampling is not None:
+        return covariance.root[:, : covariance.sampling]
+    assert influence.curvature is not None
+    return covariance.root @ influence.curvature.times(covariance.root).T
+
+
+def _smooth_test(metric: Floats, coef: Floats, root: Floats, rank: float, df: float) -> TermTest:
+    vectors, deviations, _ = np.linalg.svd(metric @ root, full_matrices=False)
+    count = int(np.count_nonzero(deviations > _NO_VARIANCE * deviations.max(initial=0)))
+    if count == 0:
+        return TermTest(math.nan, 0.0, math.nan)
+    scores = (metric @ coef) @ vectors[:, :count] / deviations[:count]
+    rank = round(min(max(rank, 1.0), count), 9)
+    whole, fraction = int(rank), rank % 1
+    total, cross = scores[:whole] @ scores[:whole], 0.0
+    if fraction:  # these terms keep the mean at the rank, and the variance at twice that
+        total += fraction * scores[whole] ** 2
+        cross = math.sqrt(2 * fraction * (1 - fraction)) * scores[whole - 1] * scores[whole]
+    # The signs of the singular vectors are arbitrary, so both count.
+    pvalues = [_upper_tail((total + sign * cross) / rank, rank, df) for sign in (1, -1)]
+    return TermTest(float(total / rank), rank, sum(pvalues) / 2)
+
+
+def _component_test(
+    df: float, estimate: Floats, root: Floats, sampling: Floats | None = None
+) -> TermTest:
+    """Wald's statistic. Under a penalty it is a mixture of χ², matched by Satterthwaite (1946)."""
+    if not root.any():
+        return TermTest(math.nan, 0.0, math.nan)
+    factor = Cholesky.of(root @ root.T, PIVOT_ROUNDING * len(root))
+    mean = rank = float(factor.rank)
+    if sampling is not None:
+        whitened = factor.solve_transposed(sampling)
+        mean = float(np.square(whitened).sum())
+        rank = mean**2 / float(np.square(whitened @ whitened.T).sum()) if mean else 0.0
+    if not rank:
+        return TermTest(0.0, 0.0, 1.0)
+    statistic = float(np.square(factor.solve_transposed(estimate)).sum()) / mean
+    return TermTest(statistic, rank, _upper_tail(statistic, rank, df))
+
+
+def _upper_tail(statistic: float, rank: float, df: float) -> float:
+    if df == math.inf:
+        return float(scipy.special.chdtrc(rank, max(statistic, 0.0) * rank))
+    return float(scipy.special.fdtrc(rank, df, max(statistic, 0.0)))

@@ -1,0 +1,97 @@
+"""Effective degrees of freedom, term by term (Hastie and Tibshirani, 1990)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
+from fastnp._core.design import DenseDesign, Design
+from fastnp._regression.covariance import Covariance
+from fastnp._regression.losses.quadratic import QuadraticApproximation
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.solvers.constrained import at_zero
+from fastnp._regression.solvers.solution import Solution
+from fastnp._regression.terms.model import Model
+from fastnp._types import Bools, Floats
+
+
+@dataclass(eq=False)
+class Influence:
+    """How one curve follows its data: the matrix A⁻¹H, for H the curvature of the loss.
+
+    Without a penalty, that is 1 for each coefficient that is `live`, and the others may be absent.
+    """
+
+    live: Bools
+    bread: Covariance | None = None  # A⁻¹
+    curvature: Design | None = None  # rows whose cross-products are H
+
+    @classmethod
+    def of_least_squares(cls, loss: SquaredLoss, solution: Solution) -> Influence:
+        live = np.ones(loss.basis.size, dtype=bool)
+        for direction in solution.aliased:
+            live[np.flatnonzero(direction)[-1]] = False
+        if solution.prior is None:
+            return cls(live)
+        return cls(live, solution.covariance, loss.reduced.design)
+
+    @classmethod
+    def of_quantile(
+        cls, local: QuadraticApproximation, strengths: Floats, *, as_in_covariance: bool = False
+    ) -> Influence:
+        """An absolute penalty holds its zeros fixed, or else curves as it does in the errors."""
+        if not (local.noise.unit and local.live.any() and np.any(strengths)):
+            return cls(local.live)
+        dispersions = local.dispersions if as_in_covariance else None
+        bread = local.bread(*local.penalty_roots(local.noise.coef, strengths, dispersions))
+        return cls(
+            local.live, Covariance(1.0, bread), DenseDesign(Cholesky.of(local.curvature).root())
+        )
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats]:
+        """F and HF, for FF' the bread."""
+        assert self.bread is not None
+        assert self.curvature is not None
+        root, rows = self.bread.root, self.curvature.sparse()
+        return root, rows.T @ (rows @ root)
+
+    def df(self, place: slice) -> float:
+        """The trace of the matrix over some coefficients."""
+        if self.bread is None:
+            return float(np.count_nonzero(self.live[place]))
+        root, curved = self._factors
+        return float(np.einsum("ij,ij", root[place], curved[place]))
+
+    def test_rank(self, place: slice) -> float:
+        """The trace of 2M - M², which allows for smoothing bias."""
+        if self.bread is None:
+            return self.df(place)
+        root, curved = self._factors
+        squared = np.einsum("ij,ji", root[place] @ curved.T, root @ curved[place].T)
+        return 2 * self.df(place) - float(squared)
+
+
+def term_df(model: Model, influence: Influence, place: slice, coef: Floats) -> float:
+    """The degrees of freedom of `coef[place]`, less any that kinks and shapes hold at zero."""
+    size, blocks = place.stop - place.start, model.penalties_on(place)
+    edges = [block.embedded(coef.size) for block in blocks if not block.squared]
+    edges += [] if model.shape is None else [model.shape]
+    if not edges:
+        return influence.df(place)
+    rows, constant = scipy.sparse.vstack(edges, format="csr"), model.free_constant()
+    if constant is not None:  # y may lie far from zero
+        coef = coef - constant * (constant @ coef / (constant @ constant))
+    tight = rows[at_zero(rows, coef / (np.abs(coef).max() or 1.0))][:, place]
+    tight = tight[np.diff(tight.indptr) > 0]
+    if np.diff(tight.indptr).max(initial=0) > 1:
+        gram = (tight.T @ tight).toarray()
+        free = float(size - Cholesky.of(gram, PIVOT_ROUNDING * size).rank)
+    else:
+        free = float(size - np.unique(tight.indices).size)
+    kinked = any(not block.squared for block in blocks)
+    return min(free, float(influence.live[place].sum()) if kinked else influence.df(place))

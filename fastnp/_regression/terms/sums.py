@@ -1,0 +1,137 @@
+"""The functions of a sum of terms."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import scipy
+
+from fastnp._core.design import Design
+from fastnp._regression.terms.expansion import Expansion, design_of_entries
+from fastnp._regression.terms.term import Term
+from fastnp._types import Floats, Ints, Matrix
+
+
+@dataclass(eq=False)
+class SumExpansion(Expansion):
+    """Working functions 1, then those of each term."""
+
+    terms: Sequence[Term]
+
+    def __post_init__(self) -> None:
+        self.nested = not any(term.expansion.smooth for term in self.terms)
+
+    @property
+    def names(self) -> list[str]:
+        named = (term.expansion.names_in_sum(term.name)[1:] for term in self.terms)
+        return ["intercept", *itertools.chain.from_iterable(named)]
+
+    @property
+    def raw_units(self) -> Floats:
+        return np.concatenate([[1.0], *(t.expansion.raw_units[t.skip :] for t in self.terms)])
+
+    @property
+    def row_width(self) -> int:
+        return 4 * self._stored
+
+    @property
+    def _stored(self) -> int:
+        return 1 + sum(term.expansion.row_width for term in self.terms)
+
+    def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
+        stored = self._stored
+        values, columns = np.empty((len(points), stored)), np.zeros((len(points), stored), np.int64)
+        values[:, 0], start = derivative == 0, 1
+        for term in self.terms:
+            along = term.columns.index(column) if column in term.columns else 0
+            entries, places = term.expansion.entries(points[:, term.columns], derivative, along)
+            held = (places >= term.skip) & (derivative == 0 or column in term.columns)
+            span = slice(start, start := start + entries.shape[1])
+            np.multiply(entries, held, out=values[:, span])
+            np.add(places, term.place.start - term.skip, out=columns[:, span])
+        return design_of_entries(values, columns, self.size)
+
+    def raw(self, coef: Floats) -> Floats:
+        pieces = [coef[:1].copy()]
+        for term in self.terms:
+            raw = term.expansion.raw(term.coefficients(coef))
+            constant = term.expansion.raw(np.asarray(term.expansion.constant))
+            share = raw[0] / constant[0]
+            pieces[0] += share
+            pieces.append((raw - np.multiply.outer(constant, share))[1:])
+        return np.concatenate(pieces)
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        blocks = [term.expansion.design_matrix(points[:, term.columns]) for term in self.terms]
+        return np.hstack([np.ones((len(points), 1)), *(block[:, 1:] for block in blocks)])
+
+    def grid(self) -> Floats | None:
+        return self.terms[0].expansion.grid() if len(self.terms) == 1 else None
+
+    def rounding(self, lengths: Floats) -> Floats:
+        """Terms can also agree but for the rounding of x, as when one column is in two units."""
+        errors = super().rounding(lengths)
+        for term in self.terms:
+            for low, high in zip(self.low[term.columns], self.high[term.columns], strict=True):
+                if high > low:
+                    errors[term.place] += lengths[0] * math.ulp(max(-low, high)) / (high - low)
+        return errors
+
+    def vanishing(self, x: Matrix) -> Ints:
+        return np.concatenate(
+            [t.expansion.vanishing(x[:, t.columns]) + t.place.start - t.skip for t in self.terms]
+        )
+
+
+class DepartureExpansion(SumExpansion):
+    """One term, as a constant plus departures from it, so that a lasso leaves that free."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.terms[0].expansion.names
+
+    def raw(self, coef: Floats) -> Floats:
+        expansion = self.terms[0].expansion
+        return expansion.raw(np.multiply.outer(np.asarray(expansion.constant), coef[0]) + coef[1:])
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        return self.terms[0].expansion.design_matrix(points)
+
+    def ordering(self) -> Matrix | Literal["design"]:
+        local = self.terms[0].expansion.local
+        return scipy.sparse.csr_array(self.raw(np.eye(self.size))) if local else "design"
+
+
+class CellMeansExpansion(SumExpansion):
+    """A sum with no intercept: its first factor keeps every level, and so holds the constant."""
+
+    @property
+    def _factor(self) -> Term:
+        return next(term for term in self.terms if term.expansion.exchangeable)
+
+    @property
+    def _start(self) -> int:
+        """Where that factor's raw coefficients begin."""
+        earlier = itertools.takewhile(lambda term: not term.expansion.exchangeable, self.terms)
+        return sum(term.expansion.size - 1 for term in earlier)
+
+    @property
+    def names(self) -> list[str]:
+        names = super().names[1:]
+        names.insert(self._start, self._factor.expansion.names[0])
+        return names
+
+    def raw(self, coef: Floats) -> Floats:
+        treatment, start = super().raw(coef), self._start
+        raw = np.insert(treatment[1:], start, 0.0, axis=0)
+        raw[start : start + self._factor.expansion.size] += treatment[0]
+        return raw
+
+    def design_matrix(self, points: Matrix) -> Matrix:
+        reference = self._factor.expansion.design_matrix(points[:, self._factor.columns])[:, 0]
+        return np.insert(super().design_matrix(points)[:, 1:], self._start, reference, axis=1)
