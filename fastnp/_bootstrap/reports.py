@@ -18,7 +18,7 @@ from fastnp._core.plotting import (
     styled,
     with_legend,
 )
-from fastnp._core.summary import Summary, pvalue_texts
+from fastnp._core.summary import Summary, headed
 from fastnp._core.tables import make_frame
 from fastnp._types import Floats
 
@@ -77,11 +77,7 @@ def summarise_bootstrap(result: Bootstrap) -> Summary:
         facts["undefined resamples"] = result.n_undefined
     facts["intervals"] = _method_name(result)
     table = names.keys(answers["estimate"].size) or {"": [names.statistic]}
-    headings = "estimate", "bias", "std. error", "2.5%", "97.5%"
-    table |= zip(headings, answers.values(), strict=False)
-    if "pvalue" in answers:
-        table["p-value"] = pvalue_texts(answers["pvalue"])
-    return Summary("Bootstrap", facts, [table])
+    return Summary("Bootstrap", facts, [headed(table | answers)])
 
 
 def tabulate_bootstrap(

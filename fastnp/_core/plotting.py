@@ -24,9 +24,12 @@ Style = dict[str, Any]
 
 # More points than this add ink and file size, but no information.
 MOST_POINTS_DRAWN = 2000
+# Where in each stretch of rows one is taken. Even steps would meet only one level of a factor that
+# alternates, and multiples of the golden ratio fall in with no such pattern.
+_OFFSETS = np.arange(MOST_POINTS_DRAWN) * (5**0.5 - 1) / 2 % 1
 MOST_NAMED_TICKS = 40
 BAND_OPACITY = 0.2
-_MOST_LEGEND_ENTRIES, _MOST_IN_A_LEGEND_COLUMN = 24, 8
+_MOST_ENTRIES_INSIDE, _MOST_IN_A_LEGEND_COLUMN, _MOST_LEGEND_ENTRIES = 4, 12, 24
 _CONTOURS = 12
 # A surface is left blank this far from the data, as a share of the axes. It is mgcv's `too.far`.
 _TOO_FAR = 0.1
@@ -107,12 +110,16 @@ def series_styles(names: Sequence[str], style: Style, *, ordered: bool = False) 
     ]
 
 
-def with_legend(ax: Axes, style: Style, series: int = 1) -> Axes:
+def with_legend(ax: Axes, style: Style, series: int = 1, title: str = "") -> Axes:
     """Add a legend if the user gave a label, or if there are several series to tell apart."""
     entries = len(ax.get_legend_handles_labels()[1])
     if (series > 1 or style.get("label") is not None) and 0 < entries <= _MOST_LEGEND_ENTRIES:
-        columns = -(-entries // _MOST_IN_A_LEGEND_COLUMN)
-        ax.legend(ncols=columns, fontsize="small" if entries > 4 else None)
+        options: Style = {"title": title.replace("$", r"\$") or None}
+        if entries > _MOST_ENTRIES_INSIDE:
+            options |= {"fontsize": "small", "ncols": -(-entries // _MOST_IN_A_LEGEND_COLUMN)}
+            if ax.figure.figure.get_layout_engine():  # which makes room beside the axes
+                options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        ax.legend(**options)
     return ax
 
 
@@ -123,12 +130,13 @@ def draw_curve(
     band: Interval | None,
     style: Style,
     opacity: float = BAND_OPACITY,
-) -> None:
-    """Draw a line with its band in the same colour."""
+) -> Any:
+    """Draw a line with its band in the same colour, and return that colour."""
     (line,) = ax.plot(t, curve, **style)
     if band is not None:
         step = "post" if line.get_drawstyle() == "steps-post" else None
         ax.fill_between(t, *band, color=line.get_color(), alpha=opacity, linewidth=0, step=step)
+    return line.get_color()
 
 
 def draw_intervals(
@@ -158,8 +166,12 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def thinned(values: Floats) -> Floats:
-    """A private copy of evenly spaced rows, few enough to draw or to keep in a result."""
-    return values[:: -(-len(values) // MOST_POINTS_DRAWN)].copy()
+    """A private copy of rows from all through, few enough to draw or to keep in a result."""
+    rows = values.shape[0]
+    if rows <= MOST_POINTS_DRAWN:
+        return values.copy()
+    ends = np.arange(MOST_POINTS_DRAWN + 1) * rows // MOST_POINTS_DRAWN
+    return values[ends[:-1] + (_OFFSETS * (ends[1:] - ends[:-1])).astype(np.intp)]
 
 
 def draw_points(ax: Axes, x: Floats, y: Floats, style: Style) -> None:
@@ -169,6 +181,14 @@ def draw_points(ax: Axes, x: Floats, y: Floats, style: Style) -> None:
     ax.scatter(
         thinned(x), thinned(y), s=size, color=colour, alpha=opacity, linewidths=0, zorder=1.5
     )
+
+
+def draw_rug(ax: Axes, x: Floats, style: Style) -> None:
+    """Mark where the data lies, along the foot of the axes."""
+    colour, opacity = styled(style).get("color", "0.2"), 0.5 if x.size < 300 else 0.2
+    view = ax.dataLim.frozen()
+    ax.vlines(x, 0, 0.03, colour, linewidth=0.6, alpha=opacity, transform=ax.get_xaxis_transform())
+    ax.dataLim.set(view)
 
 
 def wants_lines(style: Style) -> bool:

@@ -19,6 +19,16 @@ Table = Mapping[str, Iterable[Any]]
 # Without these classes, a notebook sets whatever lies between two dollar signs as mathematics.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 _LEAST_PVALUE = 1e-16
+_HEADINGS = {
+    "standard_error": "std. error",
+    "low": "2.5%",
+    "high": "97.5%",
+    "pvalue": "p-value",
+    "statistic": "F",
+    "test_df": "test df",
+    "r_hat": "R-hat",
+    "effective_size": "eff. size",
+}
 
 
 class Summary(Frozen):
@@ -39,7 +49,7 @@ class Summary(Frozen):
                 for name, *cells in rows
             )
             lines += ["", header, "-" * len(header), *map(str.rstrip, body)]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, "", *self.notes] if self.notes else lines)
 
     def _repr_html_(self) -> str:
         parts = [_wrap("strong", [self.title]), _wrap("div", self._fact_lines())]
@@ -80,12 +90,15 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def pvalue_texts(pvalues: Any) -> list[str]:
-    """P-values to the few digits that mean something."""
-    return [
-        f"<{_LEAST_PVALUE:g}" if pvalue < _LEAST_PVALUE else f"{pvalue:.3g}"
-        for pvalue in np.ravel(pvalues).tolist()
-    ]
+def headed(tidy: Mapping[str, Any]) -> Table:
+    """The columns of a tidy table, with the headings and the digits that a reader needs."""
+    table = {_HEADINGS.get(name, name): values for name, values in tidy.items()}
+    if "pvalue" in tidy:
+        table["p-value"] = [
+            f"<{_LEAST_PVALUE:g}" if pvalue < _LEAST_PVALUE else f"{pvalue:.3g}"
+            for pvalue in tidy["pvalue"]
+        ]
+    return table
 
 
 def _cells(table: Table) -> list[list[str]]:

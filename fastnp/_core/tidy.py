@@ -62,12 +62,19 @@ def estimate_columns(of: Quantity, estimates: Any, errors: Any, band: Interval) 
     return answers | {"low": of.decode(band.low), "high": of.decode(band.high)}
 
 
-def tidy_frame(columns: Columns, points: Any, answers: Mapping[str, Any], backend: Any) -> Any:
+def tidy_frame(
+    columns: Columns,
+    points: Any,
+    answers: Mapping[str, Any],
+    backend: Any,
+    keys: Mapping[str, Any] | None = None,
+) -> Any:
     """A frame of points in these columns and of the answers there, by default in their library.
 
-    The answers keep their names, so a column that has one of those gains an underscore.
+    Any `keys` come first. They and the answers keep their names, so a column that has one of those
+    gains an underscore.
     """
-    table: dict[str, Any] = {}
+    table = dict(keys or {})
     for quantity, floats in zip(quantities_of(columns), points.T, strict=True):
         name = quantity.name
         while name in table or name in answers:

@@ -14,13 +14,7 @@ import fastnp as fnp
 from tests.rules.table import each_call
 
 NUMBERS = (fnp.relative_entropy, fnp.integrated_squared_error)
-ON_A_BASIS = (
-    fnp.least_squares,
-    fnp.bayesian_regression,
-    fnp.quantile_regression,
-    fnp.bayesian_quantile_regression,
-)
-each_result = each_call(lambda call: call.function not in NUMBERS + ON_A_BASIS)
+each_result = each_call(lambda call: call.function not in NUMBERS)
 # Markup in HTML, and an error in Matplotlib's mathematics.
 AWKWARD = r"<b>$\nothing^$"
 
@@ -96,11 +90,7 @@ def test_plots_share_axes_and_a_legend(call, rng, ax):
     ax.figure.savefig(io.BytesIO(), format="svg")
 
 
-@each_call(
-    lambda call: (
-        "confidence_band" in call.methods and call.columns == 1 and call.function not in ON_A_BASIS
-    )
-)
+@each_call(lambda call: "confidence_band" in call.methods and call.columns == 1)
 def test_the_band_can_be_left_out(call, rng, ax):
     result = fitted(call, rng)
     without = len(result.plot(ax, band=False).collections)

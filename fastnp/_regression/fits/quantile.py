@@ -103,8 +103,8 @@ class QuantileRegression(QuantileFit, TestedFit):
             return predictions
         return np.sort(predictions, axis=-1)[..., self.quantiles.argsort().argsort()]
 
-    def _curve_labels(self) -> list[str]:
-        return [f"τ={level:g}" for level in np.ravel(self.quantiles)]
+    def _quantile_levels(self) -> list[float]:
+        return np.ravel(self.quantiles).tolist()
 
     def _title(self) -> str:
         joint = self._noncrossing and np.size(self.quantiles) > 1
@@ -123,8 +123,8 @@ class QuantileRegression(QuantileFit, TestedFit):
         }
 
     def _notes(self) -> list[str]:
-        levels = np.ravel(self.quantiles).tolist() if self._covariances else []
-        return thin_tail_notes(levels, self._effective_size)
+        levels = self._quantile_levels() if self._covariances else []
+        return super()._notes() + thin_tail_notes(levels, self._effective_size)
 
 
 def quantile_regression(

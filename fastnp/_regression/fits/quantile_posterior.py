@@ -80,8 +80,8 @@ class BayesianQuantileRegression(QuantileFit, PosteriorFit):
             return super()._draw(size, rng)
         return rng.choice(self._working_draws, size, axis=1)
 
-    def _curve_labels(self) -> list[str]:
-        return [f"τ={self.quantile:g}"]
+    def _quantile_levels(self) -> list[float]:
+        return [self.quantile]
 
     def _title(self) -> str:
         return "Bayesian quantile regression"
@@ -95,17 +95,17 @@ class BayesianQuantileRegression(QuantileFit, PosteriorFit):
             "quantile": self.quantile,
             "scale": self.scale,
             "draws": f"{self.draws.shape[0]} chain(s) of {self.draws.shape[1]}",
+            "largest R-hat": np.fmax.reduce(self.r_hat),
+            "least effective size": np.fmin.reduce(self.effective_size).round(),
             "intervals": "calibrated" if self.calibrated else "raw",
         }
 
-    def _inference(self) -> dict[str, Floats]:
-        return super()._inference() | {
-            "R-hat": self.r_hat,
-            "eff. size": self.effective_size.round(),
-        }
+    def _inference(self, confidence_level: float) -> dict[str, Floats]:
+        mixing = {"r_hat": self.r_hat, "effective_size": self.effective_size}
+        return super()._inference(confidence_level) | mixing
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = super()._notes()
         if self.r_hat.max() > _MOST_R_HAT:
             notes.append("Note: the chains do not yet agree; raise n_draws.")
         return notes + thin_tail_notes([self.quantile], self._effective_size)

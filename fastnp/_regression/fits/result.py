@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -20,8 +20,10 @@ from fastnp._core.plotting import thinned
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
 from fastnp._core.summary import Summary
+from fastnp._core.tidy import Quantity
 from fastnp._regression.covariance import Covariance, row_norms
-from fastnp._regression.fits.plots import plot_fit
+from fastnp._regression.fits.plots import MOST_PANELS, plot_fit
+from fastnp._regression.fits.tables import summarise_fit, tabulate_fit
 from fastnp._regression.inference.bands import simultaneous_critical_value
 from fastnp._regression.inference.terms import Effect, TermInference, TermTest
 from fastnp._regression.influence import Influence, term_df
@@ -36,11 +38,7 @@ from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.term import Term
 from fastnp._types import Bools, Data, Floats, Matrix, Seed
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_NAMES = 10
-_MOST_SUMMARY_ROWS = 300
 
 
 class Observed(NamedTuple):
@@ -55,21 +53,20 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample) -> Observed:
-        """Only a curve in one column is drawn over its data."""
-        x, y = sample.x, np.asarray(sample.y)
-        if sample.columns.width != 1:
-            return cls(
-                sample.n,
-                sample.columns,
-                sample.y_label,
-                np.empty(0),
-                np.empty(0),
-                sample.y_encoding,
+        """Rows with more columns than a figure has panels are never drawn."""
+        x, y = np.empty((0, sample.columns.width)), np.empty(0)
+        if sample.columns.width <= MOST_PANELS:
+            rows: Any = thinned(sample.x)
+            x, y = (
+                rows if isinstance(rows, np.ndarray) else rows.toarray(),
+                thinned(np.asarray(sample.y)),
             )
-        values = (x if isinstance(x, np.ndarray) else x.toarray())[:, 0]
-        return cls(
-            sample.n, sample.columns, sample.y_label, thinned(values), thinned(y), sample.y_encoding
-        )
+        return cls(sample.n, sample.columns, sample.y_label, x, y, sample.y_encoding)
+
+    @property
+    def response(self) -> Quantity:
+        """What y is."""
+        return Quantity(self.y_label, self.y_encoding)
 
 
 class BasisFit(Result):
@@ -215,33 +212,35 @@ class BasisFit(Result):
         return Interval(queries.shaped(centre - margins), queries.shaped(centre + margins))
 
     def summary(self) -> Summary:
-        """The main facts of the fit, and a table of its coefficients."""
-        curves = len(self._curve_labels())
-        facts = {"response": self._observed.y_label, "rows": self._observed.n}
-        facts |= {"basis": f"{self._basis.label}, {self.coef.shape[-1]} coefficients"}
-        if np.any(self.strength):
-            facts["strength"] = ", ".join(f"{each:.5g}" for each in np.ravel(self.strength))
-        facts |= self._facts()
-        notes = [f"Aliased with earlier columns: {_listed(self.aliased)}."] * bool(self.aliased)
-        notes += self._notes()
-        if self.coef.shape[-1] > _MOST_SUMMARY_ROWS and not self._basis.parametric:
-            note = "There are too many coefficients to list; see coef."
-            return Summary(self._title(), facts, [], [*notes, note])
-        table = {"estimate": self.coef} | (self._inference() if self._covariances else {})
-        names = [
-            f"{label} {name}" if curves > 1 else name
-            for label in self._curve_labels()
-            for name in self.coef_names
-        ]
-        columns = {heading: values.ravel() for heading, values in table.items()}
-        return Summary(self._title(), facts, [{"": names} | columns], notes)
+        """The main facts, the parametric coefficients, and a line for each of the other terms."""
+        return summarise_fit(self)
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the fit and its 95% band over the data.
+    def to_frame(
+        self,
+        backend: Any = None,
+        *,
+        rows: Literal["coefficients", "terms", "effects"] = "coefficients",
+        confidence_level: float = 0.95,
+    ) -> Any:
+        """A tidy table of the coefficients, of the terms' tests, or of their effects on a grid."""
+        return tabulate_fit(self, backend, rows, confidence_level)
 
-        With several columns, draw the coefficients of `Linear`, or each term of `Additive`.
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        band: bool = True,
+        term: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        **style: Any,
+    ) -> Any:
+        """Draw a fit of one term over the data, or else the effect of each term, with 95% bands.
+
+        Several terms get a panel each, and the axes are returned as an array; `ax` may be such an
+        array. `term` draws one effect alone. `Linear` on several numbers draws its slopes.
+        `at` holds a surface's third column at a value, as in ``at={"sex": "f"}``.
         """
-        return plot_fit(self, ax)
+        return plot_fit(self, ax, term, band, at or {}, style)
 
     # What each fit says of itself.
 
@@ -256,18 +255,24 @@ class BasisFit(Result):
         return {}
 
     def _notes(self) -> list[str]:
+        return [f"Aliased with earlier columns: {_listed(self.aliased)}."] if self.aliased else []
+
+    def _quantile_levels(self) -> list[float]:
         return []
 
     def _curve_labels(self) -> list[str]:
-        return ["fit"]
+        return [f"τ={level:g}" for level in self._quantile_levels()] or ["fit"]
+
+    def _test_of(self, term: str) -> dict[str, Any]:
+        return {}
 
     def _ordered(self, predictions: Floats) -> Floats:
         """Predictions, (m,) or (m, q), as they are reported."""
         return predictions
 
-    def _inference(self) -> dict[str, Floats]:
-        low, high = self.coef_interval()
-        return {"std. error": self.coef_standard_error, "2.5%": low, "97.5%": high}
+    def _inference(self, confidence_level: float) -> dict[str, Floats]:
+        interval = self.coef_interval(confidence_level)
+        return {"standard_error": self.coef_standard_error} | interval._asdict()
 
     @property
     def _excess(self) -> float:
@@ -390,8 +395,14 @@ class TestedFit(BasisFit):
         ]
         return TermTest(*map(self._by_curve, zip(*tests, strict=True)))
 
-    def _inference(self) -> dict[str, Floats]:
-        return super()._inference() | {"p-value": self.coef_pvalue}
+    def _inference(self, confidence_level: float) -> dict[str, Floats]:
+        return super()._inference(confidence_level) | {"pvalue": self.coef_pvalue}
+
+    def _test_of(self, term: str) -> dict[str, Any]:
+        if self._covariances is None:
+            return {}
+        statistic, df, pvalue = self.test(term)
+        return {"statistic": statistic, "test_df": df, "pvalue": pvalue}
 
 
 class PosteriorFit(BasisFit):

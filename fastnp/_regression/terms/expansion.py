@@ -233,6 +233,16 @@ class TermExpansion(Expansion):
         """Whether it is a curve or a surface, whose single coefficients mean little."""
         return not (self.parametric or self.exchangeable)
 
+    @property
+    def by_column(self) -> Sequence[TermExpansion]:
+        """The basis in each of its columns."""
+        return [self]
+
+    @property
+    def cycle(self) -> float:
+        """The distance after which it repeats."""
+        return math.inf
+
     def names_in_sum(self, term: str) -> list[str]:
         """`names`, told apart from those of other terms."""
         return [name if name == term else f"{term}:{name}" for name in self.names]

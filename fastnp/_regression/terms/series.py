@@ -190,6 +190,10 @@ class FourierExpansion(SeriesExpansion):
         waves = [f"{'cos' if j % 2 else 'sin'}{(j + 1) // 2}" for j in range(1, self.size)]
         return ["constant", *waves]
 
+    @property
+    def cycle(self) -> float:
+        return self.length if self.periodic else math.inf
+
     def vanishing(self, x: Matrix) -> Ints:
         """As the sixth sine does on whole months."""
         silent = np.arange(self.size)

@@ -269,6 +269,10 @@ class SplineExpansion(TermExpansion):
         return [f"B{j}" for j in range(self.size)]
 
     @property
+    def cycle(self) -> float:
+        return self.period or np.inf
+
+    @property
     def constant(self) -> Floats:
         return np.ones(self.size)
 

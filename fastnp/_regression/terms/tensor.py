@@ -117,6 +117,10 @@ class TensorExpansion(TermExpansion):
         parts = [margin.names_in_sum(column) for margin, column in pairs]
         return [" × ".join(names) for names in itertools.product(*parts)]
 
+    @property
+    def by_column(self) -> Sequence[TermExpansion]:
+        return self.margins
+
     def names_in_sum(self, term: str) -> list[str]:
         return self.names
 
