@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
 from sklearn.metrics import d2_pinball_score
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 import fastnp as fnp
 from fastnp._core.arrays import as_floats, unmasked
@@ -35,12 +35,14 @@ class _Estimator(BaseEstimator):
         # One row is enough only when the smoothing is given.
         least_rows = 2 if isinstance(options.get("bandwidth", "auto"), str) else 1
         checks = {"accept_sparse": self._sparse, "ensure_min_samples": least_rows}
-        if self.__sklearn_tags__().target_tags.required:
+        supervised = self.__sklearn_tags__().target_tags.required
+        if is_frame(X):  # it keeps its names, factors and dates, and fastnp checks its values
+            validate_data(self, X, y if supervised else "no_validation", skip_check_array=True)
+            data = [X, column_or_1d(y, warn=True)] if supervised else [X]
+        elif supervised:
             data = list(validate_data(self, X, y, y_numeric=True, **checks))
         else:
             data = [validate_data(self, X, **checks)]
-        if is_frame(X):
-            data[0] = X  # so that its column names reach summaries and plots
 
         if options.get("basis", ...) is None:
             del options["basis"]
@@ -55,6 +57,8 @@ class _Estimator(BaseEstimator):
 
     def _queries(self, X: Data) -> Data:
         check_is_fitted(self)
+        if is_frame(X):
+            return validate_data(self, X, reset=False, skip_check_array=True)
         return validate_data(self, unmasked(X, "X"), reset=False, accept_sparse=self._sparse)
 
     def __sklearn_tags__(self) -> Any:

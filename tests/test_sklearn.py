@@ -89,3 +89,23 @@ def test_masked_values_are_refused(wave, estimator):
         for data in [(np.ma.masked_less(x, 1), y), (x, np.ma.masked_less(y, 0))]:
             with pytest.raises(ValueError, match="NaN"):
                 method(*data)
+
+
+@pytest.mark.parametrize("estimator", [LeastSquaresRegressor, QuantileRegressor])
+def test_frames_keep_their_factors_and_dates_through_a_search(rng, estimator):
+    table = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(365, size=300), "D"),
+            "ward": rng.choice(["east", "west"], 300),
+            "note": None,
+        },
+        index=rng.permutation(300),
+    )
+    y = np.sin(table.day.dt.dayofyear / 58) + (table.ward == "west") + rng.normal(0, 0.1, 300)
+    flat = fnp.Additive(ward=fnp.Categorical())
+    curved = fnp.Additive(day=fnp.BSpline(), ward=fnp.Categorical())
+    search = GridSearchCV(estimator(), {"basis": [flat, curved]}, cv=3)
+    search.fit(table, y.reset_index(drop=True))
+    assert search.best_params_["basis"] == curved
+    assert search.best_estimator_.result_.terms == ("day", "ward")
+    assert np.std(y - search.predict(table)) < 0.12

@@ -111,9 +111,14 @@ class DenseSystem:
         others = np.linalg.qr(stack[:, :count])[0]
         remainder = stack[:, count:] - others @ (others.T @ stack[:, count:])
         other_df = _sum_of_squares(others[:rows])
-        noise = _NOISE * float(np.linalg.norm(stack[:rows, count:-1]))
-        shared = shared[shared > 0]
-        return SpectralPath(remainder, rows, other_df, self._rest, noise, self._nullity, shared)
+        length, shared = float(np.linalg.norm(stack[:rows, count:-1])), shared[shared > 0]
+        path = SpectralPath(
+            remainder, rows, other_df, self._rest, _NOISE * length, self._nullity, shared
+        )
+        if shared.size:  # the other directions' penalties are no data for this one to outweigh
+            top = 2 * math.log(length or 1.0) + _MARGIN
+            path.span = min(path.span[0], top - 2 * _MARGIN), top
+        return path
 
     def restricted_likelihood(self, size: float, floor: float) -> RestrictedLikelihood:
         """For `size` observations, whose sum of squares is known only down to `floor`."""

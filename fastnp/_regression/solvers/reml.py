@@ -15,13 +15,14 @@ import scipy
 from fastnp._types import Floats
 
 _MOST_STEPS, _MOST_HALVINGS, _LONGEST_STEP = 60, 12, 4.0
-_TOLERANCE = 1e-4  # of the last step, which leaves an error of about its square
+_TOLERANCE = 1e-6  # of the last fall in the score, which leaves about as much in a log strength
 # From a strength that halves the term's smoothest function, the fit is the null space's this far
 # above. This far below, the normal equations lose their digits.
 _ABOVE, _BELOW = 14.0, 30.0
 # With less freedom than this left, the score is a quadratic in 1/λ.
 _NEARLY_FLAT = 0.3
-_SCORE_ROUNDING = 1e-10
+_NO_FREEDOM = 1e-3
+_LEAST_CURVATURE = 1e-3  # in the Hessian scaled to a unit diagonal
 
 
 class _Point(NamedTuple):
@@ -59,13 +60,13 @@ class RestrictedLikelihood:
             inverse = scipy.linalg.lapack.dpotri(point.factor, lower=True)[0]
             inverse += np.tril(inverse, -1).T
             step = self._step(point, inverse, free, high)
-            if np.abs(step).max() >= _TOLERANCE:
-                point = self._descended(point, free, step, low, high)
+            lower = self._descended(point, free, step, low, high) or point
+            if point.score - lower.score > _TOLERANCE:
+                point = lower
             elif flatter := self._flattened(point, inverse, free, high):
                 point = flatter
             else:
-                point.logs[free] += step
-                return np.exp(point.logs).tolist()
+                return np.exp(lower.logs).tolist()
         return None
 
     def _at(self, logs: Floats) -> _Point | None:
@@ -94,14 +95,20 @@ class RestrictedLikelihood:
         hessian -= scale * (
             2 * pulls @ inverse @ pulls.T + np.outer(penalties, penalties) / point.squares
         )
-        step = high - point.logs[free]
-        flat = (gradient < 0) & (df < _NEARLY_FLAT) & (hessian.diagonal() <= -2 * gradient)
-        moving = np.flatnonzero(~(flat | ((step <= 0) & (gradient <= _SCORE_ROUNDING))))
+        # On the flat, a term goes straight to its null space, or back to a little freedom.
+        flat = (gradient <= 0) & (df < _NEARLY_FLAT) & (hessian.diagonal() <= -2 * gradient)
+        step = np.where(
+            gradient <= 0, high - point.logs[free], np.log(df.clip(1e-9) / _NEARLY_FLAT)
+        )
+        moving = np.flatnonzero(~flat & (df > _NO_FREEDOM))
         if moving.size:
             units = np.maximum(np.abs(hessian.diagonal()), np.abs(gradient))[moving] ** -0.5
             values, vectors = np.linalg.eigh(hessian[moving][:, moving] * units * units[:, None])
-            turned = (gradient[moving] * units) @ vectors / np.maximum(np.abs(values), 1e-6)
-            step[moving] = (-units * (vectors @ turned)).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            turned = (
+                (gradient[moving] * units) @ vectors / np.maximum(np.abs(values), _LEAST_CURVATURE)
+            )
+            step[moving] = -units * (vectors @ turned)
+            step[moving] /= max(np.abs(step[moving]).max() / _LONGEST_STEP, 1)
         return step
 
     def _descended(
@@ -111,7 +118,7 @@ class RestrictedLikelihood:
             logs = point.logs.copy()
             logs[free] = (logs[free] + step / 2**halvings).clip(low, high)
             trial = self._at(logs)
-            if trial and trial.score <= point.score + _SCORE_ROUNDING * self._df:
+            if trial and trial.score <= point.score + _TOLERANCE:
                 return trial
         return None
 
