@@ -101,7 +101,7 @@ def test_frames_keep_their_factors_and_dates_through_a_search(rng, estimator):
         },
         index=rng.permutation(300),
     )
-    y = np.sin(table.day.dt.dayofyear / 58) + (table.ward == "west") + rng.normal(0, 0.1, 300)
+    y = np.sin(table.day.dt.day_of_year / 58) + (table.ward == "west") + rng.normal(0, 0.1, 300)
     flat = fnp.Additive(ward=fnp.Categorical())
     curved = fnp.Additive(day=fnp.BSpline(), ward=fnp.Categorical())
     search = GridSearchCV(estimator(), {"basis": [flat, curved]}, cv=3)

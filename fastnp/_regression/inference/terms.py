@@ -28,6 +28,9 @@ from fastnp._types import Floats, Matrix
 
 # Under this share of the largest, a standard deviation of a combination is the rounding of a zero.
 _NO_VARIANCE = 1e-7
+# A strength chosen from the data follows chance departures from a line, and the test would reject
+# too often. So departures are weighed at this many degrees of freedom, unless they have more.
+_LEAST_DEPARTURE = 2.5
 
 
 class Effect(NamedTuple):
@@ -107,11 +110,10 @@ class TermInference:
         if penalised:
             columns.append(_sampling_root(covariance, influence))
         if against == "zero":
-            contrasts = [each[term.place] for each in columns]
-        else:
-            departures = scipy.linalg.null_space(term.expansion.lines().T).T
-            contrasts = [departures @ term.coefficients(each) for each in columns]
-        return _component_test(df, *contrasts)
+            return _component_test(df, *(each[term.place] for each in columns))
+        departures = scipy.linalg.null_space(term.expansion.lines().T).T
+        contrasts = (departures @ term.coefficients(each) for each in columns)
+        return _component_test(df, *contrasts, least_df=_LEAST_DEPARTURE)
 
     def _centred_root(self, term: Term) -> Floats:
         """R with |Rc|² the sum of squares of the term about its mean."""
@@ -148,21 +150,43 @@ def _smooth_test(metric: Floats, coef: Floats, root: Floats, rank: float, df: fl
 
 
 def _component_test(
-    df: float, estimate: Floats, root: Floats, sampling: Floats | None = None
+    df: float,
+    estimate: Floats,
+    root: Floats,
+    sampling: Floats | None = None,
+    *,
+    least_df: float = 0.0,
 ) -> TermTest:
     """Wald's statistic. Under a penalty it is a mixture of χ², matched by Satterthwaite (1946)."""
     if not root.any():
         return TermTest(math.nan, 0.0, math.nan)
     factor = Cholesky.of(root @ root.T, PIVOT_ROUNDING * len(root))
-    mean = rank = float(factor.rank)
+    scores = factor.solve_transposed(estimate).ravel()
+    mean = square = float(factor.rank)
     if sampling is not None:
         whitened = factor.solve_transposed(sampling)
-        mean = float(np.square(whitened).sum())
-        rank = mean**2 / float(np.square(whitened @ whitened.T).sum()) if mean else 0.0
-    if not rank:
+        if 0 < np.square(whitened).sum() < least_df:
+            scores, whitened = _unshrunk(scores, whitened, least_df)
+        mean, square = (float(np.square(each).sum()) for each in (whitened, whitened @ whitened.T))
+    if not square:
         return TermTest(0.0, 0.0, 1.0)
-    statistic = float(np.square(factor.solve_transposed(estimate)).sum()) / mean
+    statistic, rank = float(scores @ scores) / mean, mean**2 / square
     return TermTest(statistic, rank, _upper_tail(statistic, rank, df))
+
+
+def _unshrunk(scores: Floats, whitened: Floats, df: float) -> tuple[Floats, Floats]:
+    """Scores, and a root of their covariance, at the weaker strength that leaves `df`."""
+    vectors, deviations, _ = np.linalg.svd(whitened, full_matrices=False)
+    seen = deviations > _NO_VARIANCE * deviations[0]
+    vectors, shrinkage = vectors[:, seen], np.minimum(deviations[seen] ** 2, 1 - _NO_VARIANCE)
+    logits, wanted = scipy.special.logit(shrinkage), min(df, shrinkage.size / 2)
+    shift = scipy.optimize.brentq(
+        lambda shift: scipy.special.expit(logits + shift).sum() - wanted,
+        -logits.max() - math.log(shrinkage.size / wanted) - 1,
+        1 - logits.min(),
+    )
+    weights = scipy.special.expit(logits + max(shift, 0.0))
+    return scores @ vectors * np.sqrt(weights / shrinkage), np.diag(np.sqrt(weights))
 
 
 def _upper_tail(statistic: float, rank: float, df: float) -> float:
