@@ -29,6 +29,8 @@ class Influence:
     live: Bools
     bread: Covariance | None = None  # A⁻¹
     curvature: Design | None = None  # rows whose cross-products are H
+    # The fit of the linear smoother with that matrix, if the penalties' own fit is not linear.
+    smoothed: Floats | None = None
 
     @classmethod
     def of_least_squares(cls, loss: SquaredLoss, solution: Solution) -> Influence:
@@ -48,9 +50,10 @@ class Influence:
             return cls(local.live)
         dispersions = local.dispersions if as_in_covariance else None
         bread = local.bread(*local.penalty_roots(local.noise.coef, strengths, dispersions))
-        return cls(
-            local.live, Covariance(1.0, bread), DenseDesign(Cholesky.of(local.curvature).root())
-        )
+        curvature, smoothed = DenseDesign(Cholesky.of(local.curvature).root()), None
+        if as_in_covariance and not all(block.squared for block in local.loss.penalties):
+            smoothed = local.newton_step(bread)
+        return cls(local.live, Covariance(1.0, bread), curvature, smoothed)
 
     @cached_property
     def _factors(self) -> tuple[Floats, Floats]:

@@ -100,7 +100,10 @@ class TermInference:
         root = covariance.root
         if covariance.unit == 0 or not np.isfinite(covariance.unit * root).all():
             return TermTest(math.nan, math.nan, math.nan)
-        coef, penalised = coef / covariance.unit, bool(self.model.penalties_on(term.place))
+        penalised = bool(self.model.penalties_on(term.place))
+        if penalised and influence.smoothed is not None:
+            coef = influence.smoothed
+        coef = coef / covariance.unit
         if against == "zero" and term.expansion.smooth:
             rank = influence.test_rank(term.place) - (term.place.start == 0)  # less the constant
             return _smooth_test(

@@ -86,6 +86,14 @@ class QuadraticApproximation(Frozen):
         )
         return max(float(meat / curvature), 1e-12) if curvature else 1.0
 
+    def newton_step(self, bread: Floats) -> Floats:
+        """The minimum of this quadratic plus the quadratic penalties that `bread` includes."""
+        coef, constant = self.noise.coef, self.loss.model.free_constant()
+        offset = 0.0 if constant is None else constant * (constant @ coef / (constant @ constant))
+        pull = self.curvature @ (coef - offset)  # y may lie far from zero
+        pull += self.noise.unit * self.loss.design.transposed_times(self.scores)
+        return offset + bread @ (pull @ bread)
+
     def scaled_strengths(self, strengths: Sequence[float] | Floats) -> Floats:
         """The programme's strengths in the units used here."""
         units = [self.noise.unit if block.squared else 1.0 for block in self.loss.penalties]
