@@ -21,10 +21,10 @@ from fastnp._core.options import read_flag, read_fraction
 from fastnp._core.plotting import MOST_POINTS_DRAWN, draw_curve, labelled_axes
 from fastnp._core.result import Result
 from fastnp._core.sample import read_sample
-from fastnp._distributions.binned.bins import narrow_float
-from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector
+from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector, short_epsilon
 from fastnp._loops.arrays.search import step_function
 from fastnp._loops.arrays.sort import sort, sort_with
+from fastnp._loops.binning.narrow_floats import lowered_to_decimals
 from fastnp._types import Data, Floats, NanPolicy, WeightType
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def ecdf(
         ordered = x.astype(np.float64)
         ordered.sort()
         if not math.isnan(ordered[-1]):
-            return ECDF(ordered, None, x.size, ONE_COLUMN)
+            return ECDF(ordered, None, x.size, ONE_COLUMN, short_epsilon(x))
     sample = read_sample(
         x,
         weights=weights,
@@ -82,8 +82,8 @@ def ecdf(
         infinite=True,
         exact=True,
     )
-    dtype = None if sample.resolution is None else narrow_float(sample.resolution.item())
-    facts = sample.effective_size, sample.columns, dtype
+    rounding = _EPSILON if sample.resolution is None else sample.resolution.item()
+    facts = sample.effective_size, sample.columns, rounding
     if sample.weights is None:
         return ECDF(sort(sample.values), None, *facts)
     values, steps = sort_with(sample.values, sample.weights)
@@ -101,7 +101,7 @@ class ECDF(Result):
     _weights: Floats | None
     _size: float
     _columns: Columns
-    _dtype: Any = None  # float32 or float16, if the values came so
+    _epsilon: float = _EPSILON  # the relative rounding of the values
     # The relative rounding of weights whose scale means nothing; None for frequencies.
     _weight_epsilon: float | None = None
 
@@ -195,6 +195,11 @@ class ECDF(Result):
     def _above(self) -> Floats:
         return _running_share(self._heights[::-1])[::-1].copy()
 
+    @cached_property
+    def _decimals(self) -> Floats:
+        """Where narrow floats step: that for 0.3 is 0.30000001, yet a query of 0.3 counts it."""
+        return lowered_to_decimals(self._values, self._epsilon)
+
     def _share(self, t: Data, above: bool) -> Any:
         if type(t) is np.ndarray and t.strides == (8,) and t.dtype == np.float64:
             return self._steps(t, above)  # reading it would take a fifth of a small call
@@ -202,14 +207,13 @@ class ECDF(Result):
         return queries.shaped(self._steps(queries.values, above))
 
     def _steps(self, t: Floats, above: bool) -> Floats:
-        if self._dtype is not None:
-            t = _as_stored(t, self._dtype)
+        keys = self._decimals if self._epsilon > _EPSILON else self._values
         if self._weights is not None:
-            return step_function(self._values, self._above if above else self._below, t)
+            return step_function(keys, self._above if above else self._below, t)
         n = float(self._values.size)
         if not above:
-            return step_function(self._values, None, t, n)
-        counts = step_function(self._values, None, t)
+            return step_function(keys, None, t, n)
+        counts = step_function(keys, None, t)
         return np.divide(np.subtract(n, counts, out=counts), n, out=counts)
 
 
@@ -237,19 +241,3 @@ def _lowest_terms(weights: Floats, tolerance: float) -> Floats | None:
             break
         parts *= fraction.denominator
     return None
-
-
-def _as_stored(t: Floats, dtype: Any) -> Floats:
-    """The queries, raised to any value of `dtype` that is printed as a decimal at or below them.
-
-    The float32 for 0.3 is 0.30000001, and a query of 0.3 is meant to count it.
-    """
-    with np.errstate(all="ignore"):
-        rows = np.flatnonzero(t < t.astype(dtype))
-        stored = t[rows].astype(dtype).astype(np.float64)
-        shift = 10 ** (np.finfo(dtype).precision - np.floor(np.log10(np.abs(stored))))
-        printed = np.rint(stored * shift) / shift
-        is_meant = (printed.astype(dtype) == stored) & (printed <= t[rows])
-    raised = t.copy()
-    raised[rows[is_meant]] = stored[is_meant]
-    return raised

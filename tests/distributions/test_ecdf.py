@@ -102,3 +102,11 @@ def test_a_query_counts_the_float32_that_stands_for_it():
     assert_array_equal(4 * fit.cdf([0.1, 0.2, 0.3]), [1, 2, 3])
     assert_array_equal(4 * fit.sf([0.1, 0.2, 0.3]), [3, 2, 1])
     assert_array_equal(4 * fit.cdf([0.29999999, np.nextafter(3, 0)]), [2, 3])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_narrow_floats_count_as_their_decimals_in_every_decade(dtype):
+    positive = [float(f"{digits}e{power}") for power in range(-5, 3) for digits in range(10, 100)]
+    decimals = np.array([-np.inf, *np.negative(positive[::-1]), 0, *positive, np.inf])
+    fit = fnp.ecdf(decimals.astype(dtype))
+    assert_array_equal(fit.cdf(decimals), np.arange(1, decimals.size + 1) / decimals.size)

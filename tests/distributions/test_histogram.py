@@ -288,3 +288,13 @@ def test_equal_weights_move_no_quantile_past_an_empty_bin():
     for weight in (0.01, 0.1, 1 / 3):
         fit = fnp.histogram(x, 5, range=(0, 5), weights=np.full(100, weight))
         assert_array_equal(fit.quantile([0.1, 0.25, 0.5]), [1, 3, 5])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("repeats", [1, 10_000])
+def test_only_edges_that_narrow_floats_lie_on_move(dtype, repeats):
+    x, edges = np.tile(np.array([0.15, 0.9], dtype), repeats), [0.1, 0.7, 0.8, 0.9, 1.1]
+    moved = fnp.histogram(x, np.array(edges)).edges
+    assert moved.tolist() == [0.1, 0.7, 0.8, float(dtype(0.9)), 1.1]
+    with pytest.raises(ValueError, match="strictly increasing"):
+        fnp.histogram(x, np.array([0.9, 0.9]))

@@ -112,7 +112,7 @@ def chosen_axis(sample: Sample, request: Request, dimensions: int) -> Axis:
 def _linear_axis(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Axis:
     exponent = math.frexp(max(-low, high))[1]
     if abs(exponent) <= _SAFE_EXPONENT:
-        return _axis(sample, rule, low, high, dimensions, _lattice(sample))
+        return _axis(sample, rule, low, high, dimensions, on_lattice=True)
     # A power of two changes no digit. This one leaves most room for a bulk far below an outlier.
     shift = _SAFE_EXPONENT - exponent
     sample = _mapped(sample, lambda x: np.ldexp(x, shift))
@@ -123,7 +123,7 @@ def _linear_axis(sample: Sample, rule: str, low: float, high: float, dimensions:
 
 def _log_axis(sample: Sample, rule: str, low: float, high: float, dimensions: int) -> Axis:
     limits = np.log([low, high]).tolist()
-    axis = _axis(_mapped(sample, np.log), rule, limits[0], limits[1], dimensions, (0.0, 0.0))
+    axis = _axis(_mapped(sample, np.log), rule, limits[0], limits[1], dimensions, on_lattice=False)
     inner = np.exp(axis.edges[1:-1]).clip(low, high)
     step, origin = _lattice(sample)
     if step:  # Edges move to midway between lattice points, so bins narrower than a step merge.
@@ -139,12 +139,7 @@ def _mapped(sample: Sample, increasing: Callable[[Floats], Floats]) -> Sample:
 
 
 def _axis(
-    sample: Sample,
-    rule: str,
-    low: float,
-    high: float,
-    dimensions: int,
-    lattice: tuple[float, float],
+    sample: Sample, rule: str, low: float, high: float, dimensions: int, on_lattice: bool
 ) -> Axis:
     n = sample.effective_size
     if high - low <= _NEGLIGIBLE * max(-low, high) or sample.low.item() == sample.high.item():
@@ -157,10 +152,8 @@ def _axis(
             bulk = max(low, lower - _FENCE * spread), min(high, upper + _FENCE * spread)
             break
         tied = True
-    step, origin = lattice
-    step = (
-        step if step > max(_FINEST_STEP * (bulk[1] - bulk[0]), _NEGLIGIBLE * (high - low)) else 0.0
-    )
+    finest = max(_FINEST_STEP * (bulk[1] - bulk[0]), _NEGLIGIBLE * (high - low))
+    step, origin = _lattice(sample, finest) if on_lattice else (0.0, 0.0)
     most = max(_FEW_BINS, int((100 * min(n, 1e10)) ** (1 / (dimensions + 1)) + 1e-6))
     frame = _Frame(low, high, bulk, step, origin, most)
 
@@ -184,16 +177,16 @@ def _axis(
     return frame.axis(min(width, sturges) if rule == "auto" and dimensions == 1 else width)
 
 
-def _lattice(sample: Sample) -> tuple[float, float]:
-    """The step of the lattice that every value lies on, or 0; and one of its points."""
+def _lattice(sample: Sample, finest: float = 0.0) -> tuple[float, float]:
+    """The step of the lattice that every value lies on, if above `finest`, or 0; and a point."""
     values = sample.values
     stride = max(1, values.size // _PROBED)
     probe = np.concatenate([values[::stride], sample.low, sample.high])
     # A subsample rejects most data at once. It is given the values that it missed, a few times.
     for _ in range(4):
         probe.sort()
-        step, origin = lattice_step(probe), float(probe[probe.size // 2])
-        if step <= _NEGLIGIBLE * abs(origin):
+        step, origin = lattice_step(probe, finest), float(probe[probe.size // 2])
+        if step <= max(finest, _NEGLIGIBLE * abs(origin)):
             break
         places = np.subtract(values, origin)
         places /= step

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice, read_count, read_number, require_memory
+from fastnp._loops.binning.narrow_floats import SINGLE, round_outwards
 from fastnp._types import Floats
 
 RULES = ("auto", "sturges", "scott", "fd", "plugin", "cv")
@@ -17,7 +18,7 @@ LARGEST = float(np.finfo(np.float64).max)
 
 # A bin this many floats wide keeps rounding errors far below half a bin, as fast counting needs.
 _LEAST_FLOATS = 16
-_NARROW_FLOATS: dict[float, Any] = {2.0**-23: np.float32, 2.0**-10: np.float16}
+_LEAST_SINGLE, _GREATEST_SINGLE = 1.2e-38, 3.4e38
 # With two bins each, one column more would pass the limit on cells.
 _MOST_COLUMNS = 29
 
@@ -142,32 +143,18 @@ def axis_of(edges: Floats) -> Axis:
     return Axis(edges, even is not None and bool((even == edges).all()))
 
 
-def narrow_float(epsilon: float) -> type[np.floating[Any]] | None:
-    """Float32 or float16, if that is the type with this resolution."""
-    return _NARROW_FLOATS.get(epsilon)
-
-
 def rounded_outwards(edges: Floats, epsilon: float) -> Floats:
-    """Edges moved so that each one, stored at this resolution, lies in the bin where it belongs.
+    """The edges that data of this resolution is counted by; for float64, the same array.
 
-    The float32 for 0.7 is 0.69999999, which an edge at 0.7 would put in the bin below. If the type
-    cannot tell the edges apart, only the outer two move.
+    The float32 for 0.7 is 0.69999999, which an edge at 0.7 would put in the bin below.
     """
-    if (dtype := narrow_float(epsilon)) is None:
-        return edges
-    with np.errstate(over="ignore"):
-        stored = edges.astype(dtype).astype(np.float64)
-    stored = np.where(np.isfinite(stored), stored, edges)
-    moved = np.minimum(edges, stored) if is_increasing(stored) else edges.copy()
-    moved[0], moved[-1] = min(edges[0], stored[0]), max(edges[-1], stored[-1])
-    return moved
+    return edges if epsilon < SINGLE else round_outwards(edges, epsilon)
 
 
 def are_even_in_float32(edges: Floats) -> bool:
     """Whether even edges stay far enough apart in float32 to be counted by arithmetic."""
-    single, size = np.finfo(np.float32), max(-edges[0], edges[-1])
-    least = max(_LEAST_FLOATS * float(single.eps) * size, float(single.tiny))
-    return bool(edges[1] - edges[0] > least and size < float(single.max))
+    size, step = max(-edges.item(0), edges.item(-1)), edges.item(1) - edges.item(0)
+    return step > max(_LEAST_FLOATS * SINGLE * size, _LEAST_SINGLE) and size < _GREATEST_SINGLE
 
 
 def is_increasing(edges: Floats) -> bool:

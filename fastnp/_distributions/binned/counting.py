@@ -19,15 +19,16 @@ from fastnp._distributions.binned.bins import (
     Axis,
     are_even_in_float32,
     check_columns,
-    narrow_float,
     rounded_outwards,
 )
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._loops.arrays.search_few import FEW_VALUES, count_few
 from fastnp._loops.binning.histogram import count_slots
+from fastnp._loops.binning.narrow_floats import SINGLE, move_occupied
 from fastnp._types import Data, Floats
 
 ONE_COLUMN = Columns(1)
+_EPSILON = sys.float_info.epsilon
 # Up to this many values, searching even edges is quicker than setting up the arithmetic.
 _SEARCHED = 3000
 # From this many values a dtype or layout gets a loop of its own, rather than a converted copy.
@@ -62,7 +63,7 @@ def empty_tally(axes: Sequence[Axis], weighted: bool) -> Tally:
 def column_epsilons(x: Data, table: NDArray[Any], width: int) -> list[float]:
     """The relative rounding of each column of `x`, of which `as_real` made `table`."""
     epsilons = resolution(x, table)
-    return [sys.float_info.epsilon] * width if epsilons is None else epsilons.tolist()
+    return [_EPSILON] * width if epsilons is None else epsilons.tolist()
 
 
 def is_short_vector(x: Data, weight_type: str, nan_policy: str) -> bool:
@@ -71,9 +72,23 @@ def is_short_vector(x: Data, weight_type: str, nan_policy: str) -> bool:
         type(x) is np.ndarray
         and x.ndim == 1
         and 0 < x.size <= FEW_VALUES
-        and (x.dtype == np.float64 or x.dtype.kind in "iub")
+        and (x.dtype == np.float64 or x.dtype == np.float32 or x.dtype.kind in "iub")
         and _are_valid(weight_type, nan_policy)
     )
+
+
+def short_epsilon(x: NDArray[Any]) -> float:
+    """The relative rounding of a short vector."""
+    return SINGLE if x.dtype == np.float32 else _EPSILON
+
+
+def fitted_to(axis: Axis, values: NDArray[Any], epsilon: float) -> Axis:
+    """The axis that counts as `rounded_outwards` does, but moves only the edges that it must."""
+    if epsilon < SINGLE:
+        return axis
+    edges = axis.edges.copy()
+    moved = move_occupied(edges, rounded_outwards(edges, epsilon), values)
+    return Axis(edges, False) if moved else axis
 
 
 def count_short(values: Floats, weights: Floats | None, edges: Floats, even: bool) -> Tally | None:
@@ -179,20 +194,16 @@ class Rows:
 
     def edges(self, column: int, axis: Axis) -> Floats:
         """The edges that a column is counted by: those of `axis`, in the column's precision."""
-        moved, values = rounded_outwards(axis.edges, self.epsilons[column]), self._by_column[column]
-        if moved is axis.edges or values.size >= _LARGE:
-            return moved
-        # It costs little to leave those that no value lies on as they were asked for.
-        ordered = np.sort(values)
-        is_held = ordered.searchsorted(moved, "right") > ordered.searchsorted(moved)
-        return np.where(is_held, moved, axis.edges)
+        values, epsilon = self._by_column[column], self.epsilons[column]
+        if values.size >= _LARGE:  # a second pass would cost as much as the count
+            return rounded_outwards(axis.edges, epsilon)
+        return fitted_to(axis, values, epsilon).edges
 
     def _count(self, columns: NDArray[Any], weights: Any, axes: Sequence[Axis]) -> Any:
         edges, even = [axis.edges for axis in axes], all(axis.even for axis in axes)
-        dtypes = set(map(narrow_float, self.epsilons))
         # Among even edges the loop for float32 does the rounding itself.
-        single = dtypes == {np.float32} and columns.dtype == np.float32
-        if dtypes != {None} and not (single and even and all(map(are_even_in_float32, edges))):
+        single = even and columns.dtype == np.float32 and set(self.epsilons) == {SINGLE}
+        if max(self.epsilons) >= SINGLE and not (single and all(map(are_even_in_float32, edges))):
             edges, even = list(map(rounded_outwards, edges, self.epsilons)), False
         return count_slots(columns, weights, edges, even, self._weight_type == "frequency")
 

@@ -42,8 +42,10 @@ from fastnp._distributions.binned.counting import (
     column_sample,
     count_short,
     extremes,
+    fitted_to,
     is_short_vector,
     merged,
+    short_epsilon,
 )
 from fastnp._loops.arrays.search import step_function
 from fastnp._loops.arrays.search_few import FEW_VALUES
@@ -125,23 +127,26 @@ def _is_float_like(weights: Data, x: NDArray[Any]) -> bool:
 
 def _of_short_vector(x: NDArray[Any], bins: Any, limits: Any, weights: Any) -> Histogram | None:
     """The commonest small calls, with few checks. None leaves the rest to the full validation."""
-    values, even = np.ascontiguousarray(x, np.float64), False
+    values, epsilon, even = np.ascontiguousarray(x, np.float64), short_epsilon(x), False
     weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
     edges: Floats | None = None
     if type(bins) is int and 0 < bins <= FEW_VALUES and not is_nested(limits):
         low, high = extremes(values) if limits is None else read_limits(limits, False)
-        edges, even = even_edges(low, high, bins), True
+        if epsilon == _EPSILON or not differ_by_rounding(low, high, epsilon):
+            edges, even = even_edges(low, high, bins), True
     elif limits is None and type(bins) is np.ndarray:
         if bins.ndim == 1 and bins.size > 1 and bins.dtype.kind in "fiu":
             edges = bins.astype(np.float64)
     elif limits is None and weights is None and type(bins) is str and bins in RULES:
         sample = column_sample(values, None, "sampling")
         low, high = sample.low.item(), sample.high.item()
-        if math.isfinite(high - low) and not differ_by_rounding(low, high):
+        if math.isfinite(high - low) and not differ_by_rounding(low, high, epsilon):
             edges, even = chosen_axis(sample, Request(bins, None, False), 1)
+    if edges is not None and epsilon > _EPSILON and is_increasing(edges):
+        edges, even = fitted_to(Axis(edges, even), values, epsilon)
     if edges is None or (tally := count_short(values, weights, edges, even)) is None:
         return None
-    return Histogram(*tally, (edges.size - 1,), edges, (False,), (_EPSILON,), ONE_COLUMN)
+    return Histogram(*tally, (edges.size - 1,), edges, (False,), (epsilon,), ONE_COLUMN)
 
 
 def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:

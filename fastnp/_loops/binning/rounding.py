@@ -18,14 +18,14 @@ SLACK = 0.05
 
 
 @loop()
-def lattice_step(ordered: Floats) -> float:
-    """The largest step that divides every gap between sorted values, or 0 if there is none."""
+def lattice_step(ordered: Floats, finest: float) -> float:
+    """The largest step that divides all gaps between sorted values; 0 if none is over `finest`."""
     least, gaps = math.inf, 0
     for i in range(1, ordered.size):
         gap = ordered[i] - ordered[i - 1]
         if gap > _SAME * abs(ordered[i]):
             least, gaps = min(least, gap), gaps + 1
-    if gaps == 0:
+    if gaps == 0 or least <= finest:
         return 0.0
     slack = min(SLACK, _COINCIDENCE ** (1 / max(gaps - 1, 1)))
     for parts in range(1, _MOST_STEPS + 1):
