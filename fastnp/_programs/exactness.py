@@ -15,6 +15,9 @@ from fastnp._types import Bools, Floats, Matrix
 _ZERO = 1e-12
 # The most that a nudge may add to a coefficient, relative to its unit.
 _LONGEST_NUDGE = 1e-9
+# Its direction costs this much for each row that fails to rise, and 1/2 for each coefficient this
+# large. It needs no great accuracy.
+_RISE_PRICE, _LONG_DIRECTION, _ROUGH = 1e6, 1e3, 1e-3
 
 
 def zeros_at(
@@ -63,10 +66,12 @@ def nudged(
 
 
 def _inward(matrix: Matrix, units: Floats) -> Floats:
-    """A short direction in which every row rises, if there is one."""
+    """A short direction in which every row rises by about 1, if there is one."""
     rows = constraints(scipy.sparse.csr_array(matrix) * units)[0]
-    rising = rows._replace(response=rows.response + 1, upper=rows.response + 1e6)
-    short = constraints(scipy.sparse.eye_array(units.size))[0].squared(0.5e-6)
-    linear, active = np.zeros((1, units.size)), np.ones(1, dtype=bool)
-    problem = Subproblem(stack([rising, short]), linear, linear + 1e3, active, joint=False)
-    return interior_point(problem, 1e-3, cold=True)[0].step[0] * units
+    rising = rows._replace(response=np.ones(rows.size), upper=np.full(rows.size, _RISE_PRICE))
+    short = constraints(scipy.sparse.eye_array(units.size))[0].squared(0.5 / _LONG_DIRECTION**2)
+    linear, origin = np.zeros((1, units.size)), np.full((1, units.size), _LONG_DIRECTION)
+    problem = Subproblem(
+        stack([rising, short]), linear, origin, np.ones(1, dtype=bool), joint=False
+    )
+    return interior_point(problem, _ROUGH, cold=True)[0].step[0] * units

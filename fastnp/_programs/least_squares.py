@@ -11,7 +11,7 @@ import scipy
 from fastnp._core.errors import ConvergenceError
 from fastnp._programs.aliasing import sparse_factor
 from fastnp._programs.exactness import nudged, zeros_at
-from fastnp._programs.penalties import Penalty, minimise_penalised
+from fastnp._programs.penalties import in_working_units, minimise_penalised
 from fastnp._programs.program import Term
 from fastnp._programs.quadratic import solve_quadratic
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, Subproblem, constraints, stack
@@ -40,14 +40,10 @@ def solve_least_squares(
     working = [(rows, (rows * factor).tocsr(), np.zeros(rows.shape[0])) for rows in users]
     stacked = np.broadcast_shapes(*(np.shape(term.strength) for term in penalties))
     curves = np.arange(math.prod(stacked))
-    powers = np.array([1.0 if term.squared else unit for term in penalties])
     terms = [
-        Penalty(
-            *block[1:], term.squared, np.full(curves.size, term.strength) / power,
-            None if term.bound is None else term.bound / unit / (unit / power),
-        )
-        for term, block, power in zip(penalties, working, powers, strict=False)
-    ]  # fmt: skip
+        in_working_units(term, block[1:], np.full(curves.size, term.strength), unit, unit)
+        for term, block in zip(penalties, working, strict=False)
+    ]
     squares = _root(gram * factor * factor[:, None])
 
     def solver(others: Rows, start: Floats) -> Optimum:
@@ -71,7 +67,8 @@ def solve_least_squares(
     sharp = [block for block, squared in zip(working, soft, strict=False) if not squared]
     coef = np.where(zeros_at(sharp, optimum.coef, factor.size), 0.0, optimum.coef * factor * unit)
     coef = nudged(coef, factor * unit, shape, None, None)
-    return coef.reshape(*stacked, -1), (strengths.T * powers).reshape(*stacked, powers.size)
+    strengths = strengths.T / [term.exchange_rate for term in terms]
+    return coef.reshape(*stacked, -1), strengths.reshape(*stacked, len(terms))
 
 
 def _column_factors(gram: scipy.sparse.csr_array, users: list[scipy.sparse.csr_array]) -> Floats:

@@ -71,13 +71,13 @@ def _curvature(
     distances = np.abs(data.y[places] - design.times(coef.T).T)
     weights = data.weights[0, places] if len(data.weights) else 1.0
     curvature, density = np.empty((len(coef), columns, columns)), np.empty(len(coef))
-    for curve, (own, share) in enumerate(zip(distances, shares, strict=True)):
-        rank = int(share * own.size)
-        width = np.partition(own, rank)[rank]
+    for curve, (distance, share) in enumerate(zip(distances, shares, strict=True)):
+        rank = int(share * distance.size)
+        width = np.partition(distance, rank)[rank]
         # Residuals that are spread smoothly put about a tenth of these rows in a tenth the width.
-        if width < 1e-6 or np.count_nonzero(own < width / 10) > rank / 4:
+        if width < 1e-6 or np.count_nonzero(distance < width / 10) > rank / 4:
             return None
-        counted = weights * ((1 - _POOLED) * (own < width) + _POOLED * share)
+        counted = weights * ((1 - _POOLED) * (distance < width) + _POOLED * share)
         counted *= rows / places.size / (2 * width)
         curvature[curve], density[curve] = design.gram(counted), counted.sum()
         # One more row for each column keeps the step short in a column that few rows have.
@@ -90,8 +90,8 @@ def _curvature(
 
 
 def _energy(curvature: Floats, step: Floats) -> Floats:
-    own = step[:, : curvature.shape[1]]
-    return np.einsum("qi,qij,qj->q", own, curvature, own)
+    step = step[:, : curvature.shape[1]]
+    return np.einsum("qi,qij,qj->q", step, curvature, step)
 
 
 def _step(curvature: Floats, slope: Floats, others: Rows, coef: Floats, joint: bool) -> Floats:

@@ -1,9 +1,11 @@
-"""Rows that keep neighbouring curves in order, added where the curves are found to cross."""
+"""Rows that keep neighbouring curves in order (Bondell, Reich and Wang, 2010).
+
+They are added where the curves are found to cross, as cutting planes are.
+"""
 
 from __future__ import annotations
 
 import numpy as np
-import scipy
 
 from fastnp._core.progress import batches
 from fastnp._programs.rows import NO_ROWS, ROUNDING, Rows, constraints
@@ -16,10 +18,10 @@ _ROWS_EACH = 4
 _MARGIN_WORK = 25
 
 
-def between(matrix: Matrix, pairs: Ints, columns: int) -> Rows:
+def between(matrix: Matrix, pairs: Ints) -> Rows:
     """`matrix @ (c[j + 1] - c[j]) >= 0` for each j of `pairs`."""
-    rows = _first_pair(scipy.sparse.csr_array(matrix))
-    return rows.take(np.flatnonzero(np.diff(rows.starts))).repeated(pairs, columns)
+    rows = _first_pair(matrix)
+    return rows.take(np.flatnonzero(np.diff(rows.starts))).repeated(pairs, matrix.shape[1])
 
 
 def crossing_rows(units: Standardisation, working: Floats, tolerance: float) -> tuple[Rows, Ints]:
@@ -32,10 +34,10 @@ def crossing_rows(units: Standardisation, working: Floats, tolerance: float) -> 
         margins = units.design.times(differences[start:stop].T)
         if margins.min() >= limits:
             continue
-        for pair, own in enumerate(margins.T, start):
-            crossed = np.flatnonzero(own < limits)
+        for pair, margin in enumerate(margins.T, start):
+            crossed = np.flatnonzero(margin < limits)
             # Equal margins most likely belong to equal rows.
-            worst_first = np.unique(own[crossed], return_index=True)[1]
+            worst_first = np.unique(margin[crossed], return_index=True)[1]
             places.append(crossed[worst_first[: _ROWS_EACH * columns]])
             pairs.append(np.full(places[-1].size, pair))
     if not places:
@@ -45,8 +47,11 @@ def crossing_rows(units: Standardisation, working: Floats, tolerance: float) -> 
     return violated(rows, working, tolerance), np.unique(chosen)
 
 
-def _first_pair(matrix: scipy.sparse.csr_array) -> Rows:
-    return constraints(scipy.sparse.hstack([-matrix, matrix], format="csr"))[0]
+def _first_pair(matrix: Matrix) -> Rows:
+    rows = constraints(matrix)[0]
+    columns = rows.columns[:, None] + np.array([0, matrix.shape[1]], dtype=np.uint32)
+    entries = np.outer(rows.entries, [-1, 1])
+    return rows._replace(starts=2 * rows.starts, columns=columns.ravel(), entries=entries.ravel())
 
 
 def violated(rows: Rows, working: Floats, tolerance: float) -> Rows:
@@ -56,6 +61,6 @@ def violated(rows: Rows, working: Floats, tolerance: float) -> Rows:
 
 
 def widened(rows: Rows, columns: int, width: int) -> Rows:
-    """The same rows, once each curve has `width` coefficients of which its own come first."""
+    """The same rows, once each curve has `width` coefficients of which its margin come first."""
     extra = rows.columns // np.uint32(columns) * np.uint32(width - columns)
     return rows._replace(columns=rows.columns + extra)

@@ -1,4 +1,7 @@
-"""Penalties and shapes as rows, and the search that meets a bound on a squared penalty."""
+"""Penalties and shapes as rows, and the search that meets a bound on a squared penalty.
+
+That search is sequential quadratic programming, which keeps its cutting planes (Kelley, 1960).
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ import scipy
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._programs.certificate import TOLERANCE
+from fastnp._programs.program import Term
 from fastnp._programs.rows import NO_ROWS, ROUNDING, Optimum, Rows, constraints, stack
-from fastnp._types import Floats
+from fastnp._types import Floats, Matrix
 
 _MOST_STEPS = 100
 # An answer that is outside a ball by less than this has all but converged.
@@ -28,6 +32,17 @@ class Penalty(NamedTuple):
     squared: bool
     strength: Floats  # for each curve
     bound: float | None
+    exchange_rate: float  # a working strength over the user's
+
+
+def in_working_units(
+    term: Term, rows: tuple[Matrix, Floats], strength: Floats, unit: float, weight: float
+) -> Penalty:
+    """The term on working `rows`, with residuals in this unit and the loss divided by `weight`."""
+    power = unit if term.squared else 1.0
+    rate = power / weight
+    bound = None if term.bound is None else term.bound / unit / power
+    return Penalty(*rows, term.squared, strength / weight * power, bound, rate)
 
 
 def minimise_penalised(
@@ -50,8 +65,8 @@ def minimise_penalised(
         else penalty
         for penalty in penalties
     ]
-    sums = [own for own in penalties if own.bound is not None and not own.squared]
-    width = columns + sum(own.response.size for own in sums)
+    sums = [each for each in penalties if each.bound is not None and not each.squared]
+    width = columns + sum(each.response.size for each in sums)
     fixed, coef = [shape.repeated(curves, width)], start
     kinds: list[_Ball | slice | None] = []
     for penalty in penalties:
@@ -81,7 +96,8 @@ def minimise_penalised(
         coef, size = optimum.coef, max(abs(optimum.objective), ROUNDING / TOLERANCE)
         multipliers = np.split(optimum.multipliers, np.cumsum([block.size for block in blocks]))
         gap = sum(
-            ball.update(coef, own, size) for ball, own in zip(balls, multipliers[1:], strict=False)
+            ball.update(coef, part, size)
+            for ball, part in zip(balls, multipliers[1:], strict=False)
         )
         if gap <= TOLERANCE * size:
             break
@@ -89,13 +105,13 @@ def minimise_penalised(
         raise ConvergenceError("the penalty's bound could not be met exactly; give a strength")
 
     strengths = np.zeros((len(penalties), len(start)))
-    for own, penalty, kind in zip(strengths, penalties, kinds, strict=True):
+    for line, penalty, kind in zip(strengths, penalties, kinds, strict=True):
         if kind is None:
-            own[:] = penalty.strength
+            line[:] = penalty.strength
         elif isinstance(kind, _Ball):
-            own[:] = kind.multiplier / shares
+            line[:] = kind.multiplier / shares
         else:
-            own[:] = optimum.multipliers[kind] / _radius(penalty) / shares
+            line[:] = optimum.multipliers[kind] / _radius(penalty) / shares
     coef = np.ascontiguousarray(coef[:, :columns])
     return optimum._replace(coef=coef, gap=optimum.gap + gap / size), strengths
 

@@ -1,4 +1,4 @@
-"""Solve a quantile programme, once or with many sets of weights."""
+"""Solve the programme of Koenker and Bassett (1978), once or with many sets of weights."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.exactness import nudged, zeros_at
 from fastnp._programs.ordering import between, crossing_rows, violated, widened
-from fastnp._programs.penalties import Penalty, minimise_penalised
+from fastnp._programs.penalties import Penalty, in_working_units, minimise_penalised
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, coef_scale, constraints, stack
@@ -35,19 +35,15 @@ _MOST_REFITS, _MOST_WEIGHTS = 100, 1 << 21
 _LEAST_GROUP, _GROUP_WORK, _LONGEST_GROUP_FIT = 4, 1600, 2e8
 
 
-def solve(program: QuantileProgram, start: Floats | None = None, *, exact: bool = True) -> Solution:
-    """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one.
-
-    Without `exact` the answer is only close, which is enough to compare strengths by, and its gap
-    is NaN.
-    """
+def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
+    """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one."""
     if program.weights is not None and not program.weights.all():
         kept = np.flatnonzero(program.weights)
         program = program._replace(
             design=program.design[kept], y=program.y[kept], weights=program.weights[kept]
         )
     weights = np.empty((0, 0)) if program.weights is None else program.weights[None]
-    return _Solver(program).solve(program.quantiles, weights, start, exact)
+    return _Solver(program).solve(program.quantiles, weights, start)
 
 
 def solve_reweighted(
@@ -56,14 +52,14 @@ def solve_reweighted(
     """The certified coefficients `(q, p)` with each of `weights` in place of the programme's."""
     solver, quantiles, weights = _Solver(program), program.quantiles, iter(weights)
     if quantiles.size > 1:
-        for own in weights:
-            yield solver.solve(quantiles, own[None], start, True).coef
+        for line in weights:
+            yield solver.solve(quantiles, line[None], start).coef
         return
     together = min(_MOST_REFITS, 1 + _MOST_WEIGHTS // program.y.size)
     # Copied as they come, in case the caller fills one array again and again.
-    while batch := [np.array(own) for own in itertools.islice(weights, together)]:
+    while batch := list(map(np.array, itertools.islice(weights, together))):
         levels, starts = quantiles.repeat(len(batch)), start.repeat(len(batch), axis=0)
-        yield from solver.solve(levels, np.array(batch), starts, True).coef[:, None]
+        yield from solver.solve(levels, np.array(batch), starts).coef[:, None]
 
 
 class _Task(NamedTuple):
@@ -73,7 +69,6 @@ class _Task(NamedTuple):
     penalties: list[Penalty]
     start: Floats
     warm: bool
-    exact: bool
 
 
 class _Solver:
@@ -87,16 +82,14 @@ class _Solver:
         self._shape = None if program.shape is None else units.rows(program.shape)
 
     @np.errstate(all="ignore")
-    def solve(
-        self, quantiles: Floats, weights: Floats, start: Floats | None, exact: bool
-    ) -> Solution:
+    def solve(self, quantiles: Floats, weights: Floats, start: Floats | None) -> Solution:
         """One curve for each of `quantiles`, with no weights, one line of them, or one for each."""
         # Tolerances are relative to `weight`. A heavy row that pins the curve adds nothing to the
         # loss, so it must not set that, or the other rows would be lost in them.
         weight = _mean_weight(weights)
         while True:
             try:
-                solution = self._solve(quantiles, weights, weight, start, exact)
+                solution = self._solve(quantiles, weights, weight, start)
             except ConvergenceError:
                 lighter = _mean_weight(weights[weights <= weight])
                 if not (weights.size and 0 < lighter < _SLIGHT * weight):
@@ -126,23 +119,17 @@ class _Solver:
         return price if price < _SLIGHT**3 * weight else weight
 
     def _solve(
-        self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None, exact: bool
+        self, quantiles: Floats, weights: Floats, weight: float, start: Floats | None
     ) -> Solution:
         program, units = self._program, self._units
-        powers = np.array([units.unit if term.squared else 1.0 for term in program.penalties])
-        given = np.zeros((len(powers), quantiles.size))
+        terms, given = program.penalties, np.zeros((len(program.penalties), quantiles.size))
         penalties = []
-        for term, rows, power, own in zip(
-            program.penalties, self._terms, powers, given, strict=True
-        ):
-            own[:] = term.strength
-            bound = None if term.bound is None else term.bound / units.unit / power
-            penalties.append(Penalty(*rows, term.squared, own / weight * power, bound))
+        for term, block, strengths in zip(terms, self._terms, given, strict=True):
+            strengths[:] = term.strength
+            penalties.append(in_working_units(term, block, strengths, units.unit, weight))
 
-        sides = np.column_stack([quantiles - 1, quantiles])
-        data = Observations(
-            units.design, units.y, weights / weight, sides, program.solver == "auto"
-        )
+        sides, screened = np.column_stack([quantiles - 1, quantiles]), program.solver == "auto"
+        data = Observations(units.design, units.y, weights / weight, sides, screened)
         responses = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
         if units.aliased.all() or not any(part.any() for part in (units.y, *responses)):
@@ -151,12 +138,10 @@ class _Solver:
             return Solution(coef, loss * weight * units.unit, 0.0, units.aliased, given)
 
         working = _first_guess(units, quantiles) if start is None else units.working(start)
-        optimum, found, points = self._in_order(
-            _Task(data, penalties, working, start is not None, exact)
-        )
+        optimum, found, points = self._in_order(_Task(data, penalties, working, start is not None))
         for index, term in enumerate(program.penalties):
             if term.bound is not None:
-                given[index] = found[index] * weight / powers[index]
+                given[index] = found[index] / penalties[index].exchange_rate
         coef = self._users(optimum.coef, penalties, points)
         if not np.isfinite(coef).all():
             raise ValueError("the coefficients overflow; rescale x or y")
@@ -164,27 +149,26 @@ class _Solver:
 
     def _in_order(self, task: _Task) -> tuple[Optimum, Floats, Matrix | None]:
         """The optimum, the strengths, and the user's rows for the points that order the curves."""
-        program, units, (curves, columns) = self._program, self._units, task.start.shape
+        program, units, curves = self._program, self._units, len(task.start)
         ordering, pairs = program.ordering, np.arange(curves - 1)
         if ordering is None or program.quantiles.size == 1:
             return *self._apart(task), None
         if not (isinstance(ordering, str) or callable(ordering)):
-            return *self._minimise(task, between(units.rows(ordering)[0], pairs, columns)), ordering
+            return *self._minimise(task, between(units.rows(ordering)[0], pairs)), ordering
 
         rows, points = NO_ROWS, []
         for _ in range(_MOST_ORDERING_ROUNDS):
             optimum, strengths = self._minimise(task, rows) if rows.size else self._apart(task)
             task = task._replace(start=optimum.coef, warm=True)
             # What is left is made up by lifting the curves, at a cost within the gap's tolerance.
-            tolerance = TOLERANCE if task.exact else 1e-3
-            tolerance *= min(optimum.loss.mean() / units.y.size, 1) / curves
+            tolerance = TOLERANCE * min(optimum.loss.mean() / units.y.size, 1) / curves
             if isinstance(ordering, str):
                 new, places = crossing_rows(units, optimum.coef, tolerance)
                 if places.size:
                     points.append(self._design_rows(places))
             else:
                 points.append(scipy.sparse.csr_array(ordering(units.users(optimum.coef))))
-                candidates = between(units.rows(points[-1])[0], pairs, columns)
+                candidates = between(units.rows(points[-1])[0], pairs)
                 new = violated(candidates, optimum.coef, tolerance)
             if new.size == 0:
                 return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
@@ -203,20 +187,21 @@ class _Solver:
             return self._minimise(task)
 
         @np.errstate(all="ignore")
-        def fit(own: Ints) -> tuple[Optimum, Floats]:
-            part = data._replace(weights=data.weights_of(own), sides=data.sides[own])
-            terms = [term._replace(strength=term.strength[own]) for term in task.penalties]
-            return self._minimise(task._replace(data=part, penalties=terms, start=task.start[own]))
+        def fit(group: Ints) -> tuple[Optimum, Floats]:
+            part = data._replace(weights=data.weights_of(group), sides=data.sides[group])
+            terms = [term._replace(strength=term.strength[group]) for term in task.penalties]
+            return self._minimise(
+                task._replace(data=part, penalties=terms, start=task.start[group])
+            )
 
         fits = map_in_threads(fit, np.array_split(np.arange(curves), groups))
-        coef, multipliers, loss, objective, gap = zip(
-            *(optimum for optimum, _ in fits), strict=True
-        )
-        merged = np.vstack(coef), np.hstack(multipliers), np.hstack(loss), sum(objective), max(gap)
-        return Optimum(*merged), np.hstack([strengths for _, strengths in fits])
+        optima, strengths = zip(*fits, strict=True)
+        *arrays, objectives, gaps = zip(*optima, strict=True)
+        coef, multipliers, loss = map(np.concatenate, arrays)
+        return Optimum(coef, multipliers, loss, sum(objectives), max(gaps)), np.hstack(strengths)
 
     def _minimise(self, task: _Task, ordering: Rows = NO_ROWS) -> tuple[Optimum, Floats]:
-        data, penalties, working, warm, exact = task
+        data, penalties, working, warm = task
         joint, given = ordering.size > 0, self._program.quantile_weights
         # With under one row beyond a curve, its multipliers are small unless scaled up.
         tails = np.minimum(data.y.size * np.abs(data.sides).min(axis=1), 1)
@@ -229,7 +214,7 @@ class _Solver:
         def solver(rows: Rows, start: Floats) -> Optimum:
             nonlocal warm
             others = stack([rows, widened(ordering, working.shape[1], start.shape[1])])
-            optimum = minimise(data, others, start, joint=joint, warm=warm, exact=exact)
+            optimum = minimise(data, others, start, joint=joint, warm=warm)
             warm = True
             return optimum._replace(
                 multipliers=optimum.multipliers[: rows.size], loss=optimum.loss / shares

@@ -32,14 +32,13 @@ _MOST_CANCELLATION = 1e9
 
 
 def minimise(
-    data: Observations, others: Rows, start: Floats, *, joint: bool, warm: bool, exact: bool
+    data: Observations, others: Rows, start: Floats, *, joint: bool, warm: bool
 ) -> Optimum:
     """Minimise the cost of the data and the `others`, from coefficients `start`.
 
-    Unless `joint`, no row spans two curves. `warm` says that `start` is near the optimum. Unless
-    `exact`, the answer is only close, and its gap is NaN.
+    Unless `joint`, no row spans two curves. `warm` says that `start` is near the optimum.
     """
-    search = _Search(data, others, start, joint, exact)
+    search = _Search(data, others, start, joint)
     screen, pending, rounds = search.screen, search.pending, 0
     if not screen.whole:
         search.approach(warm)
@@ -49,9 +48,9 @@ def minimise(
         if rounds >= _PATIENT_ROUNDS:
             screen.widen(pending)
     if pending.any() and data.screened:
-        search.solve_all_rows()
+        search.solve_all_rows(guided=True)
     if pending.any():
-        search.fall_back()
+        search.solve_all_rows(guided=False)
     if pending.any():
         raise ConvergenceError(
             "the optimum could not be certified. Either the basis functions are nearly dependent "
@@ -59,17 +58,14 @@ def minimise(
             "orders of magnitude, so rescale or clip their extreme values"
         )
     objective = search.objective.max() if joint else search.objective.sum()
-    gap = search.gap.max() if exact else np.nan
-    return Optimum(search.coef, search.multipliers, search.loss, float(objective), float(gap))
+    return Optimum(search.coef, search.multipliers, search.loss, objective, search.gap.max())
 
 
 class _Search:
     """Curves on their way to the optimum, and what is known of those no longer `pending`."""
 
-    def __init__(
-        self, data: Observations, others: Rows, start: Floats, joint: bool, exact: bool
-    ) -> None:
-        self._data, self._others, self._joint, self._exact = data, others, joint, exact
+    def __init__(self, data: Observations, others: Rows, start: Floats, joint: bool) -> None:
+        self._data, self._others, self._joint = data, others, joint
         self.screen, self.coef = Screen(data), start.copy()
         self.pending = np.ones(len(start), dtype=bool)
         self.multipliers = np.zeros(others.size)
@@ -97,48 +93,40 @@ class _Search:
         """Move to the optimum of a sample, and finish the curves for which it is the data's too."""
         sample = self.screen.draw(self.coef, np.flatnonzero(self.pending))
         problem = self._with_others(sample.rows, sample.linear)
-        model = problem._replace(rows=problem.rows.with_costs_of(sample.model))
-        if not model.rows.size:
+        if not problem.rows.size:
             self.screen.widen(self.pending)
             return
+        model = problem._replace(rows=problem.rows.with_costs_of(sample.model))
+        accuracy = _ROUGH / len(self.coef) if self._joint else _ROUGH  # one curve holds up the rest
         by_chance = sample.inverse_probability > 1
-        near, reached = interior_point(model, self._rough, cold=False, by_chance=by_chance)
+        near, reached = interior_point(model, accuracy, cold=False, by_chance=by_chance)
         missed = self.screen.follow(reached, sample, near.residuals[: sample.rows.size])
         ready = reached & (pooled(missed, self._joint) < _FEW_MISSED)
         self.screen.widen(self.pending & ~reached)
         if ready.any():
             problem, places = problem.only(ready)
             step = np.where(ready[:, None], near.step, 0.0)
-            proof = self._finish(problem, Point(step, *(field[places] for field in near[1:])))
+            start = Point(step, near.multipliers[places], near.residuals[places])
+            proof = (
+                solve_quadratic(problem) if problem.rows.quadratic else crossover(problem, start)
+            )
             # Without the rows that they stand in for, drawn rows may have no optimum.
             np.copyto(proof.point.step, step, where=~proof.holds[:, None])
             self._accept(problem, proof, screened=True)
             self.screen.widen(~proof.holds)
         self.coef[reached & ~ready] += near.step[reached & ~ready]
 
-    def solve_all_rows(self) -> None:
-        """The same on data that is too small to sample, or that sampling has failed on."""
-        problem = self._all_rows()
-        if problem.rows.quadratic and self._exact:
-            proof = solve_quadratic(problem)
-        else:
-            near, _ = interior_point(problem, _TIGHT if self._exact else self._rough, cold=True)
-            proof = self._finish(problem, near)
-        self._accept(problem, proof, screened=False)
-
-    def fall_back(self) -> None:
-        """Solve the whole programme with no guess at its optimum."""
-        problem = self._all_rows()
-        solve = solve_quadratic if problem.rows.quadratic else solve_whole
-        self._accept(problem, solve(problem), screened=False)
-
-    @property
-    def _rough(self) -> float:
-        return _ROUGH / len(self.coef) if self._joint else _ROUGH  # one curve holds up the rest
-
-    def _all_rows(self) -> Subproblem:
+    def solve_all_rows(self, guided: bool) -> None:
+        """Solve with every row. Unless `guided` by the interior point, HiGHS gets them all."""
         rows = self.screen.all_rows(self.coef, np.flatnonzero(self.pending))
-        return self._with_others(rows, np.zeros_like(self.coef))
+        problem = self._with_others(rows, np.zeros_like(self.coef))
+        if problem.rows.quadratic:
+            proof = solve_quadratic(problem)
+        elif guided:
+            proof = crossover(problem, interior_point(problem, _TIGHT, cold=True)[0])
+        else:
+            proof = solve_whole(problem)
+        self._accept(problem, proof, screened=False)
 
     def _with_others(self, rows: Rows, linear: Floats) -> Subproblem:
         """The pending curves' programme: these rows of data, and then their other rows."""
@@ -147,12 +135,6 @@ class _Search:
             others = others.take(np.flatnonzero(self.pending[others.curve]))
         rows = stack([rows, others.around(self.coef)])
         return Subproblem(rows, linear, self.coef.copy(), self.pending.copy(), self._joint)
-
-    def _finish(self, problem: Subproblem, near: Point) -> Proof:
-        if not self._exact:
-            zeros = np.zeros(len(self.coef))
-            return Proof(near, zeros, zeros, zeros == 0)
-        return solve_quadratic(problem) if problem.rows.quadratic else crossover(problem, near)
 
     def _accept(self, problem: Subproblem, proof: Proof, *, screened: bool) -> None:
         """Take the step, and finish the curves whose proof holds on the whole data."""
@@ -168,9 +150,7 @@ class _Search:
         excess = pooled(excess, joint)
         # Outliers in y swell the objective, and must not loosen the proof.
         size = np.minimum(objective, pooled(self._data.y.size * coef_scale(self.coef), joint))
-        done = moved & proof.holds
-        if self._exact:
-            done &= excess <= TOLERANCE * np.maximum(size, 0)
+        done = moved & proof.holds & (excess <= TOLERANCE * np.maximum(size, 0))
         gap = proof.gap + excess
         self.loss[done], self.objective[done] = loss[done], objective[done]
         self.gap[done] = (gap / np.maximum(objective, 1e-300) + proof.dual_infeasibility)[done]
@@ -179,13 +159,9 @@ class _Search:
 
     def _is_lost(self, coef: Floats) -> Bools:
         """Curves whose terms cancel so far that the allowance for rounding voids the proof."""
-        if (coef_scale(coef) < _MOST_CANCELLATION).all():
+        if np.abs(coef).max() < _MOST_CANCELLATION:
             return np.zeros(len(coef), dtype=bool)
-        design = self._data.design
-        probe = design.take(probe_rows(*design.shape)).sparse()
-        coef = coef[:, : probe.shape[1]].T
-        sizes, fits = (
-            np.median(abs(probe) @ abs(coef), axis=0),
-            np.median(abs(probe @ coef), axis=0),
-        )
-        return ~(sizes < _MOST_CANCELLATION * (1 + np.minimum(fits, np.abs(self._data.y).max())))
+        design, y = self._data.design, self._data.y
+        probe, coef = design.take(probe_rows(*design.shape)).sparse(), coef[:, : design.shape[1]].T
+        terms, fits = np.median([abs(probe) @ abs(coef), abs(probe @ coef)], axis=1)
+        return ~(terms < _MOST_CANCELLATION * (1 + np.minimum(fits, np.abs(y).max())))

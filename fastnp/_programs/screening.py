@@ -181,11 +181,11 @@ class Screen:
         self._curves[:, compiled.FAR, :columns] = self._far_rows / (columns * squares)
         distances, spreads = np.abs(residuals), np.ones(count)
         ends = np.bincount(pilot.curve, minlength=count).cumsum()
-        for curve, own in enumerate(np.split(distances, ends[:-1])):
-            if own.size:
-                rank = min(_NEAREST + _NEAREST_EACH * columns, own.size - 1)
+        for curve, distance in enumerate(np.split(distances, ends[:-1])):
+            if distance.size:
+                rank = min(_NEAREST + _NEAREST_EACH * columns, distance.size - 1)
                 beside = _NEAREST + (_NEAREST_EACH - 0.5) * columns  # the fit passes through some
-                spreads[curve] = np.partition(own, rank)[rank] * own.size / beside
+                spreads[curve] = np.partition(distance, rank)[rank] * distance.size / beside
         self._watch_tails(pilot.curve, residuals, self._rows / each * weights)
         self._near[:] = np.maximum(spreads, 1e-12)[:, None] / (columns * squares)
         # Where y is nearly all signal, the jitter must stay well under the noise.
@@ -293,7 +293,7 @@ class Screen:
 
     def _gather(self, coef: Floats, curves: Ints, chosen: list[Ints]) -> _Copies:
         self._curves[:, compiled.COEF, : self._columns] = coef[:, : self._columns]
-        sizes = [own.size for own in chosen]
+        sizes = list(map(len, chosen))
         require_memory(sum(sizes) * (20 + 5 * self._work), "quantiles", "fit fewer at a time")
         rows, owners = np.concatenate(chosen), curves.repeat(sizes)
         if self._sparse is None:

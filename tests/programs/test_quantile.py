@@ -163,11 +163,10 @@ def test_refits_equal_fresh_fits(rng, quantiles):
         )
 
 
-def test_a_start_or_haste_changes_little(rng):
+def test_a_start_changes_nothing(rng):
     program = line(rng.normal(size=(20_000, 3)), rng.normal(size=20_000))
     best = solve(program)
     np.testing.assert_allclose(solve(program, best.coef + 50).coef, best.coef, atol=1e-10)
-    np.testing.assert_allclose(solve(program, exact=False).loss, best.loss, rtol=1e-5)
 
 
 def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):

@@ -12,7 +12,6 @@ import scipy
 
 from fastnp._core.cholesky import Cholesky
 from fastnp._core.design import DenseDesign, Design
-from fastnp._core.errors import ConvergenceError
 from fastnp._core.sample import Sample
 from fastnp._programs.program import QuantileProgram, Solution, Solver, Term
 from fastnp._programs.quantile import solve, solve_reweighted
@@ -46,8 +45,6 @@ class CheckLoss(Loss):
         levels: Floats,
         strengths: Floats,
         start: Floats | None = None,
-        *,
-        exact: bool = True,
         **changes: Any,
     ) -> Solution:
         """Curves at `levels`, with a strength for each penalty, or one for each curve too.
@@ -55,7 +52,7 @@ class CheckLoss(Loss):
         `changes` replace fields of the programme. Without an `ordering`, the fits are separate.
         """
         program = self._program(levels, strengths)._replace(**changes)
-        solution = solve(program, None if start is None else self._for_solver(start), exact=exact)
+        solution = solve(program, None if start is None else self._for_solver(start))
         return solution._replace(coef=self._working(solution.coef))
 
     def trial_fits(
@@ -63,10 +60,7 @@ class CheckLoss(Loss):
     ) -> Solution:
         """A separate fit at each level for each row of strengths, solved side by side."""
         arguments = np.tile(levels, len(trials)), trials.repeat(levels.size, axis=0).T, start
-        try:
-            return self.fit(*arguments, **changes)
-        except ConvergenceError:  # a strength at the end of a grid needs no proof to be passed over
-            return self.fit(*arguments, exact=False, **changes)
+        return self.fit(*arguments, **changes)
 
     def refits(
         self,
