@@ -146,15 +146,16 @@ class _Vertices:
     ) -> tuple[highs.LinearProgram, float, float]:
         """The programme for changes in the multipliers, its unit of residual, and their stretch."""
         problem, masses = self._problem, self._masses[curves]
-        magnification = _MAGNIFICATION if self.found[curves].all() else 1.0
+        refining = self.found[curves].all()
+        magnification = _MAGNIFICATION if refining else 1.0
         sizes = 1 / rows.scale + rows.times(problem.origin + self.step)[1]
         unit = max(np.minimum(np.abs(rows.response), 1).sum(), _LEAST_UNIT * sizes.sum())
         unit, mass = unit / rows.size / magnification, masses.sum()
         stretch = magnification / min(max(mass, _LEAST_MASS), 1) if mass else 1.0
 
         target = -problem.rows.dual_infeasibility(self.multipliers, problem.linear)[curves]
-        # What the proof allows is left alone, since a few of the tied rows may not reach it.
-        target[np.abs(target).sum(axis=1) < TOLERANCE / 2 * masses] = 0
+        if not refining:  # a few of the tied rows may be unable to remove what the proof allows
+            target[np.abs(target).sum(axis=1) < TOLERANCE / 2 * masses] = 0
         lower, upper = (rows.lower - before) * stretch, (rows.upper - before) * stretch
         farthest = _FARTHEST_BOUND * stretch * (problem.rows.size + mass) * rows.scale
         program = highs.LinearProgram(

@@ -11,7 +11,6 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._programs.aliasing import probe_rows
 from fastnp._programs.certificate import TOLERANCE, Proof
 from fastnp._programs.crossover import crossover, solve_whole
 from fastnp._programs.interior import interior_point
@@ -27,8 +26,7 @@ _ROUGH, _TIGHT = 1e-3, 1e-9
 _FEW_MISSED = 0.5
 # After this many rounds, each doubles the sample.
 _PATIENT_ROUNDS = 12
-# A fit is lost to rounding if its terms are this many times its size.
-_MOST_CANCELLATION = 1e9
+_LARGEST_COEF = 1e9  # in working units, over the largest y
 
 
 def minimise(
@@ -139,7 +137,7 @@ class _Search:
     def _accept(self, problem: Subproblem, proof: Proof, *, screened: bool) -> None:
         """Take the step, and finish the curves whose proof holds on the whole data."""
         others, active, joint = self._others, problem.active, self._joint
-        moved = active & (pooled(self._is_lost(self.coef + proof.point.step), joint) == 0)
+        moved = active & (pooled(self._is_adrift(self.coef + proof.point.step), joint) == 0)
         self.coef[moved] += proof.point.step[moved]
         places = np.flatnonzero(active[others.curve])
         self.multipliers[places] = proof.point.multipliers[problem.rows.size - places.size :]
@@ -157,11 +155,9 @@ class _Search:
         self.pending[done] = False
         self.screen.lessen_jitter(active & ~done, gap)
 
-    def _is_lost(self, coef: Floats) -> Bools:
-        """Curves whose terms cancel so far that the allowance for rounding voids the proof."""
-        if np.abs(coef).max() < _MOST_CANCELLATION:
-            return np.zeros(len(coef), dtype=bool)
-        design, y = self._data.design, self._data.y
-        probe, coef = design.take(probe_rows(*design.shape)).sparse(), coef[:, : design.shape[1]].T
-        terms, fits = np.median([abs(probe) @ abs(coef), abs(probe @ coef)], axis=1)
-        return ~(terms < _MOST_CANCELLATION * (1 + np.minimum(fits, np.abs(y).max())))
+    def _is_adrift(self, coef: Floats) -> Bools:
+        """Curves whose coefficients are so large beside y that the proof's tolerances void it."""
+        sizes = coef_scale(coef)
+        if not (sizes < _LARGEST_COEF).all():  # only then is a pass over y needed
+            sizes /= 1 + np.abs(self._data.y).max()
+        return ~(sizes < _LARGEST_COEF)

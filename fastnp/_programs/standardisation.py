@@ -195,9 +195,8 @@ def _anchors(
     if program.shape is not None:
         blocks.append((program.shape, math.inf))
     ordering = program.ordering if program.quantiles.size > 1 else None
-    if ordering is not None and not isinstance(ordering, str):
-        # A function may order the curves anywhere, so then no column is redundant.
-        blocks.append((scipy.sparse.eye_array(factor.size) if callable(ordering) else ordering, 0))
+    if not (ordering is None or isinstance(ordering, str) or callable(ordering)):
+        blocks.append((ordering, 0))
     if not blocks:
         return None
     rows = scipy.sparse.vstack([scipy.sparse.csr_array(rows) for rows, _ in blocks], format="csr")

@@ -38,7 +38,10 @@ def solved(monkeypatch):
             solution, program = super().solve(*arguments), self.given
             if callable(program.ordering):
                 rows = sparse.vstack(self.points) if self.points else None
-                program = program._replace(ordering=rows)
+                # An aliased column could still help to order a series between the data.
+                kept = ~solution.aliased
+                rows = None if rows is None else sparse.csr_array(rows * kept)
+                program = program._replace(ordering=rows, design=program.design * kept)
             found.append((program, solution))
             return solution
 
@@ -93,7 +96,7 @@ def fit_or_skip(x, y, **options):
         if not (series and ordered and "nearly dependent" in str(error)):
             raise
         alone = fnp.quantile_regression(x, y, **options | {"noncrossing": False})
-        if np.linalg.cond(alone.design_matrix(x)) < 1e9:
+        if np.linalg.matrix_rank(alone.design_matrix(x), rtol=1e-9) == alone.coef.shape[1]:
             raise
         pytest.skip("rightly refused")
 
@@ -131,7 +134,7 @@ def test_the_fit_is_feasible_and_optimal(seed, solved):
         assert np.diff(curves[:, levels.argsort()]).min() >= -1e-9 * np.ptp(y) - rounding
     for term in program.penalties:
         if term.bound is not None:
-            sizes = 1e-12 * (abs(term.rows) @ np.abs(solution.coef.T)).sum()
+            sizes = (abs(term.rows) @ programs.rounding(program, solution.coef).T).sum()
             norms = programs.penalty(term, solution.coef) ** (0.5 if term.squared else 1)
             assert norms.max() <= term.bound ** (0.5 if term.squared else 1) * (1 + 1e-8) + sizes
     if "shape" in options:

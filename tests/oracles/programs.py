@@ -94,11 +94,12 @@ def lower_bound(program, coef):
 def rounding(program, coef):
     """The error of each coefficient: in its own size, and in what moves a fit by y's range."""
     sizes = abs(full_design(program)).max(axis=0).toarray().ravel()
-    return 1e-13 * (np.abs(coef) + np.ptp(program.y) / np.where(sizes > 0, sizes, np.inf))
+    y = program.y if program.intercept or program.level is not None else np.append(program.y, 0)
+    return 1e-13 * (np.abs(coef) + np.ptp(y) / np.where(sizes > 0, sizes, np.inf))
 
 
 def excess(program, coef, strengths):
-    """A bound on how far the objective at `coef` is above the least, in any units.
+    """A bound on how far the objective can fall in a long step from `coef`, in any units.
 
     It is the dual optimum of the whole programme, written about `coef` on orthonormal columns. A
     bound is priced at its entry of `strengths`. Tangents stand in for squares.
@@ -118,6 +119,10 @@ def excess(program, coef, strengths):
             values = np.where(np.abs(rows @ c) > np.abs(rows) @ rounding(program, c), rows @ c, 0)
             if term.bound is not None and 0 < price < np.inf:
                 unspent += price * max(term.bound - penalty(term, c), 0)
+            if term.bound is not None:  # which no single row can exceed
+                radius = np.sqrt(term.bound) if term.squared else term.bound
+                blocks.append((rows, j, np.minimum(-radius - values, 0), 0, np.inf))
+                blocks.append((rows, j, np.maximum(radius - values, 0), -np.inf, 0))
             if price == np.inf:
                 blocks.append((rows, j, 0 * values, -price, price))
             elif term.squared and price > 0:
@@ -128,7 +133,14 @@ def excess(program, coef, strengths):
             rows = sparse.csr_array(program.shape).toarray()
             blocks.append((rows, j, np.minimum(-rows @ c, 0), 0, np.inf))
 
-    directions, unit = _orthonormal_directions(program, design), scale / weights.sum() or 1.0
+    unit = scale / weights.sum() or 1.0
+    # How firmly a penalty's row of its own holds each coefficient, beside the data.
+    holds = np.zeros(design.shape[1])
+    for term, price in zip(program.penalties, strengths.max(axis=1) / weights.sum(), strict=True):
+        rows = np.abs(sparse.csr_array(term.rows).toarray())
+        firmness = min(np.sqrt(price * unit) if term.squared else price, 1e30)
+        holds += firmness * rows[np.count_nonzero(rows, axis=1) == 1].sum(axis=0)
+    directions = _orthonormal_directions(program, design, holds)
     pieces = [(sparse.kron(np.eye(q)[[j]], rows @ directions), *rest) for rows, j, *rest in blocks]
     if (ordering := ordering_rows(program)) is not None:
         margins = (ordering @ np.diff(coef, axis=0).T).T.ravel()
@@ -149,23 +161,24 @@ def _tangents(rows, curve, residuals, price, size):
     return blocks
 
 
-def _orthonormal_directions(program, design):
+def _orthonormal_directions(program, design, holds):
     """Coefficients whose fits have unit size, and then those that leave the fit as it is."""
     change = np.eye(design.shape[1])
     if program.level is None or (design[:, 0] == 1).all():
         centre = np.append(0, np.median(design[:, 1:], axis=0)) * (design[:, 0] == 1).all()
         change[0] -= centre
-        sizes = np.maximum(np.abs(design - centre).max(axis=0), 1e-5 * np.abs(centre))
+        sizes = np.maximum(np.abs(design - centre).max(axis=0), 1e-5 * np.abs(centre)) + holds
         change /= np.where(sizes > 0, sizes, 1)
-    _, values, vectors = np.linalg.svd(np.linalg.qr(design @ change, mode="r"))
-    values = np.pad(values, (0, len(vectors) - values.size)) / np.sqrt(len(design))
+    stacked = np.vstack([design / np.sqrt(len(design)), np.diag(holds)])
+    _, values, vectors = np.linalg.svd(stacked @ change, full_matrices=False)
     return change @ vectors.T / np.where(values > 1e-6, values, 1)
 
 
 def _least_gap(matrix, residuals, lower, upper):
     """The least cost of moving multipliers off the bounds that their residuals favour."""
     sizes = abs(matrix).max(axis=1).toarray().ravel()
-    sizes = np.where(np.isfinite(upper - lower) | (sizes == 0), np.maximum(sizes, 1), sizes)
+    sizes = np.maximum(sizes, 1 / np.maximum(np.maximum(-lower, upper), 1))
+    sizes[sizes == 0] = 1
     matrix, residuals = matrix / sizes[:, None], residuals / sizes
     # No multiplier needs to outweigh all the data many times over.
     lower, upper = (lower * sizes).clip(-1e9, 1e9), (upper * sizes).clip(-1e9, 1e9)
@@ -175,16 +188,21 @@ def _least_gap(matrix, residuals, lower, upper):
     distances = np.where(np.abs(residuals) > 1e-9, np.abs(residuals), 0)
     near = distances <= np.sort(distances)[: 300 + 10 * matrix.shape[1]][-1] + 1e-4
     near |= np.abs(favoured) >= 1e9
-    bounds = np.column_stack([lower, upper])[near]
+    # The dual equations may miss, at the price of a step of 10 in that direction.
+    size, ones = matrix.shape[1], sparse.eye_array(matrix.shape[1])
+    costs = np.append(np.copysign(distances, residuals)[near].clip(-1e6, 1e6), [-10] * 2 * size)
+    bounds = np.vstack([np.column_stack([lower, upper])[near], [(0, np.inf)] * 2 * size])
     answer = linprog(
-        -np.copysign(distances, residuals)[near].clip(-1e6, 1e6),
-        A_eq=matrix.tocsr()[near].T,
+        -costs,
+        A_eq=sparse.hstack([matrix.tocsr()[near].T, ones, -ones]),
         b_eq=-np.where(near, 0, favoured) @ matrix,
         bounds=np.where(np.abs(bounds) < 1e9, bounds, np.copysign(np.inf, bounds)),
         method="highs-ipm",
-        options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
     )
-    return distances[near] @ np.abs(answer.x - favoured[near]) if answer.success else np.inf
+    if not answer.success:
+        return np.inf
+    multipliers, misses = np.split(answer.x, [-2 * size])
+    return distances[near] @ np.abs(multipliers - favoured[near]) + 10 * misses.sum()
 
 
 def splines(x, size):
