@@ -68,7 +68,7 @@ def main(samples):
         session = RSession(program, Path(folder)) if (program := shutil.which("R")) else None
         print("| Hypothesis | Size | mgcv's size | Power | mgcv's power |\n|---|--:|--:|--:|--:|")
         for name, test in TESTS.items():
-            signals = lambda x: 0, test[-1]  # noqa: E731
+            signals = lambda x: 0, test[-1]
             shares = [rejections(test, signal, samples, session) for signal in signals]
             print(f"| {name} | " + " | ".join(f"{share:.1%}" for share in np.ravel(shares)) + " |")
         if session is not None:
