@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +46,24 @@ class Design(ABC):
     def gram(self, weights: Floats | None = None) -> Floats:
         """Φ'WΦ, dense."""
         _require_square(self.shape[1])
-        matrix, (rows, size) = self.sparse(), self.shape
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-        starts, columns = (np.asarray(part, np.int64) for part in (matrix.indptr, matrix.indices))
-        work = 5 + 0.5 * (matrix.nnz / max(rows, 1)) ** 2
-        given = starts, columns, matrix.data, ABSENT if weights is None else weights
-        return _mirrored(sum_in_parts(compiled.sparse_gram, rows, work, (size, size), *given))
+        (rows, size), (starts, columns, entries) = self.shape, self._compressed()
+        work = 5 + 0.5 * (entries.size / max(rows, 1)) ** 2
+        given = starts, columns, entries, ABSENT if weights is None else weights
+        half = sum_in_parts(compiled.sparse_gram, rows, work, (size, size), *given)
+        return half + half.T
+
+    def add_by_group(self, weights: Floats, groups: Ints, sums: Floats) -> None:
+        """Add each row, times its weight, to the row of `sums` for its group."""
+        compiled.add_by_group(*self._compressed(), weights, groups, sums)
+
+    def _compressed(self) -> tuple[Ints, Ints, Floats]:
+        """Where each row starts, and the column and value of each entry."""
+        matrix = self.sparse()
+        return (
+            np.asarray(matrix.indptr, np.int64),
+            np.asarray(matrix.indices, np.int64),
+            matrix.data,
+        )
 
     def moments(self, y: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Φ'WΦ and Φ'Wy."""
@@ -149,6 +160,10 @@ class DenseDesign(Design):
         total = sum_in_parts(compiled.dense_gram, rows, side + 0.08 * side**2, (side, side), *given)
         kept = slice(1 - self.intercept, columns + 1)
         return _mirrored(total[kept, kept]), total[columns + 1, kept]
+
+    def _compressed(self) -> tuple[Ints, Ints, Floats]:
+        rows, size = self.shape
+        return np.arange(rows + 1) * size, np.tile(np.arange(size), rows), self.dense().ravel()
 
     def squared_deviations(self, means: Floats, weights: Floats) -> Floats:
         return np.einsum("i,ij->j", weights, np.square(self.dense() - means))
@@ -257,6 +272,9 @@ class BandedDesign(Design):
 
     def columns(self) -> Ints:
         """The column of each of `values`."""
+        if self.size < self.first.size:  # looking rows up is quicker than adding so few at a time
+            table = np.arange(self.size)[:, None] + np.arange(self.values.shape[1])
+            return (table % self.size).take(self.first, axis=0)
         columns = self.first[:, None] + np.arange(self.values.shape[1])
         wraps = self.first.max(initial=0) + self.values.shape[1] > self.size
         return columns % self.size if wraps else columns
@@ -277,6 +295,41 @@ class SparseDesign(Design):
 
     def sparse(self) -> scipy.sparse.csr_array:
         return self.matrix
+
+
+class PaddedDesign(SparseDesign):
+    """Row i holds `values[i]` at `columns[i]`. Products need not sort them, nor drop the zeros."""
+
+    def __init__(self, values: Floats, columns: Ints, size: int) -> None:
+        self._values, self._columns, self._size = values, columns, size
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._values), self._size
+
+    @cached_property
+    def matrix(self) -> scipy.sparse.csr_array:
+        matrix = self._untidy().copy()
+        matrix.eliminate_zeros()
+        matrix.sum_duplicates()
+        return matrix
+
+    def times(self, coef: Floats) -> Floats:
+        return self._untidy() @ coef
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        return vector @ self._untidy()
+
+    def dense(self) -> Floats:
+        require_memory(self.shape[0] * self._size, "the design", "use fewer points at a time")
+        return self._untidy().toarray()
+
+    def _untidy(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self._compressed()[::-1], self.shape)
+
+    def _compressed(self) -> tuple[Ints, Ints, Floats]:
+        starts = np.arange(0, self._values.size + 1, self._values.shape[1])
+        return starts, self._columns.ravel(), self._values.ravel()
 
 
 def _squared_lengths(rows: Floats) -> Floats:

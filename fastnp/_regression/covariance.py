@@ -26,6 +26,24 @@ class Covariance:
         """Rows with the inner products of those of ΦF, between designs at the same points."""
         return design.times(self.root)
 
+    def root_of(self, place: slice) -> Floats:
+        """Some rows of F, perhaps without trailing columns that are zero in all of them."""
+        return self.root[place]
+
+    def centred_loadings(self, place: slice, design: Design, means: Floats) -> Floats:
+        """`loadings` for the rows of a design on the coefficients at `place`, less `means`."""
+        root = self.root_of(place)
+        return design.times(root) - means @ root
+
+    def times(self, columns: Floats) -> Floats:
+        """FF' @ columns."""
+        return self.root @ (self.root.T @ columns)
+
+    def influence(self, curvature: Design) -> Floats:
+        """The diagonal of FF'H, for H the cross-products of the rows `curvature`."""
+        rows = curvature.stored()
+        return np.vecdot(self.root, rows.T @ (rows @ self.root))
+
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Columns drawn from N(0, FF')."""
         return self.root @ rng.standard_normal((size, self.root.shape[1])).T

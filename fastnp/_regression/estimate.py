@@ -12,6 +12,7 @@ import numpy as np
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.sample import Sample
 from fastnp._programs.exactness import nudged, zeros_at
+from fastnp._regression.absorbed import factor_to_absorb
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.absolute import AbsoluteCriterion
 from fastnp._regression.selection.gaussian import QuadraticCriterion, information
@@ -58,7 +59,11 @@ def _schwarz(loss: SquaredLoss, solution: Solution) -> float:
 def _certified(sample: Sample, model: Model) -> tuple[SquaredLoss, Solution]:
     """From the normal equations or, if that answer fails its check, an orthogonal factorisation."""
     smooth = model.shape is None and all(b.squared or b.strength == 0 for b in model.penalties)
-    affordable = sample.n * model.basis.size**2 < _ORTHOGONAL_WORK
+    factor = factor_to_absorb(model.basis)
+    affordable = (
+        sample.n * (model.basis.size - (factor.expansion.size if factor else 0)) ** 2
+        < _ORTHOGONAL_WORK
+    )
     for orthogonal in (False, True) if affordable else (False,):
         loss = SquaredLoss(sample, model, orthogonal=orthogonal)
         solution = _fit_smooth(loss, loss.penalties) if smooth else _fit_constrained(loss)

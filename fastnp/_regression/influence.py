@@ -56,27 +56,33 @@ class Influence:
         return cls(local.live, Covariance(1.0, bread), curvature, smoothed)
 
     @cached_property
-    def _factors(self) -> tuple[Floats, Floats]:
-        """F and HF, for FF' the bread."""
-        assert self.bread is not None
-        assert self.curvature is not None
-        root, rows = self.bread.root, self.curvature.sparse()
-        return root, rows.T @ (rows @ root)
+    def _diagonal(self) -> Floats:
+        if self.bread is None or self.curvature is None:
+            return self.live.astype(np.float64)
+        return self.bread.influence(self.curvature)
 
     def df(self, place: slice) -> float:
         """The trace of the matrix over some coefficients."""
-        if self.bread is None:
-            return float(np.count_nonzero(self.live[place]))
-        root, curved = self._factors
-        return float(np.einsum("ij,ij", root[place], curved[place]))
+        return float(self._diagonal[place].sum())
+
+    def sampling_root(self, place: slice) -> Floats:
+        """Some rows of a root of A⁻¹HA⁻¹, the covariance between samples under the model."""
+        assert self.bread is not None
+        assert self.curvature is not None
+        return self.curvature.times(self.bread.times(self._unit_columns(place))).T
 
     def test_rank(self, place: slice) -> float:
         """The trace of 2M - M², which allows for smoothing bias."""
-        if self.bread is None:
+        if self.bread is None or self.curvature is None:
             return self.df(place)
-        root, curved = self._factors
-        squared = np.einsum("ij,ji", root[place] @ curved.T, root @ curved[place].T)
+        curved = self.curvature.stored().T @ self.curvature.times(self._unit_columns(place))
+        squared = np.vdot(
+            self.sampling_root(place).T, self.curvature.times(self.bread.times(curved))
+        )
         return 2 * self.df(place) - float(squared)
+
+    def _unit_columns(self, place: slice) -> Floats:
+        return np.eye(self.live.size, place.stop - place.start, -place.start)
 
 
 def term_df(model: Model, influence: Influence, place: slice, coef: Floats) -> float:

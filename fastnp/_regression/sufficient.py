@@ -15,6 +15,9 @@ from fastnp._core.design import BandedDesign, DenseDesign, Design, NormalEquatio
 from fastnp._loops.splines.moments import piece_rows
 from fastnp._types import Floats
 
+# Counting no more columns than this keeps the chunks of a QR factorisation taller than wide.
+TALL_CHUNKS = 128
+
 
 @dataclass(eq=False)
 class Reduced:

@@ -170,12 +170,56 @@ def sparse_gram(
     weights: Floats,
     sums: Floats,
 ) -> None:
-    """Add to `sums[part]` the lower triangle of Φ'WΦ, from sorted compressed rows."""
+    """Add to `sums[part]` a matrix that gives Φ'WΦ when added to its transpose.
+
+    The compressed rows need not be sorted, and may hold a column twice.
+    """
     own = sums[part]
     for row in range(start, stop):
         places, values = columns[starts[row] : starts[row + 1]], entries[starts[row] :]
         weight = weights[row] if weights.size else 1.0
         for i in range(places.size):
             line, scaled = np.uint64(places[i]), weight * values[i]
-            for j in range(i + 1):
+            for j in range(i):
                 own[line, np.uint64(places[j])] += scaled * values[j]
+            own[line, line] += 0.5 * scaled * values[i]
+
+
+@loop(writes="values columns")
+def copy_entries(
+    entries: Floats, places: Ints, skip: int, start: int, slot: int, values: Floats, columns: Ints
+) -> None:
+    """Put a term's entries into each row from `slot` on, with its place `skip` at column `start`.
+
+    Entries at earlier places become zeros, unless they are NaN.
+    """
+    for row in range(len(entries)):
+        for j in range(entries.shape[1]):
+            place, cell = places[row, j], np.uint64(slot + j)
+            values[row, cell] = entries[row, j] if place >= skip else 0.0 * entries[row, j]
+            columns[row, cell] = place - skip + start
+
+
+@loop(writes="values columns")
+def multiply_entries(
+    left: tuple[Floats, Ints], right: tuple[Floats, Ints], size: int, values: Floats, columns: Ints
+) -> None:
+    """Each row's Kronecker product, from entries and places. The right has `size` columns."""
+    for row in range(len(values)):
+        cell = 0
+        for i in range(left[0].shape[1]):
+            value, first = left[0][row, i], left[1][row, i] * size
+            for j in range(right[0].shape[1]):
+                values[row, np.uint64(cell)] = value * right[0][row, j]
+                columns[row, np.uint64(cell)] = first + right[1][row, j]
+                cell += 1
+
+
+@loop(writes="sums")
+def add_by_group(
+    starts: Ints, columns: Ints, entries: Floats, weights: Floats, groups: Ints, sums: Floats
+) -> None:
+    """Add each compressed row, times its weight, to the row of `sums` for its group."""
+    for row in range(groups.size):
+        for cell in range(starts[row], starts[row + 1]):
+            sums[groups[row], columns[cell]] += weights[row] * entries[cell]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.intervals import Interval, critical_value
+from fastnp._regression.covariance import Covariance
 from fastnp._regression.fits.result import BasisFit, Observed, name_aliased
 from fastnp._regression.inference.terms import TermInference
 from fastnp._regression.influence import Influence
@@ -39,12 +40,15 @@ class GaussianFit(BasisFit):
         return {"degrees of freedom": self.df, "sigma": self.sigma}
 
 
-def in_raw_units(loss: SquaredLoss, solution: Solution, residual_df: float) -> dict[str, Any]:
+def in_raw_units(
+    loss: SquaredLoss, solution: Solution, residual_df: float, sandwich: Covariance | None = None
+) -> dict[str, Any]:
     """The fields of a `GaussianFit`, but for `sigma`. The covariance is rescaled in place."""
     coef = solution.coef * loss.scale
     if loss.constant is not None:
         coef += loss.shift * loss.constant
-    solution.covariance.unit *= loss.scale
+    covariance = solution.covariance if sandwich is None else sandwich
+    covariance.unit *= loss.scale
     pairs = zip(solution.strengths, loss.penalties, strict=True)
     return {
         "strength": loss.model.reported([each / loss.strength_unit(b) for each, b in pairs]),
@@ -52,7 +56,7 @@ def in_raw_units(loss: SquaredLoss, solution: Solution, residual_df: float) -> d
         "_influences": [Influence.of_least_squares(loss, solution)],
         "_inference_on_terms": TermInference.of(loss, loss.reduced.design),
         "_coef": coef,
-        "_covariances": [solution.covariance],
+        "_covariances": [covariance],
         # Near interpolation, a fraction of a degree of freedom would make t overflow.
         "_residual_df": 1.0 if residual_df < 1 else residual_df,
         "_observed": Observed.of(loss.sample),

@@ -114,13 +114,14 @@ def least_squares(
     loss, solution = estimate(sample, basis, penalty, shape)
     residual_df = loss.residual_df(solution.df)
     noise = math.sqrt(solution.squares / residual_df)
+    sandwich = None
     if kind == "model" or math.isnan(residual_df):
         solution.covariance.unit = noise
     else:
-        solution.covariance = robust_covariance(loss, solution, noise)
+        sandwich = robust_covariance(loss, solution, noise)
         residual_df = residual_df if codes is None else float(codes.max())
     return LeastSquares(
-        **in_raw_units(loss, solution, residual_df),
+        **in_raw_units(loss, solution, residual_df, sandwich),
         sigma=noise * loss.noise_unit,
         log_likelihood=_log_likelihood(loss, solution.squares),
         covariance=kind,

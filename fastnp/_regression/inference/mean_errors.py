@@ -16,6 +16,7 @@ from fastnp._regression.inference.sandwich import sandwich, whitened_meat
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.solvers.banded import BandedCovariance
 from fastnp._regression.solvers.dual import DualCovariance
+from fastnp._regression.solvers.level_covariance import LevelCovariance, LevelSandwich
 from fastnp._regression.solvers.solution import Solution
 from fastnp._types import Floats
 
@@ -42,6 +43,8 @@ def _sandwiched(solution: Solution, meat: Design, unit: float, sigma: float) -> 
     bread = solution.covariance
     if isinstance(bread, BandedCovariance) and meat.shape[1] > _MOST_DENSE_COEFFICIENTS:
         return BandedSandwich(unit, bread, meat, sigma)
+    if isinstance(bread, LevelCovariance):
+        return LevelSandwich(unit, bread, meat, sigma)
     if isinstance(bread, DualCovariance):  # the meat lies in the span of the rows
         inside = DenseDesign(bread.system.space.coordinates(meat)[0])
         whole = replace(bread, unit=unit, spread=sigma * bread.spread)

@@ -21,6 +21,7 @@ from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.loss import Loss
+from fastnp._regression.solvers.level_covariance import LevelCovariance
 from fastnp._regression.terms.expansion import chunk_slices
 from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.term import Term
@@ -28,6 +29,8 @@ from fastnp._types import Floats, Matrix
 
 # Under this share of the largest, a standard deviation of a combination is the rounding of a zero.
 _NO_VARIANCE = 1e-7
+# With too few clusters, an estimate has a part of over this share that no variance measures.
+_OUTSIDE = 1e-3
 # A strength chosen from the data follows chance departures from a line, and the test would reject
 # too often. So departures are weighed at this many degrees of freedom, unless they have more.
 _LEAST_DEPARTURE = 2.5
@@ -78,12 +81,11 @@ class TermInference:
         self, term: Term, points: Matrix, coef: Floats, covariance: Covariance
     ) -> tuple[Floats, Floats]:
         """The term's centred values at `points`, and their standard errors."""
-        means = term.coefficients(self.means)
-        table = term.coefficients(np.column_stack([coef, covariance.root]))
-        centre, out = means @ table, np.empty((2, len(points)))
-        for rows in chunk_slices(len(points), table.shape[1]):
-            centred = term.expansion.design(points[rows]).times(table) - centre
-            out[:, rows] = centred[:, 0], covariance.unit * row_norms(centred[:, 1:])
+        means, coef, out = self.means[term.place], coef[term.place], np.empty((2, len(points)))
+        for rows in chunk_slices(len(points), covariance.width + term.expansion.row_width):
+            design = SparseDesign(term.expansion.design(points[rows]).sparse()[:, term.skip :])
+            loadings = covariance.centred_loadings(term.place, design, means)
+            out[:, rows] = design.times(coef) - means @ coef, covariance.unit * row_norms(loadings)
         return out[0], out[1]
 
     def test(
@@ -96,26 +98,31 @@ class TermInference:
         df: float,
     ) -> TermTest:
         """Test that a term is zero, or linear. `df` is that of the noise."""
-        require_memory(6 * term.expansion.size * coef.size, "test", "use fewer basis functions")
-        root = covariance.root
-        if covariance.unit == 0 or not np.isfinite(covariance.unit * root).all():
+        if covariance.unit == 0 or not math.isfinite(covariance.unit):
             return TermTest(math.nan, math.nan, math.nan)
-        penalised = bool(self.model.penalties_on(term.place))
-        if penalised and influence.smoothed is not None:
+        blocks = self.model.penalties_on(term.place)
+        if blocks and influence.smoothed is not None:
             coef = influence.smoothed
-        coef = coef / covariance.unit
+        coef = coef[term.place] / covariance.unit
+        if isinstance(covariance, LevelCovariance) and covariance.place == term.place:
+            total, mean, square = covariance.wald(coef)
+            return _matched(df, total, *((mean, square) if blocks else (coef.size, coef.size)))
+        require_memory(6 * coef.size * self.model.basis.size, "test", "use fewer basis functions")
+        root = covariance.root_of(term.place)
+        if not np.isfinite(covariance.unit * root).all():
+            return TermTest(math.nan, math.nan, math.nan)
         if against == "zero" and term.expansion.smooth:
             rank = influence.test_rank(term.place) - (term.place.start == 0)  # less the constant
-            return _smooth_test(
-                self._centred_root(term), coef[term.place], root[term.place], rank, df
-            )
+            return _smooth_test(self._centred_root(term), coef, root, rank, df)
         columns = [coef[:, None], root]
-        if penalised:
-            columns.append(_sampling_root(covariance, influence))
+        if blocks and covariance.sampling is not None:
+            columns.append(root[:, : covariance.sampling])
+        elif blocks:
+            columns.append(influence.sampling_root(term.place))
         if against == "zero":
-            return _component_test(df, *(each[term.place] for each in columns))
-        departures = scipy.linalg.null_space(term.expansion.lines().T).T
-        contrasts = (departures @ term.coefficients(each) for each in columns)
+            return _component_test(df, *columns)
+        departures = scipy.linalg.null_space(term.expansion.lines().T).T[:, term.skip :]
+        contrasts = (departures @ each for each in columns)
         return _component_test(df, *contrasts, least_df=_LEAST_DEPARTURE)
 
     def _centred_root(self, term: Term) -> Floats:
@@ -125,14 +132,6 @@ class TermInference:
         values, vectors = np.linalg.eigh(columns.gram() - self.size * np.outer(means, means))
         kept = values > PIVOT_ROUNDING * values.size * values.max(initial=0)
         return (vectors[:, kept] * np.sqrt(values[kept])).T
-
-
-def _sampling_root(covariance: Covariance, influence: Influence) -> Floats:
-    """The root of the covariance between samples, without the allowance for smoothing bias."""
-    if covariance.sampling is not None:
-        return covariance.root[:, : covariance.sampling]
-    assert influence.curvature is not None
-    return covariance.root @ influence.curvature.times(covariance.root).T
 
 
 def _smooth_test(metric: Floats, coef: Floats, root: Floats, rank: float, df: float) -> TermTest:
@@ -165,15 +164,23 @@ def _component_test(
         return TermTest(math.nan, 0.0, math.nan)
     factor = Cholesky.of(root @ root.T, PIVOT_ROUNDING * len(root))
     scores = factor.solve_transposed(estimate).ravel()
+    missed = (estimate.ravel() - scores @ factor.root()[: factor.rank]) / factor.lengths
+    if np.abs(missed).max() > _OUTSIDE * np.abs(estimate.ravel() / factor.lengths).max(initial=1):
+        return TermTest(math.nan, float(factor.rank), math.nan)
     mean = square = float(factor.rank)
     if sampling is not None:
         whitened = factor.solve_transposed(sampling)
         if 0 < np.square(whitened).sum() < least_df:
             scores, whitened = _unshrunk(scores, whitened, least_df)
         mean, square = (float(np.square(each).sum()) for each in (whitened, whitened @ whitened.T))
+    return _matched(df, float(scores @ scores), mean, square)
+
+
+def _matched(df: float, total: float, mean: float, square: float) -> TermTest:
+    """The test of a `total` of χ² terms whose weights have these sums, and sums of squares."""
     if not square:
         return TermTest(0.0, 0.0, 1.0)
-    statistic, rank = float(scores @ scores) / mean, mean**2 / square
+    statistic, rank = total / mean, mean**2 / square
     return TermTest(statistic, rank, _upper_tail(statistic, rank, df))
 
 

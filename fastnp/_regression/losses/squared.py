@@ -19,8 +19,9 @@ from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.sample import Sample
 from fastnp._core.standardisation import standardisation
+from fastnp._regression.absorbed import absorb, factor_to_absorb
 from fastnp._regression.losses.loss import Loss
-from fastnp._regression.sufficient import CrossProducts, Reduced
+from fastnp._regression.sufficient import TALL_CHUNKS, CrossProducts, Reduced
 from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
@@ -29,8 +30,6 @@ Summary = TypeVar("Summary", CrossProducts, Reduced)
 
 # A design with fewer values than this is factored as it stands.
 _SMALL_DESIGN = 4096
-# Counting no more columns than this keeps the chunks of a QR factorisation taller than wide.
-_TALL_CHUNKS = 128
 # Multiplications allowed for a second, dense pass over a sparse design.
 _SECOND_PASS_WORK = 5e9
 
@@ -98,8 +97,10 @@ class SquaredLoss(Loss):
         x, y, size = self.sample.x, np.asarray(self.sample.y), self.basis.size
         if self._is_wide:
             return Reduced.of_wide_rows(self._design, self.y(), weights)
+        if factor_term := factor_to_absorb(self.basis):
+            return absorb(self.basis, factor_term, x, self.y(), weights, self.orthogonal)
         if self.orthogonal:
-            return self._total(Reduced.of_rows, weights, min(size, _TALL_CHUNKS))
+            return self._total(Reduced.of_rows, weights, min(size, TALL_CHUNKS))
         if moments := self.basis.piece_moments(x, y, self.shift, self.scale, weights):
             return moments.reduced()
         if self.sample.n <= max(2 * size, _SMALL_DESIGN // size):

@@ -18,6 +18,7 @@ from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.folds import held_out_shares
 from fastnp._regression.selection.search import Criterion, log_strength_for_df, smooth_minimum
+from fastnp._regression.solvers.absorbing import AbsorbingSystem
 from fastnp._regression.solvers.dense import DenseSystem
 from fastnp._regression.solvers.projection import project
 from fastnp._regression.solvers.solution import Solution
@@ -60,8 +61,10 @@ class QuadraticCriterion(Criterion):
         self.most_sweeps = _BOUND_SWEEPS if any(bounded) else _SWEEPS
         self.must_converge = all(bounded)
         self._joint: list[int] = []
-        if len(self.open) > 1 and isinstance(system, DenseSystem):
+        if len(self.open) > 1 and isinstance(system, DenseSystem | AbsorbingSystem):
             self._joint = [index for index in self.open if _is_plain_reml(penalties[index])]
+            if isinstance(system, AbsorbingSystem) and system.factor in self._joint:
+                self._joint.remove(system.factor)  # its strength changes the other terms' data
             self._reml = system.restricted_likelihood(loss.size, _least_sum(loss))
             self._started = False
         self._folds = []

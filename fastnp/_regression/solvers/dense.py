@@ -30,7 +30,7 @@ _NOISE = 1e-14  # of a singular value, relative to all the columns
 # The columns left are chosen afresh if their condition number passes this.
 _UNSTEADY = 1e3
 # Log strengths this far past the extreme squared singular values change the fit by under 1e-6.
-_MARGIN = 14.0
+MARGIN = 14.0
 _FEWER = "use fewer functions, Roughness on a spline, or Ridge or Lasso on more columns than rows"
 
 
@@ -116,9 +116,25 @@ class DenseSystem:
             remainder, rows, other_df, self._rest, _NOISE * length, self._nullity, shared
         )
         if shared.size:  # the other directions' penalties are no data for this one to outweigh
-            top = 2 * math.log(length or 1.0) + _MARGIN
-            path.span = min(path.span[0], top - 2 * _MARGIN), top
+            top = 2 * math.log(length or 1.0) + MARGIN
+            path.span = min(path.span[0], top - 2 * MARGIN), top
         return path
+
+    @property
+    def nullity(self) -> int:
+        """The number of directions that the data alone fix."""
+        return self._nullity
+
+    def likelihood(self, strengths: Sequence[float]) -> tuple[float, float]:
+        """As for a `Path`, but with a constant that depends on neither data nor strengths."""
+        stack, size = (
+            self._stack(self._table, self._diagonal(strengths) ** -0.5),
+            self._change.shape[1],
+        )
+        pivots = triangular_factor(stack).diagonal()
+        return float(2 * np.log(abs(pivots[:size])).sum()), self._rest + _sum_of_squares(
+            pivots[size:]
+        )
 
     def restricted_likelihood(self, size: float, floor: float) -> RestrictedLikelihood:
         """For `size` observations, whose sum of squares is known only down to `floor`."""
@@ -170,7 +186,7 @@ class SpectralPath:
         self._vectors, self._beyond = vectors[:rows], beyond[:rows]
         self._floor, self._rest, self._other_df = beyond @ beyond + rest, rest, other_df
         extremes = self._squares[[-1, 0]] if held.any() else (1.0, 1.0)
-        self.span = math.log(extremes[0]) - _MARGIN, math.log(extremes[1]) + _MARGIN
+        self.span = math.log(extremes[0]) - MARGIN, math.log(extremes[1]) + MARGIN
         self.nullity = nullity
         self.determined = self._squares.size == table.shape[1] - 1
 

@@ -16,13 +16,13 @@ import numpy as np
 import scipy
 
 from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
-from fastnp._core.design import BandedDesign, DenseDesign, Design
+from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.solvers.dense import DenseSystem, SpectralPath, Subspace
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
-from fastnp._regression.terms.expansion import Expansion
+from fastnp._regression.terms.expansion import Expansion, chunk_slices
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats, Matrix
 
@@ -88,10 +88,9 @@ class RowSpace:
         coef[self.kept] = inside[: self.kept.size]
         return coef
 
-    def beyond(self, u: Floats) -> Floats:
-        """c, for the part of each column of `u` that no row sees."""
-        u = u - self.columns @ (self.mixing @ (self.mixing.T @ (self.columns.T @ u)))
-        return u * self.scales[:, None]
+    def unseen(self, u: Floats) -> Floats:
+        """The part of each column of `u` that no row sees."""
+        return u - self.columns @ (self.mixing @ (self.mixing.T @ (self.columns.T @ u)))
 
 
 class DualSystem:
@@ -111,12 +110,7 @@ class DualSystem:
         rows, kept = self.space.rows, self.space.kept
         size = rows.shape[1]
         penalty = np.concatenate([self._penalty[kept], np.ones(size - kept.size)])
-        held = np.flatnonzero(penalty)
-        block = self._block._replace(
-            rows=BandedDesign(penalty[held, None], held, size),
-            null=np.eye(size)[:, penalty == 0],
-            place=slice(0, size),
-        )
+        block = self._block.with_diagonal(penalty)
         errors = np.zeros(size)  # only the free columns are tested for rank
         errors[: kept.size] = self._basis.rounding(self.space.lengths)[kept]
         basis = Subspace(errors, self._basis.nested)
@@ -153,10 +147,36 @@ class DualCovariance(Covariance):
 
     @cached_property
     def root(self) -> Floats:  # type: ignore[override]
-        space = self.system.space
-        require_memory(6 * space.scales.size**2, "the covariance", "use standard_error(t)")
-        beyond = self.spread * space.beyond(np.eye(space.scales.size))
-        return np.concatenate([space.coefficients(self.inner.covariance.root), beyond], axis=1)
+        return self.root_of(slice(0, self.system.space.scales.size))
+
+    @property
+    def sampling(self) -> int | None:  # type: ignore[override]
+        return self.inner.covariance.sampling
+
+    def root_of(self, place: slice) -> Floats:
+        space, count = self.system.space, place.stop - place.start
+        size = space.scales.size
+        require_memory(6 * count * size, "the covariance", "use standard_error(t)")
+        rows = scipy.sparse.eye_array(count, size, k=place.start, format="csr")
+        inside = space.coordinates(SparseDesign(rows))[0] @ self.inner.covariance.root
+        u = rows.toarray() * space.scales
+        return np.concatenate([inside, self.spread * space.unseen(u.T).T], axis=1)
+
+    def times(self, columns: Floats) -> Floats:
+        space, scales = self.system.space, self.system.space.scales[:, None]
+        inside = self.inner.covariance.times(space.coordinates(DenseDesign(columns.T))[0].T)
+        return space.coefficients(inside) + self.spread**2 * scales * space.unseen(scales * columns)
+
+    def influence(self, curvature: Design) -> Floats:
+        space, rows = self.system.space, _transposed(curvature.stored())
+        solved = self.inner.covariance.times(space.rows.T)  # A⁻¹Φ', in the span's coordinates
+        count = space.kept.size
+        spread, diagonal = space.mixing @ solved[count:], np.empty(space.scales.size)
+        for some in chunk_slices(diagonal.size, len(spread)):
+            diagonal[some] = (rows[some] * (space.columns[some] @ spread)).sum(axis=1)
+        diagonal *= space.scales
+        diagonal[space.kept] = np.vecdot(solved[:count], space.rows.T[:count])
+        return diagonal
 
     @property
     def width(self) -> int:
@@ -170,7 +190,8 @@ class DualCovariance(Covariance):
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         space = self.system.space
         inside = space.coefficients(self.inner.covariance.draw(size, rng))
-        return inside + self.spread * space.beyond(rng.standard_normal((size, len(inside))).T)
+        beyond = space.unseen(rng.standard_normal((size, len(inside))).T)
+        return inside + self.spread * space.scales[:, None] * beyond
 
 
 def _dense(matrix: Matrix) -> Floats:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from fastnp._core.design import BandedDesign
+from fastnp._regression.absorbed import Absorbed
+from fastnp._regression.solvers.absorbing import AbsorbingSystem, can_eliminate
 from fastnp._regression.solvers.banded import BandedSystem
 from fastnp._regression.solvers.constrained import SMALL
 from fastnp._regression.solvers.dense import DenseSystem
@@ -15,7 +17,7 @@ from fastnp._regression.terms.expansion import Expansion
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
 
-System = BandedSystem | DenseSystem | DualSystem
+System = AbsorbingSystem | BandedSystem | DenseSystem | DualSystem
 
 
 class Path(Protocol):
@@ -50,6 +52,8 @@ def build_system(reduced: Reduced, basis: Expansion, penalties: Sequence[Penalty
         system = BandedSystem(reduced, knots, penalties[0] if penalties else None)
         if penalties or system.determined:
             return system
+    if isinstance(reduced, Absorbed) and can_eliminate(reduced, penalties):
+        return AbsorbingSystem(reduced, basis, penalties)
     if has_dual_form(reduced, basis, penalties):
         return DualSystem(reduced, basis, penalties[0])
     return DenseSystem(reduced, basis, penalties)

@@ -14,10 +14,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import scipy
 
 from fastnp._core.columns import Columns
-from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
+from fastnp._core.design import BandedDesign, DenseDesign, Design, PaddedDesign
 from fastnp._core.encoding import Levels, is_time, read_position, read_span
 from fastnp._core.options import read_count
 from fastnp._core.rank import COLUMN_ERROR
@@ -293,13 +292,8 @@ class TermExpansion(Expansion):
 
 def design_of_entries(values: Floats, columns: Ints, size: int) -> Design:
     """The design whose rows hold `values` at `columns`."""
-    starts = np.arange(len(values) + 1) * values.shape[1]
-    matrix = scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), size))
-    if values.shape[1] > _DENSE_SHARE * size:
-        return DenseDesign(matrix.toarray())
-    matrix.eliminate_zeros()
-    matrix.sum_duplicates()
-    return SparseDesign(matrix)
+    design = PaddedDesign(values, columns, size)
+    return DenseDesign(design.dense()) if values.shape[1] > _DENSE_SHARE * size else design
 
 
 def sample_of_columns(sample: Sample, positions: Sequence[int]) -> Sample:

@@ -11,7 +11,8 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from fastnp._core.design import Design
+from fastnp._core.design import Design, SparseDesign
+from fastnp._loops.linear_algebra.gram import copy_entries
 from fastnp._regression.terms.expansion import Expansion, design_of_entries
 from fastnp._regression.terms.term import Term
 from fastnp._types import Floats, Ints, Matrix
@@ -45,15 +46,16 @@ class SumExpansion(Expansion):
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         stored = self._stored
-        values, columns = np.empty((len(points), stored)), np.zeros((len(points), stored), np.int64)
-        values[:, 0], start = derivative == 0, 1
+        values, columns = np.empty((len(points), stored)), np.empty((len(points), stored), np.int64)
+        values[:, 0], columns[:, 0], start = derivative == 0, 0, 1
         for term in self.terms:
             along = term.columns.index(column) if column in term.columns else 0
             entries, places = term.expansion.entries(points[:, term.columns], derivative, along)
-            held = (places >= term.skip) & (derivative == 0 or column in term.columns)
-            span = slice(start, start := start + entries.shape[1])
-            np.multiply(entries, held, out=values[:, span])
-            np.add(places, term.place.start - term.skip, out=columns[:, span])
+            if derivative and column not in term.columns:
+                entries = 0.0 * entries
+            given = entries, np.ascontiguousarray(places), term.skip, term.place.start, start
+            copy_entries(*given, values, columns)
+            start += entries.shape[1]
         return design_of_entries(values, columns, self.size)
 
     def raw(self, coef: Floats) -> Floats:
@@ -65,6 +67,34 @@ class SumExpansion(Expansion):
             pieces[0] += share
             pieces.append((raw - np.multiply.outer(constant, share))[1:])
         return np.concatenate(pieces)
+
+    def raw_rows(self) -> SparseDesign | None:
+        if (factor := self.largest_factor) is None:
+            return None
+        # Each level after the first is one raw coefficient, in the same order.
+        later = np.zeros(self.size)
+        later[factor.place.start + 1 - factor.skip : factor.place.stop] = 1.0
+        levels, others = np.flatnonzero(later), np.flatnonzero(later == 0)
+        identity = scipy.sparse.eye_array(self.size, format="csr")
+        moved = self.raw(later)
+        rows = scipy.sparse.eye_array(moved.size, format="csc")[:, moved != 0] @ identity[levels]
+        dense = scipy.sparse.csr_array(self.raw(identity[others].T.toarray()))
+        return SparseDesign(scipy.sparse.csr_array(rows + dense @ identity[others]))
+
+    @property
+    def largest_factor(self) -> Term | None:
+        """The factor with most levels, if there is any."""
+        factors = [term for term in self.terms if term.expansion.exchangeable]
+        return max(factors, key=lambda term: term.expansion.size, default=None)
+
+    def without(self, dropped: Term) -> SumExpansion:
+        """The working functions of the intercept and the other terms."""
+        terms, size = [], 1
+        for term in self.terms:
+            if term is not dropped:
+                place = slice(size, size := size + term.place.stop - term.place.start)
+                terms.append(term._replace(place=place))
+        return SumExpansion(self.label, self.low, self.high, size, terms)
 
     def design_matrix(self, points: Matrix) -> Matrix:
         blocks = [term.expansion.design_matrix(points[:, term.columns]) for term in self.terms]

@@ -15,6 +15,7 @@ import scipy
 from fastnp._core.design import Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._core.sample import Sample
+from fastnp._loops.linear_algebra.gram import multiply_entries
 from fastnp._regression.terms.expansion import (
     Diagonalised,
     PenaltyMatrix,
@@ -136,9 +137,10 @@ class TensorExpansion(TermExpansion):
         values, places = np.ones((len(points), 1)), np.zeros((len(points), 1), dtype=np.int64)
         for index, margin in enumerate(self.margins):
             order = derivative if index == column else 0
-            factors, offsets = margin.entries(points[:, [index]], order)
-            values = _row_products(values, factors)
-            places = (places[:, :, None] * margin.size + offsets[:, None]).reshape(values.shape)
+            factors, offsets = map(np.ascontiguousarray, margin.entries(points[:, [index]], order))
+            left, shape = (values, places), (len(points), values.shape[1] * factors.shape[1])
+            values, places = np.empty(shape), np.empty(shape, dtype=np.int64)
+            multiply_entries(left, (factors, offsets), margin.size, values, places)
         return values, places
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:

@@ -89,6 +89,15 @@ class PenaltyBlock(NamedTuple):
         multiples[self.place] = np.abs(self.rows.transposed_times(np.ones(self.rows.shape[0])))
         return multiples
 
+    def with_diagonal(self, multiples: Floats) -> PenaltyBlock:
+        """A penalty of this kind on other coefficients, each times its multiple."""
+        held, size = np.flatnonzero(multiples), multiples.size
+        rows, null = (
+            BandedDesign(multiples[held, None], held, size),
+            np.eye(size)[:, multiples == 0],
+        )
+        return self._replace(rows=rows, null=null, place=slice(0, size))
+
     def embedded(self, size: int) -> scipy.sparse.csr_array:
         """The rows, as they act on all `size` working coefficients."""
         return embedded(self.rows.sparse(), self.place, size)

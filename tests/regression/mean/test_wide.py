@@ -83,6 +83,21 @@ def test_the_dual_form_agrees_with_the_primal(rng, monkeypatch, kind, penalty):
     np.testing.assert_allclose(dual.standard_error(t), primal.standard_error(t), rtol=2e-3)
 
 
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("covariance", ["model", "sandwich"])
+def test_the_dual_form_answers_for_its_terms(rng, monkeypatch, container, covariance):
+    x, y, _ = wide_table(rng, "income")
+
+    def answers():
+        fit = fnp.least_squares(container(x), y, penalty=fnp.Ridge(2.0), covariance=covariance)
+        terms = [(*fit.test(name), *fit.effect(name, 1.0)) for name in ("x7", "x1")]
+        return np.r_[list(fit.term_df.values()), np.ravel(terms)]
+
+    dual = answers()
+    monkeypatch.setattr(system, "SMALL", COLUMNS + 1)
+    np.testing.assert_allclose(dual, answers(), rtol=1e-6, atol=1e-10)
+
+
 def test_a_wide_posterior_draws_from_its_covariance(rng):
     x, y, t = wide_table(rng)
     posterior = fnp.bayesian_regression(x, y, penalty=fnp.Ridge(5.0), sigma=1.0)
