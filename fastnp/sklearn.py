@@ -94,12 +94,14 @@ class KernelDensity(DensityMixin, _Estimator):
         kernel: str = "gaussian",
         bounds: Any = None,
         scale: str = "linear",
+        period: Any = None,
         weight_type: str = "auto",
     ) -> None:
         self.bandwidth = bandwidth
         self.kernel = kernel
         self.bounds = bounds
         self.scale = scale
+        self.period = period
         self.weight_type = weight_type
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
@@ -115,10 +117,11 @@ class KernelDensity(DensityMixin, _Estimator):
         """The total log-likelihood of `X`."""
         return float(self.score_samples(X).sum())
 
-    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Any:
         """Draw rows from the density."""
         check_is_fitted(self)
-        return self.result_.sample(n_samples, rng=random_state).reshape(-1, self.n_features_in_)
+        draws = self.result_.sample(n_samples, rng=random_state)
+        return draws if is_frame(draws) else np.asarray(draws).reshape(-1, self.n_features_in_)
 
 
 class KernelRegressor(_Regressor):
@@ -136,11 +139,13 @@ class KernelRegressor(_Regressor):
         *,
         degree: int = 0,
         kernel: str = "gaussian",
+        period: Any = None,
         weight_type: str = "auto",
     ) -> None:
         self.bandwidth = bandwidth
         self.degree = degree
         self.kernel = kernel
+        self.period = period
         self.weight_type = weight_type
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

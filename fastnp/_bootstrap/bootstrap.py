@@ -12,6 +12,7 @@ from fastnp._bootstrap.inputs import Dataset, read_samples
 from fastnp._bootstrap.reports import Names
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._bootstrap.times import TimedFunction, has_times, value_encodings
 from fastnp._core.frames import backend_of
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import progress_bar
@@ -53,6 +54,7 @@ def bootstrap(
     ----------
     data : array_like or tuple of array_like
         An array whose rows are resampled, or a tuple of independent or `paired` arrays.
+        With dates or durations, answers that are in their units come back as those.
     statistic : str or callable
         "mean", "var", "std" (both with `ddof=1`), "median", "quantile" or "trimmed_mean", for each
         column; on two arrays these compare the first with the second. "correlation", "slope" (of
@@ -117,6 +119,11 @@ def bootstrap(
     samples = read_samples(data, paired, design, nan_policy, by_column=recipe.by_column)
     if recipe.by_column:  # before each column is prepared
         _check_size(samples, max(each.arrays[0][0].size for each in samples), total)
+    if is_timed := has_times(samples):
+        if recipe.function is not None:
+            recipe = recipe._replace(function=TimedFunction(recipe.function, samples))
+        if callable(studentize):
+            studentize = TimedFunction(studentize, samples)
     try:
         job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
     except (IndexError, AttributeError) as error:
@@ -126,6 +133,7 @@ def bootstrap(
                 "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
             )
         raise
+    encodings = value_encodings(recipe, samples, job.statistic) if is_timed else ()
     tables = 1 if job.studentizer is None else 2
     _check_size(samples, tables * job.statistic.estimate.size, total)
     with progress_bar(total, progress, "resamples") as advance:
@@ -134,7 +142,7 @@ def bootstrap(
         else:
             results = run_on(executor, job, total, advance)
     backend = backend_of(data[0] if isinstance(data, tuple) else data)
-    return Bootstrap._of(job, results, _names(recipe, samples, job.statistic, backend))
+    return Bootstrap._of(job, results, _names(recipe, samples, job.statistic, backend), encodings)
 
 
 def _check_size(samples: list[Dataset], values: int, total: int) -> None:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_real, check_indexes, column_names
+from fastnp._core.arrays import check_indexes
+from fastnp._core.encoding import Encoding
 from fastnp._core.labels import EXACT_INTEGERS, label_values
 from fastnp._core.options import read_number
 from fastnp._core.sample import Sample, read_sample
+from fastnp._core.variables import Variables, read_variables
 from fastnp._types import Bools, Data, Floats, Ints
 
 
@@ -22,6 +24,7 @@ class Dataset(NamedTuple):
     arrays: tuple[Floats, ...]
     dtypes: tuple[type, ...]  # in which a user's function receives each array
     names: tuple[tuple[str, ...] | None, ...]  # of each array's columns
+    encodings: tuple[tuple[Encoding, ...] | None, ...]  # of the same, where any holds times
     labels: Mapping[str, Ints]  # any of "strata", "clusters" and "groups"
     counts: Ints | None
     block_length: float | None
@@ -91,8 +94,7 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
 def _read_dataset(
     given: dict[str, Data], design: dict[str, Any], nan_policy: str, by_column: int
 ) -> Dataset:
-    names = tuple(map(column_names, given.values()))
-    reals = list(map(_read_array, given.values(), given))
+    reals, names, encodings, _ = zip(*map(_read_array, given.values(), given), strict=True)
     check_indexes(given | design)
     if len(reals) == 1:
         [(name, table)] = given.items()
@@ -118,6 +120,7 @@ def _read_dataset(
         labels={key: design[key] for key in ("strata", "clusters", "groups") if key in design},
         name=name,
         own=len(reals) == 1,
+        times=True,
     )
     if gaps is not None:
         gaps = gaps if sample.kept is None else gaps[sample.kept]
@@ -131,6 +134,7 @@ def _read_dataset(
         tuple(arrays),
         tuple(dtypes),
         names,
+        encodings,
         sample.labels,
         _read_counts(sample.weights),
         _read_block_length(design.get("block_length"), sample.n),
@@ -139,7 +143,7 @@ def _read_dataset(
     )
 
 
-def _gaps(arrays: list[NDArray[Any]]) -> Bools | None:
+def _gaps(arrays: Sequence[NDArray[Any]]) -> Bools | None:
     """Which values of the arrays, side by side, are left out while the rest of their row stays.
 
     Paired arrays lose a column's value together.
@@ -165,14 +169,15 @@ def _name_groups(groups: Data, sample: Sample) -> tuple[str, ...]:
     return tuple(str(labels[row]) for row in given_rows)
 
 
-def _read_array(data: Data, name: str) -> NDArray[Any]:
-    array = as_real(data, name)
+def _read_array(data: Data, name: str) -> Variables:
+    variables = read_variables(data, name, times=True)
+    array = variables.values
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
             f"{name} must have shape (n,) or (n, d), one row for each observation, and not be "
             f"empty; got {array.shape}"
         )
-    return array
+    return variables
 
 
 def _dtype(array: NDArray[Any], sample: Sample, span: slice) -> type:

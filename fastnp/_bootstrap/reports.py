@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastnp._bootstrap.statistic import Contrast
+from fastnp._core.encoding import noun_of
 from fastnp._core.intervals import Interval
 from fastnp._core.plotting import (
     Style,
@@ -20,6 +21,7 @@ from fastnp._core.plotting import (
 )
 from fastnp._core.summary import Summary, headed
 from fastnp._core.tables import make_frame
+from fastnp._core.tidy import Quantity
 from fastnp._types import Floats
 
 if TYPE_CHECKING:
@@ -88,6 +90,11 @@ def tabulate_bootstrap(
     table = {"statistic": [names.statistic] * size}
     if names.contrast:
         table["contrast"] = [names.contrast] * size
+    if len(set(map(noun_of, result._encodings))) > 1:
+        raise TypeError(
+            "to_frame needs values of one type, which these are not; bootstrap the columns of "
+            "dates, of durations and of numbers apart"
+        )
     table |= names.keys(size) | _answers(result, confidence_level, method)
     return make_frame(table, names.backend if backend is None else backend)
 
@@ -111,14 +118,20 @@ def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style)
     if estimates.size == 1:
         return _plot_replicates(result, ax, limits, style)
     if len(names.levels) > 1:
-        return _plot_levels(names, ax, estimates, limits, style)
-    ax = labelled_axes(ax, names.title, "")
+        return _plot_levels(result, ax, estimates, limits, style)
+    ax = labelled_axes(ax, _quantity(result), "")
     places = np.arange(estimates.size)
     draw_intervals(ax, places, estimates, limits, styled(style, label="estimate"), sideways=True)
     name_rows(ax, _column_names(names, estimates.size))
     if isinstance(result._statistic, Contrast):
         ax.axvline(1 if result._statistic.is_ratio else 0, color="0.6", linewidth=0.8, zorder=0)
     return with_legend(ax, style)
+
+
+def _quantity(result: Bootstrap) -> Quantity:
+    """Values of several types share an axis of plain numbers."""
+    encodings = set(result._encodings)
+    return Quantity(result._names.title, encodings.pop() if len(encodings) == 1 else None)
 
 
 def _column_names(names: Names, width: int) -> list[str]:
@@ -128,7 +141,7 @@ def _column_names(names: Names, width: int) -> list[str]:
 def _plot_replicates(
     result: Bootstrap, ax: Axes | None, limits: Interval | None, style: Style
 ) -> Axes:
-    ax = labelled_axes(ax, result._names.title, "share of replicates")
+    ax = labelled_axes(ax, _quantity(result), "share of replicates")
     look = styled(style, label="estimate")
     # Unlike `axvline`, `plot` takes the next colour.
     (line,) = ax.plot(
@@ -136,7 +149,7 @@ def _plot_replicates(
     )
     colour, shown = (
         line.get_color(),
-        next(result._columns(result.replicates, result._defined)).pilot,
+        next(result._columns(result._replicates, result._defined)).pilot,
     )
     if shown.size:
         edges: Any = _BINS
@@ -152,10 +165,13 @@ def _plot_replicates(
 
 
 def _plot_levels(
-    names: Names, ax: Axes | None, estimates: Floats, limits: Interval | None, style: Style
+    result: Bootstrap, ax: Axes | None, estimates: Floats, limits: Interval | None, style: Style
 ) -> Axes:
+    names = result._names
     is_trim = names.level_name == "trim"
-    ax = labelled_axes(ax, "share cut off each tail" if is_trim else "quantile level", names.title)
+    ax = labelled_axes(
+        ax, "share cut off each tail" if is_trim else "quantile level", _quantity(result)
+    )
     order = np.argsort(names.levels)
     levels, is_dotted = np.array(names.levels)[order], order.size <= _MOST_DOTTED_LEVELS
     places = np.arange(estimates.size).reshape(order.size, -1)[order].T

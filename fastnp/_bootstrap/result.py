@@ -16,7 +16,14 @@ from fastnp._bootstrap.intervals import BiasCorrected, Method, Pivotal, Standard
 from fastnp._bootstrap.jackknife import acceleration
 from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._bootstrap.statistic import Contrast, Statistic
-from fastnp._core.arrays import as_floats
+from fastnp._core.encoding import (
+    Encoding,
+    Time,
+    decode_columns,
+    decode_position,
+    read_position,
+    span_of,
+)
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_choice, read_fraction
@@ -48,8 +55,10 @@ class Bootstrap(Result):
     """
 
     estimate: Any
-    replicates: Floats
+    replicates: Any
     n_undefined: int
+    _replicates: Floats  # with times in days
+    _encodings: tuple[Encoding, ...]  # of each value, if any is a date or a duration
     _names: reports.Names
     _statistic: Statistic
     _defined: list[int]  # for each value of the statistic, how many replicates have it finite
@@ -57,7 +66,9 @@ class Bootstrap(Result):
     _errors: Floats | None
 
     @classmethod
-    def _of(cls, job: Job, results: list[Floats], names: reports.Names) -> Bootstrap:
+    def _of(
+        cls, job: Job, results: list[Floats], names: reports.Names, encodings: tuple[Encoding, ...]
+    ) -> Bootstrap:
         statistic, (replicates, *pivots) = job.statistic, results
         defined, undefined = _count_defined(replicates)
         if not all(map(math.isfinite, statistic.estimate.tolist())):
@@ -67,10 +78,14 @@ class Bootstrap(Result):
                 f"{undefined:,} of {len(replicates):,} replicates are undefined (NaN or infinite); "
                 "standard errors and intervals describe only the rest"
             )
+        encodings = encodings if any(encodings) else ()
+        replicates = replicates.reshape(-1, *statistic.shape)
         return cls(
-            statistic.estimate.reshape(statistic.shape)[()],
-            replicates.reshape(-1, *statistic.shape),
+            _decoded(statistic.estimate.reshape(statistic.shape), encodings),
+            _decoded(replicates, encodings),
             undefined,
+            replicates,
+            encodings,
             names,
             statistic,
             defined,
@@ -81,12 +96,12 @@ class Bootstrap(Result):
     @property
     def standard_error(self) -> Any:
         """The standard deviation of the replicates, with `ddof=1`."""
-        return self._shaped(self._moments[1])
+        return self._as_spans(self._moments[1])
 
     @property
     def bias(self) -> Any:
         """The mean of the replicates less the estimate."""
-        return self._shaped(self._moments[0])
+        return self._as_spans(self._moments[0])
 
     def confidence_interval(
         self, confidence_level: float = 0.95, *, method: str = "bca", alternative: str = "two-sided"
@@ -102,8 +117,8 @@ class Bootstrap(Result):
         alternative : {"two-sided", "less", "greater"}
             "less" gives `(-inf, high)`, and "greater" gives `(low, inf)`.
         """
-        lows, highs = self._limits(confidence_level, method, alternative)
-        return Interval(self._shaped(lows), self._shaped(highs))
+        ends = self._limits(confidence_level, method, alternative)
+        return Interval(*(_decoded(self._shaped(end), self._encodings) for end in ends))
 
     def pvalue(
         self, null: Data = None, *, method: str = "bca", alternative: str = "two-sided"
@@ -115,9 +130,7 @@ class Bootstrap(Result):
         default it is no effect: 1 for `contrast="ratio"`, and otherwise 0.
         """
         read_choice(alternative, "alternative", _ALTERNATIVES)
-        if null is None:
-            null = 1 if isinstance(self._statistic, Contrast) and self._statistic.is_ratio else 0
-        nulls = as_floats(null, "null")
+        nulls = self._read_null(null)
         if nulls.shape not in ((), self._statistic.shape) or not np.isfinite(nulls).all():
             raise ValueError(
                 f"null must be a finite number, or an array of shape {self._statistic.shape}; "
@@ -169,12 +182,27 @@ class Bootstrap(Result):
     def _shaped(self, values: Any) -> Any:
         return np.array(values).reshape(self._statistic.shape)[()]
 
+    def _as_spans(self, values: Floats) -> Any:
+        return _decoded(self._shaped(values), tuple(map(span_of, self._encodings)))
+
+    def _read_null(self, null: Data) -> Floats:
+        statistic, encodings = self._statistic, self._encodings
+        if null is None:
+            if any(isinstance(each, Time) and each.is_date for each in encodings):
+                raise TypeError("null must be given, since no date stands for no effect")
+            return np.array(1.0 if isinstance(statistic, Contrast) and statistic.is_ratio else 0.0)
+        if len(set(encodings)) < 2:
+            return read_position(null, encodings[0] if encodings else None, "null")
+        nulls = np.broadcast_to(np.array(null, dtype=object), statistic.shape).flat
+        pairs = zip(nulls, encodings, strict=True)
+        return np.reshape([read_position(*pair, "null") for pair in pairs], statistic.shape)
+
     def _columns(self, table: Floats, defined: list[int]) -> Iterator[BootstrapDistribution]:
         return map(BootstrapDistribution, table.reshape(len(table), -1).T, defined)
 
     @cached_property
     def _moments(self) -> Floats:
-        columns = self._columns(self.replicates, self._defined)
+        columns = self._columns(self._replicates, self._defined)
         estimates = self._statistic.estimate.tolist()
         return np.array(list(map(BootstrapDistribution.mean_and_deviation, columns, estimates))).T
 
@@ -193,7 +221,7 @@ class Bootstrap(Result):
     def _methods(self, method: str) -> Iterator[tuple[int, Method]]:
         """The method for each value of the statistic that is defined."""
         read_choice(method, "method", _METHODS)
-        columns = self._columns(self.replicates, self._defined)
+        columns = self._columns(self._replicates, self._defined)
         if method == "studentized":
             columns = self._pivot_columns()
         estimates, roundings = self._statistic.estimate.tolist(), self._statistic.rounding.tolist()
@@ -236,6 +264,13 @@ class Bootstrap(Result):
                 "zero or undefined; the studentized interval describes only the rest"
             )
         return self._columns(self._pivots, defined)
+
+
+def _decoded(values: Floats, encodings: tuple[Encoding, ...]) -> Any:
+    """One or many of the statistic, in the data's types. A scalar for a scalar."""
+    if len(set(encodings)) < 2:
+        return decode_position(values[()], encodings[0] if encodings else None)
+    return decode_columns(values.reshape(-1, len(encodings)), encodings).reshape(values.shape)
 
 
 def _count_defined(table: Floats) -> tuple[list[int], int]:

@@ -11,8 +11,9 @@ import scipy
 from numpy.typing import NDArray
 
 from fastnp._core.arrays import as_array, as_floats, check_indexes, is_sparse
-from fastnp._core.encoding import Encoding, listed, read_position
+from fastnp._core.encoding import Encoding, decode_columns, decode_position, listed, read_position
 from fastnp._core.frames import frame_columns, frame_names, has_index, in_memory, is_frame
+from fastnp._core.tables import make_frame
 from fastnp._types import Data, Floats, Matrix
 
 
@@ -66,6 +67,18 @@ class Columns(NamedTuple):
             raise self._wrong_width(points.shape, name)
         shape = points.shape[:-1]
         return Queries(points.reshape(math.prod(shape), self.width), shape)
+
+    def decode(self, points: Floats) -> Any:
+        """Points in the data's types: a vector for one column, or else rows.
+
+        Rows with dates or durations are a frame if the data was one.
+        """
+        if self.encodings is None or self.width == 1:
+            return decode_position(points, self.encoding())
+        if self.backend is None or len(set(self.labels)) < self.width:
+            return decode_columns(points, self.encodings)
+        columns = map(decode_position, points.T, self.encodings)
+        return make_frame(dict(zip(self.labels, columns, strict=True)), self.backend)
 
     def _encode(self, t: Data, name: str) -> Floats:
         """The queries as floats, with the columns along the last axis if there are several."""

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from fastnp._core.arrays import TIME_TYPES, as_array, as_floats
 from fastnp._core.frames import as_series, backend_of, in_memory
 from fastnp._core.labels import factorize
-from fastnp._core.times import Times, from_days, read_times, to_days
+from fastnp._core.options import read_choice
+from fastnp._core.times import DAYS_TO_THE_NANOSECOND, Times, from_days, read_times, to_days
 from fastnp._types import Data, Floats
 
 _MOST_LISTED = 20
-_DAYS_TO_THE_NANOSECOND = 64  # where the spacing of floats passes a nanosecond
 
 
 @dataclass(frozen=True)
@@ -111,16 +111,20 @@ class Time:
         if self.unit != "ns":
             coarse = ticks.astype(f"{kind}8[{self.unit}]")
             ticks = coarse if np.array_equal(coarse, ticks, equal_nan=True) else ticks
-        elif not self.is_date:  # floats hold nanoseconds of short durations, but not of dates
-            fine = from_days(days, kind, "ns")
-            is_short = not (np.abs(days) > _DAYS_TO_THE_NANOSECOND).any()
-            if is_short and not np.array_equal(fine, ticks, equal_nan=True):
+        elif (is_short := np.abs(days) < DAYS_TO_THE_NANOSECOND).any():
+            fine = np.where(is_short, from_days(days, kind, "ns"), ticks)
+            is_held = np.array_equal(fine.astype(ticks.dtype)[~is_short], ticks[~is_short], True)
+            if is_held and not np.array_equal(fine, ticks, equal_nan=True):
                 ticks = fine
         return self.in_zone(ticks)
 
     def decode_span(self, days: Data) -> Any:
         """Days as durations."""
         return self.span.decode(days)
+
+    def rounded(self, days: Floats) -> Floats:
+        """The nearest days that `decode` gives exactly. Infinity stays."""
+        return np.where(np.isinf(days), days, self.span.encode(self.span.decode(days), "days"))
 
     def in_zone(self, ticks: NDArray[Any]) -> Any:
         """NumPy's dates, which are in UTC, in the data's zone. A scalar for a scalar."""
@@ -167,8 +171,50 @@ def read_span(value: Data, encoding: Encoding, name: str) -> Any:
     """A distance along a column's axis, such as a period: a float, or an array for several."""
     if isinstance(encoding, Levels):
         raise TypeError(f"{name} has no meaning for a column of categories; leave it out")
-    span = read_position(value, encoding and encoding.span, name)
+    span = read_position(value, span_of(encoding), name)
     return span if span.ndim else float(span)
+
+
+def read_scale(scale: Any, encoding: Encoding) -> str:
+    """The scale of a column's axis: "linear" or "log"."""
+    scale = read_choice(scale, "scale", ("linear", "log"))
+    if scale == "log" and isinstance(encoding, Time) and encoding.is_date:
+        raise ValueError("scale='log' has no meaning for dates; subtract a start from them")
+    return scale
+
+
+def decode_position(floats: Any, encoding: Encoding) -> Any:
+    """What `read_position` would read as these floats."""
+    return floats if encoding is None else encoding.decode(floats)
+
+
+def decode_span(floats: Any, encoding: Encoding) -> Any:
+    """What `read_span` would read as these floats."""
+    return decode_position(floats, span_of(encoding))
+
+
+def decode_columns(floats: Floats, encodings: Sequence[Encoding]) -> Any:
+    """An array with an encoding for each place on its last axis. Mixed types give objects."""
+    if len(set(encodings)) == 1:
+        return decode_position(floats, encodings[0])
+    objects = np.empty(floats.shape, dtype=object)
+    for j, encoding in enumerate(encodings):
+        column = decode_position(floats[..., j].ravel(), encoding)
+        # One by one, since NumPy would cast nanoseconds to integers.
+        objects[..., j] = np.fromiter(column, object, len(column)).reshape(floats.shape[:-1])
+    return objects
+
+
+def span_of(encoding: Encoding) -> Time | None:
+    """The encoding of the differences of such values."""
+    return encoding.span if isinstance(encoding, Time) else None
+
+
+def noun_of(encoding: Encoding) -> str:
+    """What messages call such values. Two columns of one noun are on one scale."""
+    if isinstance(encoding, Time):
+        return encoding.noun
+    return "numbers" if encoding is None else "categories"
 
 
 def listed(known: Sequence[Any]) -> str:

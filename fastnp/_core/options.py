@@ -14,6 +14,7 @@ from fastnp._types import Seed
 # The most values in one array whose size an option sets: 8 GiB of floats.
 MAX_VALUES = 2**30
 _REAL = (float, int, numbers.Real)  # the last alone is several times slower to test
+_NOT_NUMBERS = (bool, np.timedelta64)  # though both count as integers
 
 
 def read_choice(value: Any, name: str, choices: Collection[str]) -> str:
@@ -33,8 +34,8 @@ def read_flag(value: Any, name: str) -> bool:
 def read_number(value: Any, name: str) -> float:
     """A finite real number."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, _REAL):
+        value = value[()] if value.dtype.kind in "Mm" else value.item()
+    if isinstance(value, _NOT_NUMBERS) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a number; got {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number; got {value!r}")
@@ -65,6 +66,15 @@ def read_count(value: Any, name: str, *, least: int = 1, most: float = math.inf)
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {span}; got {value!r}")
     return int(number)
+
+
+def for_each_column(value: Any, name: str, width: int) -> list[Any]:
+    """An option that is a scalar for all the columns, or a sequence with an entry for each."""
+    if not np.iterable(value) or isinstance(value, str):
+        return [value] * width
+    if len(entries := list(value)) != width:
+        raise ValueError(f"{name} must be given once, or once for each of the {width} column(s)")
+    return entries
 
 
 def read_rng(rng: Seed) -> np.random.Generator:

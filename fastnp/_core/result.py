@@ -7,6 +7,8 @@ from typing import Any, dataclass_transform
 
 import numpy as np
 
+from fastnp._core.arrays import TIME_TYPES
+
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 class Frozen:
@@ -46,7 +48,11 @@ def _brief(value: Any) -> str:
     if isinstance(value, np.ndarray):
         if value.size > 6:
             return f"<array of shape {value.shape}>"
-        return _brief(value.tolist())
+        return _brief(list(value) if value.ndim and value.dtype.kind in "Mm" else value.tolist())
+    if isinstance(value, TIME_TYPES):
+        from fastnp._core.summary import as_text  # which imports this module
+
+        return as_text(value)
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
     return repr(value.item() if isinstance(value, np.generic) else value)

@@ -121,8 +121,7 @@ def read_sample(
     backend = None if type(x) is np.ndarray else backend_of(x)
     if backend is None and y is not ... and type(y) is not np.ndarray:
         backend = backend_of(y)
-    names = variables.names if variables.names and len(variables.names) == width else None
-    columns = Columns(width, names, variables.encodings, backend)
+    columns = variables.columns(width, backend)
     codes: dict[str, Ints] = {}
 
     tables = {name: table}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from fastnp._core.columns import Columns
-from fastnp._core.encoding import Encoding, Time
+from fastnp._core.encoding import Encoding, span_of
 from fastnp._core.intervals import Interval
 from fastnp._core.tables import make_frame
 
@@ -36,7 +36,7 @@ class Quantity(NamedTuple):
     @property
     def span(self) -> Quantity:
         """A difference of two values, which for dates is a duration."""
-        return Quantity(self.name, self.encoding.span if isinstance(self.encoding, Time) else None)
+        return Quantity(self.name, span_of(self.encoding))
 
 
 def quantities_of(columns: Columns) -> list[Quantity]:

@@ -17,6 +17,8 @@ _TICKS_IN_A_DAY = {
     "D": 1, "h": 24, "m": 1440, "s": 86_400,
     "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9,
 }  # fmt: skip
+# Past this many days, floats are over a nanosecond apart, so times are taken to the microsecond.
+DAYS_TO_THE_NANOSECOND = 32
 
 
 class Times(NamedTuple):
@@ -32,7 +34,8 @@ def read_times(data: Data, name: str) -> Times | None:
     series = as_series(data)
     if series is not None and getattr(series.dtype, "time_zone", None):
         example = series.drop_nulls().head(1).to_list()
-        return Times(series.to_numpy(), example[0].tzinfo if example else datetime.UTC)
+        empty = getattr(getattr(data, "dtype", None), "tz", datetime.UTC)
+        return Times(series.to_numpy(), example[0].tzinfo if example else empty)
     array = as_array(data, name)
     if array.dtype.kind == "O":
         return _from_objects(array, name)
@@ -44,7 +47,10 @@ def to_days(ticks: NDArray[Any]) -> Floats:
     per_day = _TICKS_IN_A_DAY[np.datetime_data(ticks.dtype)[0]]
     counts = ticks.astype(np.int64)
     rest = np.fmod(counts, per_day)
-    return np.where(np.isnat(ticks), np.nan, (counts - rest) // per_day + rest / per_day)
+    whole = (counts - rest) // per_day
+    if per_day == _TICKS_IN_A_DAY["ns"]:
+        rest = np.where(np.abs(whole) < DAYS_TO_THE_NANOSECOND, rest, (rest + 500) // 1000 * 1000)
+    return np.where(np.isnat(ticks), np.nan, whole + rest / per_day)
 
 
 def from_days(days: Floats, kind: str, unit: str) -> NDArray[Any]:

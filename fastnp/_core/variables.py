@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,11 @@ from fastnp._core.arrays import (
     epsilons_of,
     resolution,
 )
-from fastnp._core.columns import find_columns
+from fastnp._core.columns import Columns, find_columns
 from fastnp._core.encoding import Encoding, Levels, Time
 from fastnp._core.frames import (
     as_series,
+    backend_of,
     frame_columns,
     frame_names,
     in_memory,
@@ -32,6 +33,9 @@ from fastnp._core.labels import factorize
 from fastnp._core.times import read_times, to_days
 from fastnp._types import Data, Floats
 
+# Whether categories are read; or the positions of more columns to read as categories.
+Factors: TypeAlias = bool | Collection[int]
+
 
 class Variables(NamedTuple):
     """Real values, with NaN for what is missing. They may share memory with the user's."""
@@ -41,12 +45,17 @@ class Variables(NamedTuple):
     encodings: tuple[Encoding, ...] | None = None  # `None` if every column is numbers
     resolution: Floats | None = None
 
+    def columns(self, width: int, backend: str | None) -> Columns:
+        """What a result keeps, once the values are known to be a table of this width."""
+        names = self.names if self.names and len(self.names) == width else None
+        return Columns(width, names, self.encodings, backend)
+
 
 def read_variables(
     data: Data,
     name: str,
     select: tuple[str, ...] | None = None,
-    factors: bool | Collection[int] = False,
+    factors: Factors = False,
     times: bool = False,
 ) -> Variables:
     """Read `data`, with the options of `read_sample`. The shape is left for the caller to check."""
@@ -75,16 +84,16 @@ def read_variables(
     own_name = column_names(data)
     if select is not None:
         find_columns(select, own_name or (), name)
-    if as_series(data) is not None:
-        variables = _encode([data], [name], own_name, factors, times)
-        return variables._replace(values=variables.values[:, 0])
+    series = as_series(data)
+    if series is not None and (factors is not False or series.dtype.is_temporal()):
+        return _encode_vector(data, name, own_name, factors, times)
     array = as_array(data, name, exact=bool(forced))
-    if (array.dtype.kind in "fiub" and not forced) or array.ndim not in (1, 2) or not array.size:
+    is_empty = not array.size and not (times and array.dtype.kind in "Mm")
+    if (array.dtype.kind in "fiub" and not forced) or array.ndim not in (1, 2) or is_empty:
         values = as_real(array, name)
         return Variables(values, own_name, None, resolution(values, values))
     if array.ndim == 1:
-        variables = _encode([data if own_name else array], [name], own_name, factors, times)
-        return variables._replace(values=variables.values[:, 0])
+        return _encode_vector(data if backend_of(data) else array, name, own_name, factors, times)
     places = [f"column {j} of {name}" for j in range(array.shape[1])]
     return _encode(list(array.T), places, None, factors, times)
 
@@ -100,11 +109,18 @@ def _dict_columns(data: Mapping[Any, Data], name: str, positions: list[int] | No
     return columns
 
 
+def _encode_vector(
+    data: Data, name: str, names: tuple[str, ...] | None, factors: Factors, times: bool
+) -> Variables:
+    variables = _encode([data], [name], names, factors, times)
+    return variables._replace(values=variables.values[:, 0])
+
+
 def _encode(
     columns: list[Data],
     places: list[str],
     names: tuple[str, ...] | None,
-    factors: bool | Collection[int],
+    factors: Factors,
     times: bool,
 ) -> Variables:
     forced = () if factors is True or factors is False else factors

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._core.arrays import as_floats
+from fastnp._core.encoding import Encoding, read_position
+from fastnp._smoothing.circle import Circle
 from fastnp._types import Bools, Floats
 
 # Each reflection is another sum over the queries, and the density is flat long before this many.
@@ -62,18 +63,38 @@ class Bounds(NamedTuple):
         return values
 
 
+class Cycle(Bounds):
+    """The phases from 0 to a period, whose two ends are one point."""
+
+    __slots__ = ()
+
+    def reflections(self, reach: float) -> int:
+        """How many cycles on each side are within `reach`."""
+        return Circle(self.high).turns(reach)
+
+    def images(self, t: Floats, reflections: int) -> Iterator[tuple[int, bool, Floats]]:
+        """As for `Bounds`: the same phases in the other cycles."""
+        for turn in range(1, reflections + 1):
+            yield 1, False, t - turn * self.high
+            yield 1, True, t + turn * self.high
+
+    def fold(self, values: Floats) -> Floats:
+        """The phases of values."""
+        return values % self.high
+
+
 OPEN = Bounds()
 
 
-def read_bounds(bounds: Any) -> Bounds:
+def read_bounds(bounds: Any, encoding: Encoding = None) -> Bounds:
     """`None`, or a pair `(low, high)` in which `None` or infinity leaves that side open."""
     if bounds is None:
         return OPEN
-    ends = as_floats(bounds, "bounds")
+    ends = read_position(bounds, encoding, "bounds")
     if ends.shape in ((2,), (1, 2)):
         given = np.asarray(bounds, dtype=object).ravel()
         low, high = (
-            open_end if item is None else float(end)
+            open_end if item is None or (encoding and math.isnan(end)) else float(end)
             for item, end, open_end in zip(given, ends.ravel(), OPEN, strict=True)
         )
         if low < high:

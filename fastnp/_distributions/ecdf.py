@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,14 @@ import numpy as np
 
 from fastnp._core.arrays import as_real, resolution
 from fastnp._core.columns import Columns, read_probabilities
+from fastnp._core.encoding import Time
+from fastnp._core.frames import frame_columns, in_memory, is_frame
 from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_flag, read_fraction
 from fastnp._core.result import Result
-from fastnp._core.sample import read_sample
+from fastnp._core.sample import Sample, read_sample
 from fastnp._core.summary import Summary
+from fastnp._core.times import read_times
 from fastnp._distributions import reports
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector, short_epsilon
 from fastnp._loops.arrays.search import step_function
@@ -50,7 +54,7 @@ def ecdf(
     Parameters
     ----------
     x : array-like of shape (n,)
-        Infinite values are allowed.
+        Numbers, dates or durations. Infinite values are allowed.
     weights : array-like of shape (n,), optional
         The size of each row's step.
     weight_type : {"sampling", "frequency"}
@@ -82,17 +86,32 @@ def ecdf(
         one_column=True,
         infinite=True,
         exact=True,
+        times=True,
     )
     rounding = _EPSILON if sample.resolution is None else sample.resolution.item()
     facts = sample.effective_size, sample.columns, rounding
+    ticks = _nanoseconds(x, sample)
     if sample.weights is None:
-        return ECDF(sort(sample.values), None, *facts)
+        return ECDF(sort(sample.values), None, *facts, None, ticks)
     values, steps = sort_with(sample.values, sample.weights)
     epsilon = None
     if weight_type == "sampling":
         narrow = resolution(weights, as_real(weights, "weights"))
         epsilon = _EPSILON if narrow is None else narrow.item()
-    return ECDF(values, steps, *facts, epsilon)
+    return ECDF(values, steps, *facts, epsilon, ticks)
+
+
+def _nanoseconds(x: Data, sample: Sample) -> Any:
+    """The sorted data, if it is times that have more digits than floats keep."""
+    time = sample.columns.encoding()
+    if not (isinstance(time, Time) and time.unit == "ns") or isinstance(x, Iterator):
+        return None
+    column = frame_columns(in_memory(x))[0] if is_frame(x) else x
+    times = read_times(next(iter(x.values())) if isinstance(x, Mapping) else column, "x")
+    assert times is not None
+    ticks = times.ticks.ravel() if sample.kept is None else times.ticks.ravel()[sample.kept]
+    counts = ticks.view(np.int64)
+    return np.sort(counts).view(ticks.dtype) if (counts % 1000).any() else None
 
 
 class ECDF(Result):
@@ -105,6 +124,7 @@ class ECDF(Result):
     _epsilon: float = _EPSILON  # the relative rounding of the values
     # The relative rounding of weights whose scale means nothing; None for frequencies.
     _weight_epsilon: float | None = None
+    _nanoseconds: Any = None  # the sorted times, if floats round them
 
     def cdf(self, t: Data) -> Any:
         """The share of the data at or below `t`."""
@@ -128,8 +148,13 @@ class ECDF(Result):
                 below = np.nextafter(np.ceil(levels * rows) / rows, -1)
             ranks = step_function(self._below, None, below)
             ranks[levels == 1] = n  # even if the last weights are lost in the sum
-        answers = self._values[np.maximum(ranks, 1).astype(np.intp) - 1]
-        return queries.shaped(np.where(np.isnan(queries.values), np.nan, answers))
+        places, unknown = np.maximum(ranks, 1).astype(np.intp) - 1, np.isnan(queries.values)
+        time = self._columns.encoding()
+        if isinstance(time, Time) and self._nanoseconds is not None:
+            ticks = self._nanoseconds[places]
+            ticks[unknown] = "NaT"
+            return time.in_zone(ticks.reshape(queries.shape))
+        return self._columns.decode(queries.shaped(np.where(unknown, np.nan, self._values[places])))
 
     def standard_error(self, t: Data) -> Any:
         """√(F(1 - F)/n), the standard error of `cdf(t)`."""
@@ -158,7 +183,7 @@ class ECDF(Result):
         return reports.plot_ecdf(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
-        facts = {"n": self._values.size, "range": self._values[[0, -1]]}
+        facts = {"n": self._values.size, "range": np.array(self.quantile([0, 1]))}
         return facts if self._weights is None else facts | {"effective_size": self._size}
 
     def _errors(self, share: Any) -> Any:
@@ -206,7 +231,8 @@ class ECDF(Result):
         return lowered_to_decimals(self._values, self._epsilon)
 
     def _share(self, t: Data, above: bool) -> Any:
-        if type(t) is np.ndarray and t.strides == (8,) and t.dtype == np.float64:
+        is_vector = type(t) is np.ndarray and t.strides == (8,) and t.dtype == np.float64
+        if is_vector and self._columns.encodings is None:
             return self._steps(t, above)  # reading it would take a fifth of a small call
         queries = self._columns.read(t)
         return queries.shaped(self._steps(queries.values, above))

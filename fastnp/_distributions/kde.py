@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastnp._core.columns import Columns, Queries, read_probabilities
+from fastnp._core.encoding import decode_span
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import batches
@@ -16,13 +18,16 @@ from fastnp._core.sample import Sample, read_sample
 from fastnp._core.summary import Summary
 from fastnp._distributions import reports
 from fastnp._distributions.bounds import Bounds
-from fastnp._distributions.kde_axis import Axis, read_axes
+from fastnp._distributions.kde_axis import Axis, decode_bounds, read_axes, smoothed_encodings
+from fastnp._distributions.kde_circle import CircleUncertainty, line_density
 from fastnp._distributions.kde_errors import Uncertainty
 from fastnp._distributions.kde_joint import joint_kde
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_nodes import place_nodes
 from fastnp._distributions.row_draws import RowDraws
-from fastnp._smoothing.bandwidth import check_layout, read_bandwidth
+from fastnp._smoothing.bandwidth import bandwidth_in_days, check_layout, read_bandwidth
+from fastnp._smoothing.circle import Circle, decode_periods, in_phases, read_circles, refuse_matrix
+from fastnp._smoothing.joint_rules import column_bandwidths
 from fastnp._smoothing.kernels import read_kernel
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.rules import rule_bandwidth
@@ -39,6 +44,7 @@ def kde(
     kernel: str = "gaussian",
     bounds: Any = None,
     scale: str = "linear",
+    period: Any = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
     nan_policy: NanPolicy = "raise",
@@ -51,7 +57,8 @@ def kde(
     Parameters
     ----------
     x : array_like of shape (n,) or (n, d)
-        One observation to a row, which is the transpose of SciPy's layout.
+        One observation to a row, which is the transpose of SciPy's layout. For dates or
+        durations, the other arguments and the answers take those types, and densities are per day.
     bandwidth : float, array_like or str
         The kernel's standard deviation h: a number, one for each column, a covariance matrix
         (Gaussian only), or a rule. In one dimension ``"auto"`` is ``"sj"``, Sheather-Jones, kept
@@ -67,6 +74,9 @@ def kde(
     scale : {"linear", "log"}
         ``"log"`` smooths log x, with h in those units, and reports the density of x.
         Several columns share one scale, or have one each.
+    period : float or duration, optional
+        The length after which x repeats, such as 360 for degrees. Kernels wrap round the circle.
+        Several columns share one, or have one each, with ``None`` for those that do not repeat.
     weights : array_like of shape (n,), optional
         A multiplier for each row.
     weight_type : {"sampling", "frequency"}
@@ -87,17 +97,34 @@ def kde(
     """
     shape = read_kernel(kernel)
     sample = read_sample(
-        x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True
+        x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True, times=True
     )
+    circles = read_circles(period, sample)
+    axes, sample = read_axes(sample, bounds, scale, circles)
+    encodings = smoothed_encodings(axes, sample.columns)
+    bandwidth = bandwidth_in_days(bandwidth, encodings)
     check_layout(sample, bandwidth)
     choice = read_bandwidth(bandwidth, sample.columns.width, shape)
-    axes, sample = read_axes(sample, bounds, scale)
+    refuse_matrix(choice, circles)
     if len(axes) > 1:
         return joint_kde(sample, choice, shape, axes, has_bounds=bounds is not None)
     axis, points = axes[0], Points.of(sample)
-    h = rule_bandwidth(sample, choice, points) if isinstance(choice, str) else float(choice[0])
-    density = LineDensity(points, shape, h, axis.walls)
-    return KDE(h, shape.name, None if bounds is None else axis.bounds, scale, axis, sample, density)
+    if not isinstance(choice, str):
+        h = float(choice[0])
+    elif circles:
+        h = column_bandwidths(sample, choice, circles).item()
+    else:
+        h = rule_bandwidth(sample, choice, points)
+    return KDE(
+        decode_span(h, encodings[0]) if encodings else h,
+        shape.name,
+        None if bounds is None else decode_bounds(axes, sample.columns)[0],
+        scale,
+        decode_periods(circles, sample.columns) if circles else None,
+        axis,
+        sample,
+        line_density(points, shape, h, axis.walls),
+    )
 
 
 class KDE(Result):
@@ -105,16 +132,17 @@ class KDE(Result):
 
     Attributes
     ----------
-    bandwidth : float
+    bandwidth : float or duration
         The kernel's standard deviation; in units of log x if `scale` is ``"log"``.
-    kernel, bounds, scale
-        As given to `kde`, with infinity for an open side.
+    kernel, bounds, scale, period
+        As given to `kde`, with infinity or NaT for an open side.
     """
 
-    bandwidth: float
+    bandwidth: Any
     kernel: str
     bounds: Bounds | None
     scale: str
+    period: Any
     _axis: Axis
     _sample: Sample  # on the scale that is smoothed, as is the density
     _density: LineDensity
@@ -142,9 +170,10 @@ class KDE(Result):
     def quantile(self, p: Data) -> Any:
         """The least t at which `cdf` reaches p. Levels 0 and 1 give the ends of the support."""
         levels = read_probabilities(p)
-        return levels.shaped(self._axis.values(self._density.quantile(levels.values)))
+        values = self._axis.values(self._density.quantile(levels.values))
+        return self._columns.decode(levels.shaped(values))
 
-    def sample(self, size: int = 1, *, rng: Seed = None) -> Floats:
+    def sample(self, size: int = 1, *, rng: Seed = None) -> Any:
         """Draw `size` values from the estimate."""
         size, generator = read_count(size, "size", least=0), read_rng(rng)
         require_memory(size, "size", "draw fewer values at a time")
@@ -153,9 +182,9 @@ class KDE(Result):
             rows = self._draw_rows(generator, stop - start)
             noise = density.bandwidth * density.kernel.draw(generator, stop - start)
             draws[start:stop] = density.bounds.fold(density.points.x[rows] + noise)
-        return self._axis.values(draws)
+        return self._columns.decode(self._axis.values(draws))
 
-    def grid(self, size: int = 512) -> tuple[Floats, Floats]:
+    def grid(self, size: int = 512) -> tuple[Any, Floats]:
         """`size` points that span the estimate, and the density at them.
 
         They are evenly spaced on the scale that is smoothed, unless outliers or heavy tails would
@@ -163,7 +192,8 @@ class KDE(Result):
         """
         size = read_count(size, "size", least=2)
         require_memory(4 * size, "size", "ask for fewer points")
-        return self._grid(size)
+        points, values = self._grid(size)
+        return self._columns.decode(points), values
 
     def standard_error(self, t: Data) -> Any:
         """The standard error of `pdf` at t, with the bandwidth held fixed."""
@@ -197,6 +227,8 @@ class KDE(Result):
         facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
         if self.bounds is not None:
             facts["bounds"] = tuple(self.bounds)
+        if self.period is not None:
+            facts["period"] = self.period
         return facts if self.scale == "linear" else facts | {"scale": self.scale}
 
     @property
@@ -208,6 +240,17 @@ class KDE(Result):
         """The interval outside which the density is exactly 0."""
         low, high = self._axis.values(np.array(self._density.support)).tolist()
         return low, high
+
+    def _in_numbers(self) -> KDE:
+        """The same density, of days if it was of times, and on one cycle from 0 if on a circle."""
+        sample, axis, density = self._sample, self._axis, self._density
+        if axis.circle is not None:
+            circle, x = Circle(axis.circle.period), axis.values(sample.x)
+            sample = in_phases(dataclasses.replace(sample, x=x, high=x.max(axis=0)), (circle,))
+            density = line_density(Points.of(sample), density.kernel, density.bandwidth, axis.walls)
+            axis = Axis(axis.walls, tolerated=axis.walls)
+        sample = dataclasses.replace(sample, columns=Columns(1))
+        return dataclasses.replace(self, _sample=sample, _axis=axis, _density=density)
 
     def _breaks(self) -> Floats:
         """Sorted points between which the density is smooth and simple enough to integrate."""
@@ -233,7 +276,8 @@ class KDE(Result):
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
-        return Uncertainty(self._density, self._sample)
+        kind = Uncertainty if self._axis.circle is None else CircleUncertainty
+        return kind(self._density, self._sample)
 
     @cached_property
     def _draw_rows(self) -> RowDraws:

@@ -51,7 +51,7 @@ class Uncertainty:
         estimate = linear = density.reflected(density.sums, t) / density.points.mass
         if self._linear is not density.sums:
             linear = density.reflected(self._linear, t) / mass
-        square = density.reflected(self._squares, t) / mass * self._overlap(t)
+        square = self._estimate_squares(t) / mass
         return self._deviation(square, linear, estimate) / density.bandwidth
 
     def band(self, t: Floats, confidence_level: float, simultaneous: bool) -> Interval:
@@ -59,14 +59,14 @@ class Uncertainty:
         density, mass = self._density, self._linear.points.mass
         kernel, points, h = density.kernel, density.points, density.bandwidth
         if simultaneous:
-            span = min((points.high - points.low) / h, 2 * kernel.reach * points.x.size)
+            span = min(self._span() / h, 2 * kernel.reach * points.x.size)
             critical = tube_critical_value(confidence_level, span * _turning_rate(kernel))
         else:
             critical = critical_value(confidence_level)
         coefficients, roughness = self._corrections(t)
-        sums = density.sums.at(t, 2)[0] / points.mass
-        linear = sums if self._linear is density.sums else self._linear.at(t, 2)[0] / mass
-        square = (_squared(coefficients) * self._squares.at(t, 4)[0]).sum(axis=0) / mass
+        sums = self._moments(density.sums, t, 2) / points.mass
+        linear = sums if self._linear is density.sums else self._moments(self._linear, t, 2) / mass
+        square = self._corrected_squares(t, coefficients) / mass
         centre = (coefficients * sums).sum(axis=0)
         error = critical * self._deviation(square, (coefficients * linear).sum(axis=0), centre)
         # As in Wilson's (1927) interval, the upper end allows for the larger variance that it
@@ -82,6 +82,22 @@ class Uncertainty:
         outside = density.bounds.excludes(t)
         low[outside] = high[outside] = 0.0
         return Interval(np.maximum(low, 0.0), np.maximum(high, 0.0))
+
+    def _span(self) -> float:
+        """The length over which a simultaneous band holds."""
+        return self._density.points.high - self._density.points.low
+
+    def _moments(self, sums: KernelSums, t: Floats, power: int) -> Floats:
+        """The sums of the kernels times u⁰, u¹, ..., one power to a row."""
+        return sums.at(t, power)[0]
+
+    def _estimate_squares(self, t: Floats) -> Floats:
+        """The weighted sum of the squares of what each row adds to the estimate."""
+        return self._density.reflected(self._squares, t) * self._overlap(t)
+
+    def _corrected_squares(self, t: Floats, coefficients: Floats) -> Floats:
+        """The same for the estimate with the kernel L."""
+        return (_squared(coefficients) * self._moments(self._squares, t, 4)).sum(axis=0)
 
     def _deviation(self, square: Floats, linear: Floats, estimate: Floats) -> Floats:
         return np.sqrt(np.maximum(square - estimate * (2 * linear - estimate), 0.0) / self._size)
@@ -102,7 +118,7 @@ class Uncertainty:
         """The coefficients of L at each query, one power to a row, and the integral of L²."""
         density = self._density
         kernel, (low, high) = density.kernel, density.bounds
-        coefficients, roughness = _interior_correction(kernel)
+        coefficients, roughness = interior_correction(kernel)
         coefficients = coefficients[:, None]
         if density.bounds == OPEN:
             return coefficients, roughness
@@ -130,7 +146,8 @@ def _correction(moments: Floats, squares: Floats) -> tuple[Floats, Floats]:
 
 
 @functools.cache
-def _interior_correction(kernel: Kernel) -> tuple[Floats, Floats]:
+def interior_correction(kernel: Kernel) -> tuple[Floats, Floats]:
+    """The coefficients of L away from any bound, and the integral of L²."""
     moments, squares = (
         np.array([0.0 if power % 2 else k.moment(power) for power in range(5)])
         for k in (kernel, kernel.squared())
@@ -168,7 +185,7 @@ def _correlation(kernel: Kernel) -> tuple[Floats, Floats]:
 def _turning_rate(kernel: Kernel) -> float:
     """The angle through which L, as a unit vector, turns as t moves by a bandwidth."""
     u = _midpoints(kernel)
-    coefficients, _ = _interior_correction(kernel)
+    coefficients, _ = interior_correction(kernel)
     here, there = (
         kernel(v) * (coefficients[0] + coefficients[2] * v**2) for v in (u, u + _TUBE_LAG)
     )

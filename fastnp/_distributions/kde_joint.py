@@ -17,12 +17,14 @@ from fastnp._core.sample import Sample
 from fastnp._core.summary import Summary
 from fastnp._distributions import reports
 from fastnp._distributions.bounds import OPEN, Bounds
-from fastnp._distributions.kde_axis import Axis, positions_of
+from fastnp._distributions.kde_axis import Axis, decode_bounds, positions_of, smoothed_encodings
+from fastnp._distributions.kde_circle import TorusDensity, line_density
 from fastnp._distributions.kde_grid import grid_points, grid_values, is_separable
-from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_nodes import FEWEST_PLACED, even_nodes, place_nodes
 from fastnp._distributions.kde_space import SpaceDensity
 from fastnp._distributions.row_draws import RowDraws
+from fastnp._smoothing.bandwidth import decode_bandwidth
+from fastnp._smoothing.circle import decode_periods
 from fastnp._smoothing.joint_rules import column_bandwidths, columns_of
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.points import Points
@@ -51,12 +53,14 @@ class JointKDE(Result):
     bounds : tuple of (low, high), or None
     scale : tuple of str
         One for each column.
+    period : tuple, or None
     """
 
-    bandwidth: Floats
+    bandwidth: Any
     kernel: str
     bounds: tuple[Bounds, ...] | None
     scale: tuple[str, ...]
+    period: tuple[Any, ...] | None
     _axes: tuple[Axis, ...]
     _sample: Sample  # on the scale that is smoothed, as is the density
     _density: SpaceDensity
@@ -82,7 +86,7 @@ class JointKDE(Result):
         with np.errstate(over="ignore"):
             return queries.shaped(np.exp(logs))
 
-    def sample(self, size: int = 1, *, rng: Seed = None) -> Floats:
+    def sample(self, size: int = 1, *, rng: Seed = None) -> Any:
         """Draw `size` rows from the estimate."""
         size, generator = read_count(size, "size", least=0), read_rng(rng)
         require_memory(size * len(self.scale), "size", "draw fewer rows at a time")
@@ -90,9 +94,9 @@ class JointKDE(Result):
         for start, stop in batches(size, 200 * len(self.scale)):
             rows = self._draw_rows(generator, stop - start)
             draws[start:stop] = self._values(self._density.draw(rows, generator))
-        return draws
+        return self._sample.columns.decode(draws)
 
-    def grid(self, size: Any = None) -> tuple[Floats, Floats]:
+    def grid(self, size: Any = None) -> tuple[Any, Floats]:
         """Points that span the estimate, one to a row, and the density at them.
 
         `size` is the number along each column, or one for each. By default the columns have equal
@@ -101,13 +105,8 @@ class JointKDE(Result):
         first. The values are within 1e-3 of the peak. Steps are even on the scale that is smoothed,
         unless outliers or heavy tails would make them miss the mass.
         """
-        width = len(self.scale)
-        if size is None:
-            return self._default_grid()
-        if np.shape(size) not in ((), (width,)):
-            raise ValueError(f"size must be a count, or one for each of the {width} columns")
-        sizes = [read_count(count, "size", least=2) for count in np.broadcast_to(size, width)]
-        return self._grid(sizes)[1:]
+        points, values = self._default_grid() if size is None else self._grid(self._sizes(size))[1:]
+        return self._sample.columns.decode(points), values
 
     def summary(self) -> Summary:
         """A table of each column's bandwidth and range."""
@@ -123,11 +122,13 @@ class JointKDE(Result):
 
     def _describe(self) -> dict[str, Any]:
         facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
+        if self.period is not None:
+            facts["period"] = list(self.period)
         return facts | {"scale": self.scale} if "log" in self.scale else facts
 
     def _first_pair(self) -> JointKDE:
         """The marginal density of the first two columns."""
-        bandwidth = self.bandwidth[(slice(2),) * self.bandwidth.ndim]
+        bandwidth = self._density.bandwidth[(slice(2),) * self._density.bandwidth.ndim]
         pair = columns_of(self._sample, 0, 2)
         return joint_kde(pair, bandwidth, self._density.kernel, self._axes[:2], False)
 
@@ -147,6 +148,12 @@ class JointKDE(Result):
 
     def _values(self, positions: Floats) -> Floats:
         return np.column_stack([axis.values(positions[:, j]) for j, axis in enumerate(self._axes)])
+
+    def _sizes(self, size: Any) -> list[int]:
+        width = len(self.scale)
+        if np.shape(size) not in ((), (width,)):
+            raise ValueError(f"size must be a count, or one for each of the {width} columns")
+        return [read_count(count, "size", least=2) for count in np.broadcast_to(size, width)]
 
     def _default_grid(self) -> tuple[Floats, Floats]:
         width, most = len(self.scale), _MOST_GRID_POINTS
@@ -175,7 +182,10 @@ class JointKDE(Result):
         require_memory(points * 4 * len(sizes), "size", "ask for fewer points")
         nodes = [self._nodes(column, size) for column, size in enumerate(sizes)]
         logged = [column for column, axis in enumerate(self._axes) if axis.is_log]
-        values = grid_values(self._density, self._sample.low, self._sample.high, nodes, logged)
+        low, high = self._sample.low, self._sample.high
+        if self.period is not None:  # the density has rows in other cycles too
+            low, high = self._density.x.min(axis=0), self._density.x.max(axis=0)
+        values = grid_values(self._density, low, high, nodes, logged)
         if logged:
             with np.errstate(over="ignore"):
                 values *= np.exp(-self._log_jacobian(grid_points(nodes)))
@@ -189,7 +199,9 @@ class JointKDE(Result):
         nodes = even_nodes(low, high, kernel, bandwidth, axis, size)
         if size < FEWEST_PLACED or float(nodes[1]) - float(nodes[0]) <= bandwidth:
             return nodes
-        marginal = LineDensity(Points.of(columns_of(sample, column)), kernel, bandwidth, axis.walls)
+        marginal = line_density(
+            Points.of(columns_of(sample, column)), kernel, bandwidth, axis.walls
+        )
         return place_nodes(marginal, axis, size)[0]
 
 
@@ -198,7 +210,8 @@ def joint_kde(
 ) -> JointKDE:
     """`kde` for a sample of positions with several columns, which it keeps."""
     walls = [axis.walls for axis in axes]
-    bandwidth = column_bandwidths(sample, choice) if isinstance(choice, str) else choice
+    circles = tuple(axis.circle for axis in axes) if any(axis.circle for axis in axes) else ()
+    bandwidth = column_bandwidths(sample, choice, circles) if isinstance(choice, str) else choice
     if bandwidth.ndim == 2 and walls.count(OPEN) < len(walls):
         raise ValueError(
             "bounds need a bandwidth for each column, since reflection would tilt a covariance "
@@ -207,8 +220,14 @@ def joint_kde(
     shares = None
     if sample.weights is not None:
         shares = np.maximum(sample.weights / sample.total_weight, np.finfo(float).tiny)
-    density = SpaceDensity(sample.x, shares, kernel, bandwidth, walls)
-    bounds, scales, _ = zip(*axes, strict=True)
+    columns, kind = sample.columns, TorusDensity if circles else SpaceDensity
     return JointKDE(
-        bandwidth, kernel.name, bounds if has_bounds else None, scales, axes, sample, density
+        decode_bandwidth(bandwidth, smoothed_encodings(axes, columns)),
+        kernel.name,
+        decode_bounds(axes, columns) if has_bounds else None,
+        tuple(axis.scale for axis in axes),
+        decode_periods(circles, columns),
+        axes,
+        sample,
+        kind(sample.x, shares, kernel, bandwidth, walls),
     )

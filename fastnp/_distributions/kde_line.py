@@ -103,15 +103,22 @@ class LineDensity:
     def tail(self, t: Floats, above: bool | Bools) -> Floats:
         """The mass below, or above, each t."""
         low, high = self.bounds
-        shares = self.tails.share(t, above)
-        if self.bounds != OPEN:
-            inside, direct = np.clip(t, low, high), np.abs(shares)
-            for sign, beyond_high, image in self.bounds.images(inside, self._tail_reflections):
-                folded = self.tails.share(image, beyond_high, beside=direct)
-                shares += folded * np.where(above == beyond_high, sign, -sign)
+        if self.bounds == OPEN:
+            shares = self.tails.share(t, above)
+        else:
+            shares = self._share(np.clip(t, low, high), above)
             np.copyto(shares, above, where=t <= low)
             np.copyto(shares, np.logical_not(above), where=t >= high)
         return shares.clip(0.0, 1.0, out=shares)
+
+    def _share(self, t: Floats, above: bool | Bools) -> Floats:
+        """`tail` within the bounds, from the tails at t and beyond each of its images."""
+        shares = self.tails.share(t, above)
+        direct = np.abs(shares)
+        for sign, beyond_high, image in self.bounds.images(t, self._tail_reflections):
+            folded = self.tails.share(image, beyond_high, beside=direct)
+            shares += folded * np.where(above == beyond_high, sign, -sign)
+        return shares
 
     def quantile(self, levels: Floats) -> Floats:
         """The least t whose CDF reaches each level."""
@@ -129,9 +136,7 @@ class LineDensity:
         above, slack = levels > 0.5, _LEVEL_ROUNDING * np.minimum(levels, 1 - levels)
         shares = np.where(above, 1 - levels + slack, levels - slack)
         t = (steps.quantile(shares, above) + steps.width / 2).clip(*self.bounds)
-        # Smoothing moves no mass further than the kernel reaches, and so no quantile either.
-        margin = (_UNDERFLOW_REACH + 1) * self.bandwidth if is_smooth else self.reach
-        low, high = (t - margin).clip(*self.support), (t + margin).clip(*self.support)
+        low, high = self._bracket(t)
         close = _LAST_NEWTON_STEP if is_smooth else 0.0
         answers, active, last_step = t.copy(), np.arange(t.size), high - low
         for _ in range(_MOST_QUANTILE_STEPS):
@@ -163,12 +168,21 @@ class LineDensity:
             low, high, last_step = low[unfinished], high[unfinished], last_step[unfinished]
         return answers
 
+    def _bracket(self, t: Floats) -> tuple[Floats, Floats]:
+        """Smoothing moves no mass further than the kernel reaches, and so no quantile either."""
+        margin = self.reach if self.kernel.compact else (_UNDERFLOW_REACH + 1) * self.bandwidth
+        return (t - margin).clip(*self.support), (t + margin).clip(*self.support)
+
+    def _sites(self, reach: float) -> tuple[Floats, float]:
+        """The sorted starts of cells that hold all the data within `reach`, and their width."""
+        if self.kernel.compact:
+            return self.points.sorted.x, 0.0
+        width, sites, _ = self.sums.cells
+        return sites, width
+
     def lattice(self, reach: float) -> Floats:
         """Sorted points at most two bandwidths apart over each stretch within `reach` of data."""
-        if self.kernel.compact:
-            sites, width = self.points.sorted.x, 0.0
-        else:
-            width, sites, _ = self.sums.cells
+        sites, width = self._sites(reach)
         apart = np.flatnonzero(sites[1:] - reach > sites[:-1] + (width + reach))
         starts = np.maximum(sites[np.append(0, apart + 1)] - reach, self.bounds.low)
         stops = np.minimum(sites[np.append(apart, -1)] + (width + reach), self.bounds.high)

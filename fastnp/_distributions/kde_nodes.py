@@ -32,6 +32,8 @@ def even_nodes(
     """Positions in even steps over the kernels of data from `low` to `high`."""
     overhang, walls = min(kernel.reach, _OVERHANG) * bandwidth, axis.walls
     low, high = max(low - overhang, walls.low), min(high + overhang, walls.high)
+    if axis.circle is not None:
+        low, high = walls
     nodes = np.arange(size) * ((high / 2 - low / 2) / (size - 1)) + low / 2
     nodes *= 2  # halves, because the range may overflow
     nodes[0], nodes[-1] = low, high

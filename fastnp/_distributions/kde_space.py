@@ -22,6 +22,8 @@ class SpaceDensity:
     `shares` of the mass are `None` if equal. `bandwidth` is a vector or a covariance matrix.
     """
 
+    copies = 1  # how often each observation is among the rows
+
     def __init__(
         self,
         x: Floats,
@@ -77,7 +79,8 @@ class SpaceDensity:
         sums, log_scales = self._sums(values, t)
         squares = self._sums(values[1:], t, squared=True)[0][:, 0, 0]
         density, mixed = sums[:, :, 0].T
-        variances = np.maximum(squares - density * (2 * mixed - density * products.sum()), 0)
+        total = products.sum() / self.copies
+        variances = np.maximum(squares - density * (2 * mixed - density * total), 0)
         with np.errstate(divide="ignore"):
             return np.log(variances) / 2 + log_scales + self.log_height
 

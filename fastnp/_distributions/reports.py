@@ -83,6 +83,8 @@ def summarise_kde(fit: KDE) -> Summary:
         facts["bandwidth on the log scale"] = bandwidth
     else:
         facts["bandwidth"] = quantity.span.decode(bandwidth)
+    if fit.period is not None:
+        facts["period"] = fit.period
     if fit.bounds is not None:
         facts["bounds"] = _bounds_text(quantity, fit._axis)
     return Summary("Kernel density", facts, [quantile_table(fit._columns.labels[0], fit.quantile)])
@@ -121,6 +123,8 @@ def summarise_joint_kde(fit: JointKDE) -> Summary:
     table |= spans_table(quantities, fit._density.deviations, ends)
     if "log" in fit.scale:
         table["scale"] = fit.scale
+    if fit.period is not None:
+        table["period"] = fit.period
     if fit.bounds is not None:
         table["bounds"] = list(map(_bounds_text, quantities, fit._axes))
     facts = size_facts(sample.n, sample.effective_size) | {"kernel": fit.kernel}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastnp._core.arrays import as_floats
-from fastnp._core.options import read_choice, read_positive
+from fastnp._core.encoding import Encoding, decode_columns, decode_span, read_span, span_of
+from fastnp._core.options import for_each_column, read_choice, read_positive
 from fastnp._core.sample import Sample
 from fastnp._smoothing.kernels import Kernel
 from fastnp._smoothing.metric import cholesky
@@ -38,6 +39,25 @@ def check_layout(sample: Sample, bandwidth: Any) -> None:
             f"x has {rows} row(s) and {width} columns, but each row must be one observation; pass "
             "its transpose, x.T. If it does have so many columns, give a bandwidth for each"
         )
+
+
+def bandwidth_in_days(bandwidth: Any, encodings: Sequence[Encoding] | None) -> Any:
+    """`bandwidth`, with days for the duration that a column of times must be given."""
+    if isinstance(bandwidth, str) or not (encodings and any(encodings)):
+        return bandwidth
+    given = for_each_column(bandwidth, "bandwidth", len(encodings))
+    if np.iterable(given[0]) and not isinstance(given[0], str):
+        return bandwidth  # a covariance matrix, which is in days
+    return [read_span(*pair, "bandwidth") for pair in zip(given, encodings, strict=True)]
+
+
+def decode_bandwidth(bandwidth: Floats, encodings: Sequence[Encoding] | None) -> Any:
+    """A bandwidth as a result shows it: a scalar for one column, and durations for times."""
+    if bandwidth.shape == (1,):
+        return decode_span(bandwidth.item(), encodings[0] if encodings else None)
+    if bandwidth.ndim == 2 or not (encodings and any(encodings)):
+        return bandwidth
+    return decode_columns(bandwidth, list(map(span_of, encodings)))
 
 
 def read_bandwidth(

@@ -15,6 +15,7 @@ from fastnp._core.columns import Columns
 from fastnp._core.sample import Sample
 from fastnp._core.spread import NORMAL_IQR, quantiles, standard_deviation
 from fastnp._smoothing.bandwidth import checked_bandwidth
+from fastnp._smoothing.circle import Circles, cut_at_gaps, cycle_shifts
 from fastnp._smoothing.joint_search import affordable_rows, search_bandwidths, systematic_sample
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.points import Points
@@ -29,17 +30,19 @@ _CLIP = 4.0
 _LEAST_EIGENVALUE = 1e-3
 # Cross-validation stays within this factor of the plug-in bandwidths.
 _SEARCH_SPAN = 20.0
+_WIDEST_IN_PERIODS = 0.25
 # A leave-one-out sum under this share of the row's own term is rounding.
 _ROUNDING = 1e-10
 # The most nats that an isolated row can cost the likelihood, beyond being its own neighbour.
 _MOST_SURPRISE = 20.0
 
 
-def column_bandwidths(sample: Sample, rule: str) -> Floats:
+def column_bandwidths(sample: Sample, rule: str, circles: Circles = ()) -> Floats:
     """The standard deviations that one of `RULES` gives, for any number of columns."""
+    sample, circles = cut_at_gaps(sample, circles), circles or (None,) * sample.columns.width
     width, size = sample.columns.width, sample.effective_size
     if width == 1:
-        return np.array([rule_bandwidth(sample, rule, Points.of(sample))])
+        return np.array([rule_bandwidth(sample, rule, Points.of(sample), circles[0])])
     if (sample.low == sample.high).any():
         label = sample.columns.labels[int((sample.low == sample.high).argmax())]
         raise ValueError(
@@ -48,14 +51,19 @@ def column_bandwidths(sample: Sample, rule: str) -> Floats:
         )
     columns = [columns_of(sample, column) for column in range(width)]
     marginal = "auto" if rule in ("lscv", "mlcv") else rule
-    bandwidths = np.array([rule_bandwidth(one, marginal, Points.of(one)) for one in columns])
+    bandwidths = np.array(
+        [
+            rule_bandwidth(one, marginal, Points.of(one), circle)
+            for one, circle in zip(columns, circles, strict=True)
+        ]
+    )
     bandwidths *= _normal_reference(size, np.ones(width)) / _normal_reference(size, np.ones(1))
     if marginal == "auto":
         # A column alone shows several modes, but not a narrow ridge; correlations show the ridge.
         ridge = map(_resolved, columns, _allowing_for_correlation(columns))
         bandwidths = np.minimum(bandwidths, list(ridge))
     if rule in ("lscv", "mlcv"):
-        bandwidths = _cross_validate(sample, columns, rule, bandwidths)
+        bandwidths = _cross_validate(sample, columns, rule, bandwidths, circles)
     return np.array([checked_bandwidth(value) for value in bandwidths])
 
 
@@ -97,7 +105,9 @@ def _allowing_for_correlation(columns: list[Sample]) -> Floats:
     return scales * _normal_reference(size, np.maximum(eigenvalues, _LEAST_EIGENVALUE + 1 / size))
 
 
-def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Floats) -> Floats:
+def _cross_validate(
+    sample: Sample, columns: list[Sample], rule: str, guess: Floats, circles: Circles
+) -> Floats:
     x, width = sample.x, len(columns)
     weights = np.ones(sample.n) if sample.weights is None else sample.weights
     left_out = np.ones(sample.n) if sample.weight_type == "frequency" else weights
@@ -113,13 +123,20 @@ def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Flo
     tree = PointTree(x, weights, start)
     values = tree.arrange(weights)
 
+    # The search stays narrow enough for the next cycles to be all that count.
+    shifts = cycle_shifts(circles, np.zeros(width))
+    widest = np.array(
+        [circle.period * _WIDEST_IN_PERIODS if circle else np.inf for circle in circles]
+    )
+
     def sums(bandwidths: Floats) -> Floats:
-        relative, log_scales = tree.sums(GAUSSIAN, bandwidths, values, x)
-        return relative[:, 0, 0] * np.exp(log_scales)
+        parts = (tree.sums(GAUSSIAN, bandwidths, values, x + shift) for shift in shifts)
+        return np.sum([relative[:, 0, 0] * np.exp(logs) for relative, logs in parts], axis=0)
 
     def score(bandwidths: Floats) -> float:
         log_volume = np.log(bandwidths / start).sum()
-        others = sums(bandwidths) - left_out
+        own = (GAUSSIAN(shifts / bandwidths) / GAUSSIAN.height).prod(axis=1).sum()
+        others = sums(bandwidths) - own * left_out
         others = np.where(others > _ROUNDING * left_out, others, 0.0) / np.maximum(
             1 - left_out, _ROUNDING
         )
@@ -132,6 +149,7 @@ def _cross_validate(sample: Sample, columns: list[Sample], rule: str, guess: Flo
 
     floor = np.array(list(map(_resolved, columns, guess / _SEARCH_SPAN)))
     low, high = np.maximum(start / _SEARCH_SPAN, floor), np.maximum(start * _SEARCH_SPAN, floor)
-    best = search_bandwidths(score, np.maximum(start, low), low, high)
+    low, high = np.minimum(low, widest), np.minimum(high, widest)
+    best = search_bandwidths(score, np.clip(start, low, high), low, high)
     # Copies of rows make a score fall without end as every bandwidth shrinks.
     return guess if np.allclose(best / low, 1) else np.maximum(shrinkage * best, floor)

@@ -16,6 +16,8 @@ from fastnp._types import Floats
 
 # Standard deviations at which a Gaussian has fallen to 3e-20 of its height.
 GAUSSIAN_REACH = 9.5
+# A smaller share of a variance is within its error.
+_LEAST_OVERLAP = 1e-8
 
 
 class Kernel(NamedTuple):
@@ -48,6 +50,12 @@ class Kernel(NamedTuple):
         if not self.compact:
             return self.height * np.exp(-z * z / 2)
         return self.height * (z <= 1) * np.maximum(1 - z**self.inner, 0) ** self.outer
+
+    def overlaps(self, lag: float, gain: Any = 1.0) -> Any:
+        """Whether two kernels `lag` apart, each times `gain`, have a product that counts."""
+        if self.compact:
+            return np.full(np.shape(gain), lag <= 2 * self.reach)[()]
+        return 2 * np.log(gain) - lag * lag / 4 > math.log(_LEAST_OVERLAP)
 
     def squared(self) -> Kernel:
         """K², which is of the same family."""

@@ -19,6 +19,7 @@ import numpy as np
 from fastnp._core.sample import Sample
 from fastnp._core.spread import interquartile_range, robust_scale
 from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
+from fastnp._smoothing.circle import Circle, CirclePairs, circular_scale, cycle_shifts
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points, cell_width
@@ -32,6 +33,8 @@ _THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
 _ROUGHNESS = GAUSSIAN.roughness
 # No density is best estimated with more robust scales than this, or with fewer than the second.
 _WIDEST, _NARROWEST = 4.0, 1e-14
+# On a circle, a Gaussian of this share of the period leaves little but the mean.
+_WIDEST_IN_PERIODS = 0.4
 # The robust scale is set aside when the data occupies less than this share of it.
 _LEAST_OCCUPIED = 1 / 8
 # Cross-validation scans down by this factor, and again for as long as the score still falls.
@@ -41,31 +44,37 @@ _MOST_SURPRISE = 100.0
 _WEIGHT_ROUNDING = 1e-12
 
 
-def rule_bandwidth(sample: Sample, rule: str, points: Points) -> float:
-    """The bandwidth that one of `RULES` gives for a sample with one column, and its points."""
+def rule_bandwidth(
+    sample: Sample, rule: str, points: Points, circle: Circle | None = None
+) -> float:
+    """The bandwidth that one of `RULES` gives for a sample with one column, and its points.
+
+    With a `circle` the sample holds phases, as `cut_at_gaps` leaves them.
+    """
     if sample.low[0] == sample.high[0]:
         raise ValueError(
             f"x has only one distinct value, so bandwidth={rule!r} has no spread to go by; "
             "give bandwidth as a number"
         )
     if rule in _THUMB_RULES:
-        scale = robust_scale(sample, divisor=1.34)
+        scale = _scale(sample, circle, divisor=1.34)
         return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
     sample, points, step = smooth_part(sample, points)
-    pairs = Pairs(points)
-    selector = _Selector(sample, pairs, step)
+    pairs = Pairs(points) if circle is None else CirclePairs(points, circle.period)
+    selector = _Selector(sample, pairs, step, _scale(sample, circle, divisor=1.349), circle)
     # Quartiles on two sides of a gap say nothing of the clusters' widths. "sj" keeps to them, as
     # R does, unless they coincide.
     while selector.occupied < _LEAST_OCCUPIED and not (
         rule == "sj" and interquartile_range(sample)
     ):
-        selector = _Selector(sample, pairs, step, selector.scale * selector.occupied)
+        selector = _Selector(sample, pairs, step, selector.scale * selector.occupied, circle)
     choose = {
         "isj": selector.improved_sheather_jones,
         "lscv": selector.least_squares,
         "mlcv": selector.likelihood,
     }.get(rule)
-    return checked_bandwidth(selector.scale * (choose() if choose else selector.sheather_jones))
+    h = selector.scale * (choose() if choose else selector.sheather_jones)
+    return checked_bandwidth(h if circle is None else min(h, _WIDEST_IN_PERIODS * circle.period))
 
 
 def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
@@ -74,13 +83,20 @@ def derivative_roughness(sample: Sample, order: int) -> tuple[float, float]:
     The sample has one column, which is not constant.
     """
     points = Points.of(sample)
-    selector = _Selector(sample, Pairs(points), resolution(sample, points))
+    scale = robust_scale(sample, divisor=1.349)
+    selector = _Selector(sample, Pairs(points), resolution(sample, points), scale)
     top = 2 * order + 4
     estimate = _odd_factorial(top) / (2 ** (top / 2 + 1) * math.sqrt(math.pi))  # if normal
     for stage in (top - 2, top - 4):
         pilot = 2 * _odd_factorial(stage) * GAUSSIAN.height / (selector.n * estimate)
         estimate = selector.psi(stage, max(pilot ** (1 / (stage + 3)), selector.floor))
     return estimate, selector.scale
+
+
+def _scale(sample: Sample, circle: Circle | None, divisor: float) -> float:
+    if circle is None:
+        return robust_scale(sample, divisor=divisor)
+    return circular_scale(sample, circle.period, divisor)
 
 
 def _odd_factorial(order: int) -> int:
@@ -90,18 +106,25 @@ def _odd_factorial(order: int) -> int:
 class _Selector:
     """The rules that look at the data's shape. Bandwidths here are in units of `scale`."""
 
-    def __init__(self, sample: Sample, pairs: Pairs, step: float, scale: float = 0.0) -> None:
-        self.sample, self.pairs = sample, pairs
-        self.scale = checked_bandwidth(scale or robust_scale(sample, divisor=1.349))
+    def __init__(
+        self, sample: Sample, pairs: Pairs, step: float, scale: float, circle: Circle | None = None
+    ) -> None:
+        self.sample, self.pairs, self.circle = sample, pairs, circle
+        self.scale = checked_bandwidth(scale)
+        self.widest = _WIDEST
+        if circle is not None:
+            self.widest = min(_WIDEST, _WIDEST_IN_PERIODS * circle.period / self.scale)
         self.n = max(sample.effective_size, 2.0)
         # Under half the data's resolution, an estimate would show the rounding.
-        half_step = min(step / 2 / self.scale, _WIDEST)
+        half_step = min(step / 2 / self.scale, self.widest)
         self.floor = max(half_step, _NARROWEST, LEAST_BANDWIDTH / self.scale)
         width = cell_width(self.scale * self.n**-0.2 / 2)  # which serves most searches throughout
         pairs.points.prepare(width, width)
 
     def psi(self, order: int, h: float) -> float:
         """The estimate of |ψ_order| at pilot bandwidth h."""
+        if self.circle is not None:  # a wider pilot would see a flat density, and no curvature
+            h = min(h, self.widest)
         return abs(self.pairs.mean(self.scale * h, order)) / h ** (order + 1)
 
     def _optimal(self, psi4: float) -> float:
@@ -116,7 +139,7 @@ class _Selector:
         def update(h: float) -> float:
             return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
 
-        return max(fixed_point(update, 1.144 * n**-0.2, self.floor / 2, _WIDEST), self.floor)
+        return max(fixed_point(update, 1.144 * n**-0.2, self.floor / 2, self.widest), self.floor)
 
     @cached_property
     def occupied(self) -> float:
@@ -135,8 +158,8 @@ class _Selector:
 
         plug_in = self.sheather_jones
         # The smallest fixed point is the one wanted. A few rows may have none.
-        h = fixed_point(update, max(plug_in / 2, self.floor), self.floor / 2, _WIDEST)
-        return h if self.floor <= h <= _WIDEST else plug_in
+        h = fixed_point(update, max(plug_in / 2, self.floor), self.floor / 2, self.widest)
+        return h if self.floor <= h <= self.widest else plug_in
 
     def least_squares(self) -> float:
         """Minimise ∫p̂² less twice the mean of the leave-one-out density at the data."""
@@ -158,7 +181,10 @@ class _Selector:
             left_out = np.full(sample.n, points.mass / sample.total_weight)
 
         def score(h: float) -> float:
-            logs = _log_leave_one_out(points, left_out, self.scale * h) - math.log(points.mass * h)
+            logs = _log_leave_one_out(points, left_out, self.scale * h)
+            if self.circle is not None:
+                logs = _add_other_cycles(logs, points, left_out, self.scale * h, self.circle)
+            logs -= math.log(points.mass * h)
             return -float((weights * np.maximum(logs, -_MOST_SURPRISE)).sum()) / points.mass
 
         return self._cross_validate(score)
@@ -166,7 +192,7 @@ class _Selector:
     def _cross_validate(self, score: Callable[[float], float]) -> float:
         """Ties make a score fall without end as h shrinks, so only its dips count."""
         plug_in = self.sheather_jones
-        low, high = plug_in, min(_WIDEST, max(4 * plug_in, 6 * self.n**-0.2))
+        low, high = plug_in, min(self.widest, max(4 * plug_in, 6 * self.n**-0.2))
         while True:
             wanted = low / _SCAN_DEPTH
             low = max(wanted, self.floor)
@@ -195,4 +221,17 @@ def _log_leave_one_out(points: Points, left_out: Floats, bandwidth: float) -> Fl
             logs[isolated] = np.logaddexp(
                 np.log(apart[0, 0]) + log_scale, np.log(GAUSSIAN.height * tied)
             )
+    return logs
+
+
+def _add_other_cycles(
+    logs: Floats, points: Points, left_out: Floats, bandwidth: float, circle: Circle
+) -> Floats:
+    """What `_log_leave_one_out` gave, with the sums from the other ways round the circle."""
+    sums = KernelSums(points, GAUSSIAN, bandwidth)
+    for (shift,) in cycle_shifts((circle,), [GAUSSIAN.reach * bandwidth])[1:]:
+        found, error = sums.with_error(points.x + shift)
+        others = found[0, 0] - GAUSSIAN(shift / bandwidth) * left_out
+        (known,) = (others > error + _WEIGHT_ROUNDING * found[0, 0]).nonzero()
+        logs[known] = np.logaddexp(logs[known], np.log(others[known]))
     return logs

@@ -141,7 +141,7 @@ def test_swapped_rows_and_columns_are_refused_by_name(call, rng):
 @each_call()
 def test_what_is_not_real_numbers_is_refused(call, rng):
     x, y, _ = call.data(rng)
-    for cause, dtype in {"text": str, "complex": complex, "dates": "datetime64[D]"}.items():
+    for cause, dtype in {"text": str, "complex": complex}.items():
         with pytest.raises(TypeError, match=cause):
             call.fit(x.astype(int).astype(dtype), y)
     with pytest.raises(ValueError, match="empty"):

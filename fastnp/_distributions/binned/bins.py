@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnp._core.arrays import as_floats
+from fastnp._core.columns import Columns
+from fastnp._core.encoding import Encoding, read_position, read_scale
 from fastnp._core.options import read_choice, read_count, read_number, require_memory
 from fastnp._loops.binning.narrow_floats import SINGLE, round_outwards
 from fastnp._types import Floats
@@ -55,14 +57,15 @@ def fewer_cells(shape: tuple[int, ...]) -> str:
     return remedy
 
 
-def read_requests(bins: Any, limits: Any, scale: Any, width: int) -> list[Request]:
+def read_requests(bins: Any, limits: Any, scale: Any, columns: Columns) -> list[Request]:
     """Read the three options, each given once or once a column."""
-    if type(bins) in (int, str) and type(scale) is str and not is_nested(limits):
+    width, encodings = columns.width, columns.encodings
+    if type(bins) in (int, str) and type(scale) is str and not (is_nested(limits) or encodings):
         return [_read_request(bins, limits, scale)] * width
     each_bins = _each(bins, "bins", width, _is_bins_per_column(bins, width))
     each_limits = _each(limits, "range", width, is_nested(limits))
     each_scale = _each(scale, "scale", width, isinstance(scale, list | tuple))
-    return list(map(_read_request, each_bins, each_limits, each_scale))
+    return list(map(_read_request, each_bins, each_limits, each_scale, encodings or [None] * width))
 
 
 def _is_sequence(value: Any) -> bool:
@@ -79,7 +82,7 @@ def is_nested(value: Any) -> bool:
 def _is_bins_per_column(bins: Any, width: int) -> bool:
     if not _is_sequence(bins):
         return False
-    if len(bins) != width:
+    if len(bins) != width or isinstance(next(iter(bins)), np.timedelta64):
         return len(bins) > 0 and _is_sequence(next(iter(bins)))
     return all(isinstance(item, numbers.Integral | str) or _is_sequence(item) for item in bins)
 
@@ -95,18 +98,20 @@ def _each(value: Any, name: str, width: int, per_column: bool) -> list[Any]:
     return list(value)
 
 
-def _read_request(bins: Any, limits: Any, scale: Any) -> Request:
-    log = read_choice(scale, "scale", ("linear", "log")) == "log"
+def _read_request(bins: Any, limits: Any, scale: Any, encoding: Encoding = None) -> Request:
+    log = read_scale(scale, encoding) == "log"
     if isinstance(bins, str):
         bins = read_choice(bins, "bins", RULES)
     elif _is_sequence(bins):
-        bins = read_edges(bins)
+        bins = read_edges(read_position(bins, encoding, "bins"))
         if log and bins[0] <= 0:
             raise ValueError("bins must be positive when scale='log'; raise the first edge")
         return Request(bins, None, log)
     else:
         bins = bins if type(bins) is int and bins > 0 else read_count(bins, "bins")
         require_memory(2 * bins, "bins", "ask for fewer bins")
+    if encoding is not None and limits is not None:
+        limits = encoding.encode(limits, "range").tolist()
     return Request(bins, None if limits is None else read_limits(limits, log), log)
 
 

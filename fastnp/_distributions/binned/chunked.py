@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._core.arrays import as_floats, column_names
-from fastnp._core.columns import Columns
+from fastnp._core.arrays import as_floats
 from fastnp._core.errors import NoRowsError
+from fastnp._core.frames import backend_of
 from fastnp._core.sample import Sample, read_sample
+from fastnp._core.variables import read_variables
 from fastnp._distributions.binned.bins import Axis, check_columns, rounded_outwards
 from fastnp._distributions.binned.counting import (
     Rows,
@@ -55,8 +56,11 @@ class ChunkedRows:
             raise ValueError(f"x must have shape (n,) or (n, d); got {self.shape}")
         check_columns(self.shape)
         width = array.shape[1] if array.ndim == 2 else 1
-        self.columns = Columns(width, None if array is x else column_names(x))
-        self.epsilons = column_epsilons(x, array, width)
+        # An empty chunk has the types of the columns.
+        example = x._meta if array is not x else np.empty((0, width), array.dtype)
+        variables = read_variables(example, "x", times=True)
+        self.columns = variables.columns(width, backend_of(example))
+        self.epsilons = column_epsilons(variables.resolution, width)
         read_sample([0.0], weight_type=weight_type, nan_policy=nan_policy)  # checks the options
         self._chunks = _whole_rows(x)
         self._weights = [None] * len(self._chunks)

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._core.arrays import as_floats, as_real, check_indexes, column_names, resolution
+from fastnp._core.arrays import as_floats, check_indexes
 from fastnp._core.columns import Columns
 from fastnp._core.errors import NoRowsError
 from fastnp._core.frames import backend_of
 from fastnp._core.sample import Sample, read_sample
+from fastnp._core.variables import read_variables
 from fastnp._distributions.binned.bins import (
     Axis,
     are_even_in_float32,
@@ -61,9 +62,8 @@ def empty_tally(axes: Sequence[Axis], weighted: bool) -> Tally:
     return Tally(np.zeros(cells + 3, np.float64 if weighted else np.int64), 0, 0)
 
 
-def column_epsilons(x: Data, table: NDArray[Any], width: int) -> list[float]:
-    """The relative rounding of each column of `x`, of which `as_real` made `table`."""
-    epsilons = resolution(x, table)
+def column_epsilons(epsilons: Floats | None, width: int) -> list[float]:
+    """The relative rounding of each column, given their `resolution`."""
     return [_EPSILON] * width if epsilons is None else epsilons.tolist()
 
 
@@ -123,7 +123,8 @@ class Rows:
     def __init__(self, x: Data, weights: Data, weight_type: str, nan_policy: str) -> None:
         self._given = x, weights
         self._weight_type, self._nan_policy = weight_type, nan_policy
-        table = as_real(x, "x")
+        variables = read_variables(x, "x", times=True)
+        table = variables.values
         self.shape = table.shape
         check_columns(self.shape)
         self._weights = None if weights is None else as_floats(weights, "weights")
@@ -140,15 +141,13 @@ class Rows:
             or not _are_valid(weight_type, nan_policy)
         ):
             table, self._weights = self.sample.x, self.sample.weights  # which names the fault
-        self.epsilons = column_epsilons(x, table, math.prod(table.shape[1:]))
+        self.epsilons = column_epsilons(variables.resolution, math.prod(table.shape[1:]))
         table = table.reshape(len(table), len(self.epsilons))
         if table.size < _LARGE or table.dtype not in _COUNTED_DTYPES or not table.flags.aligned:
             self._by_column = np.ascontiguousarray(_widened(table).T)
         else:
             self._by_column = table.T
-        names, width = column_names(x), table.shape[1]
-        names = names if names and len(names) == width else None
-        self.columns = Columns(width, names, backend=backend_of(x))
+        self.columns = variables.columns(table.shape[1], backend_of(x))
 
     @cached_property
     def sample(self) -> Sample:
@@ -161,6 +160,7 @@ class Rows:
             nan_policy=self._nan_policy,
             infinite=True,
             exact=True,
+            times=True,
         )
 
     def extremes(self, column: int) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._core.columns import Columns, read_probabilities
+from fastnp._core.encoding import Encoding, Time, decode_position, noun_of
 from fastnp._core.errors import NoRowsError
 from fastnp._core.options import require_memory
 from fastnp._core.result import Result
@@ -78,6 +79,7 @@ def histogram(
     Parameters
     ----------
     x : array-like of shape (n,) or (n, d), or a Dask array
+        Numbers, dates or durations, which edges and `range` must match.
         A Dask array is counted chunk by chunk, where it lies.
     bins : int, sequence of edges or str, or one of those for each column
         The rules are "sturges", "scott", "fd" (Freedman-Diaconis), "plugin" (least asymptotic
@@ -110,8 +112,10 @@ def histogram(
         if plain and (result := _of_short_vector(x, bins, range, weights)):
             return result
     rows = (ChunkedRows if is_chunked(x) else Rows)(x, weights, weight_type, nan_policy)
-    requests = read_requests(bins, range, scale, rows.columns.width)
+    requests = read_requests(bins, range, scale, rows.columns)
     axes = [_axis(rows, column, request) for column, request in enumerate(requests)]
+    if rows.columns.encodings is not None:
+        axes = list(map(_on_whole_ticks, axes, rows.columns.encodings))
     shape = tuple([axis.edges.size - 1 for axis in axes])
     require_memory(2 * math.prod(map(float, shape)), "bins", fewer_cells(rows.shape))
     edges = np.concatenate([rows.edges(column, axis) for column, axis in enumerate(axes)])
@@ -163,6 +167,13 @@ def _axis(rows: Rows | ChunkedRows, column: int, request: Request) -> Axis:
         if not differ_by_rounding(low, high, rows.epsilons[column]):
             return chosen_axis(sample, request, rows.columns.width)
     return _axis(rows, column, Request(1, limits, log))  # there is nothing to go by
+
+
+def _on_whole_ticks(axis: Axis, encoding: Encoding) -> Axis:
+    """The axis with edges that are exactly the dates or durations reported for them."""
+    if not isinstance(encoding, Time):
+        return axis
+    return axis_of(np.unique(encoding.rounded(axis.edges)))
 
 
 def _spanning_axis(rows: Rows | ChunkedRows, column: int, count: int, log: bool) -> Axis:
@@ -218,7 +229,9 @@ class Histogram(Result):
     @property
     def edges(self) -> Any:
         """The edges of the bins: an array, or in several dimensions a tuple of them."""
-        return self._edges if len(self._shape) == 1 else self._axes
+        if len(self._shape) == 1:
+            return self._columns.decode(self._edges)
+        return tuple(self._decoded(self._axes))
 
     @property
     def outside(self) -> float:
@@ -257,11 +270,11 @@ class Histogram(Result):
         queries = read_probabilities(p)
         edges, levels = self._corners("quantile")
         if not self._total:
-            return queries.shaped(np.full(queries.values.size, np.nan))
+            return self._columns.decode(queries.shaped(np.full(queries.values.size, np.nan)))
         first = max(int(levels.searchsorted(0, "right")) - 1, 0)  # past leading empty bins
         # Turned half round, so that of the edges at one level the lowest is taken.
         turned = -levels[first:][::-1], -edges[first:][::-1], -self._snapped(queries.values, levels)
-        return queries.shaped(0 - broken_line(*turned, -np.inf, np.inf))
+        return self._columns.decode(queries.shaped(0 - broken_line(*turned, -np.inf, np.inf)))
 
     def summary(self) -> Summary:
         """A table of each column's bins, and of the quantiles of a lone one."""
@@ -281,6 +294,12 @@ class Histogram(Result):
     def __add__(self, other: Histogram) -> Histogram:
         if not isinstance(other, Histogram):
             return NotImplemented
+        ours, theirs = (
+            [noun_of(each._columns.encoding(j)) for j in range(len(each._shape))]
+            for each in (self, other)
+        )
+        if len(ours) == len(theirs) and ours != theirs:
+            raise TypeError(f"histograms of {ours} and of {theirs} cannot be merged")
         edges, epsilons = self._edges, tuple(map(max, self._epsilons, other._epsilons))
         if self._shape != other._shape or not np.array_equal(edges, other._edges):
             edges = self._rounded_edges(epsilons)
@@ -300,7 +319,7 @@ class Histogram(Result):
         return self if isinstance(start, int) and start == 0 else NotImplemented
 
     def _describe(self) -> dict[str, Any]:
-        ranges = [axis[[0, -1]].tolist() for axis in self._axes]
+        ranges = list(map(list, self._decoded(axis[[0, -1]] for axis in self._axes)))
         flat = len(ranges) == 1
         return {
             "bins": self._shape[0] if flat else self._shape,
@@ -313,6 +332,9 @@ class Histogram(Result):
     def _axes(self) -> tuple[Floats, ...]:
         ends = itertools.accumulate((bins + 1 for bins in self._shape), initial=0)
         return tuple(self._edges[start:stop] for start, stop in itertools.pairwise(ends))
+
+    def _decoded(self, columns: Iterable[Floats]) -> list[Any]:
+        return [decode_position(each, self._columns.encoding(j)) for j, each in enumerate(columns)]
 
     def _rounded_edges(self, epsilons: tuple[float, ...]) -> Floats:
         """The edges, as far as data of these resolutions could have moved them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import sys
 import warnings
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from fastnp._core.columns import Columns
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Result
 from fastnp._distributions.binned.histogram import Histogram
@@ -128,7 +130,7 @@ def read_distribution(given: Any, name: str) -> Distribution:
     if isinstance(given, Histogram):
         distribution = _FromHistogram(given, name)
     elif isinstance(given, KDE):
-        distribution = _FromKDE(given)
+        distribution = _FromKDE(given._in_numbers())
     elif _is_from_scipy(given):
         distribution = _FromSciPy(given, name)
     else:
@@ -175,6 +177,7 @@ class _FromHistogram(Distribution):
     """A histogram's density, which leaves out the rows outside its bins."""
 
     def __init__(self, histogram: Histogram, name: str) -> None:
+        histogram = dataclasses.replace(histogram, _columns=Columns(1))  # times are read in days
         counts, self.breaks = histogram
         if not (counts.any() and np.isfinite(self.breaks).all()):
             raise ValueError(f"{name} must have finite edges and some rows within them")

@@ -15,7 +15,21 @@ from fastnp._core.spread import sorted_subsample
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.kernel.selection import select_bandwidths
-from fastnp._smoothing.bandwidth import RULES, check_layout, read_bandwidth
+from fastnp._smoothing.bandwidth import (
+    RULES,
+    bandwidth_in_days,
+    check_layout,
+    decode_bandwidth,
+    read_bandwidth,
+)
+from fastnp._smoothing.circle import (
+    Circles,
+    cut_at_gaps,
+    decode_periods,
+    in_phases,
+    read_circles,
+    refuse_matrix,
+)
 from fastnp._smoothing.joint_rules import column_bandwidths
 from fastnp._smoothing.kernels import Kernel, read_kernel
 from fastnp._smoothing.metric import Metric
@@ -35,6 +49,7 @@ def kernel_regression(
     *,
     degree: int = 0,
     kernel: str = "gaussian",
+    period: Any = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
     nan_policy: NanPolicy = "raise",
@@ -50,6 +65,7 @@ def kernel_regression(
     ----------
     x : array-like, shape (n,) or (n, d)
     y : array-like, shape (n,)
+        Either may hold dates or durations. A bandwidth is then a duration, and slopes are per day.
     bandwidth : float, array-like or str
         The kernel's standard deviation: one, one for each column, or a covariance matrix for the
         Gaussian. "cv" (or "auto") minimises the leave-one-out squared error, and "plugin" the
@@ -58,6 +74,8 @@ def kernel_regression(
         Where a window holds too few distinct points for it, the highest that they support.
     kernel : str
         As for `kde`; a product over the columns.
+    period : float or duration, optional
+        As for `kde`: the length after which x repeats, so that the fit joins up smoothly.
     weights : array-like, shape (n,), optional
     weight_type : {"sampling", "frequency", "precision"}
         What the weights mean for the choice of a bandwidth and for standard errors.
@@ -85,18 +103,25 @@ def kernel_regression(
         precision=True,
         own=True,
         factors=True,
+        times=True,
     )
     _refuse_factors(sample)
+    circles = read_circles(period, sample)
+    sample = in_phases(sample, circles)
+    bandwidth = bandwidth_in_days(bandwidth, sample.columns.encodings)
     chosen = read_bandwidth(bandwidth, sample.columns.width, shape, ("cv", "plugin", *RULES))
+    refuse_matrix(chosen, circles)
     if isinstance(chosen, str):
         check_layout(sample, chosen)
-        chosen = _by_rule(sample, chosen, shape, degree)
+        chosen = _by_rule(sample, chosen, shape, degree, circles)
     centred, centre, unit = _centred(sample)
     return KernelRegression(
-        bandwidth=chosen.item() if chosen.shape == (1,) else chosen,
+        bandwidth=decode_bandwidth(chosen, sample.columns.encodings),
         degree=degree,
         kernel=shape.name,
-        _sample=sample,
+        period=decode_periods(circles, sample.columns) if circles else None,
+        _sample=_on_cycles(sample, circles),
+        _circles=circles,
         _metric=Metric.of(chosen, sample.x),
         _y=centred,
         _centre=centre,
@@ -113,17 +138,30 @@ def _refuse_factors(sample: Sample) -> None:
             )
 
 
-def _by_rule(sample: Sample, rule: str, kernel: Kernel, degree: int) -> Floats:
+def _on_cycles(sample: Sample, circles: Circles) -> Sample:
+    """A sample of phases as values in one cycle, whose whole length is their range."""
+    if not circles:
+        return sample
+    x, low, high = sample.x, sample.low.copy(), sample.high.copy()
+    for j, circle in enumerate(circles):
+        if circle is not None:
+            low[j], high[j] = circle.start, circle.start + circle.period
+    starts = [circle.start if circle else 0.0 for circle in circles]
+    return dataclasses.replace(sample, x=x + starts, low=low, high=high)
+
+
+def _by_rule(sample: Sample, rule: str, kernel: Kernel, degree: int, circles: Circles) -> Floats:
     if rule not in ("cv", "plugin", "auto"):
-        return column_bandwidths(sample, rule)
+        return column_bandwidths(sample, rule, circles)
     # Rows are sorted, so that their order can sway neither a subsample nor a flat score.
-    sample = with_exact_ties(sample)
+    sample = cut_at_gaps(with_exact_ties(sample), circles)
     assert sample.y is not None
     weights = sample.weights
     order = np.lexsort((sample.y if weights is None else weights, sample.y, *sample.x.T[::-1]))
     weights = None if weights is None else weights[order]
     sample = dataclasses.replace(sample, x=sample.x[order], y=sample.y[order], weights=weights)
-    data = Observations.of(sample, _centred(sample)[0], Metric(np.ones(sample.columns.width)))
+    metric = Metric(np.ones(sample.columns.width))
+    data = Observations.of(sample, _centred(sample)[0], metric, circles)
     return select_bandwidths(data, kernel, degree, rule, sample.weight_type)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from fastnp._core.rank import independent_columns
 from fastnp._core.sample import Sample
 from fastnp._loops.arrays.sort import sort_with
+from fastnp._smoothing.circle import Circles, unrolled
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.points import Points
 from fastnp._smoothing.tree import PointTree
@@ -38,9 +39,10 @@ class Observations:
     carried: int = 0
     resolution: Floats | None = None  # as in `Sample`
     is_sorted: bool = False  # and distinct
+    circles: Circles = ()  # if any column holds phases
 
     @classmethod
-    def of(cls, sample: Sample, y: Floats, metric: Metric) -> Observations:
+    def of(cls, sample: Sample, y: Floats, metric: Metric, circles: Circles = ()) -> Observations:
         """The rows of a sample, with its y as centred."""
         weights = count_weight = None
         if sample.weights is not None:
@@ -52,13 +54,29 @@ class Observations:
             x, carried = coordinates(metric, x), sample.columns.width
             extremes = x.min(axis=0), x.max(axis=0)
             scales = np.append(scales, np.hypot.reduce(metric.factor, axis=1))
-        return cls(x, y, weights, count_weight, extremes, scales, carried, sample.resolution)
+        given = x, y, weights, count_weight, extremes, scales, carried, sample.resolution
+        return cls(*given, circles=circles)
 
     def replace(
         self, x: Floats, y: Floats, weights: Floats | None, is_sorted: bool = False
     ) -> Observations:
         """Other rows within the same extremes."""
         return dataclasses.replace(self, x=x, y=y, weights=weights, is_sorted=is_sorted)
+
+    def unrolled(self, shifts: Floats) -> Observations:
+        """The rows at each of these shifts in turn, as plain data. The last answer is kept."""
+        key = shifts.tobytes()
+        if (data := self._unrolled.get(key)) is None:
+            weights = None if self.weights is None else np.tile(self.weights, len(shifts))
+            data = self.replace(unrolled(self.x, shifts), np.tile(self.y, len(shifts)), weights)
+            data.extremes, data.circles = (data.x.min(axis=0), data.x.max(axis=0)), ()
+            data.highest_powers = self.highest_powers
+            self._unrolled = {key: data}
+        return data
+
+    @cached_property
+    def _unrolled(self) -> dict[bytes, Observations]:
+        return {}
 
     @property
     def width(self) -> int:
@@ -137,6 +155,8 @@ class Observations:
         resolution = sys.float_info.epsilon if self.resolution is None else self.resolution
         rounding = resolution * np.hypot.reduce(variables / sizes, axis=0, initial=0.0)
         steps *= independent_columns(design / sizes, rounding=np.append(0.0, rounding))[1:]
+        if self.circles:  # a phase's copies differ from it, and from every other column
+            steps[[circle is not None for circle in self.circles]] = HIGHEST_DEGREE
         return (0,) * self.carried + tuple(steps.tolist())
 
 

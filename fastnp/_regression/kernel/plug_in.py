@@ -13,7 +13,7 @@ import numpy as np
 
 from fastnp._core.progress import batches
 from fastnp._regression.kernel.observations import Observations
-from fastnp._regression.kernel.smoother import Smoother
+from fastnp._regression.kernel.periodic import make_smoother
 from fastnp._regression.kernel.terms import exponents_up_to
 from fastnp._smoothing.joint_search import systematic_sample
 from fastnp._smoothing.kernels import Kernel
@@ -40,7 +40,8 @@ def plug_in_risk(
     t, truth = groups.means.x[chosen], groups.means.y[chosen]
 
     def score(bandwidths: Floats) -> float:
-        fit = Smoother(ideal, kernel, bandwidths, degree).fit_with_variances(t, (variances,))
+        smoother = make_smoother(ideal, kernel, bandwidths, degree)
+        fit = smoother.fit_with_rough_variances(t, (variances,))
         return float(
             (repeats * (np.square(fit.estimates - truth) + noise * fit.variances[0])).sum()
         )
@@ -51,7 +52,8 @@ def plug_in_risk(
 def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
     """A global polynomial's values and residual variance, in units of the range of y.
 
-    Its variables are arctangents of the columns, so that outliers do not squeeze the rest.
+    Its variables are arctangents of the columns, so that outliers do not squeeze the rest. A
+    column of phases that goes most of the way round has harmonics in place of powers.
     """
     groups, rows = data.groups, len(data.x)
     y = data.y / (float(np.ptp(data.y)) or 1.0)
@@ -72,6 +74,9 @@ def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
 
     def design(part: slice) -> Floats:
         tables = np.polynomial.legendre.legvander(z[part].T, exponents.max()).transpose(0, 2, 1)
+        for j, circle in enumerate(data.circles):
+            if circle is not None and data.ranges[j] > circle.period / 2:
+                tables[j] = _harmonics(data.x[part, j] / circle.period, len(tables[j]))
         factors = (table[powers] for table, powers in zip(tables, exponents.T, strict=True))
         return functools.reduce(np.multiply, factors)
 
@@ -93,3 +98,9 @@ def _pilot(data: Observations, weight_type: str) -> tuple[Floats, float]:
     coef = np.linalg.solve(factor.T, np.where(sizes <= best + 1, scores, 0.0))
     pilot = np.concatenate([coef @ design(part) for part in parts])
     return pilot, float(squares[best] / gram[0, 0] * size / free[best])
+
+
+def _harmonics(turns: Floats, count: int) -> Floats:
+    """1, sin θ, cos θ, sin 2θ, ..., one to a row."""
+    orders = np.arange(count)[:, None]
+    return np.cos(2 * np.pi * ((orders + 1) // 2 * turns - orders % 2 / 4))

@@ -40,6 +40,8 @@ def summarise_fit(fit: KernelRegression) -> Summary:
     deviations = metric.widths if metric.factor is None else np.hypot.reduce(metric.factor, axis=1)
     ends = np.column_stack([sample.low, sample.high])
     spans = spans_table(quantities_of(sample.columns), deviations, ends)
+    if fit.period is not None:
+        spans["period"] = fit.period if sample.columns.width > 1 else [fit.period]
     return Summary("Kernel regression", facts, [{"column": sample.columns.labels} | spans])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.columns import Queries
+from fastnp._core.encoding import decode_position, decode_span
 from fastnp._core.errors import warn
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_fraction, require_memory
@@ -19,7 +20,9 @@ from fastnp._core.summary import Summary
 from fastnp._regression.kernel import reports
 from fastnp._regression.kernel.bands import band_degree, critical_values
 from fastnp._regression.kernel.observations import Observations, coordinates
+from fastnp._regression.kernel.periodic import make_smoother
 from fastnp._regression.kernel.smoother import LeaveOneOut, Smoother
+from fastnp._smoothing.circle import Circles
 from fastnp._smoothing.kernels import KERNELS
 from fastnp._smoothing.metric import Metric
 from fastnp._smoothing.ties import with_exact_ties
@@ -39,16 +42,19 @@ class KernelRegression(Result):
 
     Attributes
     ----------
-    bandwidth : float or ndarray
+    bandwidth : float, duration or ndarray
         The kernel's standard deviation, one for each column, or its covariance matrix.
     degree : int
     kernel : str
+    period : float, duration, tuple or None
     """
 
     bandwidth: Any
     degree: int
     kernel: str
+    period: Any
     _sample: Sample
+    _circles: Circles
     _metric: Metric
     _y: Floats  # the sample's y is (_y + _centre) × _unit
     _centre: float
@@ -80,7 +86,9 @@ class KernelRegression(Result):
             smoother = self._smoother if self.degree else self._smoother_as_given
             values = self._in_units(smoother.fit(points))
         self._warn_if_unknown(points, values)
-        return queries.shaped(values)
+        return decode_position(
+            queries.shaped(values), None if derivative else self._sample.y_encoding
+        )
 
     def smoother_weights(self, t: Data) -> scipy.sparse.csr_array:
         """The matrix that takes y to `predict(t)`: a row for each query, a column for each y.
@@ -120,7 +128,7 @@ class KernelRegression(Result):
         queries, points = self._read(t)
         _, errors, _ = self._with_errors(self._smoother, points)
         self._warn_if_unknown(points, errors)
-        return queries.shaped(errors)
+        return decode_span(queries.shaped(errors), self._sample.y_encoding)
 
     def confidence_band(
         self, t: Data, confidence_level: float = 0.95, *, simultaneous: bool = False
@@ -136,7 +144,8 @@ class KernelRegression(Result):
         queries, points = self._read(t)
         band = self._band(points, confidence_level, simultaneous)
         self._warn_if_unknown(points, band.low)
-        return Interval(queries.shaped(band.low), queries.shaped(band.high))
+        encoding = self._sample.y_encoding
+        return Interval(*(decode_position(queries.shaped(end), encoding) for end in band))
 
     def summary(self) -> Summary:
         """The degrees of freedom, and a table of each column's bandwidth and range."""
@@ -154,7 +163,7 @@ class KernelRegression(Result):
         return reports.plot_fit(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
-        names = ("bandwidth", "degree", "kernel")
+        names = ("bandwidth", "degree", "kernel", "period")[: 4 if self._circles else 3]
         return {"n": self._sample.n} | {name: getattr(self, name) for name in names}
 
     @cached_property
@@ -167,12 +176,16 @@ class KernelRegression(Result):
         return self._smoother_of(self._sample)
 
     def _smoother_of(self, sample: Sample) -> Smoother:
-        data = Observations.of(sample, self._y, self._metric)
-        return Smoother(data, KERNELS[self.kernel], data.scales, self.degree)
+        data = Observations.of(sample, self._y, self._metric, self._circles)
+        return make_smoother(data, KERNELS[self.kernel], data.scales, self.degree)
 
     def _read(self, t: Data) -> tuple[Queries, Floats]:
         queries = self._sample.columns.read(t)
-        return queries, coordinates(self._metric, queries.points)
+        points = queries.points.copy() if self._circles else queries.points
+        for j, circle in enumerate(self._circles):
+            if circle is not None:
+                points[:, j] = circle.start + circle.phases(points[:, j])
+        return queries, coordinates(self._metric, points)
 
     def _in_units(self, values: Floats) -> Floats:
         if self._unit == 1:
@@ -235,9 +248,7 @@ class KernelRegression(Result):
         if np.count_nonzero(unknown):
             rows = unknown.reshape(len(points), -1).any(axis=1) & ~np.isnan(points).any(axis=1)
             if rows.any():
-                shown = (
-                    f"{self.bandwidth:.6g}" if self._sample.columns.width == 1 else self.bandwidth
-                )
+                shown = f"{self.bandwidth:.6g}" if type(self.bandwidth) is float else self.bandwidth
                 other = "" if self.kernel == "gaussian" else " or kernel='gaussian'"
                 warn(
                     f"{rows.sum()} of {rows.size} query points have too few observations within "

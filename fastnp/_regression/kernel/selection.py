@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fastnp._regression.kernel.observations import Observations
+from fastnp._regression.kernel.periodic import WIDEST_IN_PERIODS, make_smoother
 from fastnp._regression.kernel.plug_in import plug_in_risk
-from fastnp._regression.kernel.smoother import Smoother
 from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, MOST_BANDWIDTH
 from fastnp._smoothing.joint_search import (
     affordable_rows,
@@ -47,13 +47,16 @@ def select_bandwidths(
 ) -> Floats:
     """The bandwidth of each column by `rule`, which is "cv" or "plugin"."""
     low, high, start = _limits(data)
+    if data.circles:
+        periods = np.array([circle.period if circle else np.inf for circle in data.circles])
+        low, high, start = np.minimum((low, high, start), WIDEST_IN_PERIODS[degree] * periods)
     data = dataclasses.replace(data, scales=start)
     if rule == "plugin":
         risk = plug_in_risk(data, kernel, degree, weight_type)
         return search_bandwidths(risk, start, low, high, coarse=True)
     data = _without_copies(data)
     distinct, score = data.groups.totals.size, _prediction_error(data, kernel, degree)
-    sums = 2 * len(Smoother(data, kernel, start, degree).terms.products.exponents)
+    sums = 2 * len(make_smoother(data, kernel, start, degree).terms.products.exponents)
     rows = affordable_rows(data.width, _REFINED * pair_work(data.width, sums))
     if data.width == 1 or distinct <= rows:
         return search_bandwidths(score, start, low, high, coarse=distinct > _SMOOTH_SCORE_ROWS)
@@ -114,7 +117,7 @@ def _prediction_error(data: Observations, kernel: Kernel, degree: int) -> Score:
     deviations = groups.y - np.average(groups.y, weights=groups.weights)
 
     def score(bandwidths: Floats) -> float:
-        residuals = Smoother(data, kernel, bandwidths, degree).leave_one_out().residuals
+        residuals = make_smoother(data, kernel, bandwidths, degree).leave_one_out().residuals
         # Neither a point with an empty window nor one wild extrapolation should decide alone.
         np.copyto(residuals, deviations, where=np.isnan(residuals))
         errors = np.square(np.clip(residuals, -span, span, out=residuals) / span)

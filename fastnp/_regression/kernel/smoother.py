@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -29,7 +29,7 @@ from fastnp._types import Floats, Ints
 # Bounds on the error that moments may leave: in predictions, residuals, and standard errors.
 EXACT, RESIDUAL, ROUGH = 1e-9, 1e-8, 1e-6
 # With a leverage this near 1 a residual is mostly rounding, so its point is left out in earnest.
-_LEAST_COMPLEMENT = 0.01
+LEAST_COMPLEMENT = 0.01
 # Entries of explicit rows that are made at once, for a polynomial of one term.
 _ENTRIES_A_BATCH = 1 << 22
 # Sorting this many rows for the sake of gaps and tails costs more than picking those that matter.
@@ -64,17 +64,17 @@ class Smoother:
         self._by_degree: dict[int, Smoother] = {}
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Smoother, (self.data, self.kernel, self.bandwidths, self.degree)
+        return type(self), (self.data, self.kernel, self.bandwidths, self.degree)
 
     @cached_property
-    def grouped(self) -> Smoother:
+    def grouped(self) -> Self:
         """The same smoother on the distinct rows."""
-        return Smoother(self.data.groups.means, self.kernel, self.bandwidths, self.degree)
+        return type(self)(self.data.groups.means, self.kernel, self.bandwidths, self.degree)
 
     def of_degree(self, degree: int) -> Smoother:
         """The smoother of any degree, on the same data at the same bandwidths."""
         if degree != self.degree and degree not in self._by_degree:
-            self._by_degree[degree] = Smoother(self.data, self.kernel, self.bandwidths, degree)
+            self._by_degree[degree] = type(self)(self.data, self.kernel, self.bandwidths, degree)
         return self._by_degree.get(degree, self)
 
     def fit(self, t: Floats, wanted: int = 0) -> Floats:
@@ -96,25 +96,23 @@ class Smoother:
         """
         return self.grouped._solve(t, self.grouped._sources.by_accuracy, ROUGH, variances=variances)
 
+    def fit_with_rough_variances(self, t: Floats, variances: tuple[Floats, ...]) -> Fit:
+        """The same, for a search, which may take shortcuts where a bandwidth is very wide."""
+        return self.fit_with_variances(t, variances)
+
     def leave_one_out(self) -> LeaveOneOut:
         """Each residual from the fit without its observation: r / (1 - leverage)."""
         groups, smoother = self.data.groups, self.grouped
-        x = groups.means.x
-        if few := smoother._direct(x):
-            estimates, leverages = few[1], 1 / few[0]
-        else:
-            estimates, leverages, _ = smoother._solve(x, smoother._sources.by_accuracy, RESIDUAL)
+        estimates, leverages = smoother._at_rows(groups.means.x)
         df = float(np.einsum("i,i", groups.totals, leverages))
         complement = 1 - groups.observation_weights * groups.by_row(leverages)
-        (isolated,) = (complement < _LEAST_COMPLEMENT).nonzero()
+        (isolated,) = (complement < LEAST_COMPLEMENT).nonzero()
         residuals = groups.y - groups.by_row(estimates)
         residuals /= np.maximum(complement, sys.float_info.epsilon, out=complement)
         is_alone = groups.observation_weights[isolated] == groups.totals[groups.labels[isolated]]
         if is_alone.any():
             rows = isolated[is_alone]
-            labels, sources = groups.labels[rows], smoother._sources.leaving_out
-            without = smoother._solve(x[labels], sources, ROUGH, skipped=labels)
-            residuals[rows] = groups.y[rows] - without.estimates
+            residuals[rows] = groups.y[rows] - smoother._without(groups.labels[rows])
         return LeaveOneOut(residuals, df)
 
     def rows(
@@ -153,6 +151,17 @@ class Smoother:
         return MomentSources(
             self.data, self.data.responses, self.kernel, self.bandwidths, self.terms
         )
+
+    def _at_rows(self, x: Floats) -> tuple[Floats, Floats]:
+        """The estimates and leverages at the data's own rows, which are distinct."""
+        if few := self._direct(x):
+            return few[1], 1 / few[0]
+        return self._solve(x, self._sources.by_accuracy, RESIDUAL)[:2]
+
+    def _without(self, rows: Ints) -> Floats:
+        """The estimate at each of these distinct rows, from the others."""
+        x, sources = self.data.x[rows], self._sources.leaving_out
+        return self._solve(x, sources, ROUGH, skipped=rows).estimates
 
     def _direct(self, t: Floats) -> tuple[Floats, Floats] | None:
         """The sums of weights and the fits, if they are a small job of the simplest kind."""
