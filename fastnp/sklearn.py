@@ -12,16 +12,38 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
-from sklearn.metrics import d2_pinball_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 import fastnp as fnp
 from fastnp._core.arrays import as_floats, unmasked
+from fastnp._core.encoding import is_time, read_position
 from fastnp._core.frames import is_frame
 from fastnp._core.labels import as_labels
+from fastnp._core.variables import read_variables
 from fastnp._types import Data, Floats, Seed
 
 __all__ = ["KernelDensity", "KernelRegressor", "LeastSquaresRegressor", "QuantileRegressor"]
+
+
+def _holds_times(data: Data) -> bool:
+    """Whether `data` is an array or a series of dates or durations."""
+    dtype = getattr(data, "dtype", None)
+    return dtype is not None and getattr(dtype, "kind", "M") in "Mm" and is_time(data)
+
+
+def _response(y: Data) -> Data:
+    """y as a vector with no index. NumPy has no dtype for dates with a zone."""
+    return getattr(y, "array", y) if _holds_times(y) else column_or_1d(y, warn=True)
+
+
+def _in_days(y: Data, fitted: Data) -> tuple[Data, Data]:
+    """y and its predictions as numbers, for a score."""
+    y = unmasked(y, "y")
+    if not _holds_times(y):
+        return y, fitted
+    days, _, encodings, _ = read_variables(y, "y", times=True)
+    return days, read_position(fitted, encodings[0] if encodings else None, "the prediction")
 
 
 class _Estimator(BaseEstimator):
@@ -36,9 +58,10 @@ class _Estimator(BaseEstimator):
         least_rows = 2 if isinstance(options.get("bandwidth", "auto"), str) else 1
         checks = {"accept_sparse": self._sparse, "ensure_min_samples": least_rows}
         supervised = self.__sklearn_tags__().target_tags.required
-        if is_frame(X):  # it keeps its names, factors and dates, and fastnp checks its values
+        # Names, factors and dates are kept, and fastnp checks the values.
+        if is_frame(X) or ((_holds_times(X) or _holds_times(y)) and np.ndim(X) == 2):
             validate_data(self, X, y if supervised else "no_validation", skip_check_array=True)
-            data = [X, column_or_1d(y, warn=True)] if supervised else [X]
+            data = [X, _response(y)] if supervised else [X]
         elif supervised:
             data = list(validate_data(self, X, y, y_numeric=True, **checks))
         else:
@@ -57,7 +80,7 @@ class _Estimator(BaseEstimator):
 
     def _queries(self, X: Data) -> Data:
         check_is_fitted(self)
-        if is_frame(X):
+        if is_frame(X) or _holds_times(X):
             return validate_data(self, X, reset=False, skip_check_array=True)
         return validate_data(self, unmasked(X, "X"), reset=False, accept_sparse=self._sparse)
 
@@ -75,7 +98,8 @@ class _Regressor(RegressorMixin, _Estimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of squared error explained, R²."""
-        return super().score(X, unmasked(y, "y"), unmasked(sample_weight, "sample_weight"))
+        weights = unmasked(sample_weight, "sample_weight")
+        return float(r2_score(*_in_days(y, self.predict(X)), sample_weight=weights))
 
 
 class KernelDensity(DensityMixin, _Estimator):

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnp as fnp
+from fastnp.sklearn import KernelDensity, KernelRegressor
 
 DAY, HOUR, START = np.timedelta64(1, "D"), np.timedelta64(1, "h"), np.datetime64("2024-03-01")
 EPOCH, FIRST_DAY = np.datetime64(0, "us"), 19783
@@ -241,3 +242,17 @@ def test_bootstrap_contrasts_and_pairs(days):
     }.items():
         with pytest.raises(TypeError, match=cause):
             call()
+
+
+@pytest.mark.parametrize("table", [lambda x: pd.DataFrame({"when": x}), lambda x: x[:, None]])
+def test_estimators(days, table):
+    X, y = table(EPOCH + ticks(days)), np.sin(2 * np.pi * days)
+    density = KernelDensity(2 * HOUR, period=DAY).fit(X)
+    assert_allclose(
+        density.score_samples(X), fnp.kde(days, 1 / 12, period=1).logpdf(days), atol=1e-6
+    )
+    assert density.sample(3, 0).dtype.kind == "M"
+    expected = KernelRegressor(1 / 12, period=1).fit(days[:, None], y).score(days[:, None], y)
+    for timed in (lambda y: y, ticks, KINDS["zoned"], KINDS["polars"]):
+        model = KernelRegressor(2 * HOUR, period=DAY).fit(X, timed(y))
+        assert model.score(X, timed(y)) == pytest.approx(expected)
