@@ -138,9 +138,8 @@ class DenseSystem:
 
     def restricted_likelihood(self, size: float, floor: float) -> RestrictedLikelihood:
         """For `size` observations, whose sum of squares is known only down to `floor`."""
-        free = self._nullity
-        table = self._table[free:, free:]
-        return RestrictedLikelihood(table, self._rest + floor, self._weights, max(size - free, 0.0))
+        residual_df = max(size - self._nullity, 0.0)
+        return RestrictedLikelihood(self._table, self._rest + floor, self._weights, residual_df)
 
     def _diagonal(self, strengths: Sequence[float]) -> Floats:
         """The penalty on each u². An infinite strength leaves other terms alone."""

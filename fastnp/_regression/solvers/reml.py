@@ -21,6 +21,7 @@ _TOLERANCE = 1e-6  # of the last fall in the score, which leaves about as much i
 _ABOVE, _BELOW = 14.0, 30.0
 # With less freedom than this left, the score is a quadratic in 1/λ.
 _NEARLY_FLAT = 0.3
+_ROUNDING = 1e-24  # of a sum of squares that is zero
 _NO_FREEDOM = 1e-3
 _LEAST_CURVATURE = 1e-3  # in the Hessian scaled to a unit diagonal
 
@@ -37,19 +38,23 @@ class _Point(NamedTuple):
 class RestrictedLikelihood:
     """`residual_df` counts the observations less the unpenalised coefficients."""
 
-    def __init__(self, table: Floats, rest: float, weights: Floats, residual_df: float) -> None:
-        """`table` is [X, y], once the unpenalised columns are projected out."""
+    def __init__(self, triangle: Floats, rest: float, weights: Floats, residual_df: float) -> None:
+        """`triangle` is the factor R of [N, X, y], where N is unpenalised."""
+        nullity = triangle.shape[1] - 1 - weights.shape[1]
+        table = triangle[nullity:, nullity:]
         self._x, self._y = np.ascontiguousarray(table[:, :-1]), table[:, -1]
         self._rest, self._weights, self._df = rest, weights, residual_df
         self._gram, self._moment = self._x.T @ self._x, self._y @ self._x
-        ratios = np.divide(
-            self._gram.diagonal(), weights, np.zeros(weights.shape), where=weights > 0
-        )
-        self._halving = np.log(ratios.sum(axis=1) + 1e-300)
+        inverses = np.divide(1, weights, np.zeros(weights.shape), where=weights > 0)
+        left, whole = inverses @ self._gram.diagonal(), inverses @ (triangle**2).sum(0)[nullity:-1]
+        self._halving = np.log(left + 1e-300)
+        self._informed = left > _ROUNDING * whole  # unless N fits all that the term could
 
     @np.errstate(all="ignore")  # a point that overflows has no score, and is passed over
     def minimise(self, strengths: Sequence[float], free: list[int]) -> list[float] | None:
         """`strengths` with the `free` ones at a minimum; None if this method cannot reach one."""
+        if not self._informed[free].all():
+            return None
         low, high = self._halving[free] - _BELOW, self._halving[free] + _ABOVE
         logs = np.log(strengths)
         logs[free] = logs[free].clip(low, high)
