@@ -14,7 +14,7 @@ import numpy as np
 from fastnp._loops.programs.sweep import GOLDEN
 from fastnp._programs import highs
 from fastnp._programs.certificate import TOLERANCE, Proof, prove
-from fastnp._programs.rows import Point, Rows, Subproblem, coef_scale
+from fastnp._programs.rows import ROUNDING, Point, Rows, Subproblem, coef_scale
 from fastnp._types import Bools, Floats, Ints
 
 # A multiplier is undecided if it is this far from its bound, or this share of a narrower range, or
@@ -76,7 +76,11 @@ def crossover(problem: Subproblem, near: Point) -> Proof:
         pending = pending & ~(search.found & proof.holds)
         if not pending.any():
             break
-        free |= ~undecided & ((proof.point.residuals < 0) != (near.residuals < 0))
+        # Rows on the wrong side for their multiplier come first, and the least certain of them.
+        residuals = proof.point.residuals * rows.scale
+        wrong = np.where(residuals > 0, rows.upper, rows.lower) != search.multipliers
+        wrong &= (np.abs(residuals) > ROUNDING) & ~free & (certainty >= 0)
+        certainty[wrong] = -1 / certainty[wrong]
         wanted *= _GROWTH
     return proof._replace(holds=~pending)
 

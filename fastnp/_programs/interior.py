@@ -16,7 +16,7 @@ from fastnp._core.progress import batches
 from fastnp._loops.programs import interior as compiled
 from fastnp._loops.programs import normal
 from fastnp._loops.programs.rows import Columns
-from fastnp._programs.rows import Point, Rows, Subproblem, coef_scale
+from fastnp._programs.rows import ROUNDING, Point, Rows, Subproblem, coef_scale, largest_entries
 from fastnp._types import Bools, Floats, Ints
 
 # Bounds, and responses in long steps, are clipped to where their products cannot overflow.
@@ -65,8 +65,8 @@ def interior_point(
     If the rows are a sample, `by_chance` marks those among the first that were not certain to be
     drawn. Once many of them have changed sides, the path ends early, at a mere guess.
     """
-    rows, linear, parts = problem.rows, problem.linear, problem.parts()
-    layout, order, position, cells, cost = arrange(problem)
+    (rows, factors), linear, parts = _unscaled(problem), problem.linear, problem.parts()
+    layout, order, position, cells, cost = arrange(problem._replace(rows=rows))
     row_ends = np.searchsorted(rows.curve[order], parts)
     tiles = np.cumsum((row_ends[:, 1] - row_ends[:, 0]) // compiled.TILE + 1)
     panel_ends = np.searchsorted(layout.table[:, normal.ROW].view(np.int64), row_ends)
@@ -113,7 +113,25 @@ def interior_point(
     multipliers[order], residuals[order] = work.answers
     reached = problem.active.copy()
     reached[problem.active] = control[:, compiled.STATUS] == compiled.OPTIMAL
-    return Point(step[position].reshape(linear.shape), multipliers, residuals + clipped), reached
+    step = step[position].reshape(linear.shape)
+    return Point(step, multipliers * factors, (residuals + clipped) / factors), reached
+
+
+def _unscaled(problem: Subproblem) -> tuple[Rows, Floats | float]:
+    """The rows times some factors, which undo their scaling where only one entry was large.
+
+    Such a row, as with a code for "not known", drowns no other column in the normal equations.
+    Scaled, it would leave its multiplier a long way to go.
+    """
+    rows = problem.rows
+    if rows.scale.max(initial=1) == 1:
+        return rows, 1.0
+    largest = largest_entries(rows.starts, rows.entries)
+    rest = np.maximum(rows.times(np.ones(problem.linear.size))[1] - largest, ROUNDING)
+    factors = np.clip(largest / rest, 1, rows.scale)
+    entries, response = rows.entries * factors.repeat(np.diff(rows.starts)), rows.response * factors
+    lower, upper = rows.lower / factors, rows.upper / factors
+    return rows._replace(entries=entries, response=response, lower=lower, upper=upper), factors
 
 
 def _costs(rows: Rows, farthest: float, by_chance: Bools | None) -> Floats:

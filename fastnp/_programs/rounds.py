@@ -25,7 +25,7 @@ _ROUGH, _TIGHT = 1e-3, 1e-9
 # A sample is solved exactly once its step is expected to cross fewer undrawn rows than this.
 _FEW_MISSED = 0.5
 # After this many rounds, each doubles the sample.
-_PATIENT_ROUNDS = 12
+_PATIENT_ROUNDS = 30
 _LARGEST_COEF = 1e9  # in working units, over the largest y
 
 
@@ -153,7 +153,7 @@ class _Search:
         self.loss[done], self.objective[done] = loss[done], objective[done]
         self.gap[done] = (gap / np.maximum(objective, 1e-300) + proof.dual_infeasibility)[done]
         self.pending[done] = False
-        self.screen.lessen_jitter(active & ~done, gap)
+        self.screen.lessen_jitter(active & ~done, proof.point.step)
 
     def _is_adrift(self, coef: Floats) -> Bools:
         """Curves whose coefficients are so large beside y that the proof's tolerances void it."""

@@ -39,6 +39,7 @@ _COVERED_SHARE = 0.6
 _ROUNDS, _OVERHEAD = 2.2, 20_000
 # y is jittered by this much while rows are chosen, so that tied rows take sides as others do.
 _JITTER = 1e-7
+_JITTER_STEP = 100  # the most that it moves a coefficient, over its own size
 # The first rates at which probabilities fall are read from this many of the pilot's nearest rows,
 # and this many more for each coefficient.
 _NEAREST, _NEAREST_EACH = 16, 2
@@ -148,10 +149,10 @@ class Screen:
             self._crossings[curves] = _MOST_GROWTH * (self._crossings[curves] + self._size)
             self._caution = _CAUTION
 
-    def lessen_jitter(self, curves: Bools, gap: Floats) -> None:
-        """Jitter less, for those of the curves whose duality gap it could have caused."""
+    def lessen_jitter(self, curves: Bools, step: Floats) -> None:
+        """Jitter less for those of the curves that failed by a step which it could have caused."""
         jitter = self._settings[compiled.JITTER]
-        jitter[curves & (gap <= jitter * self._rows)] /= 1e3
+        jitter[curves & (np.abs(step).max(axis=1) <= _JITTER_STEP * jitter)] /= _JITTER_STEP
 
     def all_rows(self, coef: Floats, curves: Ints) -> Rows:
         """Every row of the data for each of `curves`, which increase."""
