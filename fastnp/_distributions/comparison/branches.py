@@ -25,6 +25,7 @@ _NEAR_ZERO = np.append(np.outer([-1, 1], np.logspace(-300, -4, 297)), 0)
 # Past the bulk of X, where there is no mass to speak of, g is followed for this many turns.
 _FAR_TURNS = 4
 _FAR = np.append(1.02 ** np.arange(1, 500) - 1, 2.0 ** np.arange(15, 990))
+_CLOSER = 4.0 ** -np.arange(1, 24)
 _NEGLIGIBLE_MASS = 1e-9
 
 
@@ -37,12 +38,12 @@ class Branches:
     """
 
     def __init__(self, source: Distribution, g: Function, far_tails: bool) -> None:
-        self.g, self.x, self.y, self.starts = _cut(source, g, far_tails)
+        self.g, x, y, starts = _cut(source, g, far_tails)
+        self.monotone_pieces = _count_pieces(self.g, y)
+        self.x, self.y = _crowded_towards(starts, self.g, x, y)
+        self.starts = self.x.searchsorted(x[starts])
         ends = np.array([self.starts[:-1], self.starts[1:]])
-        self._rising = self.y[ends[0]] <= self.y[ends[1]]
-        self.ends = np.where(self._rising, ends, ends[::-1])
-        numbers = np.arange(self._rising.size).repeat(np.diff(self.starts))
-        self._keys = _paired(numbers, np.where(self._rising[numbers], self.y[:-1], -self.y[:-1]))
+        self.ends = np.where(self.y[ends[0]] <= self.y[ends[1]], ends, ends[::-1])
 
     def reaching(self, t: Floats) -> Iterator[tuple[Ints, Ints]]:
         """In batches, the pairs of a query and a branch that holds it, below its highest value."""
@@ -54,15 +55,22 @@ class Branches:
 
     def brackets(self, t: Floats, numbers: Ints) -> tuple[Floats, Floats]:
         """The x and y of the grid points, on each of these branches, with y[0] <= t < y[1]."""
-        rising = self._rising[numbers]
-        keys = _paired(numbers, np.where(rising, t, -np.nextafter(t, np.inf)))
-        cells = self._keys.searchsorted(keys, "right") - np.array([rising, ~rising])
-        return self.x[cells], self.y[cells]
+        low, high = self.ends[:, numbers]
+        for _ in range(self.x.size.bit_length()):
+            middle = (low + high) // 2
+            is_below = self.y[middle] <= t
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return self.x[[low, high]], self.y[[low, high]]
 
 
-def _paired(first: Ints, second: Floats) -> Any:
-    """Complex numbers, because NumPy orders them by one part and then the other."""
-    return np.column_stack([first, second]).view(np.complex128)[:, 0]
+def _crowded_towards(starts: Ints, g: Function, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The grid with more points beside these, where a wide bracket would make a root slow."""
+    ends, beside = np.append(starts[:-1], starts[1:]), np.append(starts[:-1] + 1, starts[1:] - 1)
+    more = x[ends] + np.outer(_CLOSER, x[beside] - x[ends])
+    values, (bottoms, tops) = g(more), np.sort([y[ends], y[beside]], axis=0)
+    kept = (bottoms < values) & (values < tops)
+    x, rows = np.unique(np.append(x, more[kept]), return_index=True)
+    return x, np.append(y, values[kept])[rows]
 
 
 def _cut(
@@ -105,8 +113,8 @@ def _resolving_grid(source: Distribution, g: Function) -> tuple[Function, Floats
         grid = subdivided(breaks, points)
         g = g.measured(np.array_split(grid, 3)[1])  # in the bulk
         y = g(grid)
-        turns = count_pieces(g, y)
-        if turns == count_pieces(g, np.append(y[:-1:3], y[-1])):
+        turns = _count_pieces(g, y)
+        if turns == _count_pieces(g, np.append(y[:-1:3], y[-1])):
             return g, *_defined(source, g, np.union1d(grid, near_zero))
         points *= 3
     raise ValueError(
@@ -115,7 +123,7 @@ def _resolving_grid(source: Distribution, g: Function) -> tuple[Function, Floats
     )
 
 
-def count_pieces(g: Function, y: Floats) -> int:
+def _count_pieces(g: Function, y: Floats) -> int:
     """How often values rise or fall. The stairs that rounding makes of a slow rise are one."""
     y = y[_informative(g, y, middles=False)]
     return _branch_starts(np.append(y[:1], y[1:][y[1:] != y[:-1]])).size - 1

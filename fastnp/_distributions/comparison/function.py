@@ -20,6 +20,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 # Roughness outside these limits is ordinary rounding, or is the function's own shape.
 _LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-5
 _HUGE = 1e300  # stands for infinity, which SciPy's minimiser refuses
+# The least share of a bracket on which a function counts as flat.
+_FLAT = 1e-12
 _MOST_STEPS = 200
 # A difference that has not settled after this many steps straddles 0, and must be far narrower.
 _PATIENCE = 8
@@ -105,15 +107,18 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Flo
     """
     from scipy.optimize import elementwise
 
-    def miss(z: Floats, t: Floats, x0: Floats, x1: Floats, y0: Floats, y1: Floats) -> Floats:
-        misses = np.where(z == x0, y0, np.where(z == x1, y1, g(z))) - t
-        # At a bracket's own level g may be flat, and the far end of the flat part is wanted.
-        return np.where((misses == 0) & (t == y0), -math.ulp(0), misses)
+    # If g is flat at a bracket's own level, the far end of the flat part is wanted.
+    is_flat = t == y[0]
+    is_flat[is_flat] = g((x[0] + _FLAT * (x[1] - x[0]))[is_flat]) == t[is_flat]
 
-    tolerances = {"xrtol": max(2 * _EPSILON, g.epsilon / 4), "xatol": math.ulp(0), "fatol": 0}
-    found = elementwise.find_root(
-        miss, tuple(x), args=(t, *x, *y), tolerances=tolerances, maxiter=_MOST_STEPS
-    )
+    def miss(z: Floats, t: Floats, is_flat: Floats, *bracket: Floats) -> Floats:
+        x0, x1, y0, y1 = bracket
+        misses = np.where(z == x0, y0, np.where(z == x1, y1, g(z))) - t
+        return np.where(misses == 0, -math.ulp(0) * is_flat, misses)
+
+    tolerances = {"xrtol": max(2 * _EPSILON, g.epsilon / 4), "xatol": 1e-320, "fatol": 0}
+    arguments = t, is_flat, *x, *y
+    found = elementwise.find_root(miss, tuple(x), args=arguments, tolerances=tolerances)
     return found.x, abs(found.f_x)
 
 

@@ -5,8 +5,9 @@ coefficients. Its nodes include the piece's ends, so no jump can hide beside one
 or a pole the pieces are geometric shells, and the transformation of Shanks (1955) sums those that
 floats cannot reach, or shows that they diverge.
 
-SciPy's `tanhsinh` would not do: it can report success across a small jump, it leaves out the mass
-that floats cannot reach, and its fewest nodes are too many for a KDE with thousands of kinks.
+SciPy's rules would not do. `tanhsinh` and `cubature` have no node at a piece's ends, so both can
+report success across a jump; neither sums the mass that floats cannot reach; and on thousands of
+pieces both are over a hundred times slower.
 """
 
 from __future__ import annotations
@@ -46,6 +47,7 @@ _POLE_ROUNDING = 1e4
 _STEADY = 1e-3
 
 
+@np.errstate(all="ignore")
 def integrate(
     f: Integrand, breaks: Floats, limits: Limits, poles: Iterable[Pole] = (), *, atol: float = 0.0
 ) -> float:
@@ -60,48 +62,40 @@ def integrate(
     slivers = _floats_between(edges[:-1], edges[1:]) <= _SLIVER
     edges = np.delete(edges, 1 + np.flatnonzero(slivers[:-1] & slivers[1:]))
     span = max(np.ptp(edges), np.ptp(breaks), _POLE_FLOATS * math.ulp(edges[0]))
-    outward = span * _SHELL_RATIO ** np.arange(-5, _FAR_SHELLS)
-    tails = [edges[0] - outward] if low == -math.inf else []
-    tails += [edges[-1] + outward] if high == math.inf else []
-    approaches = {
+    shells = {
         (place, side): _shells_towards(place, side, edges, span)
-        for place, side in poles
+        for place, side in [(-math.inf, 1), (math.inf, -1), *poles]
         if (low <= place < high if side > 0 else low < place <= high)
     }
-    edges = np.unique(np.concatenate([edges, *tails, *approaches.values()]))
+    edges = np.unique(np.concatenate([edges, *shells.values()]))
     left, right = edges[:-1], edges[1:]
-    for (place, _), shells in approaches.items():
-        if shells.size:  # the series stands for what lies past the last shell
-            kept = (right <= min(place, shells[-1])) | (left >= max(place, shells[-1]))
+    for (place, _), cuts in shells.items():
+        if cuts.size:  # the series stands for what lies past the last shell
+            kept = (right <= min(place, cuts[-1])) | (left >= max(place, cuts[-1]))
             left, right = left[kept], right[kept]
     parts, error = _refined(f, left, right, atol)
 
-    def terms(shells: Floats) -> Floats:
-        starts = left.searchsorted(shells[-_WINDOWS[-1] - 2 :])
-        return np.array([parts[min(ends) : max(ends)].sum() for ends in pairwise(starts)])
-
-    total, pole_errors = float(parts.sum()), []
+    total, worst_pole = float(parts.sum()), (0.0, 0.0)
     negligible = _SAFETY**2 * TOLERANCE * total + atol
-    for shells in tails:
-        rest, rest_error = _series_remainder(terms(shells), negligible)
-        total, error = total + rest, error + rest_error
-    for (place, side), shells in approaches.items():
-        rest, rest_error = _series_remainder(terms(shells), negligible)
-        if rest == rest_error == 0:  # nothing was seen on the way, so look closer still
-            step = (shells[-1] - place) / 64 if shells.size else side * 64 * math.ulp(place)
-            with np.errstate(all="ignore"):
-                rest_error = f(np.array([place + step]))[0] * abs(step) - _POLE_ROUNDING * atol
+    for (place, side), cuts in shells.items():
+        starts = left.searchsorted(cuts[-_WINDOWS[-1] - 2 :])
+        terms = np.array([parts[min(ends) : max(ends)].sum() for ends in pairwise(starts)])
+        rest, rest_error = _series_remainder(terms, negligible)
         total += rest
-        pole_errors.append((place, rest_error))
+        if math.isinf(place):
+            error += rest_error
+            continue
+        if rest == rest_error == 0:  # nothing was seen on the way, so look closer still
+            step = (cuts[-1] - place) / 64 if cuts.size else side * 64 * math.ulp(place)
+            rest_error = f(np.array([place + step]))[0] * abs(step) - _POLE_ROUNDING * atol
+        worst_pole = max(worst_pole, (rest_error, place))
 
-    allowed = TOLERANCE * total + atol
-    for place, pole_error in pole_errors:
-        if pole_error > allowed:
-            raise ConvergenceError(
-                f"a density rises too sharply at {place:.12g} for the floats there to follow it; "
-                "shift the densities so that this point is 0"
-            )
-    if error > allowed:
+    if worst_pole[0] > TOLERANCE * total + atol:
+        raise ConvergenceError(
+            f"a density rises too sharply at {worst_pole[1]:.12g} for the floats there to follow "
+            "it; shift the densities so that this point is 0"
+        )
+    if error > TOLERANCE * total + atol:
         raise ConvergenceError(
             f"the integral is about {total:.3g}, but its error may be {error:.1g}; the densities "
             "are too rough or too noisy, so pass bounds that leave out such places"
@@ -116,7 +110,11 @@ def subdivided(breaks: Floats, points: int) -> Floats:
 
 
 def _shells_towards(place: float, side: int, edges: Floats, span: float) -> Floats:
-    """The edges of shells that close in on a pole; none if too few fit to show its power."""
+    """The edges of shells that lead to infinity or a pole; none if too few fit to show its power."""
+    if math.isinf(place):
+        return edges[0 if side > 0 else -1] - side * span * _SHELL_RATIO ** np.arange(
+            -5, _FAR_SHELLS
+        )
     distances = (edges - place) * side
     nearest = distances[distances > 0].min(initial=span)
     least = max(_POLE_FLOATS * math.ulp(place), nearest * 2.0**-40, span * 1e-100)
@@ -188,7 +186,6 @@ def _floats_between(left: Floats, right: Floats) -> Floats:
     return (right - left) / np.spacing(np.maximum(-left, right))
 
 
-@np.errstate(all="ignore")
 def _clenshaw_curtis(
     f: Integrand, left: Floats, right: Floats, order: int
 ) -> tuple[Floats, Floats]:

@@ -10,7 +10,6 @@ import numpy as np
 from fastnp._core.columns import Columns
 from fastnp._core.plotting import draw_curve, labelled_axes
 from fastnp._core.result import Result
-from fastnp._distributions.comparison.branches import count_pieces
 from fastnp._distributions.comparison.densities import read_distribution
 from fastnp._distributions.comparison.function import Function
 from fastnp._distributions.comparison.pushforward import Pushforward
@@ -81,5 +80,6 @@ class TransformedDensity(Result):
         return ax
 
     def _describe(self) -> dict[str, Any]:
-        g, y = self._pushforward.branches.g, self._pushforward.branches.y
-        return {"g": getattr(g.given, "__name__", g.given), "monotone_pieces": count_pieces(g, y)}
+        branches = self._pushforward.branches
+        name = getattr(branches.g.given, "__name__", branches.g.given)
+        return {"g": name, "monotone_pieces": branches.monotone_pieces}
