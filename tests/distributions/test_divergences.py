@@ -356,6 +356,8 @@ def test_a_tail_that_turns_only_far_out():
 def test_a_tail_past_underflow_that_cannot_be_continued():
     with pytest.raises(fnp.ConvergenceError, match="underflows"):
         kl(stats.laplace(), stats.moyal())
+    with pytest.raises(fnp.ConvergenceError, match="underflows"):
+        kl(stats.t(4), stats.landau())  # a guess at the tail gives a huge but finite number
     assert kl(stats.norm(), stats.moyal()) == close((math.exp(0.5) - 1) / 2)
     assert kl(stats.norm(0, 1000), stats.laplace()) == close(
         1000 * math.sqrt(2 / math.pi) + math.log(2) - stats.norm(0, 1000).entropy()

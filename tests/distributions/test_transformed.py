@@ -215,3 +215,18 @@ def test_a_logarithm_past_the_least_float():
 
 def test_a_divergence_at_a_level_that_only_infinity_reaches():
     assert fnp.relative_entropy(NORMAL, fnp.transformed_density(NORMAL, np.reciprocal)) == math.inf
+
+
+def test_a_steep_power_tail_goes_on_past_the_floats():
+    law = fnp.transformed_density(stats.uniform(), lambda x: abs(x - 0.5) ** -0.1)
+    t = np.array([3, 30, 1e4, 1e20])
+    assert_allclose(law.pdf(t), 20 * t**-11, rtol=1e-5)
+
+
+@pytest.mark.parametrize("t", [0, 1e-25, 0.37**2])
+def test_a_root_on_the_grid_or_beside_a_turn_takes_few_calls(t):
+    calls = []
+    law = fnp.transformed_density(NORMAL, lambda x: calls.append(x) or (x - 0.37) ** 2)
+    calls.clear()
+    assert law.cdf(t) == pytest.approx(stats.ncx2(1, 0.37**2).cdf(t), rel=1e-3)
+    assert len(calls) < 20

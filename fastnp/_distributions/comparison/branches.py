@@ -7,7 +7,6 @@ of the density of X, and at the ends of its support.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fastnp._core.progress import batches
 from fastnp._distributions.comparison.densities import Distribution
 from fastnp._distributions.comparison.function import Function, maxima
 from fastnp._distributions.comparison.quadrature import subdivided
-from fastnp._types import Floats, Ints
+from fastnp._types import Bools, Floats, Ints
 
 # g is first looked at on this many points; they are trebled until a third of them show every turn.
 _FIRST_POINTS, _MOST_POINTS = 12_000, 400_000
@@ -40,6 +39,7 @@ class Branches:
     def __init__(self, source: Distribution, g: Function, far_tails: bool) -> None:
         self.g, x, y, starts = _cut(source, g, far_tails)
         self.monotone_pieces = _count_pieces(self.g, y)
+        self.outermost = y[[[0, -1], [1, -2]]]  # the levels at the grid's ends, and beside them
         self.x, self.y = _crowded_towards(starts, self.g, x, y)
         self.starts = self.x.searchsorted(x[starts])
         ends = np.array([self.starts[:-1], self.starts[1:]])
@@ -61,6 +61,24 @@ class Branches:
             is_below = self.y[middle] <= t
             low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
         return self.x[[low, high]], self.y[[low, high]]
+
+    def levels_near_ends(self, side: int, roundings: float) -> Floats:
+        """side × g, this many roundings of x from each branch's bottom (side -1) or top (1)."""
+        other, end = self.x[self.ends[::side]]
+        step = roundings * np.maximum(self.g.epsilon * abs(end), 1e-280)
+        return side * self.g(end + np.clip(other - end, -step, step))
+
+    @np.errstate(invalid="ignore")
+    def ends_at_pole(self, side: int) -> Bools:
+        """For each branch. Towards a pole of g, even a logarithmic one, its steps do not shrink."""
+        epsilon, level = self.g.epsilon, side * self.y[self.ends[::side][1]]
+        near, middle, far, furthest = (
+            self.levels_near_ends(side, k) for k in (64, 128, 256, epsilon**-0.5)
+        )
+        rise = near - middle
+        is_real = (rise > 100 * epsilon * abs(near)) & (rise > 1e-4 * abs(near - furthest))
+        is_steady = np.isinf(level) | (rise > 0.96 * (middle - far))
+        return is_real & is_steady & (level - near > 4 * rise)
 
 
 def _crowded_towards(starts: Ints, g: Function, x: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,9 @@ def _relative_entropy(pair: Pair, rescale: bool) -> float:
             terms[slight & (log_p > -np.inf) & (q.support[0] <= t) & (t <= q.support[1])] = 0
         return terms
 
-    unseen = _nats_past_horizons(pair, log_mass_p)
+    unseen = math.inf
     try:
+        unseen = _nats_past_horizons(pair, log_mass_p)
         divergence = pair.integral(integrand, _ROUNDING)
     except ConvergenceError:
         if unseen <= _NEGLIGIBLE_NATS:
@@ -103,16 +105,20 @@ def _excess(log_p: Floats, log_q: Floats) -> Floats:
 
 
 def _nats_past_horizons(pair: Pair, log_mass_p: float) -> float:
-    """About what the tails that floats cannot follow would add, if q falls as far again there."""
-    (p, q, (low, high)), nats = pair, 0.0
+    """About what the tails that floats cannot follow add, if q falls as far again there or more."""
+
+    def nats(least_fall: float, p: Density, q: Density, t: Floats) -> Floats:
+        falls = np.nan_to_num(math.log(q.height) - q.logpdf(t), posinf=0).clip(least_fall)
+        heights = np.exp(p.logpdf(t) - log_mass_p)
+        return np.where(heights > 0, heights * falls, 0)
+
+    (p, q, (low, high)), total = pair, 0.0
     first, last = max(p.horizons[0], q.horizons[0]), min(p.horizons[1], q.horizons[1])
     for horizon, tail in ((first, (low, min(first, high))), (last, (max(last, low), high))):
-        if tail[0] < tail[1] and (
-            mass := Pair(p, p, tail).integral(lambda p, _, t: p.pdf(t), _ROUNDING)
-        ):
+        if tail[0] < tail[1]:
             fall = math.log(q.height) - q.logpdf(np.array([horizon])).item()
-            nats += mass * math.exp(-log_mass_p) * 2 * max(fall, 1)
-    return nats
+            total += Pair(p, q, tail).integral(partial(nats, 2 * max(fall, 1)), _NEGLIGIBLE_NATS)
+    return total
 
 
 def _log_mass(density: Density, limits: Limits) -> float:

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from fastnp._types import Floats
+from fastnp._types import Bools, Floats
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # Roughness outside these limits is ordinary rounding, or is the function's own shape.
 _LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-5
 _HUGE = 1e300  # stands for infinity, which SciPy's minimiser refuses
-# The least share of a bracket on which a function counts as flat.
-_FLAT = 1e-12
+# A function is flat where it stays level for longer than this many roundings would explain.
+_ROUNDINGS = 100
 _MOST_STEPS = 200
 # A difference that has not settled after this many steps straddles 0, and must be far narrower.
 _PATIENCE = 8
@@ -108,13 +108,15 @@ def crossings(g: Function, t: Floats, x: Floats, y: Floats) -> tuple[Floats, Flo
     from scipy.optimize import elementwise
 
     # If g is flat at a bracket's own level, the far end of the flat part is wanted.
-    is_flat = t == y[0]
-    is_flat[is_flat] = g((x[0] + _FLAT * (x[1] - x[0]))[is_flat]) == t[is_flat]
+    share = _ROUNDINGS * g.epsilon * (1 + abs(t) / (y[1] - y[0]))
+    is_flat = (t == y[0]) & (share < 1)
+    is_flat[is_flat] = g((x[0] + share * (x[1] - x[0]))[is_flat]) == t[is_flat]
 
-    def miss(z: Floats, t: Floats, is_flat: Floats, *bracket: Floats) -> Floats:
+    def miss(z: Floats, t: Floats, is_flat: Bools, *bracket: Floats) -> Floats:
         x0, x1, y0, y1 = bracket
         misses = np.where(z == x0, y0, np.where(z == x1, y1, g(z))) - t
-        return np.where(misses == 0, -math.ulp(0) * is_flat, misses)
+        misses[(abs(misses) <= _EPSILON * abs(t)) & ~is_flat] = 0  # no float would do better
+        return np.where((misses == 0) & is_flat, -math.ulp(0), misses)
 
     tolerances = {"xrtol": max(2 * _EPSILON, g.epsilon / 4), "xatol": 1e-320, "fatol": 0}
     arguments = t, is_flat, *x, *y

@@ -16,11 +16,11 @@ from fastnp._distributions.comparison.densities import WIDEST, Distribution
 from fastnp._distributions.comparison.function import Function, crossings, slopes
 from fastnp._distributions.comparison.power_law import RUNGS, continued
 from fastnp._distributions.comparison.quadrature import TOLERANCE, Limits
-from fastnp._types import Bools, Floats, Ints
+from fastnp._types import Floats, Ints
 
 # Breaks at these many spreads from the bulk: a piece that spans more decades hides its mass.
 _SPREADS = np.outer([-1, 1], np.logspace(2, 100, 50)).ravel()
-# A tail is a power law if its power drifts less than this in a step of 8 times.
+# A tail is a power law if its power drifts less than this in a step 8 times closer to the pole.
 _STRAIGHT = 1e-5
 # Within this many roundings of a branch's end, a root has too few digits to use.
 _BLURRED = 1000
@@ -38,6 +38,8 @@ class Pushforward(Distribution):
         self.possible_poles = self.branches.y[self.branches.starts]
 
     def with_far_tails(self) -> Pushforward:
+        if np.isfinite(self.source.support).all():
+            return self
         return Pushforward(self.source.with_far_tails(), self.branches.g, far_tails=True)
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
@@ -111,69 +113,46 @@ class Pushforward(Distribution):
         found[:, tried] = self._terms(t[tried], numbers[tried.nonzero()[0], 0], rungs[tried])
         return continued(rungs, np.exp(found[0]), found[1], g.trusted, which, distances)
 
-    def _levels_near_ends(self, side: int, roundings: float) -> Floats:
-        """side × g, this many roundings of x from each branch's bottom (side -1) or top (1)."""
-        g, (other, end) = self.branches.g, self.branches.x[self.branches.ends[::side]]
-        step = np.minimum(roundings * np.maximum(g.epsilon * abs(end), 1e-280), abs(other - end))
-        return side * g(end + np.copysign(step, other - end))
-
-    @np.errstate(invalid="ignore")
-    def _ends_at_pole(self, side: int) -> Bools:
-        """For each branch. Towards a pole of g, even a logarithmic one, its steps do not shrink."""
-        epsilon, level = (
-            self.branches.g.epsilon,
-            side * self.branches.y[self.branches.ends[::side][1]],
-        )
-        near, middle, far, furthest = (
-            self._levels_near_ends(side, k) for k in (64, 128, 256, epsilon**-0.5)
-        )
-        rise = near - middle
-        is_real = (rise > 100 * epsilon * abs(near)) & (rise > 1e-4 * abs(near - furthest))
-        is_steady = np.isinf(level) | (rise > 0.96 * (middle - far))
-        return is_real & is_steady & (level - near > 4 * rise)
-
     @cached_property
+    @np.errstate(invalid="ignore", divide="ignore")
     def _power_tails(self) -> dict[int, tuple[float, float, float, float]]:
         """For each side on which poles of g give a power law, what continues it past the floats."""
-        tails = {}
+        tails, branches = {}, self.branches
         for side in (-1, 1):
-            poles = self._ends_at_pole(side)
-            sound = self._levels_near_ends(side, self.branches.g.epsilon**-0.5)[poles].min(
-                initial=np.inf
-            )
-            others_end_there = (side * self.possible_poles > sound).sum() > poles.sum()
-            if not poles.any() or others_end_there or self._is_cut_short(side):
+            poles = branches.ends_at_pole(side)
+            if not poles.any() or self._is_cut_short(side):
                 continue
+            roundings = branches.g.epsilon**-0.5 * np.array([64, 8, 1])
+            levels = np.array([branches.levels_near_ends(side, k)[poles].min() for k in roundings])
+            if (side * self.possible_poles > levels[-1]).sum() > poles.sum():
+                continue  # other branches end further out
+            logs = self._sum_of_terms(side * levels, side * levels)
             for centre in (0.0, float(self.middle(0)[0])):
-                start = sound - side * centre
-                t = centre + side * start / np.array([64, 8, 1])
-                with np.errstate(invalid="ignore"):
-                    logs = self._sum_of_terms(t, t)
-                    earlier, power = -np.diff(logs) / np.log(8)
-                if start > 0 and power > 1 and abs(power - earlier) < _STRAIGHT:
-                    tails[side] = centre, start, logs[2], power
+                distances = levels - side * centre
+                earlier, power = -np.diff(logs) / np.diff(np.log(distances))
+                if power > 1 and abs(power - earlier) < _STRAIGHT:
+                    tails[side] = centre, distances[-1], logs[-1], power
                     break
         return tails
 
     @np.errstate(invalid="ignore")
     def _is_cut_short(self, side: int) -> bool:
         """Whether g still heads to this side where the grid leaves an endless tail of X."""
-        last, before = self.branches.y[[[0, -1], [1, -2]]]
+        last, before = self.branches.outermost
         is_moving = side * (last - before) > 1e-9 * abs(before)
         return bool((is_moving & np.isinf(self.source.support)).any())
 
     @cached_property
     def horizons(self) -> Limits:  # type: ignore[override]
-        found = {-1: math.inf, 1: math.inf}
-        for side in found.keys() - self._power_tails.keys():
-            furthest = (
-                min((side * self.branches.y).max(), WIDEST)
-                if self._is_cut_short(side)
-                else math.inf
-            )
-            levels = self._levels_near_ends(side, _BLURRED)[self._ends_at_pole(side)]
-            found[side] = float(levels.min(initial=furthest))
-        return -found[-1], found[1]
+        return -self._horizon(-1), self._horizon(1)
+
+    def _horizon(self, side: int) -> float:
+        if side in self._power_tails:
+            return math.inf
+        branches = self.branches
+        furthest = min((side * branches.y).max(), WIDEST) if self._is_cut_short(side) else math.inf
+        levels = branches.levels_near_ends(side, _BLURRED)[branches.ends_at_pole(side)]
+        return float(levels.min(initial=furthest))
 
     def cdf(self, t: Floats) -> Floats:
         return self._share(t, above=False)
@@ -183,9 +162,8 @@ class Pushforward(Distribution):
 
     def _share(self, t: Floats, above: bool) -> Floats:
         # Branches that lie wholly on the wanted side, and then the parts of those that t cuts.
-        branches = self.branches
+        branches, masses = self.branches, self._masses
         outer, inner = branches.ends[::-1] if above else branches.ends
-        masses = self._mass(branches.starts[:-1], *self._tails[:, 1:])
         order = np.argsort(branches.y[inner])
         if above:
             whole = np.append(masses[order][::-1].cumsum()[::-1], 0)
@@ -194,20 +172,19 @@ class Pushforward(Distribution):
         shares = whole[branches.y[inner[order]].searchsorted(t, "right")]
         for rows, numbers in branches.reaching(t):
             roots = crossings(branches.g, t[rows], *branches.brackets(t[rows], numbers))[0]
-            parts = self._mass(outer[numbers], self.source.cdf(roots), self.source.sf(roots))
+            parts = self._mass_between(np.array([branches.x[outer[numbers]], roots]))
             shares += np.bincount(rows, parts, t.size)
         return np.where(np.isnan(t), np.nan, np.minimum(shares / masses.sum(), 1))
 
     @cached_property
-    def _tails(self) -> Floats:
-        """The mass of X below each branch's start, and above it."""
-        x = self.branches.x[self.branches.starts]
-        return np.array([self.source.cdf(x), self.source.sf(x)])
+    def _masses(self) -> Floats:
+        return self._mass_between(self.branches.x[self.branches.ends])
 
-    def _mass(self, starts: Ints, below: Floats, above: Floats) -> Floats:
-        """The mass from these starts to places with these tails, from the smaller of the two."""
-        lower, upper = self._tails[:, self.branches.starts.searchsorted(starts)]
-        return abs(np.where(lower + below < 1, below - lower, above - upper))
+    def _mass_between(self, x: Floats) -> Floats:
+        """The mass of X between two rows of places, from the smaller of their tails."""
+        places, rows = np.unique(x, return_inverse=True)
+        below, above = self.source.cdf(places)[rows], self.source.sf(places)[rows]
+        return abs(np.where(below.sum(axis=0) < 1, below[1] - below[0], above[1] - above[0]))
 
     def middle(self, share: float) -> Floats:
         """Roughly the ends of the central interval that holds this share of the mass."""
@@ -218,7 +195,7 @@ class Pushforward(Distribution):
     @cached_property
     def breaks(self) -> Floats:  # type: ignore[override]
         g, x, y = self.branches.g, self.branches.x, self.branches.y
-        if np.diff(self._tails[0])[np.equal(*y[self.branches.ends])].sum() > TOLERANCE:
+        if self._masses[np.equal(*y[self.branches.ends])].sum() > TOLERANCE:
             raise ValueError("g is flat where X has mass, so g(X) has no density; use its cdf")
         given, (low, high) = self.source.breaks, self.middle(0.5)
         bulk = y[x.searchsorted(given[0]) : x.searchsorted(given[-1]) : 100]

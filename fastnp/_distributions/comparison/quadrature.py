@@ -110,11 +110,10 @@ def subdivided(breaks: Floats, points: int) -> Floats:
 
 
 def _shells_towards(place: float, side: int, edges: Floats, span: float) -> Floats:
-    """The edges of shells that lead to infinity or a pole; none if too few fit to show its power."""
+    """The edges of shells that lead to infinity or a pole; none if too few fit to show a power."""
     if math.isinf(place):
-        return edges[0 if side > 0 else -1] - side * span * _SHELL_RATIO ** np.arange(
-            -5, _FAR_SHELLS
-        )
+        outermost = edges[0] if side > 0 else edges[-1]
+        return outermost - side * span * _SHELL_RATIO ** np.arange(-5, _FAR_SHELLS)
     distances = (edges - place) * side
     nearest = distances[distances > 0].min(initial=span)
     least = max(_POLE_FLOATS * math.ulp(place), nearest * 2.0**-40, span * 1e-100)
