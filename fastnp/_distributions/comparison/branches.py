@@ -7,7 +7,6 @@ of the density of X, and at the ends of its support.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fastnp._core.progress import batches
 from fastnp._distributions.comparison.densities import Distribution
 from fastnp._distributions.comparison.function import Function, maxima
 from fastnp._distributions.comparison.quadrature import subdivided
-from fastnp._types import Floats, Ints
+from fastnp._types import Bools, Floats, Ints
 
 # g is first looked at on this many points; they are trebled until a third of them show every turn.
 _FIRST_POINTS, _MOST_POINTS = 12_000, 400_000
@@ -25,6 +24,7 @@ _NEAR_ZERO = np.append(np.outer([-1, 1], np.logspace(-300, -4, 297)), 0)
 # Past the bulk of X, where there is no mass to speak of, g is followed for this many turns.
 _FAR_TURNS = 4
 _FAR = np.append(1.02 ** np.arange(1, 500) - 1, 2.0 ** np.arange(15, 990))
+_CLOSER = 4.0 ** -np.arange(1, 24)
 _NEGLIGIBLE_MASS = 1e-9
 
 
@@ -37,12 +37,13 @@ class Branches:
     """
 
     def __init__(self, source: Distribution, g: Function, far_tails: bool) -> None:
-        self.g, self.x, self.y, self.starts = _cut(source, g, far_tails)
+        self.g, x, y, starts = _cut(source, g, far_tails)
+        self.monotone_pieces = _count_pieces(self.g, y)
+        self.outermost = y[[[0, -1], [1, -2]]]  # the levels at the grid's ends, and beside them
+        self.x, self.y = _crowded_towards(starts, self.g, x, y)
+        self.starts = self.x.searchsorted(x[starts])
         ends = np.array([self.starts[:-1], self.starts[1:]])
-        self._rising = self.y[ends[0]] <= self.y[ends[1]]
-        self.ends = np.where(self._rising, ends, ends[::-1])
-        numbers = np.arange(self._rising.size).repeat(np.diff(self.starts))
-        self._keys = _paired(numbers, np.where(self._rising[numbers], self.y[:-1], -self.y[:-1]))
+        self.ends = np.where(self.y[ends[0]] <= self.y[ends[1]], ends, ends[::-1])
 
     def reaching(self, t: Floats) -> Iterator[tuple[Ints, Ints]]:
         """In batches, the pairs of a query and a branch that holds it, below its highest value."""
@@ -54,15 +55,40 @@ class Branches:
 
     def brackets(self, t: Floats, numbers: Ints) -> tuple[Floats, Floats]:
         """The x and y of the grid points, on each of these branches, with y[0] <= t < y[1]."""
-        rising = self._rising[numbers]
-        keys = _paired(numbers, np.where(rising, t, -np.nextafter(t, np.inf)))
-        cells = self._keys.searchsorted(keys, "right") - np.array([rising, ~rising])
-        return self.x[cells], self.y[cells]
+        low, high = self.ends[:, numbers]
+        for _ in range(self.x.size.bit_length()):
+            middle = (low + high) // 2
+            is_below = self.y[middle] <= t
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return self.x[[low, high]], self.y[[low, high]]
+
+    def levels_near_ends(self, side: int, roundings: float) -> Floats:
+        """side × g, this many roundings of x from each branch's bottom (side -1) or top (1)."""
+        other, end = self.x[self.ends[::side]]
+        step = roundings * np.maximum(self.g.epsilon * abs(end), 1e-280)
+        return side * self.g(end + np.clip(other - end, -step, step))
+
+    @np.errstate(invalid="ignore")
+    def ends_at_pole(self, side: int) -> Bools:
+        """For each branch. Towards a pole of g, even a logarithmic one, its steps do not shrink."""
+        epsilon, level = self.g.epsilon, side * self.y[self.ends[::side][1]]
+        near, middle, far, furthest = (
+            self.levels_near_ends(side, k) for k in (64, 128, 256, epsilon**-0.5)
+        )
+        rise = near - middle
+        is_real = (rise > 100 * epsilon * abs(near)) & (rise > 1e-4 * abs(near - furthest))
+        is_steady = np.isinf(level) | (rise > 0.96 * (middle - far))
+        return is_real & is_steady & (level - near > 4 * rise)
 
 
-def _paired(first: Ints, second: Floats) -> Any:
-    """Complex numbers, because NumPy orders them by one part and then the other."""
-    return np.column_stack([first, second]).view(np.complex128)[:, 0]
+def _crowded_towards(starts: Ints, g: Function, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The grid with more points beside these, where a wide bracket would make a root slow."""
+    ends, beside = np.append(starts[:-1], starts[1:]), np.append(starts[:-1] + 1, starts[1:] - 1)
+    more = x[ends] + np.outer(_CLOSER, x[beside] - x[ends])
+    values, (bottoms, tops) = g(more), np.sort([y[ends], y[beside]], axis=0)
+    kept = (bottoms < values) & (values < tops)
+    x, rows = np.unique(np.append(x, more[kept]), return_index=True)
+    return x, np.append(y, values[kept])[rows]
 
 
 def _cut(
@@ -105,8 +131,8 @@ def _resolving_grid(source: Distribution, g: Function) -> tuple[Function, Floats
         grid = subdivided(breaks, points)
         g = g.measured(np.array_split(grid, 3)[1])  # in the bulk
         y = g(grid)
-        turns = count_pieces(g, y)
-        if turns == count_pieces(g, np.append(y[:-1:3], y[-1])):
+        turns = _count_pieces(g, y)
+        if turns == _count_pieces(g, np.append(y[:-1:3], y[-1])):
             return g, *_defined(source, g, np.union1d(grid, near_zero))
         points *= 3
     raise ValueError(
@@ -115,7 +141,7 @@ def _resolving_grid(source: Distribution, g: Function) -> tuple[Function, Floats
     )
 
 
-def count_pieces(g: Function, y: Floats) -> int:
+def _count_pieces(g: Function, y: Floats) -> int:
     """How often values rise or fall. The stairs that rounding makes of a slow rise are one."""
     y = y[_informative(g, y, middles=False)]
     return _branch_starts(np.append(y[:1], y[1:][y[1:] != y[:-1]])).size - 1
