@@ -192,17 +192,18 @@ def _least_gap(matrix, residuals, lower, upper):
     size, ones = matrix.shape[1], sparse.eye_array(matrix.shape[1])
     costs = np.append(np.copysign(distances, residuals)[near].clip(-1e6, 1e6), [-10] * 2 * size)
     bounds = np.vstack([np.column_stack([lower, upper])[near], [(0, np.inf)] * 2 * size])
-    answer = linprog(
-        -costs,
-        A_eq=sparse.hstack([matrix.tocsr()[near].T, ones, -ones]),
-        b_eq=-np.where(near, 0, favoured) @ matrix,
-        bounds=np.where(np.abs(bounds) < 1e9, bounds, np.copysign(np.inf, bounds)),
-        method="highs-ipm",
-    )
-    if not answer.success:
-        return np.inf
-    multipliers, misses = np.split(answer.x, [-2 * size])
-    return distances[near] @ np.abs(multipliers - favoured[near]) + 10 * misses.sum()
+    for method in ("highs-ipm", "highs-ds"):  # the quicker one sometimes gives up
+        answer = linprog(
+            -costs,
+            A_eq=sparse.hstack([matrix.tocsr()[near].T, ones, -ones]),
+            b_eq=-np.where(near, 0, favoured) @ matrix,
+            bounds=np.where(np.abs(bounds) < 1e9, bounds, np.copysign(np.inf, bounds)),
+            method=method,
+        )
+        if answer.success:
+            multipliers, misses = np.split(answer.x, [-2 * size])
+            return distances[near] @ np.abs(multipliers - favoured[near]) + 10 * misses.sum()
+    return np.inf
 
 
 def splines(x, size):

@@ -117,3 +117,14 @@ def test_coefficients_that_cancel_beyond_rounding_are_no_answer(monkeypatch, rng
 
     monkeypatch.setattr(rounds, "crossover", adrift)
     assert np.abs(solve(program).coef).max() < 1e3
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_the_oracle_sees_a_fit_that_is_slightly_off(rng, squared):
+    x, y = rng.normal(size=(500, 2)), 1e6 + rng.normal(size=500)
+    term = Term(np.eye(3)[1:], squared, 2.0)
+    program = QuantileProgram(x, y, np.array([0.3]), intercept=True, penalties=[term])
+    coef, _, _, _, strengths = solve(program)
+    rise = programs.objective(program, coef + 1e-3) - programs.objective(program, coef)
+    assert programs.excess(program, coef, strengths) < 1e-6 < rise
+    assert programs.excess(program, coef + 1e-3, strengths) == pytest.approx(rise, rel=0.05)
