@@ -5,6 +5,7 @@ A `style` holds the keywords that the user gave to `plot`.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ import scipy
 from fastnp._core.encoding import Time
 from fastnp._core.intervals import Interval
 from fastnp._core.tidy import Quantity
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -170,8 +171,14 @@ def thinned(values: Floats) -> Floats:
     rows = values.shape[0]
     if rows <= MOST_POINTS_DRAWN:
         return values.copy()
+    chosen = _rows_drawn(rows)
+    return values.take(chosen, axis=0) if isinstance(values, np.ndarray) else values[chosen]
+
+
+@functools.lru_cache(maxsize=16)
+def _rows_drawn(rows: int) -> Ints:
     ends = np.arange(MOST_POINTS_DRAWN + 1) * rows // MOST_POINTS_DRAWN
-    return values[ends[:-1] + (_OFFSETS * (ends[1:] - ends[:-1])).astype(np.intp)]
+    return ends[:-1] + (_OFFSETS * (ends[1:] - ends[:-1])).astype(np.intp)
 
 
 def draw_points(ax: Axes, x: Floats, y: Floats, style: Style) -> None:

@@ -272,7 +272,7 @@ class SplineExpansion(TermExpansion):
     def cycle(self) -> float:
         return self.period or np.inf
 
-    @property
+    @functools.cached_property
     def constant(self) -> Floats:
         return np.ones(self.size)
 

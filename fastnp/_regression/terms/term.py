@@ -156,9 +156,8 @@ def needs_intercept(expansion: TermExpansion, penalty: Any) -> bool:
 
 def _charges_for_constant(expansion: TermExpansion, penalty: Penalty) -> bool:
     """A penalty on each coefficient cannot skip a constant that is a sum of several functions."""
-    constant = expansion.constant
-    several = constant is not None and int(np.count_nonzero(constant)) > 1
-    return penalty.on_coefficients and several
+    constant = expansion.constant if penalty.on_coefficients else None
+    return constant is not None and int(np.count_nonzero(constant)) > 1
 
 
 def constant_in(null: Floats, constant: Floats) -> Floats | None:
