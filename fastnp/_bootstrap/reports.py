@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from fastnp._bootstrap.result import Bootstrap
 
 _BINS = 50
+# The share of the axes that replicates fill, which leaves room for the legend.
+_HEIGHT = 0.8
 # More levels than this are drawn as a curve.
 _MOST_DOTTED_LEVELS = 11
 
@@ -145,7 +147,10 @@ def _plot_replicates(
     look = styled(style, label="estimate")
     # Unlike `axvline`, `plot` takes the next colour.
     (line,) = ax.plot(
-        result._statistic.estimate.repeat(2), [0, 1], transform=ax.get_xaxis_transform(), **look
+        result._statistic.estimate.repeat(2),
+        [0, _HEIGHT],
+        transform=ax.get_xaxis_transform(),
+        **look,
     )
     colour, shown = (
         line.get_color(),
@@ -158,9 +163,11 @@ def _plot_replicates(
         ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color=colour, alpha=0.3)
     if limits is not None:
         label = "_nolegend_" if "label" in style else f"95% {_method_name(result)} interval"
-        ax.axvline(limits.low[0], color=colour, linestyle="--", linewidth=1, label=label)
-        ax.axvline(limits.high[0], color=colour, linestyle="--", linewidth=1)
-    ax.margins(y=0.25)  # room for the legend
+        ax.axvline(
+            limits.low[0], ymax=_HEIGHT, color=colour, linestyle="--", linewidth=1, label=label
+        )
+        ax.axvline(limits.high[0], ymax=_HEIGHT, color=colour, linestyle="--", linewidth=1)
+    ax.margins(y=1 / _HEIGHT - 1)
     return with_legend(ax, style, series=2)
 
 

@@ -75,15 +75,15 @@ def spans_table(quantities: Sequence[Quantity], bandwidths: Floats, ends: Floats
     return {"bandwidth": widths, "least": least, "greatest": greatest}
 
 
-def as_text(value: Any) -> str:
-    """A value as a report shows it. `None` is an empty cell."""
+def as_text(value: Any, unit: str | None = None) -> str:
+    """A value as a report shows it, in `unit` if it is a duration. `None` is an empty cell."""
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}"
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]").item()
-    if isinstance(value, datetime.timedelta):
-        unit = unit_for(days := value / datetime.timedelta(days=1))
+    if (days := _days(value)) is not None:
+        unit = unit or unit_for(days)
         return f"{as_text(days / UNITS[unit])} {unit}"
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
     if isinstance(value, datetime.datetime) and value == value:  # but not NaT
         text = f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
         return f"{text} {value:%Z}".rstrip()
@@ -101,8 +101,18 @@ def headed(tidy: Mapping[str, Any]) -> Table:
     return table
 
 
+def _days(value: Any) -> float | None:
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        return float(np.timedelta64(value) / np.timedelta64(1, "D"))
+    return None
+
+
 def _cells(table: Table) -> list[list[str]]:
-    return [list(map(as_text, row)) for row in (table, *zip(*table.values(), strict=True))]
+    """The texts of each row. Durations share a unit, so that they can be compared."""
+    rows = [tuple(table), *zip(*table.values(), strict=True)]
+    lengths = sorted(abs(days) for row in rows for days in map(_days, row) if days and days == days)
+    unit = unit_for(lengths[len(lengths) // 2]) if lengths else None
+    return [[as_text(value, unit) for value in row] for row in rows]
 
 
 def _wrap(tag: str, texts: Iterable[str]) -> str:

@@ -26,7 +26,6 @@ def show_times(axis: Any, time: Time) -> None:
     """Days since 1970 are Matplotlib's own dates, so the user can draw more on the same axes."""
     if time.is_date:
         zone = time.zone or datetime.UTC
-        axis.axis_date(zone)
         locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))

@@ -45,8 +45,9 @@ def quantities_of(columns: Columns) -> list[Quantity]:
 
 
 def density_of(quantities: Iterable[Quantity]) -> str:
-    """What to call a density of these quantities."""
-    return "density" if all(each.encoding is None for each in quantities) else "density per day"
+    """What to call a density of one or two quantities."""
+    times = sum(each.encoding is not None for each in quantities)
+    return ("density", "density per day", "density per day²")[times]
 
 
 def unit_for(days: float) -> str:

@@ -112,6 +112,7 @@ def plot_kde(fit: KDE, ax: Axes | None, band: bool, style: Style) -> Axes:
     t, density = fit._grid(_CURVE_POINTS)
     limits = fit._band(fit._axis.positions(t), 0.95, simultaneous=False) if band else None
     draw_curve(ax, t, density, limits, styled(style, label="kernel density"))
+    ax.update_datalim([(t[0], 0)])  # or a density on a circle or within bounds would look steep
     return with_legend(ax, style)
 
 

@@ -213,3 +213,10 @@ def test_the_rows_that_are_drawn_hold_every_level_of_an_alternating_factor(rng, 
     fit = fnp.least_squares(x, rng.normal(size=8000), basis=Tensor(BSpline(5), Categorical()))
     counts = [len(each.get_offsets()) for each in fit.plot(ax, band=False).collections]
     assert_allclose(counts, [1000, 1000], rtol=0.05)
+
+
+def test_a_summary_does_not_test_a_huge_spline(rng):
+    x = rng.uniform(size=5000)
+    fit = fnp.least_squares(x, x + rng.normal(size=5000), basis=BSpline(1100))
+    assert "not tested" in repr(fit.summary())
+    assert fit.to_frame(rows="terms")["df"].tolist() == [fit.df]

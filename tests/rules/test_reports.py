@@ -3,6 +3,7 @@
 import io
 import re
 
+import matplotlib.dates
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -142,3 +143,25 @@ def test_a_surface_is_blank_far_from_the_data(rng, ax):
     contours = fnp.kernel_regression(x, along, 0.1).plot(ax).collections[0]
     vertices = np.concatenate([path.vertices for path in contours.get_paths()])
     assert 0.05 < np.abs(np.diff(vertices)).max() < 0.3
+
+
+@each_call(lambda call: not call.through and call.function is not fnp.bootstrap)
+def test_an_axis_of_dates_spans_the_data_and_takes_more_dates(call, rng, ax):
+    x, y, _ = call.data(rng)
+    frame = pd.DataFrame(x, columns=["day", "dose"][: call.columns])
+    frame["day"] = days = pd.Timestamp("2024-03-01") + pd.to_timedelta(frame["day"], "D")
+    if call.function in (fnp.least_squares, fnp.quantile_regression) and call.columns == 2:
+        result = call.fit(frame, y, basis=fnp.Tensor(fnp.BSpline(4), fnp.Linear()))
+    else:
+        result = call.fit(frame, y)
+    result.plot(ax).axvline(days.median())
+    ax.figure.draw_without_rendering()
+    ends = matplotlib.dates.date2num([days.min(), days.max()])
+    assert_allclose(ax.get_xlim(), ends, rtol=0, atol=10)
+    assert any("Mar" in tick.get_text() for tick in [*ax.get_xticklabels(), ax.xaxis.offsetText])
+
+
+def test_the_durations_of_a_table_share_a_unit():
+    waits = np.array([30, 120, 600, 1800, 36_000], dtype="m8[s]")
+    lines = repr(fnp.ecdf(waits).summary()).splitlines()
+    assert [line.split()[1:] for line in (lines[-7], lines[-1])] == [["0.5", "min"], ["600", "min"]]

@@ -66,6 +66,8 @@ def plot_histogram(fit: Histogram, ax: Axes | None, band: bool, style: Style) ->
     # A bin that reaches infinity has no height and cannot be drawn.
     edges = [axis[np.isfinite(axis)] for axis in fit._axes[:2]]
     drawn = np.ix_(*(np.isfinite(axis[:-1]) & np.isfinite(axis[1:]) for axis in fit._axes[:2]))
+    if not all(axis.size for axis in edges):
+        raise ValueError("plot needs a finite edge; pass other bins")
     if len(quantities) == 1:
         ax = labelled_axes(ax, quantities[0], density_of(quantities), fit._logs)
         _draw_steps(ax, edges[0], fit.density[drawn], fit._errors[drawn] if band else None, style)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from fastnp._regression.fits.result import BasisFit
 
 _MOST_LISTED_LEVELS, _MOST_LISTED_COEFFICIENTS = 20, 300
+# A smooth's test costs the cube of its number of functions, which soon dwarfs a banded fit.
+_MOST_TESTED_FUNCTIONS = 1000
 
 
 class _Owner(NamedTuple):
@@ -51,6 +53,8 @@ def summarise_fit(fit: BasisFit) -> Summary:
     terms = [] if fit._basis.parametric else list(fit._terms.values())
     if joint := [term for term in terms if not _is_listed(term) or term.expansion.size > 2]:
         tables.append(headed(_term_table(fit, joint, lone=False)))
+    if not all(map(_is_tested, joint)):
+        notes.append(f"A smooth of over {_MOST_TESTED_FUNCTIONS:,} functions is not tested here.")
     if places.size and not all(map(_is_listed, terms)):
         notes.append("The intercept includes the starting value of each term that is not listed.")
     if any(isinstance(each, Time) for each in (seen.y_encoding, *(seen.columns.encodings or ()))):
@@ -81,6 +85,10 @@ def _is_listed(term: Term) -> bool:
     if expansion.exchangeable:
         return not term.penalties and expansion.size <= _MOST_LISTED_LEVELS
     return expansion.parametric
+
+
+def _is_tested(term: Term) -> bool:
+    return not term.expansion.smooth or term.expansion.size <= _MOST_TESTED_FUNCTIONS
 
 
 def _owners(fit: BasisFit) -> list[_Owner]:
@@ -123,9 +131,15 @@ def _coefficient_answers(fit: BasisFit, places: Any, confidence_level: float) ->
 def _term_table(fit: BasisFit, terms: list[Term], lone: bool = True) -> dict[str, Any]:
     keys: dict[str, Sequence[Any]] = {"term": [term.name for term in terms]}
     keys["kind"] = list(map(_kind, terms))
-    answers = [{"df": fit._df_of(term.place)} | fit._test_of(term.name) for term in terms]
-    names = answers[0] if answers else ["df"]
-    columns = {name: np.array([each[name] for each in answers]).T.ravel() for name in names}
+    answers = [
+        {"df": fit._df_of(term.place)} | (fit._test_of(term.name) if _is_tested(term) else {})
+        for term in terms
+    ]
+    unknown = np.full(fit._coef.shape[:-1], math.nan)
+    columns = {
+        name: np.array([each.get(name, unknown) for each in answers]).T.ravel()
+        for name in max(answers, key=len, default=["df"])
+    }
     return _for_each_curve(fit, keys, lone) | columns
 
 
