@@ -256,8 +256,8 @@ class QuantileRegressor(_Regressor):
 
         R² would steer a search towards the mean, whatever the quantile.
         """
-        curves = np.atleast_2d(self.predict(X).T)
-        y, sample_weight = unmasked(y, "y"), unmasked(sample_weight, "sample_weight")
+        y, fitted = _in_days(y, self.predict(X))
+        curves, sample_weight = np.atleast_2d(fitted.T), unmasked(sample_weight, "sample_weight")
         scores = [
             d2_pinball_score(y, curve, sample_weight=sample_weight, alpha=float(level))
             for level, curve in zip(np.ravel(self.result_.quantiles), curves, strict=True)

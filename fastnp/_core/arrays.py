@@ -201,6 +201,8 @@ def _objects_as_floats(objects: NDArray[Any], name: str) -> Floats:
             raise TypeError(f"{name} holds {_DATES}")
         if not (isinstance(item, numbers.Real | decimal.Decimal | np.bool_) or is_missing(item)):
             found = f"a {type(item).__name__}"
+            if hasattr(item, "to_timestamp"):
+                found += "; convert periods to dates with .to_timestamp()"
             raise TypeError(f"{name} must be an array of real numbers, but holds {found}")
     try:
         values = [np.nan if is_missing(item) else float(item) for item in items]

@@ -18,6 +18,8 @@ from fastnp._core.times import DAYS_TO_THE_NANOSECOND, Times, from_days, read_ti
 from fastnp._types import Data, Floats
 
 _MOST_LISTED = 20
+# In days. Whole microseconds would leave a shorter duration few digits.
+_MILLISECOND = 1e-3 / 86_400
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,14 @@ class Time:
     def decode(self, days: Data) -> Any:
         """Days as the data's type: NumPy's, unless they need a zone. NaN and infinity give NaT.
 
-        The unit is the data's where that holds every answer, and otherwise microseconds.
+        The unit is the data's where that holds every answer, and otherwise microseconds,
+        or nanoseconds for short durations.
         """
         days = np.asarray(days, dtype=np.float64)
         kind = "M" if self.is_date else "m"
         ticks = from_days(days, kind, "us")
-        if self.unit != "ns":
+        is_brief = self.unit == "us" and not (np.abs(days) > _MILLISECOND).any()
+        if self.unit != "ns" and not is_brief:
             coarse = ticks.astype(f"{kind}8[{self.unit}]")
             ticks = coarse if np.array_equal(coarse, ticks, equal_nan=True) else ticks
         elif (is_short := np.abs(days) < DAYS_TO_THE_NANOSECOND).any():

@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
+import fastnp as fnp
 from fastnp._core.arrays import as_floats
 from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.labels import as_labels
@@ -149,3 +150,9 @@ def test_queries_of_the_wrong_width_and_percentages_are_refused():
         Columns(2).read(np.zeros((4, 3)))
     with pytest.raises(ValueError, match="between 0 and 1"):
         read_probabilities([50])
+
+
+def test_a_histogram_of_an_iterator_is_that_of_its_values(rng):
+    x, weights = rng.random((2, 200))
+    found = fnp.histogram(iter(x), weights=iter(weights))
+    assert_array_equal(found.counts, fnp.histogram(list(x), weights=list(weights)).counts)

@@ -256,3 +256,14 @@ def test_estimators(days, table):
     for timed in (lambda y: y, ticks, KINDS["zoned"], KINDS["polars"]):
         model = KernelRegressor(2 * HOUR, period=DAY).fit(X, timed(y))
         assert model.score(X, timed(y)) == pytest.approx(expected)
+
+
+def test_durations_of_microseconds_keep_their_digits():
+    result = fnp.bootstrap(np.array([1, 2, 2, 2], dtype="m8[us]"), rng=0)
+    assert result.estimate == np.timedelta64(1750, "ns")
+    assert "estimate=1750 ns" in repr(result)
+
+
+def test_periods_are_refused_with_the_remedy():
+    with pytest.raises(TypeError, match="to_timestamp"):
+        fnp.ecdf(pd.period_range("2020", periods=3, freq="M"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -121,6 +121,9 @@ class Rows:
     """Data in memory. `read_sample` sees it only if something is wrong, or a rule needs it."""
 
     def __init__(self, x: Data, weights: Data, weight_type: str, nan_policy: str) -> None:
+        # They may be read twice.
+        x = list(x) if isinstance(x, Iterator) else x
+        weights = list(weights) if isinstance(weights, Iterator) else weights
         self._given = x, weights
         self._weight_type, self._nan_policy = weight_type, nan_policy
         variables = read_variables(x, "x", times=True)
