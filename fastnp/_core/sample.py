@@ -27,6 +27,7 @@ from fastnp._types import Bools, Data, Floats, Ints, Matrix
 _DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
 _SINGLE_ROUNDING = 4 * 2.0**-23
 _FEW_COLUMNS = 32  # up to which Python's own loops are quicker than NumPy's calls
+_FLOAT, _FEW_VALUES = np.dtype(np.float64), 10_000
 _WEIGHT_TYPES = ("sampling", "frequency")
 _WITH_PRECISION = (*_WEIGHT_TYPES, "precision")
 
@@ -112,6 +113,10 @@ def read_sample(
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
     read_choice(weight_type, "weight_type", _WITH_PRECISION if precision else _WEIGHT_TYPES)
+    is_plain = weights is None and select is None and type(factors) is bool
+    is_plain = is_plain and not (labels and any(each is not None for each in labels.values()))
+    if is_plain and (short := _short_sample(x, y, weight_type, one_column, own)):
+        return short
     if sparse and is_sparse(x):
         variables = _sparse_variables(x, name, select, factors)
     else:
@@ -196,6 +201,33 @@ class _Table(NamedTuple):
     high: Floats
     finite: bool
     resolution: Floats | None
+
+
+def _short_sample(x: Data, y: Data, weight_type: str, one_column: bool, own: bool) -> Sample | None:
+    """A little clean float64, whose work the full checks would outlast. Otherwise `None`."""
+    if (scanned := _short_table(x, one_column, own)) is None:
+        return None
+    rows, low, high = scanned
+    sample = Sample(rows, low, high, Columns(low.size), weight_type=weight_type)
+    if y is not ...:
+        if (scanned := _short_table(y, True, own)) is None or len(y) != len(x):
+            return None
+        rows, low, high = scanned
+        sample.y, sample.y_extremes = rows.ravel(), (low.item(), high.item())
+    return sample
+
+
+def _short_table(data: Data, one_column: bool, own: bool) -> tuple[Floats, Floats, Floats] | None:
+    if type(data) is not np.ndarray or data.dtype != _FLOAT or not 0 < data.size <= _FEW_VALUES:
+        return None
+    if data.ndim != 1 and (one_column or data.ndim != 2):
+        return None
+    rows = (data.copy() if own else np.ascontiguousarray(data)).reshape(len(data), -1)
+    low, high = column_extremes(rows)
+    for least, most in zip(low.tolist(), high.tolist(), strict=True):
+        if not _DOUBLE_ROUNDING * abs(most) < most - least < math.inf:
+            return None
+    return rows, low, high
 
 
 def _sparse_variables(

@@ -210,7 +210,8 @@ def joint_kde(
 ) -> JointKDE:
     """`kde` for a sample of positions with several columns, which it keeps."""
     walls = [axis.walls for axis in axes]
-    circles = tuple(axis.circle for axis in axes) if any(axis.circle for axis in axes) else ()
+    _, scales, _, circles = zip(*axes, strict=True)
+    circles = circles if any(circles) else ()
     bandwidth = column_bandwidths(sample, choice, circles) if isinstance(choice, str) else choice
     if bandwidth.ndim == 2 and walls.count(OPEN) < len(walls):
         raise ValueError(
@@ -225,8 +226,8 @@ def joint_kde(
         decode_bandwidth(bandwidth, smoothed_encodings(axes, columns)),
         kernel.name,
         decode_bounds(axes, columns) if has_bounds else None,
-        tuple(axis.scale for axis in axes),
-        decode_periods(circles, columns),
+        scales,
+        decode_periods(circles, columns) if circles else None,
         axes,
         sample,
         kind(sample.x, shares, kernel, bandwidth, walls),

@@ -105,7 +105,8 @@ def kernel_regression(
         factors=True,
         times=True,
     )
-    _refuse_factors(sample)
+    if sample.columns.encodings is not None:
+        _refuse_factors(sample)
     circles = read_circles(period, sample)
     sample = in_phases(sample, circles)
     bandwidth = bandwidth_in_days(bandwidth, sample.columns.encodings)
