@@ -142,8 +142,11 @@ def test_swapped_rows_and_columns_are_refused_by_name(call, rng):
 def test_what_is_not_real_numbers_is_refused(call, rng):
     x, y, _ = call.data(rng)
     for cause, dtype in {"text": str, "complex": complex}.items():
+        # In the x of a fit on a basis, text is a factor.
+        in_y = dtype is str and call.regression and call.function is not fnp.kernel_regression
+        data = (x, y.astype(dtype)) if in_y else (x.astype(int).astype(dtype), y)
         with pytest.raises(TypeError, match=cause):
-            call.fit(x.astype(int).astype(dtype), y)
+            call.fit(*data)
     with pytest.raises(ValueError, match="empty"):
         call.fit(x[:0], y[:0])
 
