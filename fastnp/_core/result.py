@@ -52,7 +52,7 @@ def _brief(value: Any) -> str:
     if isinstance(value, TIME_TYPES):
         from fastnp._core.summary import as_text  # which imports this module
 
-        return as_text(value) or "NaT"
+        return as_text(value) if value == value else "NaT"
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
     return repr(value.item() if isinstance(value, np.generic) else value)
