@@ -32,6 +32,7 @@ MOST_NAMED_TICKS = 40
 BAND_OPACITY = 0.2
 _MOST_ENTRIES_INSIDE, _MOST_IN_A_LEGEND_COLUMN, _MOST_LEGEND_ENTRIES = 4, 12, 24
 _CONTOURS = 12
+_FEW_POINTS = 500  # more are drawn smaller and fainter
 # A surface is left blank this far from the data, as a share of the axes. It is mgcv's `too.far`.
 _TOO_FAR = 0.1
 _OF_LINES = frozenset({"label", "color", "linestyle", "linewidth"})
@@ -184,7 +185,7 @@ def _rows_drawn(rows: int) -> Ints:
 def draw_points(ax: Axes, x: Floats, y: Floats, style: Style) -> None:
     """Scatter the data over the bands and under the curves."""
     colour = styled(style).get("color", "0.35")
-    size, opacity = (12, 0.5) if len(x) < MOST_POINTS_DRAWN / 4 else (6, 0.3)
+    size, opacity = (12, 0.5) if len(x) < _FEW_POINTS else (6, 0.3)
     ax.scatter(
         thinned(x), thinned(y), s=size, color=colour, alpha=opacity, linewidths=0, zorder=1.5
     )
@@ -192,7 +193,7 @@ def draw_points(ax: Axes, x: Floats, y: Floats, style: Style) -> None:
 
 def draw_rug(ax: Axes, x: Floats, style: Style) -> None:
     """Mark where the data lies, along the foot of the axes."""
-    colour, opacity = styled(style).get("color", "0.2"), 0.5 if x.size < 300 else 0.2
+    colour, opacity = styled(style).get("color", "0.2"), 0.5 if x.size < _FEW_POINTS else 0.2
     view = ax.dataLim.frozen()
     ax.vlines(x, 0, 0.03, colour, linewidth=0.6, alpha=opacity, transform=ax.get_xaxis_transform())
     ax.dataLim.set(view)
@@ -236,7 +237,8 @@ def draw_surface(
         colour = "black"
         contours = ax.contourf(*mesh, heights, **styled(style, levels=_CONTOURS, **defaults))
         add_colour_bar(ax, contours, height)
-    ax.scatter(*thinned(data).T, s=3, color=colour, alpha=0.3, linewidths=0)
+    size, opacity = (5, 0.4) if len(data) < _FEW_POINTS else (2, 0.2)
+    ax.scatter(*thinned(data).T, s=size, color=colour, alpha=opacity, linewidths=0)
 
 
 def _inner_levels(heights: Floats) -> Floats:

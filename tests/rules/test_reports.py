@@ -1,5 +1,6 @@
 """What every result's summary, table and plot promise."""
 
+import html
 import io
 import re
 
@@ -8,7 +9,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib.colors import same_color
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import fastnp as fnp
@@ -165,3 +169,14 @@ def test_the_durations_of_a_table_share_a_unit():
     waits = np.array([30, 120, 600, 1800, 36_000], dtype="m8[s]")
     lines = repr(fnp.ecdf(waits).summary()).splitlines()
     assert [line.split()[1:] for line in (lines[-7], lines[-1])] == [["0.5", "min"], ["600", "min"]]
+
+
+@settings(max_examples=15)
+@given(st.text("$\\^_{<>&a", min_size=1, max_size=8))
+def test_any_name_is_text(name):
+    fit = fnp.ecdf(pd.Series([1.0, 2.0], name=name))
+    assert f"<th>{html.escape(name)}</th>" in fit.summary()._repr_html_()
+    assert fit.to_frame().columns[0] == name
+    ax = fit.plot(Figure().subplots(), label=f"in {name}")
+    ax.figure.draw_without_rendering()
+    assert ax.get_xlabel() == name

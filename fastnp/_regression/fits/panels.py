@@ -65,11 +65,11 @@ def draw_dodged(
     ax: Axes, found: Estimates, curves: Sequence[str], band: bool, style: Style, sideways: bool
 ) -> None:
     """Draw an interval for each row and curve, with those of one row next to each other."""
-    limits = found.band if band else None
+    limits, unjoined = found.band if band else None, {"linestyle": "none"}
     for j, look in enumerate(series_styles(curves, style, ordered=True)):
         places = np.arange(len(found.values)) + _DODGE * ((j + 0.5) / len(curves) - 0.5)
         own = _part(limits, np.s_[:, j])
-        draw_intervals(ax, places, found.values[:, j], own, look, sideways=sideways)
+        draw_intervals(ax, places, found.values[:, j], own, look | unjoined, sideways=sideways)
 
 
 def draw_zero(draw_line: Callable[..., object]) -> None:
