@@ -7,6 +7,7 @@ import numpy as np
 from fastnp._types import Floats, Matrix
 
 _CENTRING_ROWS = 31
+_MANY_COLUMNS = 500
 
 
 def standardisation(
@@ -19,6 +20,10 @@ def standardisation(
     """
     if not centred:
         centre = np.zeros(np.shape(low))
+    elif isinstance(values, np.ndarray) and values[0].size > max(len(values), _MANY_COLUMNS):
+        # On so many columns, sorting would be much of a fit's cost: the median of three rows.
+        first, middle, last = values[0], values[len(values) // 2], values[-1]
+        centre = np.clip(middle, np.minimum(first, last), np.maximum(first, last))
     elif isinstance(values, np.ndarray):
         # The median of a few rows will do: a centre only has to lie in the bulk.
         some = values[:: 1 + len(values) // _CENTRING_ROWS].copy()

@@ -105,6 +105,11 @@ def _sparse_aliased(
     matrix: scipy.sparse.csr_array, anchors: scipy.sparse.csr_array | None
 ) -> Bools:
     """The test of rank for a design too wide to make dense, from its sparse Gram matrix."""
+    if anchors is not None and (np.diff(anchors.indptr) <= 1).all():
+        # A column with a penalty of its own is never redundant, and would only fill the factor in.
+        aliased = abs(anchors).sum(axis=0) == 0
+        aliased[aliased] = _sparse_aliased(matrix[:, aliased], None)
+        return aliased
     gram = matrix.T @ matrix
     gram = (gram if anchors is None else gram + anchors.T @ anchors).tocsr()
     aliased = gram.diagonal() == 0

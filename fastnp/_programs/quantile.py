@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
+from fastnp._core.options import require_memory
 from fastnp._core.spread import quantiles as sample_quantiles
 from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
@@ -22,6 +23,7 @@ from fastnp._programs.rounds import minimise
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, coef_scale, constraints, stack
 from fastnp._programs.screening import Observations, spread_rows
 from fastnp._programs.standardisation import Standardisation, standardise
+from fastnp._programs.wide import is_wide_lasso, solve_wide_lasso
 from fastnp._types import Floats, Ints, Matrix
 
 _FEW = 255  # rows that a first guess is read from
@@ -37,6 +39,15 @@ _LEAST_GROUP, _GROUP_WORK, _LONGEST_GROUP_FIT = 4, 1600, 2e8
 
 def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
     """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one."""
+    if is_wide_lasso(program):
+        return solve_wide_lasso(program, start, _solve)
+    rows, columns = program.design.shape
+    if columns > rows and program.level is None:
+        require_memory(columns**2, "x", "use fewer columns, or separate curves under a Lasso")
+    return _solve(program, start)
+
+
+def _solve(program: QuantileProgram, start: Floats | None) -> Solution:
     if program.weights is not None and not program.weights.all():
         kept = np.flatnonzero(program.weights)
         program = program._replace(

@@ -11,7 +11,7 @@ import scipy
 from fastnp._core.columns import Columns
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.encoding import Levels
-from fastnp._core.options import read_flag
+from fastnp._core.options import read_flag, require_memory
 from fastnp._core.rank import COLUMN_ERROR
 from fastnp._core.sample import Sample
 from fastnp._core.standardisation import standardisation
@@ -94,6 +94,8 @@ class LinearExpansion(TermExpansion):
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> Design:
         if derivative:
+            # Each column's derivative has a design of all the columns.
+            require_memory(self.size**2, "derivative", "read the slopes from coef")
             slope = np.eye(1, self.size, column + self.intercept) * self.factor[column]
             missing = (points != points).sum(axis=1).reshape(-1, 1) > 0
             return DenseDesign(np.where(missing, np.nan, slope * (derivative == 1)))

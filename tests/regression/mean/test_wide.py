@@ -125,6 +125,17 @@ def test_a_lasso_on_tied_and_dependent_columns_is_optimal(seed, rows, columns, p
         assert_lasso_optimum(x, y, fit, 10**power)
 
 
+@pytest.mark.parametrize("strength", [0.3, 1.5, 100.0])
+def test_a_wide_sparse_quantile_lasso_has_the_dense_optimum(rng, strength):
+    x, y, _ = wide_table(rng, "sparse")
+    options = {"penalty": fnp.Lasso(strength), "covariance": None, "noncrossing": False}
+    options["weights"] = rng.uniform(0.5, 1.5, ROWS)
+    padded = scipy.sparse.hstack([x, scipy.sparse.csr_array((ROWS, 100_000))])
+    sparse, dense = (fnp.quantile_regression(a, y, [0.2, 0.5], **options) for a in (padded, x))
+    objectives = [fit.loss + strength * np.abs(fit.coef[:, 1:]).sum() for fit in (sparse, dense)]
+    assert objectives[0] == pytest.approx(objectives[1], rel=1e-9)
+
+
 def test_an_automatic_wide_lasso_is_exact_at_its_strength(rng):
     x = rng.normal(size=(100, 300))
     y = x[:, :5].sum(axis=1) + rng.normal(size=100)
@@ -164,6 +175,8 @@ def test_a_wide_sparse_x_is_never_made_dense(rng, kind, strength, standardize):
         np.testing.assert_allclose(residuals @ x, pull, atol=1e-9)
     with pytest.raises(ValueError, match=r"coef_covariance needs .* GiB"):
         _ = fit.coef_covariance
+    with pytest.raises(ValueError, match="slopes from coef"):
+        fit.predict(x, derivative=1)
 
 
 @pytest.mark.parametrize(
@@ -173,3 +186,5 @@ def test_what_needs_a_square_matrix_is_refused(rng, options):
     x = scipy.sparse.random_array((20, 100_000), density=1e-3, rng=rng)
     with pytest.raises(ValueError, match=r"GiB.*Lasso"):
         fnp.least_squares(x, rng.normal(size=20), **options)
+    with pytest.raises(ValueError, match=r"GiB.*Lasso"):
+        fnp.quantile_regression(x, rng.normal(size=20), covariance=None, **options)
