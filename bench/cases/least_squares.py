@@ -42,6 +42,31 @@ def scikit_lasso(x, y):
     return np.r_[fit.intercept_, fit.coef_]
 
 
+def few_signals(rng, size):
+    x = rng.normal(size=(size, 2 * size))
+    return {"x": x, "y": x[:, :10] @ np.linspace(0.5, 2, 10) + rng.normal(size=size)}
+
+
+def few_causes(rng, size):
+    """Many columns that measure five causes, with ten more rows to predict."""
+    causes = rng.normal(size=(size + 10, 5))
+    x = causes @ rng.normal(size=(5, 60 * size)) + rng.normal(size=(size + 10, 60 * size))
+    y = causes[:size].sum(axis=1) + 0.1 * rng.normal(size=size)
+    return {"x": x[:size], "y": y, "queries": x[size:]}
+
+
+def scikit_lasso_cv(x, y):
+    from sklearn.linear_model import LassoCV
+
+    return LassoCV().fit(x, y).predict(x)
+
+
+def scikit_ridge_cv(x, y, queries):
+    from sklearn.linear_model import RidgeCV
+
+    return RidgeCV().fit(x, y).predict(queries)
+
+
 def with_errors(x, y):
     fit = fnp.least_squares(x, y)
     return np.r_[fit.coef, fit.coef_standard_error]
@@ -146,5 +171,24 @@ CASES = [
         2000,
         lambda x, y: fnp.least_squares(x, y, penalty=fnp.Lasso(float(len(y)))).coef,
         [Peer("scikit-learn", scikit_lasso)],
+    ),
+    Case(
+        "lasso_wide",
+        "Lasso, automatic strength, 500 × 1,000",
+        few_signals,
+        500,
+        200,
+        lambda x, y: fnp.least_squares(x, y, penalty=fnp.Lasso()).predict(x),
+        [Peer("scikit-learn LassoCV", scikit_lasso_cv, SAME_CURVE)],
+    ),
+    Case(
+        "ridge_wide",
+        "Ridge, automatic strength, 50 × 3,000",
+        few_causes,
+        50,
+        50,
+        lambda x, y, queries: fnp.least_squares(x, y, penalty=fnp.Ridge()).predict(queries),
+        [Peer("scikit-learn RidgeCV", scikit_ridge_cv, SAME_CURVE)],
+        target=1,
     ),
 ]
