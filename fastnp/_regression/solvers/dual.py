@@ -185,7 +185,10 @@ class DualCovariance(Covariance):
     def loadings(self, design: Design) -> Floats:
         """Only their lengths mean anything, which is all that a plane in many columns asks."""
         inside, beyond = self.system.space.coordinates(design)
-        return np.column_stack([inside @ self.inner.covariance.root, self.spread * beyond])
+        loadings, seen = np.zeros((len(inside), self.width)), inside.any(axis=1)
+        loadings[seen, :-1] = inside[seen] @ self.inner.covariance.root  # few, if x is sparse
+        loadings[:, -1] = self.spread * beyond
+        return loadings
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         space = self.system.space
