@@ -24,7 +24,7 @@ def is_wide_lasso(program: QuantileProgram) -> bool:
     if joined or program.shape is not None or program.level is not None:
         return False
     return len(program.penalties) == 1 and all(
-        not term.squared and term.bound is None and (abs(term.rows).sign().sum(axis=1) <= 1).all()
+        not term.squared and term.bound is None and ((term.rows != 0).sum(axis=1) <= 1).all()
         for term in program.penalties
     )
 
