@@ -15,13 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnp._regression.absorbed import Absorbed
-from fastnp._regression.solvers.dense import MARGIN, DenseSystem, Subspace
+from fastnp._regression.solvers.dense import MARGIN, DenseSystem, SpectralPath, Subspace
 from fastnp._regression.solvers.level_covariance import LevelCovariance
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import sum_of_squares
 from fastnp._regression.terms.expansion import Expansion
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
+
+# Levels may differ by far more than the noise, so log strengths run this far below their sizes.
+_BELOW = 30.0
+_SOLVING_STEP = 3.0  # of a scan in which each strength is a solve
 
 
 class _Eliminated(NamedTuple):
@@ -135,17 +139,17 @@ class AbsorbingSystem:
 
     def path(self, index: int, strengths: Sequence[float]) -> AbsorbingPath:
         system = self._eliminated(strengths).system
-        spans, determined = [], index != self.factor
+        inner, spans = None, list[float]()
         if index in self._blocks:
             inner = system.path(list(self._blocks).index(index), self._others(strengths))
-            spans, determined = list(inner.span), determined and inner.determined
+            spans += inner.span
         if index == self.factor:
             seen = self._held & (self.reduced.levels.sizes > 0)
             logs = np.log(self.reduced.levels.sizes[seen] / self.weights[seen])
-            spans += [logs.min() - MARGIN, logs.max() + MARGIN]
-        nullity = system.nullity + self.free_levels
+            inner, spans = None, [*spans, logs.min() - _BELOW, logs.max() + MARGIN]
         span = float(min(spans)), float(max(spans))
-        return AbsorbingPath(self, index, list(strengths), span, nullity, determined)
+        nullity = system.nullity + self.free_levels
+        return AbsorbingPath(self, index, list(strengths), span, nullity, inner)
 
     def restricted_likelihood(self, size: float, floor: float) -> _OthersLikelihood:
         """In the strengths of the other terms."""
@@ -169,24 +173,32 @@ class _OthersLikelihood(NamedTuple):
 
 @dataclass(eq=False)
 class AbsorbingPath:
-    """See `Path`. No one decomposition serves every strength, so each is a small solve."""
+    """See `Path`. Where no one decomposition serves every strength, each is a small solve."""
 
     system: AbsorbingSystem
     varied: int
     strengths: list[float]
     span: tuple[float, float]
     nullity: int
-    determined: bool
-    step: float = 3.0
+    inner: SpectralPath | None  # of the other terms, unless the strength changes their data
+
+    def __post_init__(self) -> None:
+        self.step = _SOLVING_STEP if self.inner is None else self.inner.step
+        self.determined = self.inner is not None and self.inner.determined
 
     def _at(self, log: float) -> list[float]:
         return [*self.strengths[: self.varied], math.exp(log), *self.strengths[self.varied + 1 :]]
 
     def likelihood(self, logs: Floats) -> tuple[Floats, Floats]:
+        if self.inner is not None:
+            return self.inner.likelihood(logs)
         determinants, squares = np.array([self.system.likelihood(self._at(t)) for t in logs]).T
         return determinants, squares
 
     def fit(self, logs: Floats) -> tuple[Floats, Floats]:
+        if self.inner is not None and self.system.factor is None:
+            df, squares = self.inner.fit(logs)
+            return df + self.system.free_levels, squares
         solutions = (self.system.solve(self._at(log)) for log in logs)
         df, squares = np.array([(each.df, each.squares) for each in solutions]).T
         return df, squares

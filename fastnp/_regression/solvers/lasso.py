@@ -65,9 +65,10 @@ class ActiveSet:
         count, columns = self._active.size, self._columns[working]
         cross = columns[count:] @ columns.T
         if working.size > len(self._upper):
-            spare = working.size * 3 // 2 - len(self._upper)
             require_memory(3 * working.size**2, "this lasso", "use a greater strength")
-            self._upper = np.pad(self._upper, (0, spare))
+            grown = np.zeros((working.size * 3 // 2,) * 2)
+            grown[:count, :count] = self._upper[:count, :count]
+            self._upper = grown
         coef, order = np.zeros(working.size), np.arange(working.size)
         coef[:count] = self._coef
         count = exchange_columns(

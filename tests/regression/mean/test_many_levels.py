@@ -101,6 +101,13 @@ def test_in_other_models(rng, monkeypatch, options):
     assert_as_dense(monkeypatch, *patients(rng), 1e-3, **options)
 
 
+def test_levels_may_differ_by_far_more_than_the_noise(rng):
+    frame, y = patients(rng)
+    y = y + 1e4 * rng.normal(size=120)[frame.ward.cat.codes]
+    random, fixed = (fnp.least_squares(frame, y, basis=TERMS, penalty=p) for p in (RANDOM, "auto"))
+    assert random.term_df["age"] == pytest.approx(fixed.term_df["age"], rel=1e-3)
+
+
 def test_folds_may_lack_a_level(rng, monkeypatch):
     frame, y = patients(rng)
     penalty = {"age": fnp.Roughness("cv"), "day": None, "ward": fnp.Ridge("cv")}
