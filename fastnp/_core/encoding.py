@@ -39,10 +39,7 @@ class Levels:
         known = {label: code for code, label in enumerate(self.labels)}
         for label in labels:
             if label not in known:
-                raise ValueError(
-                    f"{name} has the level {label!r}, which the data did not have; "
-                    f"the known levels are {listed(self.labels)}"
-                )
+                raise unknown_level(name, label, self.labels)
         return np.array([*(known[label] for label in labels), np.nan])[codes].reshape(shape)
 
     def decode(self, codes: Data) -> Any:
@@ -219,6 +216,14 @@ def noun_of(encoding: Encoding) -> str:
     if isinstance(encoding, Time):
         return encoding.noun
     return "numbers" if encoding is None else "categories"
+
+
+def unknown_level(name: str, label: Any, known: Sequence[Any]) -> ValueError:
+    """The refusal of a level that a factor's data did not have."""
+    return ValueError(
+        f"{name} has the level {label!r}, which the data did not have; "
+        f"the known levels are {listed(known)}"
+    )
 
 
 def listed(known: Sequence[Any]) -> str:

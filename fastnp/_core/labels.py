@@ -40,6 +40,8 @@ def factorize(data: Data, name: str) -> tuple[Ints, tuple[Any, ...]]:
     if series is not None and (is_categorical(series) or series.dtype.is_temporal()):
         order = declared_levels(series) if is_categorical(series) else None
         return _rank_objects(series.to_list(), name, order)
+    if series is not None and series.dtype.is_integer() and series.null_count():
+        return _rank_objects(series.to_list(), name)  # in an array they would be floats
     labels = label_values(data, name)
     if labels.dtype.kind in "OT":
         return _rank_objects(labels.tolist(), name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,8 +36,7 @@ class Influence:
     @classmethod
     def of_least_squares(cls, loss: SquaredLoss, solution: Solution) -> Influence:
         live = np.ones(loss.basis.size, dtype=bool)
-        for direction in solution.aliased:
-            live[np.flatnonzero(direction)[-1]] = False
+        live[last_places(solution.aliased)] = False
         if solution.prior is None:
             return cls(live)
         return cls(live, solution.covariance, loss.reduced.design)
@@ -83,6 +83,14 @@ class Influence:
 
     def _unit_columns(self, place: slice) -> Floats:
         return np.eye(self.live.size, place.stop - place.start, -place.start)
+
+
+def last_places(directions: Iterable[Floats]) -> list[int]:
+    """For each direction, its last coefficient that does not stand for an earlier one."""
+    places: set[int] = set()
+    for direction in directions:
+        places.update([j for j in np.flatnonzero(direction).tolist() if j not in places][-1:])
+    return sorted(places)
 
 
 def term_df(model: Model, influence: Influence, place: slice, coef: Floats) -> float:

@@ -322,3 +322,69 @@ def fit_with(basis=fnp.Linear(), **options):  # noqa: B008
 def test_mistakes_are_named(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+@each_fit
+def test_the_effect_of_a_missing_level_is_missing(function):
+    fit = function(TABLE, Y, basis=fnp.Additive(x=fnp.Linear(), f=fnp.Categorical()))
+    assert np.isnan(fit.effect("f", ["a", None])).tolist() == [[False, True]] * 3
+
+
+@pytest.mark.parametrize("function", [fnp.least_squares, fnp.quantile_regression])
+def test_a_factor_inside_the_clusters_has_no_test(function):
+    table = TABLE.assign(firm=INDEX // 30)
+    basis = fnp.Additive(x=even(8), f=fnp.Categorical(), firm=fnp.Categorical())
+    fit = function(table, Y, basis=basis, clusters=table.firm)
+    assert np.isnan(fit.test("firm").pvalue)
+    assert fit.test("f").pvalue < 0.05
+
+
+def test_a_quantile_counts_a_random_effect_as_shrunk_beside_a_kinked_curve():
+    basis = fnp.Additive(x=even(8), f=fnp.Categorical())
+    fit = fnp.quantile_regression(TABLE, Y, basis=basis, penalty={"f": fnp.Ridge(df=2)})
+    assert fit.df == pytest.approx(1 + fit.term_df["x"] + 2, abs=0.01)
+
+
+@pytest.mark.parametrize("function", [fnp.least_squares, fnp.quantile_regression])
+def test_tensors_that_share_a_factor_name_each_aliased_function_once(function):
+    factor = fnp.Categorical()
+    basis = fnp.Additive(fnp.Tensor(x=even(5), f=factor), fnp.Tensor(z=even(5), f=factor))
+    with pytest.warns(UserWarning, match="aliased"):
+        fit = function(TABLE, Y, basis=basis)
+    assert len(set(fit.aliased)) == 4
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_whole_numbers_with_nulls_name_whole_levels(library):
+    codes = [1, 2, None, 1, 2]
+    column = pd.Series(codes, dtype="Int64") if library is pd else pl.Series(codes)
+    x = library.DataFrame({"k": column})
+    fit = fnp.least_squares(x, [1.0, 2, 3, 4, 6], basis=fnp.Categorical(), nan_policy="omit")
+    assert fit.coef_names == ["intercept", "k[2]"]
+
+
+@each_fit
+@pytest.mark.parametrize("trend", [fnp.Linear(), fnp.BSpline(5)])
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_column_is_a_number_in_one_term_and_a_factor_in_another(function, trend, dated):
+    year = 2000 + 2 * (INDEX // 25)
+    year = year.astype(str).astype("M8[s]") if dated else year
+    table = pd.DataFrame({"year": year, "copy": year})
+    both = fnp.Additive(year=(trend, fnp.Categorical()))
+    apart = fnp.Additive(year=trend, copy=fnp.Categorical())
+    fit, expected = (
+        function(table, Y, basis=basis, penalty=[None, fnp.Ridge(1.0)]) for basis in (both, apart)
+    )
+    assert_allclose(fit.predict(table), expected.predict(table), atol=1e-6)
+    assert_allclose(fit.effect("year (2)", year), expected.effect("copy", year), atol=1e-6)
+    assert fit.basis.bases[1] == expected.basis.bases[1]
+    assert np.isfinite(fit.confidence_band(table[:2], simultaneous=True)).all()
+    with pytest.raises(ValueError, match="has the level"):
+        fit.predict({"year": year[:1] + 1})
+
+
+def test_knots_that_miss_some_dates_are_refused_in_dates():
+    table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300)})
+    basis = fnp.least_squares(table[:100], Y[:100], basis=fnp.BSpline()).basis
+    with pytest.raises(ValueError, match=r"but day spans \[2020-01-01.*2020-10-26"):
+        fnp.least_squares(table, Y, basis=basis)

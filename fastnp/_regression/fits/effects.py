@@ -62,7 +62,7 @@ def margins_of(fit: BasisFit, term: Term) -> list[Margin]:
     for j, own in zip(term.columns, expansion.by_column, strict=True):
         quantity, data = quantities[j], fit._observed.x[:, j]
         if isinstance(own, CategoricalExpansion):
-            margins.append(Margin(quantity, np.argsort(own.places).astype(np.float64), data))
+            margins.append(Margin(quantity, own.sites, data))
             continue
         low, high, count = own.low.item(), own.high.item(), _POINTS[numbers]
         if numbers == 1:

@@ -31,7 +31,11 @@ class QuantileFit(BasisFit):
     @cached_property
     def df(self) -> Any:
         """The effective number of parameters, for each curve."""
-        return self._df_of(slice(0, self._basis.size))
+        terms = self._model.terms
+        if len(terms) == 1:
+            return self._df_of(slice(0, self._basis.size))
+        # Term by term, since one may count its kinks while another is shrunk.
+        return self._df_of(slice(0, 1)) + sum(self._df_of(term.place) for term in terms)
 
     def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """An interval for a new observation at `t`: the curve plus quantiles of its residuals.

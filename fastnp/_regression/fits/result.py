@@ -26,7 +26,7 @@ from fastnp._regression.fits.plots import MOST_PANELS, plot_fit
 from fastnp._regression.fits.tables import summarise_fit, tabulate_fit
 from fastnp._regression.inference.bands import simultaneous_critical_value
 from fastnp._regression.inference.terms import Effect, TermInference, TermTest
-from fastnp._regression.influence import Influence, term_df
+from fastnp._regression.influence import Influence, last_places, term_df
 from fastnp._regression.terms.expansion import (
     Basis,
     Expansion,
@@ -298,7 +298,9 @@ class BasisFit(Result):
 
     def _known_covariances(self) -> Sequence[Covariance]:
         if self._covariances is None:
-            raise ValueError("this fit was made with covariance=None; refit with the default")
+            raise ValueError(
+                "this fit was made with covariance=None; refit with covariance='sandwich'"
+            )
         return self._covariances
 
     def _raw_roots(self) -> list[Floats]:
@@ -443,7 +445,7 @@ class PosteriorFit(BasisFit):
 
 def name_aliased(basis: Expansion, directions: Iterable[Floats]) -> tuple[str, ...]:
     """Name the last coefficient of each redundant working direction, and warn of them."""
-    places = [np.flatnonzero(basis.raw(direction))[-1] for direction in directions]
+    places = last_places(map(basis.raw, directions))
     if not places:
         return ()
     names = tuple(np.array(basis.names)[places].tolist())

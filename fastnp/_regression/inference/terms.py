@@ -60,6 +60,7 @@ class TermInference:
     rows: Design  # their cross-products are Φ'WΦ
     size: float  # the sum of the weights in that
     given_means: Floats | None = None  # of the functions, if the basis has no constant
+    within_clusters: frozenset[str] = frozenset()  # the factors that have a level in only one
 
     @classmethod
     def of(cls, loss: Loss, rows: Design) -> TermInference:
@@ -67,7 +68,7 @@ class TermInference:
         if loss.basis.constant is None:
             shares = loss.weighted(np.ones(loss.sample.n)) / loss.size
             means = np.sum([d.transposed_times(shares[some]) for some, d in loss.chunks()], axis=0)
-        return cls(loss.model, rows, loss.size, means)
+        return cls(loss.model, rows, loss.size, means, _within_clusters(loss))
 
     @cached_property
     def means(self) -> Floats:
@@ -86,6 +87,7 @@ class TermInference:
             design = SparseDesign(term.expansion.design(points[rows]).sparse()[:, term.skip :])
             loadings = covariance.centred_loadings(term.place, design, means)
             out[:, rows] = design.times(coef) - means @ coef, covariance.unit * row_norms(loadings)
+        out[:, np.isnan(points).any(axis=1)] = np.nan  # the first function alone may have said so
         return out[0], out[1]
 
     def test(
@@ -101,6 +103,8 @@ class TermInference:
         if covariance.unit == 0 or not math.isfinite(covariance.unit):
             return TermTest(math.nan, math.nan, math.nan)
         blocks = self.model.penalties_on(term.place)
+        if term.name in self.within_clusters and not blocks:
+            return TermTest(math.nan, influence.df(term.place), math.nan)
         if blocks and influence.smoothed is not None:
             coef = influence.smoothed
         coef = coef[term.place] / covariance.unit
@@ -132,6 +136,20 @@ class TermInference:
         values, vectors = np.linalg.eigh(columns.gram() - self.size * np.outer(means, means))
         kept = values > PIVOT_ROUNDING * values.size * values.max(initial=0)
         return (vectors[:, kept] * np.sqrt(values[kept])).T
+
+
+def _within_clusters(loss: Loss) -> frozenset[str]:
+    """A level that lies in one cluster fits that cluster's error, so no residual measures it."""
+    if loss.clusters is None:
+        return frozenset()
+    found, count = set(), int(loss.clusters.max()) + 1
+    for term in loss.model.terms:
+        if term.expansion.exchangeable:
+            levels = term.expansion.entries(loss.sample.x[:, term.columns])[1][:, 0]
+            pairs = np.unique(levels * count + loss.clusters)
+            if np.bincount(pairs // count).min() == 1:
+                found.add(term.name)
+    return frozenset(found)
 
 
 def _smooth_test(metric: Floats, coef: Floats, root: Floats, rank: float, df: float) -> TermTest:

@@ -81,8 +81,13 @@ class Additive(Basis):
 
     @property
     def factors(self) -> tuple[int, ...]:
-        pairs = zip(self.bases, self.positions, strict=True)
-        return tuple(columns[index] for basis, columns in pairs for index in basis.factors)
+        """A column that another term takes as numbers is read as numbers."""
+        factors: set[int] = set()
+        others: set[int] = set()
+        for basis, columns in zip(self.bases, self.positions, strict=True):
+            for index, column in enumerate(columns):
+                (factors if index in basis.factors else others).add(column)
+        return tuple(sorted(factors - others))
 
 
 def _refusal(given: Any) -> TypeError:

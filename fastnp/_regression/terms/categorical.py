@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.design import BandedDesign, Design
-from fastnp._core.encoding import Levels
+from fastnp._core.encoding import Encoding, Levels, unknown_level
+from fastnp._core.labels import factorize
 from fastnp._core.sample import Sample
 from fastnp._regression.terms.expansion import Placement, TermBasis, TermExpansion
 from fastnp._regression.terms.penalties import Penalty
@@ -60,8 +61,8 @@ class Categorical(TermBasis):
                 "use Additive, with one basis for each column"
             )
         (name,), encoding = sample.columns.labels, sample.columns.encoding()
-        assert isinstance(encoding, Levels)
-        labels = encoding.labels
+        numbers = None if isinstance(encoding, Levels) else np.unique(sample.values)
+        present = labels = _labels(numbers, encoding)
         if self.levels is not None:
             seen, allowed = set(labels), set(self.levels)
             if unknown := [label for label in labels if label not in allowed]:
@@ -71,21 +72,42 @@ class Categorical(TermBasis):
                 )
             labels = tuple(label for label in self.levels if label in seen)
         index = {label: place for place, label in enumerate(labels)}
-        places = np.array([index[label] for label in encoding.labels], dtype=np.int64)
+        places = np.array([index[label] for label in present], dtype=np.int64)
         return CategoricalExpansion(
-            "Categorical", sample.low, sample.high, len(labels), name, labels, places
-        )
+            "Categorical", sample.low, sample.high, len(labels), name, labels, places, numbers,
+            encoding,
+        )  # fmt: skip
+
+
+def _labels(numbers: Any, encoding: Encoding) -> tuple[Any, ...]:
+    """The levels of a factor, or those that sorted `numbers` stand for."""
+    if isinstance(encoding, Levels):
+        return encoding.labels
+    if encoding is not None:
+        return factorize(encoding.decode(numbers), "x")[1]
+    return tuple(int(value) if value.is_integer() else value for value in numbers.tolist())
 
 
 @dataclass(eq=False)
 class CategoricalExpansion(TermExpansion):
-    """The indicator of each of `levels`. x holds codes, whose levels are at `places`."""
+    """The indicator of each of `levels`. x holds codes, whose levels are at `places`.
+
+    If another term takes the column as numbers, x holds `numbers` in place of the codes.
+    """
 
     local = nested = exchangeable = True
 
     column: str
     levels: tuple[Any, ...]
     places: Ints
+    numbers: Floats | None
+    encoding: Encoding
+
+    @property
+    def sites(self) -> Floats:
+        """What x holds for each level."""
+        codes = np.argsort(self.places)
+        return codes.astype(np.float64) if self.numbers is None else self.numbers[codes]
 
     @property
     def names(self) -> list[str]:
@@ -104,9 +126,23 @@ class CategoricalExpansion(TermExpansion):
 
     def design(self, points: Matrix, derivative: int = 0, column: int = 0) -> BandedDesign:
         missing = np.isnan(points[:, 0])
-        codes = np.where(missing, 0, points[:, 0] + 0.5).astype(np.int64)
+        codes = self._codes(np.where(missing, self.low[0], points[:, 0]))
         values = np.where(missing, np.nan, 0.0 if derivative else 1.0)
         return BandedDesign(values[:, None], self.places[codes], self.size)
+
+    def _codes(self, x: Floats) -> Ints:
+        if self.numbers is None:
+            return x.astype(np.int64)
+        codes = self.numbers.searchsorted(x).clip(max=self.size - 1)
+        if (unseen := x[self.numbers[codes] != x]).size:
+            raise unknown_level(
+                f"column {self.column!r}", _labels(unseen[:1], self.encoding)[0], self.levels
+            )
+        return codes
+
+    def nearest(self, x: Floats) -> Floats:
+        sites = np.sort(self.sites)
+        return sites[(sites[:-1] / 2 + sites[1:] / 2).searchsorted(x)]
 
     def chosen(self, basis: TermBasis) -> Categorical:
         return Categorical(self.levels)

@@ -242,6 +242,14 @@ class TermExpansion(Expansion):
         """The distance after which it repeats."""
         return math.inf
 
+    def nearest(self, x: Floats) -> Floats:
+        """The nearest values of its one column at which it is defined."""
+        return x
+
+    def points_at(self, shares: Floats) -> Floats:
+        pairs = zip(self.by_column, super().points_at(shares).T, strict=True)
+        return np.column_stack([own.nearest(x) for own, x in pairs])
+
     def names_in_sum(self, term: str) -> list[str]:
         """`names`, told apart from those of other terms."""
         return [name if name == term else f"{term}:{name}" for name in self.names]

@@ -14,7 +14,7 @@ import scipy
 from fastnp._core.arrays import as_floats
 from fastnp._core.columns import Columns
 from fastnp._core.design import ABSENT, BandedDesign, Design
-from fastnp._core.encoding import Levels, Time, is_time
+from fastnp._core.encoding import Levels, Time, decode_position, is_time
 from fastnp._core.options import read_choice, read_count, read_positive, require_memory
 from fastnp._core.parts import fill_in_parts, sum_in_parts
 from fastnp._core.sample import Sample
@@ -154,9 +154,10 @@ class BSpline(TermBasis):
                 breaks = self._breaks(sites, placement, tails > 1)
         start, end = breaks.item(0), breaks.item(-1)
         if period is None and (low < start or high > end):
+            ends = decode_position(np.array([start, end, low, high]), sample.columns.encoding())
             raise ValueError(
-                f"knots span [{start:g}, {end:g}] but x spans [{low:g}, {high:g}]; "
-                "include both ends of the data"
+                f"knots span [{ends[0]}, {ends[1]}] but {sample.columns.labels[0]} spans "
+                f"[{ends[2]}, {ends[3]}]; include both ends of the data"
             )
         if period is None:
             knots = breaks.take(np.arange(-degree, breaks.size + degree), mode="clip")

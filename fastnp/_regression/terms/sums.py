@@ -100,6 +100,13 @@ class SumExpansion(Expansion):
         blocks = [term.expansion.design_matrix(points[:, term.columns]) for term in self.terms]
         return np.hstack([np.ones((len(points), 1)), *(block[:, 1:] for block in blocks)])
 
+    def points_at(self, shares: Floats) -> Floats:
+        points = super().points_at(shares)
+        for term in self.terms:
+            for column, own in zip(term.columns, term.expansion.by_column, strict=True):
+                points[:, column] = own.nearest(points[:, column])
+        return points
+
     def grid(self) -> Floats | None:
         return self.terms[0].expansion.grid() if len(self.terms) == 1 else None
 
