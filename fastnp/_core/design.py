@@ -139,7 +139,7 @@ class DenseDesign(Design):
         curves[:, 1 - self.intercept :] = coef.T
         out = np.empty((len(self.values), len(curves)))
         work = len(coef) + (1 + 0.15 * len(coef)) * len(curves)
-        given = np.ascontiguousarray(self.values), *self._standard(), curves
+        given = np.ascontiguousarray(self.values), *self.standard(), curves
         fill_in_parts(compiled.dense_times, len(out), work, *given, out)
         return out.reshape(len(out), *coef.shape[1:])
 
@@ -156,7 +156,7 @@ class DenseDesign(Design):
         _require_square(columns)
         side = (columns + 4) // 3 * 3
         weights = ABSENT if weights is None else weights
-        given = np.ascontiguousarray(self.values), *self._standard(), y, weights
+        given = np.ascontiguousarray(self.values), *self.standard(), y, weights
         total = sum_in_parts(compiled.dense_gram, rows, side + 0.08 * side**2, (side, side), *given)
         kept = slice(1 - self.intercept, columns + 1)
         return _mirrored(total[kept, kept]), total[columns + 1, kept]
@@ -187,7 +187,7 @@ class DenseDesign(Design):
     def dense(self) -> Floats:
         if self.centre is None and self.factor is None and not self.intercept:
             return self.values
-        centre, factor = self._standard()
+        centre, factor = self.standard()
         out = np.empty(self.shape)
         out[:, :1] = 1.0
         columns = out[:, int(self.intercept) :]
@@ -203,7 +203,8 @@ class DenseDesign(Design):
         """Whether there are more columns than rows, which the loops' tiles do not suit."""
         return self.values.shape[1] > len(self.values)
 
-    def _standard(self) -> tuple[Floats, Floats]:
+    def standard(self) -> tuple[Floats, Floats]:
+        """`centre` and `factor`, with those that change nothing in place of any not given."""
         columns = self.values.shape[1]
         return (
             np.zeros(columns) if self.centre is None else self.centre,

@@ -12,7 +12,7 @@ import scipy
 
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.rank import orthogonalise
-from fastnp._programs.screening import spread_rows
+from fastnp._core.standardisation import spread_rows
 from fastnp._types import Bools, Floats, Ints
 
 # The least eigenvalue of the columns' correlations that needs no whitening. Sampling reads each
@@ -36,7 +36,9 @@ def probe_rows(rows: int, columns: int) -> Ints:
     return spread_rows(rows, max(256, 8 * columns))
 
 
-def examine(design: Design, anchors: scipy.sparse.csr_array | None, offsets: Floats) -> Columns:
+def examine(
+    design: Design, anchors: scipy.sparse.csr_array | None, offsets: Floats | float
+) -> Columns:
     """Examine a design whose columns are of order one, once `offsets` had been taken off."""
     count, width = design.shape
     dense = isinstance(design, DenseDesign)

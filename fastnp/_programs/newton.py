@@ -11,9 +11,10 @@ import math
 
 import numpy as np
 
+from fastnp._core.standardisation import spread_rows
 from fastnp._programs.interior import interior_point
 from fastnp._programs.rows import Rows, Subproblem, constraints, stack
-from fastnp._programs.screening import THIN_TAIL, Observations, Screen, spread_rows
+from fastnp._programs.screening import THIN_TAIL, Observations, Screen
 from fastnp._types import Floats, Ints
 
 _MOST_STEPS = 4

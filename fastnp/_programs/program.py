@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from fastnp._core.design import Design
 from fastnp._types import Bools, Floats, Matrix
 
 Solver: TypeAlias = Literal["auto", "highs"]
@@ -27,25 +28,24 @@ class Term(NamedTuple):
 class QuantileProgram(NamedTuple):
     """Minimise Σ_j quantile_weights[j] (Σ_i weights[i] ρ_j(y[i] - design[i] @ c_j) + penalties).
 
-    `design` is a C-ordered array or a CSR array, finite. `intercept` puts a column of ones before
-    it without storing one. `weights` are zero or more. With an `ordering`, `quantiles` increase
-    strictly; without, they may come in any order and repeat.
+    The columns of `design` are finite and, but for outliers, of order one. They had `offsets` taken
+    off, whose rounding they still carry. `weights` are zero or more. With an `ordering`,
+    `quantiles` increase strictly; without, they may come in any order and repeat.
 
     Each curve has `shape @ c_j >= 0`. Neighbouring curves have `rows @ (c_(j+1) - c_j) >= 0`,
     where `ordering` gives the rows: a matrix, `"design"` for the data's own, or a function from
     the coefficients `(q, p)` to the rows of some points where curves cross, and no rows if none do.
 
-    `level` holds the coefficients of the constant 1, if the basis has it and `intercept` is off.
-    The functions of such a basis must be of order one.
+    `level` holds the coefficients of the constant 1, if the design has it.
 
     With `solver="highs"` no row is screened out, and HiGHS gets the whole of a linear programme.
     """
 
-    design: Matrix
+    design: Design
     y: Floats
     quantiles: Floats
     weights: Floats | None = None
-    intercept: bool = False
+    offsets: Floats | float = 0.0
     level: Floats | None = None
     quantile_weights: Floats | None = None
     penalties: Sequence[Term] = ()

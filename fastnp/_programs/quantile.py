@@ -12,6 +12,7 @@ import scipy
 
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.spread import quantiles as sample_quantiles
+from fastnp._core.standardisation import spread_rows
 from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.exactness import nudged, zeros_at
@@ -20,7 +21,7 @@ from fastnp._programs.penalties import Penalty, in_working_units, minimise_penal
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, coef_scale, constraints, stack
-from fastnp._programs.screening import Observations, spread_rows
+from fastnp._programs.screening import Observations
 from fastnp._programs.standardisation import Standardisation, standardise
 from fastnp._types import Floats, Ints, Matrix
 
@@ -40,7 +41,7 @@ def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
     if program.weights is not None and not program.weights.all():
         kept = np.flatnonzero(program.weights)
         program = program._replace(
-            design=program.design[kept], y=program.y[kept], weights=program.weights[kept]
+            design=program.design.take(kept), y=program.y[kept], weights=program.weights[kept]
         )
     weights = np.empty((0, 0)) if program.weights is None else program.weights[None]
     return _Solver(program).solve(program.quantiles, weights, start)
@@ -165,7 +166,7 @@ class _Solver:
             if isinstance(ordering, str):
                 new, places = crossing_rows(units, optimum.coef, tolerance)
                 if places.size:
-                    points.append(self._design_rows(places))
+                    points.append(program.design.take(places).sparse())
             else:
                 points.append(scipy.sparse.csr_array(ordering(units.users(optimum.coef))))
                 candidates = between(units.rows(points[-1])[0], pairs)
@@ -174,10 +175,6 @@ class _Solver:
                 return optimum, strengths, scipy.sparse.vstack(points, "csr") if points else None
             rows = stack([rows, new])
         raise ConvergenceError("the curves could not be kept apart; use fewer basis functions")
-
-    def _design_rows(self, places: Ints) -> scipy.sparse.csr_array:
-        ones = scipy.sparse.csr_array(np.ones((places.size, int(self._program.intercept))))
-        return scipy.sparse.hstack([ones, scipy.sparse.csr_array(self._program.design[places])])
 
     def _apart(self, task: _Task) -> tuple[Optimum, Floats]:
         """Curves that no row joins, in groups that depend on the data and not on the threads."""
@@ -234,9 +231,9 @@ class _Solver:
         ]
         if self._shape is not None:
             blocks.append((program.shape, *self._shape))
-        zeros = zeros_at(blocks, working, units.factor.size) if blocks else None
+        zeros = zeros_at(blocks, working, units.aliased.size) if blocks else None
         coef = units.users(working, zeros)
-        sizes = units.unit * units.factor * ~units.aliased + 1e-300
+        sizes = units.unit * ~units.aliased + 1e-300
         return nudged(coef, sizes, program.shape, points, units.level)
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from fastnp._core.design import DenseDesign, Design
 from fastnp._core.options import require_memory
 from fastnp._core.parts import sum_in_parts
+from fastnp._core.standardisation import spread_rows
 from fastnp._loops.programs import sweep as compiled
 from fastnp._programs.rows import ROUNDING, Rows, coef_scale, compress
 from fastnp._types import Bools, Floats, Ints
@@ -89,15 +90,6 @@ class _Copies(NamedTuple):
     counts: Floats  # how many of each curve's rows each column accounts for
 
 
-def spread_rows(rows: int, count: int) -> Ints:
-    """About `count` of the rows, one from each equal stretch, in step with no period."""
-    if count >= rows:
-        return np.arange(rows)
-    index = np.arange(count, dtype=float)
-    turns = index * compiled.GOLDEN
-    return ((index + (turns - np.floor(turns))) * (rows / count)).astype(np.int64)
-
-
 class Screen:
     """Draws samples for some curves, and learns from each how fast probabilities should fall."""
 
@@ -108,7 +100,7 @@ class Screen:
         require_memory(count * rows / 8, "quantiles", "fit fewer quantiles at a time")
         self._dense: compiled.Dense | None
         if isinstance(design := data.design, DenseDesign):
-            self._dense = design.values, np.array([design.centre, design.factor])
+            self._dense = design.values, np.array(design.standard())
             self._sparse, self._work = None, 3 + 0.5 * columns
         else:
             self._dense, self._sparse = None, compress(design.sparse())

@@ -55,7 +55,7 @@ def _order(sample: Sample, y: Floats) -> Ints:
 def row_key(sample: Sample) -> Floats:
     """A number for each row of x, which tells rows apart and sorts them alike in any units."""
     spans = sample.high / 2 - sample.low / 2
-    spans[spans == 0] = np.inf
+    spans[spans < 1e-300] = np.inf
     mix = np.random.default_rng(1).uniform(0.1, 0.2, spans.size)
     if isinstance(sample.x, np.ndarray):
         return DenseDesign(sample.x, False, sample.low / 2 + sample.high / 2, 1 / spans).times(mix)

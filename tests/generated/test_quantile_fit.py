@@ -9,6 +9,7 @@ from fastnp._programs import quantile
 from tests.generated.tables import draw_table
 from tests.oracles import programs
 from tests.oracles.quantile_fit import check_loss
+from tests.oracles.raw_programs import RawProgram
 
 pytestmark = pytest.mark.filterwarnings("ignore:aliased")
 
@@ -35,7 +36,7 @@ def solved(monkeypatch):
             return self.points[-1]
 
         def solve(self, *arguments):
-            solution, program = super().solve(*arguments), self.given
+            solution, program = super().solve(*arguments), RawProgram.of(self.given)
             if callable(program.ordering):
                 rows = sparse.vstack(self.points) if self.points else None
                 # An aliased column could still help to order a series between the data.

@@ -5,7 +5,8 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.optimize import linprog
 
-from fastnp._programs.program import QuantileProgram, Term
+from fastnp._programs.program import Term
+from tests.oracles.raw_programs import RawProgram
 
 # Tangents this far from a point make a square's lower bound exact there, to about 1e-14.
 OFFSETS = np.array([0, *(sign * 10.0**power for sign in (-1, 1) for power in (-7, -5, -3, -1, 1))])
@@ -278,7 +279,7 @@ def random_program(seed, sizes=(1, 2, 7, 40, 300, 1500)):
     weights = [None, None, rng.poisson(1, n) + np.eye(1, n)[0], np.exp(3 * rng.normal(size=n))]
     shape = rng.choice([-1, 1]) * differences(size, rng.integers(1, 3)) if spline else None
     ordering = sparse.eye_array(size, format="csr") if spline else "design"
-    return QuantileProgram(
+    return RawProgram(
         design, y, quantiles, weights[rng.integers(4)], intercept, level,
         quantile_weights=rng.uniform(0.1, 2, quantiles.size) if rng.random() < 0.3 else None,
         penalties=[random_term(rng, size, spline) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))],

@@ -5,17 +5,17 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import fastnp as fnp
-from fastnp._programs.program import QuantileProgram, Term
-from fastnp._programs.quantile import solve, solve_reweighted
+from fastnp._programs.program import Term
 from fastnp._programs.screening import Screen
 from tests.oracles import programs
 from tests.oracles.inputs import INDEX, LINE, X
+from tests.oracles.raw_programs import RawProgram, solve, solve_reweighted
 
 MEDIAN = np.array([0.5])
 
 
 def line(x, y, quantile=0.9, **more):
-    return QuantileProgram(x.reshape(len(y), -1), y, np.array([quantile]), intercept=True, **more)
+    return RawProgram(x.reshape(len(y), -1), y, np.array([quantile]), intercept=True, **more)
 
 
 def slack(program, objective):
@@ -109,7 +109,7 @@ def test_a_rare_dummy_is_kept_and_a_repeated_column_is_not(rng):
 def test_a_wide_one_hot_design_gives_each_group_its_median(rng):
     y = rng.normal(size=(1500, 5))
     design = sparse.kron(sparse.eye_array(1500), np.ones((5, 1)), format="csr")
-    solution = solve(QuantileProgram(design, y.ravel(), MEDIAN, intercept=True))
+    solution = solve(RawProgram(design, y.ravel(), MEDIAN, intercept=True))
     assert np.flatnonzero(solution.aliased).tolist() == [1500]
     np.testing.assert_allclose(solution.coef[0, 0] + solution.coef[0, 1:], np.median(y, axis=1))
 
@@ -118,9 +118,7 @@ def test_a_wide_one_hot_design_gives_each_group_its_median(rng):
 @pytest.mark.parametrize("strength", [1e15, 1e300])
 def test_a_huge_strength_leaves_the_null_space(squared, strength):
     term = Term(programs.differences(9, 1), squared, strength)
-    program = QuantileProgram(
-        programs.splines(X, 9), LINE, MEDIAN, level=np.ones(9), penalties=[term]
-    )
+    program = RawProgram(programs.splines(X, 9), LINE, MEDIAN, level=np.ones(9), penalties=[term])
     np.testing.assert_allclose(solve(program).coef, np.median(LINE), rtol=1e-9)
 
 
@@ -144,7 +142,7 @@ def test_a_function_supplies_the_points_where_curves_cross():
         margins = grid @ np.diff(coef, axis=0).T
         return grid[margins.argmin(axis=0)[margins.min(axis=0) < 0]]
 
-    program = QuantileProgram(np.c_[X, X**2], LINE, np.array([0.3, 0.4, 0.5]), intercept=True)
+    program = RawProgram(np.c_[X, X**2], LINE, np.array([0.3, 0.4, 0.5]), intercept=True)
     free, lazy, whole = (solve(program._replace(ordering=rows)) for rows in (None, lowest, grid))
     assert lazy.loss.sum() == pytest.approx(whole.loss.sum(), rel=1e-9)
     assert lazy.loss.sum() > free.loss.sum() + 1e-3
@@ -153,7 +151,7 @@ def test_a_function_supplies_the_points_where_curves_cross():
 @pytest.mark.parametrize("quantiles", [[0.3], [0.3, 0.31]])
 def test_refits_equal_fresh_fits(rng, quantiles):
     x, y = rng.normal(size=(6000, 3)), rng.normal(size=6000)
-    program = QuantileProgram(x, y, np.array(quantiles), intercept=True, ordering="design")
+    program = RawProgram(x, y, np.array(quantiles), intercept=True, ordering="design")
     weights = rng.exponential(size=(5, 6000)) * (rng.random((5, 6000)) < 0.9)
     for own, coef in zip(
         weights, solve_reweighted(program, solve(program).coef, weights), strict=True
@@ -171,7 +169,7 @@ def test_a_start_changes_nothing(rng):
 
 def test_same_bits_on_any_threads(rng, same_bits_on_any_threads):
     x, y = rng.normal(size=(40_000, 4)), rng.normal(size=40_000)
-    program = QuantileProgram(x, y, np.arange(1, 20) / 20, intercept=True)
+    program = RawProgram(x, y, np.arange(1, 20) / 20, intercept=True)
     same_bits_on_any_threads(lambda: tuple(solve(program)))
 
 
@@ -196,7 +194,7 @@ def test_a_row_that_pins_the_curve_does_not_hide_the_others(rng, n, heavy):
 def test_floored_y_gives_separate_curves_their_own_optima(rng):
     x = rng.random(1500)
     y = np.maximum(np.sin(6 * x) + 0.3 * rng.normal(size=x.size), 0)
-    program = QuantileProgram(programs.splines(x, 25), y, np.r_[0.4, 0.5, 0.6], level=np.ones(25))
+    program = RawProgram(programs.splines(x, 25), y, np.r_[0.4, 0.5, 0.6], level=np.ones(25))
     alone = [solve(program._replace(quantiles=np.r_[q])).loss[0] for q in program.quantiles]
     np.testing.assert_allclose(solve(program).loss, alone, rtol=1e-9)
 
@@ -260,7 +258,7 @@ def test_a_shape_or_a_floor_does_not_defeat_sampling(rng, draws, floor):
     shape = None if floor == 0 else programs.differences(20, 1)
     levels, order = np.array([0.1, 0.5, 0.9]), sparse.eye_array(20)
     design = programs.splines(x, 20)
-    solve(QuantileProgram(design, y, levels, level=np.ones(20), shape=shape, ordering=order))
+    solve(RawProgram(design, y, levels, level=np.ones(20), shape=shape, ordering=order))
     assert not any(draws)
 
 

@@ -8,10 +8,10 @@ from fastnp._programs import highs, quadratic, rounds
 from fastnp._programs.certificate import prove
 from fastnp._programs.crossover import crossover
 from fastnp._programs.interior import interior_point
-from fastnp._programs.program import QuantileProgram, Term
-from fastnp._programs.quantile import solve
+from fastnp._programs.program import Term
 from fastnp._programs.rows import Point
 from tests.oracles import programs
+from tests.oracles.raw_programs import RawProgram, solve
 from tests.programs.test_quantile import check_feasible, slack
 
 LINEAR = [
@@ -104,9 +104,7 @@ def test_highs_gets_few_of_the_rows_that_tie(rng, handed, kind):
 
 def test_coefficients_that_cancel_beyond_rounding_are_no_answer(monkeypatch, rng):
     x, y = rng.normal(size=(2, 50))
-    program = QuantileProgram(
-        np.c_[x, x], y, np.array([0.5]), penalties=[Term(np.eye(2), False, 1e-30)]
-    )
+    program = RawProgram(np.c_[x, x], y, np.array([0.5]), penalties=[Term(np.eye(2), False, 1e-30)])
 
     def adrift(problem, near):
         step, multipliers, _ = crossover(problem, near).point
@@ -123,7 +121,7 @@ def test_coefficients_that_cancel_beyond_rounding_are_no_answer(monkeypatch, rng
 def test_the_oracle_sees_a_fit_that_is_slightly_off(rng, squared):
     x, y = rng.normal(size=(500, 2)), 1e6 + rng.normal(size=500)
     term = Term(np.eye(3)[1:], squared, 2.0)
-    program = QuantileProgram(x, y, np.array([0.3]), intercept=True, penalties=[term])
+    program = RawProgram(x, y, np.array([0.3]), intercept=True, penalties=[term])
     coef, _, _, _, strengths = solve(program)
     rise = programs.objective(program, coef + 1e-3) - programs.objective(program, coef)
     assert programs.excess(program, coef, strengths) < 1e-6 < rise

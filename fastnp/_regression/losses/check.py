@@ -8,17 +8,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from fastnp._core.cholesky import Cholesky
-from fastnp._core.design import DenseDesign, Design
+from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.sample import Sample
+from fastnp._core.standardisation import spread_rows
 from fastnp._programs.program import QuantileProgram, Solution, Solver, Term
 from fastnp._programs.quantile import solve, solve_reweighted
-from fastnp._programs.screening import spread_rows
 from fastnp._regression.losses.loss import Loss
 from fastnp._regression.terms.expansion import chunk_slices
-from fastnp._regression.terms.linear import LinearExpansion
 from fastnp._regression.terms.model import Model
 from fastnp._types import Floats, Ints
 
@@ -51,9 +49,7 @@ class CheckLoss(Loss):
 
         `changes` replace fields of the programme. Without an `ordering`, the fits are separate.
         """
-        program = self._program(levels, strengths)._replace(**changes)
-        solution = solve(program, None if start is None else self._for_solver(start))
-        return solution._replace(coef=self._working(solution.coef))
+        return solve(self._program(levels, strengths)._replace(**changes), start)
 
     def trial_fits(
         self, levels: Floats, trials: Floats, start: Floats | None = None, **changes: Any
@@ -72,13 +68,12 @@ class CheckLoss(Loss):
     ) -> Iterator[Floats]:
         """What the coefficients `coef` of a fit become under each of `weights` in turn."""
         program = self._program(levels, strengths)._replace(**changes)
-        return map(self._working, solve_reweighted(program, self._for_solver(coef), weights))
+        return solve_reweighted(program, coef, weights)
 
     def some_rows(self, rows: Ints) -> dict[str, Any]:
         """The changes to a programme that leave it only these rows of the data."""
-        whole = self._posed._asdict()
-        names = "design", "y", "weights"
-        return {name: whole[name][rows] for name in names if whole[name] is not None}
+        weights = None if self.sample.weights is None else self.sample.weights[rows]
+        return {"design": self._posed.design.take(rows), "y": self.y[rows], "weights": weights}
 
     def _program(self, levels: Floats, strengths: Floats) -> QuantileProgram:
         program = self._posed
@@ -88,37 +83,16 @@ class CheckLoss(Loss):
 
     @cached_property
     def _posed(self) -> QuantileProgram:
-        """The solver centres the columns of `Linear` itself, so it works on raw coefficients."""
-        sample, model, basis = self.sample, self.model, self.basis
-        blocks = [block.embedded(basis.size) for block in model.penalties]
-        shape, intercept, level = model.shape, False, basis.constant
-        if not isinstance(basis, LinearExpansion):
-            design = self.design
-            matrix = design.dense() if isinstance(design, DenseDesign) else design.sparse()
-        else:
-            matrix, intercept, level = sample.x, basis.intercept, None
-            if blocks or shape is not None:
-                change = _raw_to_working(basis)
-                blocks = [rows @ change for rows in blocks]
-                shape = None if shape is None else shape @ change
-        terms = zip(blocks, model.penalties, strict=True)
+        basis, design = self.basis, self.design
+        terms = [
+            Term(block.embedded(basis.size), block.squared, bound=block.bound)
+            for block in self.penalties
+        ]
         return QuantileProgram(
-            matrix, self.y, np.empty(0), weights=sample.weights, intercept=intercept, level=level,
-            penalties=[Term(rows, block.squared, bound=block.bound) for rows, block in terms],
-            shape=shape, solver=self.solver,
+            design if isinstance(design, DenseDesign) else SparseDesign(design.sparse()), self.y,
+            np.empty(0), weights=self.sample.weights, offsets=basis.offsets, level=basis.constant,
+            penalties=terms, shape=self.model.shape, solver=self.solver,
         )  # fmt: skip
-
-    def _for_solver(self, coef: Floats) -> Floats:
-        basis = self.basis
-        return basis.raw(coef.T).T if isinstance(basis, LinearExpansion) else coef
-
-    def _working(self, coef: Floats) -> Floats:
-        basis = self.basis
-        if not isinstance(basis, LinearExpansion):
-            return coef
-        slopes = coef[:, basis.intercept :]
-        level = coef[:, : basis.intercept] + (slopes @ basis.centre)[:, None]
-        return np.concatenate([level, slopes / basis.factor], axis=1)
 
     def whitened_sums(self, values: Floats) -> Floats:
         """B'Φ'W `values`, for B the `whitener`."""
@@ -219,13 +193,3 @@ def products(design: Design, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
     """`design @ matrix`, a slice of the rows at a time."""
     for rows in chunk_slices(design.shape[0], 4 * len(matrix)):
         yield rows, design.take(rows).times(matrix)
-
-
-def _raw_to_working(basis: LinearExpansion) -> scipy.sparse.csr_array:
-    slopes = np.arange(basis.intercept, basis.size)
-    entries, columns, starts = 1 / basis.factor, slopes, np.arange(basis.size + 1)
-    if basis.intercept:
-        entries = np.concatenate([[1.0], basis.centre, entries])
-        columns = np.concatenate([[0], slopes, slopes])
-        starts[1:] += slopes.size
-    return scipy.sparse.csr_array((entries, columns, starts))

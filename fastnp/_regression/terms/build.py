@@ -151,7 +151,8 @@ def _sum_of_terms(
     for index, (term_basis, data) in enumerate(zip(bases, samples, strict=True)):
         chosen = _read_penalty(penalties[index], term_basis, placement.robust)
         pieces = placement.most_pieces if chosen or overall else None
-        curve = term_basis.place(data, placement._replace(most_pieces=pieces))
+        # Beside functions of order one, a column is scaled by its range under either loss.
+        curve = term_basis.place(data, placement._replace(most_pieces=pieces, robust=False))
         name, columns = names[index], list(positions[index])
         term = Term.of(curve, data, chosen, shapes[index], name=name, columns=columns, start=size)
         terms.append(term)

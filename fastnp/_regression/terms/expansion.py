@@ -194,6 +194,11 @@ class Expansion:
         deviations = np.sqrt(variances)
         return deviations * (deviations > self.rounding(np.hypot(means, deviations)))
 
+    @property
+    def offsets(self) -> Floats | float:
+        """What was taken off each working function to centre it."""
+        return 0.0
+
     def rounding(self, lengths: Floats) -> Floats:
         """The length of the rounding error in each column of a design with these `lengths`."""
         # The functions are of one size, however little of one the data happens to meet.

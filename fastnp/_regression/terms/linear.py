@@ -14,11 +14,14 @@ from fastnp._core.encoding import Levels
 from fastnp._core.options import read_flag
 from fastnp._core.rank import COLUMN_ERROR
 from fastnp._core.sample import Sample
-from fastnp._core.standardisation import standardisation
+from fastnp._core.standardisation import robust_standardisation, standardisation
 from fastnp._regression.terms.categorical import Categorical
 from fastnp._regression.terms.expansion import Placement, TermBasis, TermExpansion, columns_at
 from fastnp._regression.terms.penalties import Penalty
 from fastnp._types import Floats, Matrix
+
+# An outlier of a working column stays under this power of two, so that its square is finite.
+_MOST_BITS = 400
 
 
 class Linear(TermBasis):
@@ -59,11 +62,15 @@ class Linear(TermBasis):
         low, high, intercept = sample.low, sample.high, bool(self.intercept)
         if low.size == 0 and not intercept:
             raise ValueError("x has no column, so there is nothing to fit; keep the intercept")
-        centre, factor = standardisation(sample.x, low, high, centred=intercept)
-        if (
-            placement.margin
-        ):  # penalties then depend on these units, so they must follow x's exactly
+        if placement.margin:  # its penalties depend on these units, so they follow x's exactly
             centre, factor = low / 2 + high / 2, 2 / np.where(high > low, high - low, 2.0)
+        elif placement.robust:
+            centre, factor = robust_standardisation(sample.x, centred=intercept)
+            factor = np.minimum(
+                factor, np.ldexp(1.0, _MOST_BITS - np.frexp(high - low)[1].clip(-500))
+            )
+        else:
+            centre, factor = standardisation(sample.x, low, high, centred=intercept)
         return LinearExpansion(
             "Linear", low, high, low.size + intercept, intercept, centre, factor, sample.columns
         )
@@ -129,6 +136,10 @@ class LinearExpansion(TermExpansion):
             empty = (self.low == self.high) & (self.low == self.centre)
             deviations[int(self.intercept) :][empty] = 1.0
         return deviations
+
+    @property
+    def offsets(self) -> Floats:
+        return np.concatenate([np.zeros(int(self.intercept)), self.centre * self.factor])
 
     def rounding(self, lengths: Floats) -> Floats:
         errors = COLUMN_ERROR * lengths
