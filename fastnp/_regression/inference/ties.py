@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastnp._core.errors import ConvergenceError, warn
 from fastnp._core.spread import quantiles
 from fastnp._regression.covariance import row_norms
 from fastnp._regression.losses.check import CheckLoss
@@ -46,10 +47,14 @@ def widened_for_ties(
         return root
     contrasts = _contrasts(local.loss, bread)
     directions = contrasts @ bread @ bread.T  # each raises its own contrast by 1
-    if local.loss.basis.local:
-        moves = _local_moves(local, strengths, contrasts, directions)
-    else:
-        moves = _moves(local, strengths, directions, _TILT)
+    try:
+        if local.loss.basis.local:
+            moves = _local_moves(local, strengths, contrasts, directions)
+        else:
+            moves = _moves(local, strengths, directions, _TILT)
+    except ConvergenceError:  # the fit itself is certified, and is not to be lost for this
+        warn("standard errors could not be checked against the ties in y; clip extreme values of x")
+        return root
     # Stretch the ellipsoid along the move that lies furthest outside it, until none does.
     whitened = np.linalg.lstsq(contrasts @ root, contrasts @ moves.T, rcond=1e-7)[0].T
     for _ in moves:

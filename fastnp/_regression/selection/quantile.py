@@ -14,6 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fastnp._core.errors import ConvergenceError
 from fastnp._core.spread import quantiles
 from fastnp._regression.influence import Influence, term_df
 from fastnp._regression.losses.check import CheckLoss
@@ -89,9 +90,16 @@ class QuantileCriterion(Criterion):
             return math.exp(log_strength_for_df(partial(self._df, index, strengths), target, span))
         trials = np.tile(strengths, (grid.size, 1))
         trials[:, index] = grid
-        scores = self._scores[index](self._approximations, trials)
+        while True:
+            try:
+                scores = self._scores[index](self._approximations, trials)
+                break
+            except ConvergenceError:  # so weak a penalty leaves the fit undetermined: the grid ends
+                trials = trials[:-1]
+                if not len(trials):
+                    raise
         scores /= [local.dispersion for local in self._approximations]
-        return math.exp(akaike_mean(np.log(grid), scores.mean(axis=1)))
+        return math.exp(akaike_mean(np.log(trials[:, index]), scores.mean(axis=1)))
 
     def _df(self, index: int, strengths: Sequence[float], log: float) -> float:
         """A term's degrees of freedom, averaged over the levels, at a strength of exp(`log`)."""
@@ -139,7 +147,10 @@ def _refitted(
 ) -> list[QuadraticApproximation]:
     """The losses about the fit with these strengths, except where it leaves no noise to read."""
     loss, levels = approximations[0].loss, np.array([local.level for local in approximations])
-    solution = loss.trial_fits(levels, strengths[None])
+    try:
+        solution = loss.trial_fits(levels, strengths[None])
+    except ConvergenceError:  # too weak a penalty, as at the end of a grid
+        return list(approximations)
     noises = (
         estimate_noise(loss, *fit) for fit in zip(levels.tolist(), solution.coef, strict=True)
     )

@@ -127,3 +127,12 @@ def test_the_quadratic_loss_of_many_rows_chooses_as_the_exact_one(rng, monkeypat
     exact = fnp.quantile_regression(x, y, **options)
     assert quick.strength != exact.strength
     assert_allclose(quick.predict(GRID) - exact.predict(GRID), 0, atol=1e-5)  # about one error
+
+
+def test_a_grid_ends_where_a_code_in_x_leaves_the_fit_undetermined(rng):
+    for _ in range(12):
+        x = np.where(rng.random(90) < 0.1, 999_999_999, rng.integers(18, 90, 90))
+        y = rng.integers(1, 6, 90)
+        fit = fnp.quantile_regression(x, y, 0.7, basis=fnp.BSpline())
+        assert fit.duality_gap <= 1e-9
+        assert fit.loss <= fnp.quantile_regression(x, y, 0.7).loss + 1e-6
