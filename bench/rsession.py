@@ -1,6 +1,9 @@
 """One long-lived R process, so that a timing holds neither start-up nor data transfer."""
 
+import contextlib
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +60,16 @@ class RSession:
             if line.startswith(_DONE):
                 break
         raise RuntimeError(f"R failed: {''.join(output).strip()}")
+
+
+@contextlib.contextmanager
+def optional_r():
+    """A session, or `None` if R is not on the path."""
+    if (program := shutil.which("R")) is None:
+        yield None
+        return
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(RSession(program, Path(folder))) as session,
+    ):
+        yield session

@@ -17,11 +17,12 @@ from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
 from fastnp._regression.fits.gaussian_posterior import BayesianRegression, bayesian_regression
 from fastnp._regression.fits.least_squares import LeastSquares, least_squares
-from fastnp._regression.fits.quantile import QuantileRegression, quantile_regression
+from fastnp._regression.fits.quantile import quantile_regression
 from fastnp._regression.fits.quantile_posterior import (
     BayesianQuantileRegression,
     bayesian_quantile_regression,
 )
+from fastnp._regression.fits.quantile_result import QuantileRegression
 from fastnp._regression.kernel.fit import kernel_regression
 from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.terms.additive import Additive

@@ -1,4 +1,4 @@
-"""Quantile regression: the public function and its result."""
+"""Quantile regression: the public function."""
 
 from __future__ import annotations
 
@@ -6,125 +6,31 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-import scipy
 
-from fastnp._core.arrays import as_floats, check_indexes
-from fastnp._core.encoding import read_position
-from fastnp._core.intervals import Interval
+from fastnp._core.arrays import as_floats
 from fastnp._core.options import (
     read_choice,
     read_count,
     read_flag,
-    read_fraction,
     read_rng,
     require_memory,
 )
 from fastnp._programs.program import SOLVERS, Solver
-from fastnp._regression.fits.quantile_shared import QuantileFit, about_data
-from fastnp._regression.fits.result import Observed, TestedFit, name_aliased, unit_vectors
+from fastnp._regression.fits.quantile_result import QuantileRegression
+from fastnp._regression.fits.quantile_shared import about_data
+from fastnp._regression.fits.result import Observed, name_aliased, unit_vectors
 from fastnp._regression.inference.quantile_errors import quantile_covariance
 from fastnp._regression.inference.resampling import bootstrap_roots
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.losses.quadratic import QuadraticApproximation
-from fastnp._regression.losses.sparsity import estimate_noise, textbook_noise, thin_tail_notes
+from fastnp._regression.losses.sparsity import estimate_noise, textbook_noise
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
 from fastnp._regression.terms.build import build_model, read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
-
-
-class QuantileRegression(QuantileFit, TestedFit):
-    """Conditional quantiles, as `quantile_regression` fits them.
-
-    Attributes
-    ----------
-    quantiles : float or ndarray
-        The levels, as given.
-    loss : float
-        The summed check loss, times `quantile_weights`, over all the curves; without the penalty.
-    losses : float or ndarray
-        Each curve's own summed check loss.
-    duality_gap : float
-        A bound on how far the objective lies above its minimum, relative to its size.
-    aliased : tuple of str
-        The columns that earlier ones make redundant. Their coefficients are 0.
-    """
-
-    quantiles: Any
-    loss: float
-    losses: Any
-    duality_gap: float
-    _noncrossing: bool
-    _errors_from: str
-    _effective_size: float
-
-    def cdf(self, t: Data, y: Data) -> Any:
-        """The level of `y` among the fitted quantiles at `t`, as on a growth chart.
-
-        It is linear between curves. Beyond the outer two it follows the normal law through them.
-        """
-        levels = np.sort(np.ravel(self.quantiles))
-        if levels.size < 2:
-            raise ValueError("cdf needs at least two curves; fit several quantiles")
-        check_indexes({"t": t, "y": y})
-        queries, values = self._read(t), read_position(y, self._observed.y_encoding, "y")
-        curves = np.sort(queries.shaped(self._values(queries.points)), axis=-1)
-        if values.shape == (*queries.shape, 1) and len(queries.shape) == 1:
-            values = values[:, 0]
-        try:
-            shape = np.broadcast_shapes(queries.shape, values.shape)
-        except ValueError as error:
-            raise ValueError(
-                f"y has shape {values.shape} but t has {queries.shape} points; "
-                "give one y for each point"
-            ) from error
-        curves = np.broadcast_to(curves, (*shape, levels.size))
-        return _level_among(curves, levels, np.broadcast_to(values, shape))[()]
-
-    def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
-        """An interval for a new observation at `t`, between the quantiles that `cdf` implies.
-
-        With one curve, it is that curve plus quantiles of its residuals.
-        """
-        levels = np.sort(np.ravel(self.quantiles))
-        if levels.size == 1:
-            return super().prediction_interval(t, confidence_level)
-        tail = (1 - read_fraction(confidence_level, "confidence_level")) / 2
-        queries = self._read(t)
-        curves = np.sort(self._values(queries.points), axis=-1)
-        ends = (curves @ _shares_at(level, levels) for level in (tail, 1 - tail))
-        return Interval(*(self._as_y(queries.shaped(end)) for end in ends))
-
-    def _ordered(self, predictions: Floats) -> Floats:
-        if not self._noncrossing or np.size(self.quantiles) == 1:
-            return predictions
-        return np.sort(predictions, axis=-1)[..., self.quantiles.argsort().argsort()]
-
-    def _quantile_levels(self) -> list[float]:
-        return np.ravel(self.quantiles).tolist()
-
-    def _title(self) -> str:
-        joint = self._noncrossing and np.size(self.quantiles) > 1
-        return "Quantile regression" + ", non-crossing" * joint
-
-    def _describe(self) -> dict[str, Any]:
-        facts = {"quantiles": self.quantiles, "basis": self._basis.label, "coef": self.coef}
-        return facts | super()._describe()
-
-    def _facts(self) -> dict[str, Any]:
-        return {
-            "quantiles": ", ".join(f"{level:g}" for level in np.ravel(self.quantiles)),
-            "check loss": self.loss,
-            "duality gap": self.duality_gap,
-            "standard errors": self._errors_from,
-        }
-
-    def _notes(self) -> list[str]:
-        levels = self._quantile_levels() if self._covariances else []
-        return super()._notes() + thin_tail_notes(levels, self._effective_size)
 
 
 def quantile_regression(
@@ -296,28 +202,3 @@ def _read_level_weights(quantile_weights: Data, count: int) -> Floats:
             f"quantile_weights must hold {count} positive number(s), one for each quantile"
         )
     return weights.ravel()
-
-
-def _shares_at(level: float, levels: Floats) -> Floats:
-    """The combination of the sorted curves that is the quantile at `level`."""
-    if levels[0] <= level <= levels[-1]:
-        return np.array([np.interp(level, levels, unit) for unit in np.eye(levels.size)])
-    score, first, last = scipy.special.ndtri([level, levels[0], levels[-1]])
-    shares = np.zeros(levels.size)
-    shares[[0, -1]] = np.array([last - score, score - first]) / (last - first)
-    return shares
-
-
-def _level_among(curves: Floats, levels: Floats, y: Floats) -> Floats:
-    """Interpolate `levels` at y, along the sorted last axis of `curves`."""
-    passed = (curves <= y[..., None]).sum(axis=-1)
-    above = passed.clip(1, levels.size - 1)
-    low, high = (np.take_along_axis(curves, j[..., None], -1)[..., 0] for j in (above - 1, above))
-    first, last = curves[..., 0], curves[..., -1]
-    first_score, last_score = scipy.special.ndtri(levels[[0, -1]])
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        inside = levels[above - 1] + (y - low) / (high - low) * np.diff(levels)[above - 1]
-        share = (y - first) / (last - first)
-        beyond = scipy.special.ndtr(first_score + share * (last_score - first_score))
-    found = np.where((passed == 0) | (passed == levels.size), beyond, inside)
-    return np.where(y == last, levels[-1], found)

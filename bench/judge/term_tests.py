@@ -1,19 +1,11 @@
-"""The size and power of 5% tests of terms, beside mgcv's on the same data if R is on the path.
-
-Run as `python -m bench.coverage.term_tests [samples]`.
-"""
-
-import shutil
-import sys
-import tempfile
-from pathlib import Path
+"""The size and power of 5% tests of terms, beside mgcv's on the same data."""
 
 import numpy as np
 
 import fastnp as fnp
-from bench.rsession import RSession
+from bench.judge.markdown import table
 
-N = 200
+N, SAMPLES = 200, 1000
 SMOOTH, FACTOR = fnp.BSpline(), fnp.Categorical()
 # Each test: its basis and penalty, the term and hypothesis, mgcv's formula, and a unit of signal.
 # Column 0 always has an effect. Column 1 is correlated with it, and column 3 has ten levels.
@@ -63,17 +55,10 @@ def rejections(test, signal, samples, session):
     return np.where(np.isnan(pvalues), np.nan, np.less(pvalues, 0.05)).mean(axis=0)
 
 
-def main(samples):
-    with tempfile.TemporaryDirectory() as folder:
-        session = RSession(program, Path(folder)) if (program := shutil.which("R")) else None
-        print("| Hypothesis | Size | mgcv's size | Power | mgcv's power |\n|---|--:|--:|--:|--:|")
-        for name, test in TESTS.items():
-            signals = lambda x: 0, test[-1]
-            shares = [rejections(test, signal, samples, session) for signal in signals]
-            print(f"| {name} | " + " | ".join(f"{share:.1%}" for share in np.ravel(shares)) + " |")
-        if session is not None:
-            session.close()
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+def tables(effort, half, r):
+    rows = []
+    for name, test in TESTS.items():
+        signals = lambda x: 0, test[-1]
+        shares = [rejections(test, signal, round(SAMPLES * effort), r) for signal in signals]
+        rows.append([name, *(f"{share:.1%}" for share in np.ravel(shares))])
+    return table(["Hypothesis", "Size", "mgcv's size", "Power", "mgcv's power"], rows)
