@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -12,19 +11,12 @@ from fastnp._core.options import (
     read_choice,
     read_count,
     read_flag,
-    read_rng,
     require_memory,
 )
 from fastnp._programs.program import SOLVERS, Solver
+from fastnp._regression.fits.quantile_inference import ErrorOptions, with_inference
 from fastnp._regression.fits.quantile_result import QuantileRegression
-from fastnp._regression.fits.quantile_shared import about_data
-from fastnp._regression.fits.result import Observed, name_aliased, unit_vectors
-from fastnp._regression.inference.quantile_errors import quantile_covariance
-from fastnp._regression.inference.resampling import bootstrap_roots
-from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
-from fastnp._regression.losses.quadratic import QuadraticApproximation
-from fastnp._regression.losses.sparsity import estimate_noise, textbook_noise
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
 from fastnp._regression.terms.build import build_model, read_data
@@ -108,8 +100,7 @@ def quantile_regression(
         x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
         labels={"clusters": clusters},
     )  # fmt: skip
-    cluster_count = math.inf if clusters is None else int(sample.labels["clusters"].max()) + 1
-    if cluster_count < 2:
+    if clusters is not None and not sample.labels["clusters"].any():
         raise ValueError("clusters has a single label; give two or more, or leave it out")
     rows = with_exact_ties(in_canonical_order(sample))
     model = build_model(rows, basis, penalty, shape, robust=True)
@@ -124,61 +115,18 @@ def quantile_regression(
         joint = {"ordering": model.basis.ordering(), "quantile_weights": level_weights}
     solution = loss.fit(levels, strengths, **joint)
 
-    roots: Any = [None] * levels.size
-    if covariance == "bootstrap":
-        roots = bootstrap_roots(
-            loss, levels, strengths, solution.coef, n_resamples, read_rng(rng), progress, **joint
-        )
-
-    textbook, residual_df = covariance == "kernel", cluster_count - 1
-    if textbook and clusters is None:
-        observations = loss.size if loss.counted else sample.n
-        residual_df = max(observations - int((~solution.aliased).sum()), 1)
-
-    def approximation(j: int) -> QuadraticApproximation:
-        noise = estimate_noise(loss, levels[j], solution.coef[j])
-        if textbook:
-            noise = textbook_noise(loss, levels[j], noise)
-        return QuadraticApproximation(loss, levels[j], noise, ~solution.aliased)
-
-    curves, covariances, influences = back.ravel().tolist(), [], []
-    kept: dict[str, Any] = {"_inference_on_terms": None, "_residuals": None}
-    smoothed = any(block.squared for block in model.penalties)
-    for j in curves:  # one at a time, as each holds arrays as long as the data
-        found = solution.strengths[:, j]
-        if covariance is None:
-            local = approximation(j) if smoothed else None
-            influences.append(
-                Influence(~solution.aliased)
-                if local is None
-                else Influence.of_quantile(local, found)
-            )
-            continue
-        local = approximation(j)
-        covariances.append(quantile_covariance(local, found, roots[j], textbook=textbook))
-        influences.append(Influence.of_quantile(local, found, as_in_covariance=True))
-        if j == curves[0]:
-            kept = about_data(local)
-
     bounded = any(block.bound is not None for block in model.penalties)
-    clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
-    return QuantileRegression(
+    return with_inference(
+        sample,
+        loss,
+        solution,
+        given,
+        strengths,
+        joint,
+        ErrorOptions(covariance, n_resamples, rng, progress),
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
-        _model=model,
-        _influences=influences,
-        **kept,
-        _coef=solution.coef[back],
-        _covariances=covariances or None,
-        _residual_df=residual_df,
-        _observed=Observed.of(sample),
-        quantiles=given.copy() if given.ndim else float(given),
         loss=float(level_weights @ solution.loss),
-        losses=solution.loss[back],
-        duality_gap=float(solution.gap),
-        aliased=name_aliased(model.basis, unit_vectors(solution.aliased)),
         _noncrossing=noncrossing,
-        _errors_from=f"{covariance or 'none'}{clustered}",
-        _effective_size=sample.effective_size,
     )
 
 
