@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
 from fastnp._bootstrap.execution import run_on
+from fastnp._bootstrap.frames import FrameFunction, as_row_numbers
 from fastnp._bootstrap.inputs import Dataset, read_samples
 from fastnp._bootstrap.reports import Names
 from fastnp._bootstrap.result import Bootstrap
@@ -116,23 +117,20 @@ def bootstrap(
         "block_length": block_length,
     }
     paired = read_flag(paired, "paired")
+    backend = backend_of(data[0] if isinstance(data, tuple) else data)
+    data, frames = as_row_numbers(data, recipe.function, nan_policy)
+    if frames and recipe.function is not None:
+        recipe = recipe._replace(function=FrameFunction(recipe.function, frames))
+        studentize = FrameFunction(studentize, frames) if callable(studentize) else studentize
     samples = read_samples(data, paired, design, nan_policy, by_column=recipe.by_column)
     if recipe.by_column:  # before each column is prepared
         _check_size(samples, max(each.arrays[0][0].size for each in samples), total)
-    if is_timed := has_times(samples):
+    if is_timed := has_times(samples) or bool(frames):
         if recipe.function is not None:
             recipe = recipe._replace(function=TimedFunction(recipe.function, samples))
         if callable(studentize):
             studentize = TimedFunction(studentize, samples)
-    try:
-        job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
-    except (IndexError, AttributeError) as error:
-        if any(any(rows.names) for rows in samples):
-            error.add_note(
-                "A function receives data as NumPy arrays, not as a frame or a series. Index "
-                "columns by number, or pass np.arange(len(frame)) and use frame.iloc[rows]"
-            )
-        raise
+    job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
     encodings = value_encodings(recipe, samples, job.statistic) if is_timed else ()
     tables = 1 if job.studentizer is None else 2
     _check_size(samples, tables * job.statistic.estimate.size, total)
@@ -141,7 +139,6 @@ def bootstrap(
             results = job.run(0, total, advance)
         else:
             results = run_on(executor, job, total, advance)
-    backend = backend_of(data[0] if isinstance(data, tuple) else data)
     return Bootstrap._of(job, results, _names(recipe, samples, job.statistic, backend), encodings)
 
 
@@ -181,5 +178,7 @@ def _names(
         columns = ()
     if len(columns) > 1 and not recipe.by_column:  # a function's values need not be the columns'
         columns = ()
+    if isinstance(framed := getattr(recipe.function, "__wrapped__", None), FrameFunction):
+        columns = framed.names
     levels = () if recipe.levels is None else tuple(recipe.levels.ravel().tolist())
     return Names(recipe.name, columns, levels, contrast, backend)

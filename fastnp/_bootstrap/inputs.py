@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastnp._bootstrap.arms import read_arms
 from fastnp._core.arrays import check_indexes
 from fastnp._core.encoding import Encoding
-from fastnp._core.labels import EXACT_INTEGERS, label_values
+from fastnp._core.labels import EXACT_INTEGERS
 from fastnp._core.options import read_number
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.variables import Variables, read_variables
@@ -138,7 +139,9 @@ def _read_dataset(
         sample.labels,
         _read_counts(sample.weights),
         _read_block_length(design.get("block_length"), sample.n),
-        _name_groups(design["groups"], sample) if "groups" in sample.labels else (),
+        tuple(map(str, read_arms(design["groups"], None, sample).labels))
+        if "groups" in sample.labels
+        else (),
         gaps is not None and bool(gaps.any()),
     )
 
@@ -157,16 +160,6 @@ def _gaps(arrays: Sequence[NDArray[Any]]) -> Bools | None:
     if not gaps.any():
         return None
     return np.hstack([gaps if width > 1 else np.zeros((len(gaps), 1), bool) for width in widths])
-
-
-def _name_groups(groups: Data, sample: Sample) -> tuple[str, ...]:
-    codes = sample.labels["groups"]
-    if codes.max() != 1:
-        raise ValueError(f"groups must hold exactly two labels, to compare; got {codes.max() + 1}")
-    rows = np.array([codes.argmin(), codes.argmax()])
-    labels = label_values(groups, "groups")
-    given_rows = rows if sample.kept is None else np.flatnonzero(sample.kept)[rows]
-    return tuple(str(labels[row]) for row in given_rows)
 
 
 def _read_array(data: Data, name: str) -> Variables:

@@ -125,11 +125,28 @@ def test_the_grouped_jackknife_is_short_and_close(strata, rng):
     assert len(calls) < 400
 
 
-@pytest.mark.parametrize("function", [lambda d: d["a"].mean(), lambda d: d.a.mean()])
-def test_a_function_written_for_a_frame_is_told_what_it_receives(function):
-    frame = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0, 4.0]})
-    with pytest.raises((IndexError, AttributeError), match="not as a frame"):
-        fnp.bootstrap(frame, function)
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_function_given_a_frame_gets_frames(library, rng):
+    cost, shop = rng.normal(size=30), np.array(["north", "south"] * 15)
+    columns = {"cost": np.append(cost, np.nan), "shop": [*shop.tolist(), "north"]}
+    frame = pytest.importorskip(library).DataFrame(columns)
+
+    def northern(rows):
+        assert type(rows) is type(frame)
+        return rows["cost"].to_numpy()[rows["shop"].to_numpy() == "north"].sum()
+
+    options = {"n_resamples": 20, "rng": 0}
+    framed = fnp.bootstrap(frame, northern, nan_policy="omit", **options)
+    plain = fnp.bootstrap((cost, shop == "north"), lambda x, m: x[m].sum(), paired=True, **options)
+    assert_array_equal(framed.replicates, plain.replicates)
+    with pytest.raises(ValueError, match=r"'cost'.*missing"):
+        fnp.bootstrap(frame, northern)
+
+
+def test_a_series_names_the_values_of_a_function(rng):
+    frame = pytest.importorskip("pandas").DataFrame(rng.normal(size=(9, 2)), columns=["a", "b"])
+    result = fnp.bootstrap(frame, lambda rows: rows.mean(), n_resamples=20, rng=0)
+    assert result.to_frame()["column"].tolist() == ["a", "b"]
 
 
 def test_a_function_that_requires_an_axis_gets_the_rows(rng):

@@ -15,9 +15,14 @@ from numpy.typing import NDArray
 from fastnp._types import Floats
 
 
+def is_compiled(function: Callable[..., Any]) -> bool:
+    """Whether Numba's `njit` or `cfunc` made `function`."""
+    return is_jitted(function) or hasattr(function, "__wrapper_address__")
+
+
 def as_callback(function: Callable[..., Any], arrays: tuple[NDArray[Any], ...]) -> Any:
     """The callback for `function`, or `None` if it has to be called from Python."""
-    if not (is_jitted(function) or hasattr(function, "__wrapper_address__")):  # a `cfunc`
+    if not is_compiled(function):
         return None
     kinds = [numba.types.Array(numba.from_dtype(array.dtype), array.ndim, "C") for array in arrays]
     return _callback(function, numba.types.Tuple(kinds))
