@@ -27,6 +27,7 @@ from fastnp._core.summary import Summary
 from fastnp._core.times import read_times
 from fastnp._distributions import reports
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector, short_epsilon
+from fastnp._distributions.ecdf_clusters import ClusterVariance, cluster_variance
 from fastnp._loops.arrays.search import step_function
 from fastnp._loops.arrays.sort import sort, sort_with
 from fastnp._loops.binning.narrow_floats import lowered_to_decimals
@@ -45,6 +46,7 @@ def ecdf(
     *,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    clusters: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> ECDF:
     """The empirical distribution: F(t) is the share of the data at or below t.
@@ -59,6 +61,8 @@ def ecdf(
         The size of each row's step.
     weight_type : {"sampling", "frequency"}
         What the weights mean for standard errors and bands.
+    clusters : array-like of shape (n,), optional
+        A label for each row. Errors and bands then allow for any dependence within a cluster.
     nan_policy : {"raise", "omit"}
         What to do with rows that have a missing value.
 
@@ -73,7 +77,7 @@ def ecdf(
     >>> fit.cdf([0, 1, 3.5]), fit.quantile([0.5, 0.9])
     (array([0.  , 0.5 , 0.75]), array([1., 4.]))
     """
-    if weights is None and is_short_vector(x, weight_type, nan_policy):
+    if weights is None and clusters is None and is_short_vector(x, weight_type, nan_policy):
         ordered = x.astype(np.float64)
         ordered.sort()
         if not math.isnan(ordered[-1]):
@@ -83,6 +87,7 @@ def ecdf(
         weights=weights,
         weight_type=weight_type,
         nan_policy=nan_policy,
+        labels={"clusters": clusters},
         one_column=True,
         infinite=True,
         exact=True,
@@ -91,14 +96,21 @@ def ecdf(
     rounding = _EPSILON if sample.resolution is None else sample.resolution.item()
     facts = sample.effective_size, sample.columns, rounding
     ticks = _nanoseconds(x, sample)
-    if sample.weights is None:
-        return ECDF(sort(sample.values), None, *facts, None, ticks)
-    values, steps = sort_with(sample.values, sample.weights)
-    epsilon = None
-    if weight_type == "sampling":
+    steps = epsilon = variance = None
+    if (codes := sample.labels.get("clusters")) is not None:
+        if codes.max() == 0:
+            raise ValueError("clusters has one label; standard errors need at least two clusters")
+        values, order = sort_with(sample.values, np.arange(sample.n))
+        steps = None if sample.weights is None else sample.weights[order]
+        variance = cluster_variance(values, steps, codes[order])
+    elif sample.weights is None:
+        values = sort(sample.values)
+    else:
+        values, steps = sort_with(sample.values, sample.weights)
+    if steps is not None and weight_type == "sampling":
         narrow = resolution(weights, as_real(weights, "weights"))
         epsilon = _EPSILON if narrow is None else narrow.item()
-    return ECDF(values, steps, *facts, epsilon, ticks)
+    return ECDF(values, steps, *facts, epsilon, ticks, variance)
 
 
 def _nanoseconds(x: Data, sample: Sample) -> Any:
@@ -125,6 +137,7 @@ class ECDF(Result):
     # The relative rounding of weights whose scale means nothing; None for frequencies.
     _weight_epsilon: float | None = None
     _nanoseconds: Any = None  # the sorted times, if floats round them
+    _clustered: ClusterVariance | None = None
 
     def cdf(self, t: Data) -> Any:
         """The share of the data at or below `t`."""
@@ -157,7 +170,7 @@ class ECDF(Result):
         return self._columns.decode(queries.shaped(np.where(unknown, np.nan, self._values[places])))
 
     def standard_error(self, t: Data) -> Any:
-        """√(F(1 - F)/n), the standard error of `cdf(t)`."""
+        """The standard error of `cdf(t)`: √(F(1 - F)/n), or with clusters their sandwich."""
         return self._errors(self.cdf(t))
 
     def confidence_band(
@@ -167,6 +180,7 @@ class ECDF(Result):
 
         They are Wilson's interval at each point. With `simultaneous` they are the
         Dvoretzky-Kiefer-Wolfowitz band F ± √(log(2/α)/2n), which holds everywhere at once.
+        With clusters, n is the number of independent rows that would be as precise.
         """
         return self._band(self.cdf(t), confidence_level, read_flag(simultaneous, "simultaneous"))
 
@@ -187,15 +201,21 @@ class ECDF(Result):
         return facts if self._weights is None else facts | {"effective_size": self._size}
 
     def _errors(self, share: Any) -> Any:
+        if self._clustered is not None:
+            return np.sqrt(self._clustered.at(share))
         return np.sqrt(share * (1 - share) / self._size)
 
     def _band(self, share: Any, confidence_level: float, simultaneous: bool) -> Interval:
-        centre = share
+        centre, size, clustered = share, self._size, self._clustered
         if simultaneous:
             alpha = 1 - read_fraction(confidence_level, "confidence_level")
-            margin = math.sqrt(math.log(2 / alpha) / (2 * self._size))
+            independent = math.sqrt(math.log(2 / alpha) / (2 * size))
+            margin = independent if clustered is None else clustered.margin(alpha, size)
         else:
-            pull = critical_value(confidence_level) ** 2 / self._size
+            df = math.inf
+            if clustered is not None:
+                size, df = clustered.effective_size(share, size), clustered.df
+            pull = critical_value(confidence_level, df) ** 2 / size
             centre = (share + pull / 2) / (1 + pull)
             margin = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
         return Interval(np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -206,10 +206,28 @@ def _usable(
     )
 
 
+def _without(whole: Tally, part: Tally) -> Tally:
+    """The tally of the rows that remain: the inverse of `merged`."""
+    slots = whole.slots - part.slots
+    rounding = _EPSILON * _MOST_TERMS if slots.dtype.kind == "f" else 0
+    if (slots < -rounding * whole.total).any():
+        raise ValueError(
+            "the second histogram has more in some bin than the first; subtract only rows that "
+            "were added, or for the difference itself use a.counts - b.counts"
+        )
+    slots[slots <= rounding * whole.slots] = 0
+    total = slots.sum().item()
+    if not (total and part.total):
+        return Tally(slots, total, whole.size if total else 0.0)
+    inverse = (whole.total / total) ** 2 / whole.size - (part.total / total) ** 2 / part.size
+    return Tally(slots, total, 1 / inverse if inverse > 0 else whole.size)
+
+
 class Histogram(Result):
     """Counts in bins, and the density that they estimate.
 
-    It unpacks as `counts, edges`, and `a + b` merges histograms that have the same edges.
+    It unpacks as `counts, edges`. For histograms that have the same edges, `a + b` merges them, and
+    `a - b` takes the rows of b out of a again.
     """
 
     _slots: NDArray[Any]  # below, the cells, one unused, above
@@ -292,6 +310,12 @@ class Histogram(Result):
         return iter((self.counts, self.edges))
 
     def __add__(self, other: Histogram) -> Histogram:
+        return self._combined(other, merged)
+
+    def __sub__(self, other: Histogram) -> Histogram:
+        return self._combined(other, _without)
+
+    def _combined(self, other: Histogram, combine: Callable[[Tally, Tally], Tally]) -> Histogram:
         if not isinstance(other, Histogram):
             return NotImplemented
         ours, theirs = (
@@ -311,7 +335,7 @@ class Histogram(Result):
         names = self._columns.names, other._columns.names
         if len(self._shape) > 1 and None not in names and names[0] != names[1]:
             raise ValueError(f"histograms of columns {names[0]} and {names[1]} cannot be merged")
-        tally = merged(*(Tally(part._slots, part._total, part._size) for part in (self, other)))
+        tally = combine(*(Tally(part._slots, part._total, part._size) for part in (self, other)))
         return Histogram(*tally, self._shape, edges, self._logs, epsilons, self._columns)
 
     def __radd__(self, start: int) -> Histogram:
