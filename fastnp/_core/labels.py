@@ -40,8 +40,6 @@ def factorize(data: Data, name: str) -> tuple[Ints, tuple[Any, ...]]:
     if series is not None and (is_categorical(series) or series.dtype.is_temporal()):
         order = declared_levels(series) if is_categorical(series) else None
         return _rank_objects(series.to_list(), name, order)
-    if series is not None and series.dtype.is_integer() and series.null_count():
-        return _rank_objects(series.to_list(), name)  # in an array they would be floats
     labels = label_values(data, name)
     if labels.dtype.kind in "OT":
         return _rank_objects(labels.tolist(), name)
@@ -57,10 +55,14 @@ def label_values(data: Data, name: str) -> NDArray[Any]:
     labels = np.asanyarray(data)
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise ValueError(f"{name} must have one label for each row; got shape {labels.shape}")
-    if labels is not data and labels.dtype.kind == "f" and (abs(labels) >= EXACT_INTEGERS).any():
-        # Integers with nulls came out as floats, which merge 64-bit identifiers.
+    if labels is not data and labels.dtype.kind == "f" and _holds_integers(data):
+        # With nulls they came out as floats, which print badly and merge 64-bit identifiers.
         return np.fromiter(data, dtype=object, count=len(labels))
     return labels.reshape(-1) if np.ma.isMaskedArray(labels) else np.ravel(labels)
+
+
+def _holds_integers(data: Data) -> bool:
+    return "int" in str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
 
 
 def _label_column(data: Data, name: str) -> Data:

@@ -43,7 +43,7 @@ def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
     if is_wide_lasso(program):
         return solve_wide_lasso(program, start, _solve)
     rows, columns = program.design.shape
-    if columns > rows and program.level is None:
+    if columns > rows:
         require_memory(columns**2, "x", "use fewer columns, or separate curves under a Lasso")
     return _solve(program, start)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
+from fastnp._core.design import DenseDesign, SparseDesign
 from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._types import Floats
 
@@ -18,10 +19,10 @@ from fastnp._types import Floats
 def is_wide_lasso(program: QuantileProgram) -> bool:
     """Whether the design is sparse and wide, under one penalty on single coefficients."""
     design = program.design
-    if isinstance(design, np.ndarray) or design.shape[1] <= design.shape[0]:
+    if isinstance(design, DenseDesign) or design.shape[1] <= design.shape[0]:
         return False
     joined = program.ordering is not None and program.quantiles.size > 1
-    if joined or program.shape is not None or program.level is not None:
+    if joined or program.shape is not None:
         return False
     return len(program.penalties) == 1 and all(
         not term.squared and term.bound is None and ((term.rows != 0).sum(axis=1) <= 1).all()
@@ -35,15 +36,19 @@ def solve_wide_lasso(
     solve: Callable[[QuantileProgram, Floats | None], Solution],
 ) -> Solution:
     """By `solve`, on the columns that might enter."""
-    (term,), design, first = program.penalties, program.design, int(program.intercept)
+    (term,), design, level = program.penalties, program.design.sparse(), program.level
     weights = np.ones(program.y.size) if program.weights is None else program.weights
     steepest = np.maximum(program.quantiles, 1 - program.quantiles).max() * (weights @ abs(design))
     prices = np.min(term.strength) * abs(term.rows).sum(axis=0)
-    kept = np.append(np.ones(first, dtype=bool), steepest >= prices[first:])
-    kept[first] = True  # a programme needs a column
+    kept = steepest >= prices
+    kept[-1] = True  # a programme needs a column
+    if level is not None:
+        kept |= level != 0
     rows = scipy.sparse.csr_array(term.rows)[:, kept]
     narrow = program._replace(
-        design=design[:, kept[first:]],
+        design=SparseDesign(design[:, kept]),
+        offsets=np.broadcast_to(program.offsets, kept.shape)[kept],
+        level=None if level is None else level[kept],
         penalties=[term._replace(rows=rows[np.diff(rows.indptr) > 0])],
     )
     if np.count_nonzero(kept) > program.y.size:  # the interior point would factor p × p matrices

@@ -349,7 +349,7 @@ def test_a_quantile_counts_a_random_effect_as_shrunk_beside_a_kinked_curve():
 def test_tensors_that_share_a_factor_name_each_aliased_function_once(function):
     factor = fnp.Categorical()
     basis = fnp.Additive(fnp.Tensor(x=even(5), f=factor), fnp.Tensor(z=even(5), f=factor))
-    with pytest.warns(UserWarning, match="aliased"):
+    with pytest.warns(RuntimeWarning, match="aliased"):
         fit = function(TABLE, Y, basis=basis)
     assert len(set(fit.aliased)) == 4
 

@@ -174,6 +174,7 @@ class CheckLoss(Loss):
         return [block.embedded(len(self.gram)).toarray() for block in self.penalties]
 
 
+@np.errstate(over="ignore")
 def with_exact_ties(sample: Sample) -> Sample:
     """Merge the y that differ from the median by rounding, which would pass for the noise.
 
