@@ -56,6 +56,10 @@ class Design(ABC):
         """Add each row, times its weight, to the row of `sums` for its group."""
         compiled.add_by_group(*self._compressed(), weights, groups, sums)
 
+    def add_grams_by_group(self, weights: Floats, groups: Ints, grams: Floats) -> None:
+        """Add Φ'WΦ over the rows of each group to its square in `grams`."""
+        compiled.add_grams_by_group(*self._compressed(), weights, groups, grams)
+
     def _compressed(self) -> tuple[Ints, Ints, Floats]:
         """Where each row starts, and the column and value of each entry."""
         matrix = self.sparse()

@@ -27,6 +27,13 @@ def critical_value(confidence_level: float, df: float = math.inf) -> float:
     return -float(scipy.special.ndtri(tail) if df == math.inf else scipy.special.stdtrit(df, tail))
 
 
+def critical_values(confidence_level: float, df: Any) -> Any:
+    """`critical_value` for a number of degrees of freedom, or for each of an array."""
+    if isinstance(df, float | int):
+        return critical_value(confidence_level, df)
+    return -scipy.special.stdtrit(df, (1 - read_fraction(confidence_level, "confidence_level")) / 2)
+
+
 def tube_critical_value(confidence_level: float, length: float, df: float = math.inf) -> float:
     """The critical value that holds along a whole curve, by Hotelling's tube formula.
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fastnp._core.design import Design
 from fastnp._types import Floats
+
+if TYPE_CHECKING:
+    from fastnp._regression.inference.clusters import ClusterLeverage
 
 
 class Covariance:
@@ -13,6 +18,8 @@ class Covariance:
 
     # In a sandwich, this many leading columns of F are variation between samples, and not bias.
     sampling: int | None = None
+    # If set, each combination of coefficients has its own degrees of freedom.
+    clusters: ClusterLeverage | None = None
 
     def __init__(self, unit: float, root: Floats, sampling: int | None = None) -> None:
         self.unit, self.root, self.sampling = unit, root, sampling

@@ -223,3 +223,16 @@ def add_by_group(
     for row in range(groups.size):
         for cell in range(starts[row], starts[row + 1]):
             sums[groups[row], columns[cell]] += weights[row] * entries[cell]
+
+
+@loop(writes="grams")
+def add_grams_by_group(
+    starts: Ints, columns: Ints, entries: Floats, weights: Floats, groups: Ints, grams: Floats
+) -> None:
+    """Add each compressed row's outer square, times its weight, to its group's in `grams`."""
+    for row in range(groups.size):
+        gram = grams[groups[row]]
+        for cell in range(starts[row], starts[row + 1]):
+            line, value = gram[columns[cell]], weights[row] * entries[cell]
+            for other in range(starts[row], starts[row + 1]):
+                line[np.uint64(columns[other])] += value * entries[other]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastnp._core.encoding import Levels
-from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.intervals import Interval, critical_values
 from fastnp._core.tidy import Quantity, quantities_of
 from fastnp._regression.terms.categorical import CategoricalExpansion
 from fastnp._regression.terms.term import Term
@@ -43,7 +43,7 @@ class Estimates(NamedTuple):
 
     values: Floats
     errors: Floats | None = None
-    critical: float = math.nan
+    critical: Floats | float = math.nan
 
     @property
     def band(self) -> Interval | None:
@@ -82,22 +82,22 @@ def points_of(margins: list[Margin]) -> Floats:
 
 def effect_at(fit: BasisFit, term: Term, points: Floats, confidence_level: float) -> Estimates:
     """The term alone, centred over the data."""
-    coefs, critical = np.atleast_2d(fit._coef), critical_value(confidence_level, fit._residual_df)
+    coefs = np.atleast_2d(fit._coef)
     if fit._covariances is None:  # such a fit kept no means, so its rows have to do
         rows = fit._observed.x[:, term.columns] if fit._observed.x.size else points
         values, over_data = (
             term.expansion.design(each).times(term.coefficients(coefs.T)) for each in (points, rows)
         )
         return Estimates(values - over_data.mean(axis=0))
-    curves = zip(coefs, fit._covariances, strict=True)
-    effects = [fit._known_terms().effect(term, points, *curve) for curve in curves]
-    values, errors = np.stack(effects, axis=-1)
-    return Estimates(values, errors, critical)
+    return Estimates(*fit._effects(term, points, confidence_level).reshape(3, len(points), -1))
 
 
 def fit_at(fit: BasisFit, term: Term, points: Floats, confidence_level: float) -> Estimates:
     """The whole of a fit that has this one term."""
     points = np.ascontiguousarray(points[:, np.argsort(term.columns)])
     values = fit._ordered(fit._values(points)).reshape(len(points), -1)
-    errors = fit._errors(points).reshape(values.shape) if fit._covariances else None
-    return Estimates(values, errors, critical_value(confidence_level, fit._residual_df))
+    if not fit._covariances:
+        return Estimates(values)
+    errors = fit._errors(points)
+    critical = np.broadcast_to(critical_values(confidence_level, fit._dfs(points)), errors.shape)
+    return Estimates(values, errors.reshape(values.shape), critical.reshape(values.shape))

@@ -90,7 +90,8 @@ def least_squares(
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
         Held over the whole range of the data. Several terms also take a dict or a list.
     covariance : {"auto", "model", "sandwich", "cr1"}
-        "auto" is the sandwich (HC1) with clusters or sampling weights, and the model's otherwise.
+        "auto" is the sandwich with sampling weights (HC1) or clusters (CR2, with Satterthwaite's
+        degrees of freedom), and the model's otherwise.
         "cr1" needs `clusters`, and gives the clustered errors of statsmodels and Stata.
     clusters : array_like of shape (n,), optional
         Labels of groups within which errors may be correlated.
@@ -118,7 +119,7 @@ def least_squares(
     if kind == "model" or math.isnan(residual_df):
         solution.covariance.unit = noise
     else:
-        sandwich = robust_covariance(loss, solution, noise)
+        sandwich = robust_covariance(loss, solution, noise, textbook=covariance == "cr1")
         residual_df = residual_df if codes is None else float(codes.max())
     return LeastSquares(
         **in_raw_units(loss, solution, residual_df, sandwich),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.intervals import Interval, critical_values
 from fastnp._core.plotting import (
     Style,
     draw_curve,
@@ -149,8 +149,8 @@ def _plot_slopes(fit: BasisFit, ax: Axes | None, band: bool, style: Style) -> Ax
     names, labels = fit._observed.columns.labels or ("intercept",), fit._curve_labels()
     slopes = Estimates(np.atleast_2d(fit.coef).T[-len(names) :])
     if band and fit._covariances:
-        errors = np.atleast_2d(fit._coef_scales).T[-len(names) :]
-        slopes = Estimates(slopes.values, errors, critical_value(0.95, fit._residual_df))
+        both = np.broadcast_arrays(fit._coef_scales, critical_values(0.95, fit._coef_dfs))
+        slopes = Estimates(slopes.values, *(np.atleast_2d(a).T[-len(names) :] for a in both))
     draw_dodged(ax, slopes, labels, band, style, sideways=True)
     draw_zero(ax.axvline)
     name_rows(ax, names)

@@ -5,26 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import scipy
 
-from fastnp._core.columns import Columns, Queries
-from fastnp._core.design import Design
-from fastnp._core.encoding import Time, listed
+from fastnp._core.encoding import listed
 from fastnp._core.errors import warn
-from fastnp._core.intervals import Interval, critical_value
+from fastnp._core.intervals import Interval, critical_values
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
-from fastnp._core.plotting import thinned
-from fastnp._core.result import Result
-from fastnp._core.sample import Sample
 from fastnp._core.summary import Summary
-from fastnp._core.tidy import Quantity
-from fastnp._regression.covariance import Covariance, row_norms
-from fastnp._regression.fits.plots import MOST_PANELS, plot_fit
+from fastnp._regression.fits.curves import Curves, Observed
+from fastnp._regression.fits.plots import plot_fit
 from fastnp._regression.fits.tables import summarise_fit, tabulate_fit
-from fastnp._regression.inference.bands import simultaneous_critical_value
 from fastnp._regression.inference.terms import Effect, TermInference, TermTest
 from fastnp._regression.influence import Influence, last_places, term_df
 from fastnp._regression.terms.expansion import (
@@ -34,60 +27,24 @@ from fastnp._regression.terms.expansion import (
     columns_at,
     read_derivative,
 )
-from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.term import Term
 from fastnp._types import Bools, Data, Floats, Matrix, Seed
+
+__all__ = ["BasisFit", "Observed", "PosteriorFit", "TestedFit", "name_aliased", "unit_vectors"]
 
 _MOST_NAMES = 10
 
 
-class Observed(NamedTuple):
-    """What a fit remembers of its data: the names, and a few rows to draw."""
-
-    n: int
-    columns: Columns
-    y_label: str
-    x: Floats
-    y: Floats
-    y_encoding: Time | None
-
-    @classmethod
-    def of(cls, sample: Sample) -> Observed:
-        """Rows with more columns than a figure has panels are never drawn."""
-        x, y = np.empty((0, sample.columns.width)), np.empty(0)
-        if sample.columns.width <= MOST_PANELS:
-            rows: Any = thinned(sample.x)
-            x, y = (
-                rows if isinstance(rows, np.ndarray) else rows.toarray(),
-                thinned(np.asarray(sample.y)),
-            )
-        return cls(sample.n, sample.columns, sample.y_label, x, y, sample.y_encoding)
-
-    @property
-    def response(self) -> Quantity:
-        """What y is."""
-        return Quantity(self.y_label, self.y_encoding)
-
-
-class BasisFit(Result):
+class BasisFit(Curves):
     """A combination of basis functions, or one for each of several quantiles.
 
     With several, coefficients have shape (q, p), and answers at m points have shape (m, q).
     """
 
     strength: Any
-    _model: Model
-    _coef: Floats  # working coefficients, (p,) or (q, p)
-    _covariances: Sequence[Covariance] | None  # one for each curve
-    _residual_df: float  # of Student's t in intervals; infinite for the normal
-    _observed: Observed
     aliased: tuple[str, ...]
     _influences: Sequence[Influence]  # one for each curve
     _inference_on_terms: TermInference | None
-
-    @property
-    def _basis(self) -> Expansion:
-        return self._model.basis
 
     @cached_property
     def _terms(self) -> dict[str, Term]:
@@ -113,22 +70,15 @@ class BasisFit(Result):
 
         `t` holds values of the term's own columns, or is a frame that has them.
         """
-        found, covariances = self._term(term), self._known_covariances()
+        found = self._term(term)
         columns = columns_at(self._observed.columns, found.columns)
         queries = (
             columns.read(t)
             if self._observed.columns.names
             else columns._replace(names=None).read(t)
         )
-        critical = critical_value(confidence_level, self._residual_df)
+        centre, error, critical = self._effects(found, queries.points, confidence_level)
         with np.errstate(invalid="ignore", over="ignore"):
-            curves = [
-                self._known_terms().effect(found, queries.points, coef, covariance)
-                for coef, covariance in zip(np.atleast_2d(self._coef), covariances, strict=True)
-            ]
-            centre, error = np.stack(curves, -1).reshape(
-                2, len(queries.points), *self._coef.shape[:-1]
-            )
             ends = centre, centre - critical * error, centre + critical * error
         return Effect(*(self._as_span(queries.shaped(values)) for values in ends))
 
@@ -157,7 +107,7 @@ class BasisFit(Result):
 
     def coef_interval(self, confidence_level: float = 0.95) -> Interval:
         """An interval for each coefficient."""
-        margin = critical_value(confidence_level, self._residual_df) * self._coef_scales
+        margin = critical_values(confidence_level, self._coef_dfs) * self._coef_scales
         return Interval(self.coef - margin, self.coef + margin)
 
     def design_matrix(self, t: Data) -> Matrix:
@@ -196,13 +146,11 @@ class BasisFit(Result):
         simultaneous = read_flag(simultaneous, "simultaneous")
 
         def margin(column: int) -> Floats:
-            critical: Any = critical_value(confidence_level, self._residual_df)
+            along, dfs = (derivative, column), self._dfs(queries.points, derivative, column)
             if simultaneous:
-                given = self._residual_df, confidence_level, rng, (derivative, column)
-                covariances = self._known_covariances()
-                critical = self._by_curve(
-                    [simultaneous_critical_value(self._basis, each, *given) for each in covariances]
-                )
+                critical = self._simultaneous(confidence_level, dfs, rng, along)
+            else:
+                critical = critical_values(confidence_level, dfs)
             return critical * self._errors(queries.points, derivative, column)
 
         if derivative == 0:
@@ -266,81 +214,21 @@ class BasisFit(Result):
     def _test_of(self, term: str) -> dict[str, Any]:
         return {}
 
-    def _ordered(self, predictions: Floats) -> Floats:
-        """Predictions, (m,) or (m, q), as they are reported."""
-        return predictions
-
     def _inference(self, confidence_level: float) -> dict[str, Floats]:
         interval = self.coef_interval(confidence_level)
         return {"standard_error": self.coef_standard_error} | interval._asdict()
 
-    @property
-    def _excess(self) -> float:
-        """A variance over the squared scale that intervals use, which a t posterior has above 1."""
-        return 1.0
-
-    # The shared arithmetic.
-
-    @cached_property
-    def _coef_scales(self) -> Floats:
-        first = self._known_covariances()[0]
-        # Only a plain covariance has its root at hand; that of any other may be too large to make.
-        each = None if type(first) is Covariance else self._basis.raw_rows()
-        if each is None:
-            scales = [np.hypot.reduce(root, axis=1, initial=0.0) for root in self._raw_roots()]
-            return np.array(scales).reshape(self.coef.shape)
-        chunks = chunk_slices(each.shape[0], first.width)
-        parts = [self._errors_of(each.take(rows)) for rows in chunks]
-        return np.concatenate(parts).T.reshape(self.coef.shape)
-
-    def _read(self, t: Data) -> Queries:
-        return self._observed.columns.read(t, sparse=self._basis.parametric)
-
-    def _known_covariances(self) -> Sequence[Covariance]:
-        if self._covariances is None:
-            raise ValueError(
-                "this fit was made with covariance=None; refit with covariance='sandwich'"
-            )
-        return self._covariances
-
-    def _raw_roots(self) -> list[Floats]:
-        return [each.unit * self._basis.raw(each.root) for each in self._known_covariances()]
-
-    @np.errstate(invalid="ignore", over="ignore")  # far queries overflow
-    def _by_chunks(
-        self, points: Matrix, width: int, answer: Callable[[Design], Floats], *along: int
-    ) -> Floats:
-        out = np.empty((points.shape[0], *self._coef.shape[:-1]))
-        for rows, design in self._basis.chunks(points, width, *along):
-            out[rows] = answer(design)
-        return out
-
-    def _values(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
-        coef = self._coef.T
-        return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
-
-    def _errors(self, points: Matrix, *along: int) -> Floats:
-        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of, *along)
-
-    def _errors_of(self, design: Design) -> Floats:
-        errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]
-        return errors[0] if self._coef.ndim == 1 else np.stack(errors, axis=1)
-
-    def _around(self, queries: Queries, margin: Floats) -> Interval:
-        centre = self._ordered(self._values(queries.points))
-        with np.errstate(invalid="ignore", over="ignore"):
-            ends = centre - margin, centre + margin
-        return Interval(*(self._as_y(queries.shaped(end)) for end in ends))
-
-    def _along_each(self, answer: Callable[[int], Floats]) -> Floats:
-        """A derivative's `answer` for the column of x, or for each of several."""
-        if (width := self._basis.low.size) == 0:
-            raise ValueError("derivative needs a column of x to go along, and the fit has none")
-        return answer(0) if width == 1 else np.stack([answer(j) for j in range(width)], axis=1)
-
-    def _by_curve(self, values: Sequence[float]) -> Any:
-        """One number for each curve: a float if the fit is of one."""
-        return float(values[0]) if self._coef.ndim == 1 else np.array(values)
+    @np.errstate(invalid="ignore", over="ignore")
+    def _effects(self, term: Term, points: Matrix, confidence_level: float) -> Floats:
+        """A term's centred values, their errors, and their critical values."""
+        inference, curves = self._known_terms(), []
+        for coef, covariance in zip(
+            np.atleast_2d(self._coef), self._known_covariances(), strict=True
+        ):
+            values, errors, dfs = inference.effect(term, points, coef, covariance)
+            critical = critical_values(confidence_level, self._residual_df if dfs is None else dfs)
+            curves.append((values, errors, np.broadcast_to(critical, values.shape)))
+        return np.stack(curves, -1).reshape(3, len(points), *self._coef.shape[:-1])
 
     def _df_of(self, place: slice) -> Any:
         curves = zip(self._influences, np.atleast_2d(self._coef), strict=True)
@@ -358,15 +246,6 @@ class BasisFit(Result):
         assert self._inference_on_terms is not None
         return self._inference_on_terms
 
-    def _as_y(self, values: Any) -> Any:
-        """Values of y, as dates or durations if the data was."""
-        time = self._observed.y_encoding
-        return values if time is None else time.decode(values)
-
-    def _as_span(self, values: Any) -> Any:
-        time = self._observed.y_encoding
-        return values if time is None else time.decode_span(values)
-
 
 class TestedFit(BasisFit):
     """A fit whose coefficients have p-values."""
@@ -376,9 +255,9 @@ class TestedFit(BasisFit):
         """The two-sided p-value of each coefficient being zero."""
         with np.errstate(divide="ignore", invalid="ignore"):
             score = -np.abs(self.coef / self.coef_standard_error)
-        if self._residual_df == math.inf:
+        if np.all(self._coef_dfs == math.inf):
             return _read_only(2 * scipy.special.ndtr(score))
-        return _read_only(2 * scipy.special.stdtr(self._residual_df, score))
+        return _read_only(2 * scipy.special.stdtr(self._coef_dfs, score))
 
     def test(self, term: str, *, against: Literal["zero", "linear"] = "zero") -> TermTest:
         """Test that a term has no effect, or that it is no more than linear in its columns."""

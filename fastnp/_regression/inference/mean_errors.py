@@ -1,4 +1,4 @@
-"""The sandwich of least squares, with MacKinnon and White's (1985) HC1 factor."""
+"""The sandwich of least squares, with MacKinnon and White's (1985) HC1 factor, or by clusters."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from fastnp._core.cholesky import Cholesky
 from fastnp._core.design import BandedDesign, DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance
+from fastnp._regression.inference.clusters import OWN, ClusterAdjustment
 from fastnp._regression.inference.sandwich import sandwich, whitened_meat
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.solvers.banded import BandedCovariance
@@ -23,8 +25,13 @@ from fastnp._types import Floats
 _MOST_DENSE_COEFFICIENTS = 400
 
 
-def robust_covariance(loss: SquaredLoss, solution: Solution, sigma: float) -> Covariance:
-    """With the usual small-sample factors: n/(n - df), or G/(G - 1) (n - 1)/(n - df)."""
+def robust_covariance(
+    loss: SquaredLoss, solution: Solution, sigma: float, *, textbook: bool
+) -> Covariance:
+    """With the factor n/(n - df). Clusters get CR2, or the `textbook`'s G/(G - 1) (n - 1)/(n - df).
+
+    So do the two kinds of fit whose bread is too large to hold.
+    """
     residuals = loss.residuals(solution.coef)
     scores = loss.weighted(residuals)
     count = loss.size if loss.counted else residuals.size
@@ -33,18 +40,53 @@ def robust_covariance(loss: SquaredLoss, solution: Solution, sigma: float) -> Co
         unit = math.sqrt(count / (count - solution.df))
     else:
         meat = loss.cluster_sums(scores)
+        if not (textbook or _has_no_root(solution.covariance)):
+            return _adjusted(loss, solution, meat, sigma, count)
         groups = meat.shape[0]
         unit = math.sqrt(groups / (groups - 1) * (count - 1) / (count - solution.df))
     return _sandwiched(solution, meat, unit, sigma / unit)
 
 
+def _has_no_root(bread: Covariance) -> bool:
+    many = isinstance(bread, BandedCovariance) and len(bread.band) > _MOST_DENSE_COEFFICIENTS
+    return many or isinstance(bread, DualCovariance)
+
+
+def _adjusted(
+    loss: SquaredLoss, solution: Solution, sums: Design, sigma: float, count: float
+) -> Covariance:
+    """CR2. Levels within one cluster add nothing to it (Pustejovsky and Tipton, 2018)."""
+    bread, weights = solution.covariance, loss.weighted(np.ones(loss.sample.n))
+    covariance: Covariance
+    if isinstance(bread, LevelCovariance):
+        adjustment = ClusterAdjustment.of(loss, weights, bread.shared)
+        # Each level has its own leverage in each cluster. It is taken apart from that on `shared`.
+        shares = loss.cluster_sums(weights).sparse() @ bread.sparse_part.power(2)
+        sizes, crossing = shares.sum(axis=0), np.diff(shares.tocsc().indptr) > 1
+        shares.data = np.where(shares.data < 1 - OWN, 1 - shares.data, np.inf) ** -0.5
+        own = scipy.sparse.csr_array((sums.sparse() @ bread.sparse_part) * shares)
+        shared = adjustment.whitened(sums) * math.sqrt(
+            count / max(count - sizes[crossing].sum(), 1)
+        )
+        covariance = LevelSandwich(1.0, bread, shared, own, sigma)
+    else:
+        adjustment = ClusterAdjustment.of(loss, weights, bread.root)
+        meat = adjustment.meat(sums)
+        bias = [] if solution.prior is None else [sigma * solution.prior()]
+        covariance = Covariance(1.0, sandwich(bread.root, meat, *bias), len(meat))
+    covariance.clusters = adjustment.leverage
+    return covariance
+
+
 def _sandwiched(solution: Solution, meat: Design, unit: float, sigma: float) -> Covariance:
     """In `unit`, for rows `meat` whose cross-products are M."""
     bread = solution.covariance
-    if isinstance(bread, BandedCovariance) and meat.shape[1] > _MOST_DENSE_COEFFICIENTS:
+    if isinstance(bread, BandedCovariance) and _has_no_root(bread):
         return BandedSandwich(unit, bread, meat, sigma)
     if isinstance(bread, LevelCovariance):
-        return LevelSandwich(unit, bread, meat, sigma)
+        return LevelSandwich(
+            unit, bread, meat.times(bread.shared), meat.sparse() @ bread.sparse_part, sigma
+        )
     if isinstance(bread, DualCovariance):  # the meat lies in the span of the rows
         inside = DenseDesign(bread.system.space.coordinates(meat)[0])
         whole = replace(bread, unit=unit, spread=sigma * bread.spread)

@@ -80,15 +80,19 @@ class TermInference:
 
     def effect(
         self, term: Term, points: Matrix, coef: Floats, covariance: Covariance
-    ) -> tuple[Floats, Floats]:
-        """The term's centred values at `points`, and their standard errors."""
-        means, coef, out = self.means[term.place], coef[term.place], np.empty((2, len(points)))
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """The term's centred values at `points`, their errors, and any degrees of freedom."""
+        means, coef, out = self.means[term.place], coef[term.place], np.empty((3, len(points)))
+        clusters = covariance.clusters
         for rows in chunk_slices(len(points), covariance.width + term.expansion.row_width):
             design = SparseDesign(term.expansion.design(points[rows]).sparse()[:, term.skip :])
             loadings = covariance.centred_loadings(term.place, design, means)
-            out[:, rows] = design.times(coef) - means @ coef, covariance.unit * row_norms(loadings)
+            out[:2, rows] = design.times(coef) - means @ coef, covariance.unit * row_norms(loadings)
+            if clusters:
+                bread = clusters.bread[term.place]
+                out[2, rows] = clusters.df(design.times(bread) - means @ bread)
         out[:, np.isnan(points).any(axis=1)] = np.nan  # the first function alone may have said so
-        return out[0], out[1]
+        return out[0], out[1], out[2] if clusters else None
 
     def test(
         self,
@@ -100,6 +104,26 @@ class TermInference:
         df: float,
     ) -> TermTest:
         """Test that a term is zero, or linear. `df` is that of the noise."""
+        found = self._test(influence, term, against, coef, covariance, df)
+        if covariance.clusters is None or not found.statistic > 0:
+            return found
+        rows = covariance.clusters.bread[term.place]
+        if against == "linear":
+            rows = _departures(term) @ rows
+        elif term.expansion.smooth:
+            rows = self._centred_root(term) @ rows
+        statistic, df = covariance.clusters.hotelling(rows, found.statistic, found.df)
+        return TermTest(statistic, found.df, _upper_tail(statistic, found.df, df))
+
+    def _test(
+        self,
+        influence: Influence,
+        term: Term,
+        against: str,
+        coef: Floats,
+        covariance: Covariance,
+        df: float,
+    ) -> TermTest:
         if covariance.unit == 0 or not math.isfinite(covariance.unit):
             return TermTest(math.nan, math.nan, math.nan)
         blocks = self.model.penalties_on(term.place)
@@ -125,7 +149,7 @@ class TermInference:
             columns.append(influence.sampling_root(term.place))
         if against == "zero":
             return _component_test(df, *columns)
-        departures = scipy.linalg.null_space(term.expansion.lines().T).T[:, term.skip :]
+        departures = _departures(term)
         contrasts = (departures @ each for each in columns)
         return _component_test(df, *contrasts, least_df=_LEAST_DEPARTURE)
 
@@ -136,6 +160,11 @@ class TermInference:
         values, vectors = np.linalg.eigh(columns.gram() - self.size * np.outer(means, means))
         kept = values > PIVOT_ROUNDING * values.size * values.max(initial=0)
         return (vectors[:, kept] * np.sqrt(values[kept])).T
+
+
+def _departures(term: Term) -> Floats:
+    """Contrasts that are all zero only on a line."""
+    return scipy.linalg.null_space(term.expansion.lines().T).T[:, term.skip :]
 
 
 def _within_clusters(loss: Loss) -> frozenset[str]:

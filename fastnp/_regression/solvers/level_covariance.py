@@ -11,7 +11,7 @@ import scipy
 from fastnp._core.design import Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance
-from fastnp._types import Floats
+from fastnp._types import Floats, Matrix
 
 _ROUNDING = 1e-13  # of a difference of squared lengths
 
@@ -106,12 +106,14 @@ class LevelCovariance(Covariance):
 class LevelSandwich(Covariance):
     """The root is FK', for the bread's F. K too has a few dense columns and many sparse ones."""
 
-    def __init__(self, unit: float, bread: LevelCovariance, meat: Design, sigma: float) -> None:
-        """`meat` holds rows whose cross-products are M, and `sigma` is in `unit`."""
-        self.unit, self._bread, self.sampling = unit, bread, meat.shape[0]
+    def __init__(
+        self, unit: float, bread: LevelCovariance, shared: Floats, own: Matrix, sigma: float
+    ) -> None:
+        """`shared` and `own` are the two parts of a root of F'MF, and `sigma` is in `unit`."""
+        self.unit, self._bread, self.sampling = unit, bread, len(shared)
         dense, sparse = bread.prior_parts()
-        self._dense = np.concatenate([meat.times(bread.shared), sigma * dense])
-        parts = [meat.sparse() @ bread.sparse_part, sigma * sparse]
+        self._dense = np.concatenate([shared, sigma * dense])
+        parts = [own, sigma * sparse]
         self._sparse = scipy.sparse.vstack(parts, format="csr").T.tocsr()
 
     @cached_property

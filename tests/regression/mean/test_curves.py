@@ -89,7 +89,7 @@ def test_banded_solver_equals_the_dense_formulas(rng, size, kind):
     expected = inverse @ (filling + variance * 1e-4 * roughness) @ inverse
     fit = fnp.least_squares(
         x, y, basis=fnp.BSpline(knots=breaks), penalty=fnp.Roughness(1e-4), weights=weights,
-        weight_type="precision", covariance="model" if kind == "model" else "sandwich",
+        weight_type="precision", covariance="cr1" if kind == "clustered" else kind,
         clusters=groups if kind == "clustered" else None,
     )  # fmt: skip
     assert_allclose(fit.coef, coef, atol=1e-9)

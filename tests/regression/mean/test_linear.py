@@ -68,11 +68,15 @@ def test_sandwich_weights_and_clusters_match_statsmodels(rng, data):
     robust = {"cov_type": "HC1", "use_t": True}
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": groups}, "use_t": True}
     assert_matches(fnp.least_squares(x, y, covariance="sandwich"), plain.fit(**robust))
-    assert_matches(fnp.least_squares(x, y, clusters=groups.astype(str)), plain.fit(**clustered))
+    assert_matches(
+        fnp.least_squares(x, y, clusters=groups.astype(str), covariance="cr1"),
+        plain.fit(**clustered),
+    )
     sampled = fnp.least_squares(x, y, weights=weights)
     assert_allclose(sampled.coef_covariance, weighted.fit(**robust).cov_params())
     assert_matches(
-        fnp.least_squares(x, y, weights=weights, clusters=groups), weighted.fit(**clustered)
+        fnp.least_squares(x, y, weights=weights, clusters=groups, covariance="cr1"),
+        weighted.fit(**clustered),
     )
     precise = fnp.least_squares(x, y, weights=weights, weight_type="precision")
     assert_matches(precise, weighted.fit())

@@ -60,8 +60,11 @@ def test_at_given_strengths(rng, monkeypatch, factor, errors):
     options = {
         "model": {},
         "weights": {"weights": rng.uniform(0.5, 3, y.size)},
-        "crossed": {"clusters": rng.integers(200, size=y.size)},
-        "nested": {"clusters": frame.ward.astype(int) * 2 + (frame.index < 120)},
+        "crossed": {"clusters": rng.integers(200, size=y.size), "covariance": "cr1"},
+        "nested": {
+            "clusters": frame.ward.astype(int) * 2 + (frame.index < 120),
+            "covariance": "cr1",
+        },
         "frequency": {"weights": rng.integers(1, 4, y.size), "weight_type": "frequency"},
     }[errors]
     penalty = [fnp.Roughness(1e-3), factor, None, fnp.Roughness(1e-3)]
@@ -112,7 +115,16 @@ def test_folds_may_lack_a_level(rng, monkeypatch):
     frame, y = patients(rng)
     penalty = {"age": fnp.Roughness("cv"), "day": None, "ward": fnp.Ridge("cv")}
     clusters = rng.integers(200, size=y.size)
-    assert_as_dense(monkeypatch, frame, y, 2e-3, basis=TERMS, penalty=penalty, clusters=clusters)
+    assert_as_dense(
+        monkeypatch,
+        frame,
+        y,
+        2e-3,
+        basis=TERMS,
+        penalty=penalty,
+        clusters=clusters,
+        covariance="cr1",
+    )
 
 
 def test_a_random_effect_matches_statsmodels(rng):
