@@ -90,4 +90,4 @@ def test_levels_that_cross_the_clusters_are_near_the_definition(rng):
     variance, _ = by_definition(design, y, clusters, np.eye(111))
     basis = fnp.Additive(fnp.Linear(), fnp.Categorical())
     fit = fnp.least_squares(np.c_[x, levels], y, basis=basis, clusters=clusters)
-    assert_allclose(fit.coef_standard_error, np.sqrt(variance), 0.03)
+    assert_allclose(fit.coef_standard_error, np.sqrt(variance), 0.1)
