@@ -27,6 +27,7 @@ class Levels:
     """The levels of a factor. The code of each is its position."""
 
     labels: tuple[Any, ...]
+    unseen: tuple[int, ...] = ()  # the codes of those that only other groups have
 
     def encode(self, values: Data, name: str) -> Floats:
         """The code of each label, in the shape of `values`, and NaN where it is missing."""
@@ -40,7 +41,10 @@ class Levels:
         for label in labels:
             if label not in known:
                 raise unknown_level(name, label, self.labels)
-        return np.array([*(known[label] for label in labels), np.nan])[codes].reshape(shape)
+        places = np.array([*(known[label] for label in labels), np.nan])
+        if self.unseen:
+            places[np.isin(places, self.unseen)] = np.nan
+        return places[codes].reshape(shape)
 
     def decode(self, codes: Data) -> Any:
         """The label of each code, and `None` for NaN."""

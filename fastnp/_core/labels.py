@@ -17,10 +17,13 @@ from fastnp._core.frames import (
     is_categorical,
     is_frame,
 )
+from fastnp._loops.groups.codes import number_rows
 from fastnp._types import Data, Ints
 
 # Floats hold every integer under this.
 EXACT_INTEGERS = np.float64(2**53)
+_HASHED = 100_000  # fewer labels are sorted in less time than a loop takes to load
+_FIRST_ROWS = 4  # for each possible label, after which a search for unused ones may stop
 _WRAPPED = (np.str_, np.bool_, np.floating, np.int32, np.int64)  # which print badly in names
 
 
@@ -29,21 +32,40 @@ def as_labels(data: Data, name: str) -> Ints:
     return factorize(data, name)[0]
 
 
-def factorize(data: Data, name: str) -> tuple[Ints, tuple[Any, ...]]:
-    """The codes of `as_labels`, and the label of each code. Only labels that occur have one."""
+def factorize(data: Data, name: str, *, own: bool = True) -> tuple[Ints, tuple[Any, ...]]:
+    """The codes of `as_labels`, and the label of each code. Only labels that occur have one.
+
+    Unless `own`, labels that are codes already are not copied.
+    """
     data = _label_column(data, name)
     series = as_series(data)
-    if is_categorical(series) and series.implementation.is_pandas_like():
-        categories = series.to_native().array  # its codes are far quicker to read than its labels
-        codes, used = _rank_values(np.ma.masked_less(categories.codes, 0))
-        return codes, tuple(categories.categories[list(used)].tolist())
-    if series is not None and (is_categorical(series) or series.dtype.is_temporal()):
+    if series is not None and (coded := _library_codes(series)) is not None:
         order = declared_levels(series) if is_categorical(series) else None
-        return _rank_objects(series.to_list(), name, order)
-    labels = label_values(data, name)
-    if labels.dtype.kind in "OT":
-        return _rank_objects(labels.tolist(), name)
-    return _rank_values(labels)
+        ranks, labels = _rank_objects(coded[1], name, order)
+        return np.append(ranks, -1)[coded[0]], labels
+    values = label_values(data, name)
+    if values.dtype.kind in "OT":
+        return _rank_objects(values.tolist(), name)
+    codes, labels = _rank_values(values)
+    return codes.copy() if own and np.may_share_memory(codes, values) else codes, labels
+
+
+def _library_codes(series: Any) -> tuple[Ints, list[Any]] | None:
+    """Text, categories or times, numbered in any order by their own library; -1 is missing."""
+    is_text = type(series.dtype).__name__ == "String"
+    if not (is_text or is_categorical(series) or series.dtype.is_temporal()):
+        return None
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        codes, distinct = native.factorize()
+        return codes, distinct.tolist()
+    if series.implementation.is_polars():
+        distinct = native.drop_nulls().unique()
+        places = native.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
+        return places.to_numpy(), distinct.to_list()
+    coded = native.combine_chunks()
+    coded = (coded.dictionary_decode() if is_categorical(series) else coded).dictionary_encode()
+    return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
 
 
 def label_values(data: Data, name: str) -> NDArray[Any]:
@@ -77,7 +99,41 @@ def _label_column(data: Data, name: str) -> Data:
 
 def _rank_values(labels: NDArray[Any]) -> tuple[Ints, tuple[Any, ...]]:
     values = np.asarray(labels)
-    present = ~np.ma.getmaskarray(labels) & (values == values)
+    if np.ma.is_masked(labels):
+        present = ~np.ma.getmaskarray(labels)
+        codes = np.full(values.size, -1, dtype=np.int64)
+        codes[present], distinct = _rank_values(values[present])
+        return codes, distinct
+    if values.size and values.dtype.kind in "iu" and (ranked := _rank_close_integers(values)):
+        return ranked
+    if values.size < _HASHED:
+        return _rank_by_sorting(values)
+    size, raw = values.itemsize, np.ascontiguousarray(values).view(np.uint8).reshape(values.size, -1)
+    words = (np.pad(raw, ((0, 0), (0, -size % 8))) if size % 8 else raw).view(np.uint64)
+    codes, found = np.empty(values.size, np.int64), np.empty(words.shape, np.uint64)
+    kept = found[: number_rows(words, codes, found)].view(np.uint8)[:, :size]
+    ranks, distinct = _rank_by_sorting(kept.ravel().view(values.dtype))
+    return ranks[codes], distinct
+
+
+def _rank_close_integers(values: NDArray[Any]) -> tuple[Ints, tuple[Any, ...]] | None:
+    """By a table of every integer in their range, unless that outnumbers them."""
+    low, high = int(values.min()), int(values.max())
+    if high - low > values.size or high >= 2**63:
+        return None
+    codes = np.ascontiguousarray(values, np.int64)
+    codes = codes - low if low else codes
+    seen, start = np.zeros(high - low + 1, dtype=bool), 0
+    while start < codes.size:
+        stop = 2 * start + _FIRST_ROWS * seen.size
+        seen[codes[start:stop]], start = True, stop
+        if seen.all():
+            return codes, tuple(range(low, high + 1))
+    return (seen.cumsum() - 1)[codes], tuple((np.flatnonzero(seen) + low).tolist())
+
+
+def _rank_by_sorting(values: NDArray[Any]) -> tuple[Ints, tuple[Any, ...]]:
+    present = values == values
     codes = np.full(values.size, -1, dtype=np.int64)
     distinct, codes[present] = np.unique(values[present], return_inverse=True)
     if distinct.dtype.kind in "Mm":  # as Python's, which are equal whatever their unit

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnp._core.errors import OptionError
 from fastnp._types import Seed
 
 # The most values in one array whose size an option sets: 8 GiB of floats.
@@ -20,7 +21,7 @@ _NOT_NUMBERS = (bool, np.timedelta64)  # though both count as integers
 def read_choice(value: Any, name: str, choices: Collection[str]) -> str:
     """One of a fixed set of names."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+        raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
 
 
@@ -38,7 +39,7 @@ def read_number(value: Any, name: str) -> float:
     if isinstance(value, _NOT_NUMBERS) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a number; got {value!r}")
     if not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number; got {value!r}")
+        raise OptionError(f"{name} must be a finite number; got {value!r}")
     return float(value)
 
 
@@ -47,7 +48,7 @@ def read_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     number = read_number(value, name)
     if number < 0 or (number == 0 and not or_zero):
         wanted = "zero or positive" if or_zero else "positive"
-        raise ValueError(f"{name} must be {wanted}; got {value!r}")
+        raise OptionError(f"{name} must be {wanted}; got {value!r}")
     return number
 
 
@@ -55,7 +56,7 @@ def read_fraction(value: Any, name: str) -> float:
     """A number strictly between 0 and 1."""
     number = read_number(value, name)
     if not 0 < number < 1:
-        raise ValueError(f"{name} must lie strictly between 0 and 1, as 0.95 does; got {value!r}")
+        raise OptionError(f"{name} must lie strictly between 0 and 1, as 0.95 does; got {value!r}")
     return number
 
 
@@ -64,7 +65,7 @@ def read_count(value: Any, name: str, *, least: int = 1, most: float = math.inf)
     number = read_number(value, name)
     if not number.is_integer() or not least <= number <= most:
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be a whole number {span}; got {value!r}")
+        raise OptionError(f"{name} must be a whole number {span}; got {value!r}")
     return int(number)
 
 
@@ -73,7 +74,7 @@ def for_each_column(value: Any, name: str, width: int) -> list[Any]:
     if not np.iterable(value) or isinstance(value, str):
         return [value] * width
     if len(entries := list(value)) != width:
-        raise ValueError(f"{name} must be given once, or once for each of the {width} column(s)")
+        raise OptionError(f"{name} must be given once, or once for each of the {width} column(s)")
     return entries
 
 

@@ -38,21 +38,22 @@ class Result(Frozen):
         return {}
 
     def __repr__(self) -> str:
-        facts = ", ".join(f"{key}={_brief(value)}" for key, value in self._describe().items())
+        facts = ", ".join(f"{key}={brief(value)}" for key, value in self._describe().items())
         return f"{type(self).__name__}({facts})"
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
+    """A value in few characters."""
     if isinstance(value, float | np.floating):
         return f"{value:.6g}"
     if isinstance(value, np.ndarray):
         if value.size > 6:
             return f"<array of shape {value.shape}>"
-        return _brief(list(value) if value.ndim and value.dtype.kind in "Mm" else value.tolist())
+        return brief(list(value) if value.ndim and value.dtype.kind in "Mm" else value.tolist())
     if isinstance(value, TIME_TYPES):
         from fastnp._core.summary import as_text  # which imports this module
 
         return as_text(value) if value == value else "NaT"
     if isinstance(value, list):
-        return f"[{', '.join(map(_brief, value))}]"
+        return f"[{', '.join(map(brief, value))}]"
     return repr(value.item() if isinstance(value, np.generic) else value)

@@ -123,9 +123,7 @@ def read_sample(
         variables = read_variables(x, name, select, factors, times)
     table = _as_table(variables, name, one_column, own, no_columns)
     shape = rows, width = table.values.shape
-    backend = None if type(x) is np.ndarray else backend_of(x)
-    if backend is None and y is not ... and type(y) is not np.ndarray:
-        backend = backend_of(y)
+    backend = _backend(x) or _backend(y)
     columns = variables.columns(width, backend)
     codes: dict[str, Ints] = {}
 
@@ -160,7 +158,8 @@ def read_sample(
             kept = None
         else:
             remaining = {key: each.values[kept] for key, each in tables.items()}
-            columns = _drop_unused_levels(remaining[name], columns)
+            if type(x) is not Variables:
+                columns = _drop_unused_levels(remaining[name], columns)
             tables = {key: _scan(remaining[key], tables[key].resolution) for key in tables}
             codes = {key: np.unique(codes[key][kept], return_inverse=True)[1] for key in codes}
         for key, table in tables.items():
@@ -169,6 +168,8 @@ def read_sample(
             elif not infinite:
                 _refuse_infinite(table, key, columns)
 
+    if type(x) is Variables:
+        columns = _mark_unseen_levels(tables[name].values, columns)
     table = tables[name] if exact else _without_rounding(tables[name])
     sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
     sample.labels, sample.kept, sample.resolution = codes, kept, table.resolution
@@ -248,6 +249,24 @@ def _drop_unused_levels(x: Matrix, columns: Columns) -> Columns:
             used, x[:, j] = np.unique(x[:, j], return_inverse=True)
             encodings[j] = Levels(tuple(levels.decode(used)))
     return columns._replace(encodings=tuple(encodings))
+
+
+def _mark_unseen_levels(x: Matrix, columns: Columns) -> Columns:
+    """A group keeps the levels of all the groups, but has no answer at those that it lacks."""
+    if columns.encodings is None:
+        return columns
+    encodings: list[Encoding] = list(columns.encodings)
+    for j, levels in enumerate(encodings):
+        if isinstance(levels, Levels):
+            counts = np.bincount(x[:, j].astype(np.intp), minlength=len(levels.labels))
+            encodings[j] = Levels(levels.labels, tuple(np.flatnonzero(counts == 0).tolist()))
+    return columns._replace(encodings=tuple(encodings))
+
+
+def _backend(data: Data) -> str | None:
+    if data is ... or type(data) is np.ndarray:
+        return None
+    return data.backend if type(data) is Variables else backend_of(data)
 
 
 def _as_table(

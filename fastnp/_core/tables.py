@@ -8,7 +8,12 @@ import numpy as np
 
 
 def make_frame(columns: dict[str, Any], backend: Any = None) -> Any:
-    """A frame of `backend`, which is a library or its name, or else of pandas."""
+    """A frame of `backend`, which is a library or its name, or else of pandas.
+
+    `dict` leaves the columns as they are, for a caller that joins many tables.
+    """
+    if backend is dict:
+        return columns
     import narwhals.stable.v2 as nw
 
     library = nw.Implementation.from_backend("pandas" if backend is None else backend)

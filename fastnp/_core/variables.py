@@ -44,6 +44,7 @@ class Variables(NamedTuple):
     names: tuple[str, ...] | None = None
     encodings: tuple[Encoding, ...] | None = None  # `None` if every column is numbers
     resolution: Floats | None = None
+    backend: str | None = None  # of the data that a group's rows came from
 
     def columns(self, width: int, backend: str | None) -> Columns:
         """What a result keeps, once the values are known to be a table of this width."""
@@ -59,6 +60,8 @@ def read_variables(
     times: bool = False,
 ) -> Variables:
     """Read `data`, with the options of `read_sample`. The shape is left for the caller to check."""
+    if type(data) is Variables:  # a group's rows, read with all the others
+        return data
     forced = () if factors is True or factors is False else factors
     if type(data) is np.ndarray and data.dtype.kind in "fiub" and select is None and not forced:
         return Variables(data, None, None, resolution(data, data))

@@ -1,0 +1,1 @@
+"""Loops that find groups of rows, and pass over them."""
