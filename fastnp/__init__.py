@@ -15,6 +15,7 @@ from fastnp._distributions.comparison.transformed import TransformedDensity, tra
 from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
+from fastnp._groups.result import Grouped
 from fastnp._regression.fits.gaussian_posterior import BayesianRegression, bayesian_regression
 from fastnp._regression.fits.least_squares import LeastSquares, least_squares
 from fastnp._regression.fits.quantile import quantile_regression
@@ -45,6 +46,7 @@ __all__ = [
     "Categorical",
     "ConvergenceError",
     "Fourier",
+    "Grouped",
     "Histogram",
     "JointKDE",
     "KernelRegression",

@@ -42,7 +42,7 @@ def _in_days(y: Data, fitted: Data) -> tuple[Data, Data]:
     y = unmasked(y, "y")
     if not _holds_times(y):
         return y, fitted
-    days, _, encodings, _ = read_variables(y, "y", times=True)
+    days, _, encodings, *_ = read_variables(y, "y", times=True)
     return days, read_position(fitted, encodings[0] if encodings else None, "the prediction")
 
 

@@ -17,6 +17,8 @@ from fastnp._bootstrap.times import TimedFunction, has_times, value_encodings
 from fastnp._core.frames import backend_of
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import progress_bar
+from fastnp._groups.calls import GroupedCall
+from fastnp._groups.run import by_group, takes_by
 from fastnp._types import Data, NanPolicy, Seed
 
 # A table looks transposed if it has this many columns for each row.
@@ -25,6 +27,7 @@ _SWAPPED_ASPECT = 1000
 _RESAMPLES_A_COLUMN, _LONG_RUN = 5000, 10**8
 
 
+@takes_by
 def bootstrap(
     data: Data,
     statistic: str | Callable[..., Any] = "mean",
@@ -42,6 +45,7 @@ def bootstrap(
     rng: Seed = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> Bootstrap:
     """Recompute a statistic on resamples drawn with replacement.
@@ -86,6 +90,8 @@ def bootstrap(
         Computes the replicates, as a process pool or Dask's `client.get_executor()` can.
     progress : bool
         Forces the progress bar on or off.
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
         With "omit", a named statistic leaves out each column's own missing values. A function
         gets complete rows.
@@ -101,6 +107,8 @@ def bootstrap(
     >>> print(result.estimate, round(result.standard_error, 2))
     3.0 0.99
     """
+    if by is not None:
+        return by_group(GroupedCall(bootstrap, locals()))
     recipe = read_recipe(statistic, q)
     total = read_count(n_resamples, "n_resamples", least=2)
     require_memory(total, "n_resamples", "ask for fewer")

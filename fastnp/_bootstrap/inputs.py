@@ -95,7 +95,7 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
 def _read_dataset(
     given: dict[str, Data], design: dict[str, Any], nan_policy: str, by_column: int
 ) -> Dataset:
-    reals, names, encodings, _ = zip(*map(_read_array, given.values(), given), strict=True)
+    reals, names, encodings, *_ = zip(*map(_read_array, given.values(), given), strict=True)
     check_indexes(given | design)
     if len(reals) == 1:
         [(name, table)] = given.items()

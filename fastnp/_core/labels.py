@@ -108,7 +108,10 @@ def _rank_values(labels: NDArray[Any]) -> tuple[Ints, tuple[Any, ...]]:
         return ranked
     if values.size < _HASHED:
         return _rank_by_sorting(values)
-    size, raw = values.itemsize, np.ascontiguousarray(values).view(np.uint8).reshape(values.size, -1)
+    size, raw = (
+        values.itemsize,
+        np.ascontiguousarray(values).view(np.uint8).reshape(values.size, -1),
+    )
     words = (np.pad(raw, ((0, 0), (0, -size % 8))) if size % 8 else raw).view(np.uint64)
     codes, found = np.empty(values.size, np.int64), np.empty(words.shape, np.uint64)
     kept = found[: number_rows(words, codes, found)].view(np.uint8)[:, :size]

@@ -28,6 +28,8 @@ from fastnp._core.times import read_times
 from fastnp._distributions import reports
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector, short_epsilon
 from fastnp._distributions.ecdf_clusters import ClusterVariance, cluster_variance
+from fastnp._groups.calls import GroupedCall
+from fastnp._groups.run import by_group, takes_by
 from fastnp._loops.arrays.search import step_function
 from fastnp._loops.arrays.sort import sort, sort_with
 from fastnp._loops.binning.narrow_floats import lowered_to_decimals
@@ -41,12 +43,14 @@ _EPSILON = sys.float_info.epsilon
 _PROBED = 64
 
 
+@takes_by
 def ecdf(
     x: Data,
     *,
     weights: Data = None,
     weight_type: WeightType = "sampling",
     clusters: Data = None,
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> ECDF:
     """The empirical distribution: F(t) is the share of the data at or below t.
@@ -63,6 +67,8 @@ def ecdf(
         What the weights mean for standard errors and bands.
     clusters : array-like of shape (n,), optional
         A label for each row. Errors and bands then allow for any dependence within a cluster.
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
         What to do with rows that have a missing value.
 
@@ -77,6 +83,8 @@ def ecdf(
     >>> fit.cdf([0, 1, 3.5]), fit.quantile([0.5, 0.9])
     (array([0.  , 0.5 , 0.75]), array([1., 4.]))
     """
+    if by is not None:
+        return by_group(GroupedCall(ecdf, locals()))
     if weights is None and clusters is None and is_short_vector(x, weight_type, nan_policy):
         ordered = x.astype(np.float64)
         ordered.sort()

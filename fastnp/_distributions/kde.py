@@ -25,6 +25,8 @@ from fastnp._distributions.kde_joint import joint_kde
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_nodes import place_nodes
 from fastnp._distributions.row_draws import RowDraws
+from fastnp._groups.calls import GroupedCall
+from fastnp._groups.run import by_group, takes_by
 from fastnp._smoothing.bandwidth import bandwidth_in_days, check_layout, read_bandwidth
 from fastnp._smoothing.circle import Circle, decode_periods, in_phases, read_circles, refuse_matrix
 from fastnp._smoothing.joint_rules import column_bandwidths
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@takes_by
 def kde(
     x: Data,
     bandwidth: Data = "auto",
@@ -47,6 +50,7 @@ def kde(
     period: Any = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> Any:
     """Estimate a density by smoothing: p(t) = Σ w_i·K((t - x_i) / h) / (h·Σ w_i).
@@ -81,6 +85,8 @@ def kde(
         A multiplier for each row.
     weight_type : {"sampling", "frequency"}
         Whether only the weights' ratios matter, or they count repeated rows.
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
         What to do with rows that have a missing value.
 
@@ -95,6 +101,8 @@ def kde(
     >>> print(f"{density.pdf(0):.4f} {density.cdf(0):.4f} {density.sf(12):.3g}")
     0.2943 0.5000 6.37e-29
     """
+    if by is not None:
+        return by_group(GroupedCall(kde, locals(), {"x": {"times": True}}))
     shape = read_kernel(kernel)
     sample = read_sample(
         x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True, times=True

@@ -133,7 +133,7 @@ def _read(data: Data, name: str, options: Mapping[str, Any] | None) -> Data:
 
 def _each_array(arguments: Mapping[str, Data]) -> dict[str, Data]:
     """The arguments, with each member of a tuple of data on its own."""
-    found = {}
+    found: dict[str, Data] = {}
     for name, data in arguments.items():
         if name == "data" and type(data) is tuple:
             found |= {f"data[{j}]": each for j, each in enumerate(data)}

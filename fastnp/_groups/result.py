@@ -12,6 +12,7 @@ import numpy as np
 
 from fastnp._core.arrays import TIME_TYPES, check_indexes
 from fastnp._core.encoding import listed
+from fastnp._core.frames import frame_names, is_frame
 from fastnp._core.options import read_rng
 from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
@@ -93,7 +94,12 @@ class Grouped(Result):
         return reports.tabulate(self, self._backend if backend is None else backend, options)
 
     def plot(
-        self, ax: Any = None, *, band: bool = True, labels: Iterable[Any] | None = None, **style: Any
+        self,
+        ax: Any = None,
+        *,
+        band: bool = True,
+        labels: Iterable[Any] | None = None,
+        **style: Any,
     ) -> Any:
         """Draw the groups with these `labels` together, or else the first ten."""
         return reports.plot(self, ax, band, labels, style)
@@ -220,8 +226,10 @@ class Grouped(Result):
 
     def _read_labels(self, by: Data) -> Partition:
         """The labels of queries, in the codes of the groups."""
-        if len(self._names) > 1 and (isinstance(by, Mapping) or hasattr(by, "columns")):
-            is_named = set(self._names) <= set(getattr(by, "columns", by))
+        if len(self._names) > 1 and (isinstance(by, Mapping) or is_frame(by)):
+            is_named = set(self._names) <= set(
+                by if isinstance(by, Mapping) else frame_names(by, "by")
+            )
             by = {name: by[name] for name in self._names} if is_named else by
         found = read_partition(by)
         try:

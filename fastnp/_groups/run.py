@@ -31,7 +31,9 @@ def takes_by(function: Callable[Parameters, Single_co]) -> TakesBy[Parameters, S
     return cast(TakesBy[Parameters, Single_co], function)
 
 
-def by_group(call: GroupedCall, make_batch: Callable[[GroupedCall], Batch | None] | None = None) -> Any:
+def by_group(
+    call: GroupedCall, make_batch: Callable[[GroupedCall], Batch | None] | None = None
+) -> Any:
     """Run the batch, if there is one for this call, and the single call on every other group."""
     labels = call.partition.labels
     batch = None if make_batch is None else make_batch(call)
@@ -65,6 +67,6 @@ def by_group(call: GroupedCall, make_batch: Callable[[GroupedCall], Batch | None
         if (group := next(iter(messages), -1)) >= 0
     ]
     if reports:
-        warn(". ".join(reports))
+        warn(".\n".join(reports))
     batch = batch if len(others) < len(labels) else None
     return Grouped(labels, call.partition.names, failures, results, batch, call.backend)

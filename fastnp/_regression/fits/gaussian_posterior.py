@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastnp._core.options import read_positive
+from fastnp._groups.run import takes_by
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
+from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import PosteriorFit
 from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
@@ -42,6 +44,7 @@ class BayesianRegression(GaussianFit, PosteriorFit):
         return super()._facts() | {"posterior": "normal" if self._residual_df == math.inf else law}
 
 
+@takes_by
 def bayesian_regression(
     x: Data,
     y: Data,
@@ -51,6 +54,7 @@ def bayesian_regression(
     sigma: float | None = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> BayesianRegression:
     """The exact posterior of a curve under Gaussian noise, with a quadratic penalty as its prior.
@@ -61,7 +65,7 @@ def bayesian_regression(
 
     Parameters
     ----------
-    x, y, basis, penalty, weights, weight_type, nan_policy
+    x, y, basis, penalty, weights, weight_type, by, nan_policy
         As for `least_squares`. The penalty is `Ridge`, `Roughness` or `Quadratic`.
     sigma : float, optional
         The noise's standard deviation, if it is known.
@@ -73,6 +77,8 @@ def bayesian_regression(
     >>> posterior.probability(lambda coef: coef[1] > 1.5, rng=0)
     1.0
     """
+    if by is not None:
+        return fit_by_group(bayesian_regression, locals())
     sigma = None if sigma is None else read_positive(sigma, "sigma")
     sample = read_data(
         x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy, precision=True

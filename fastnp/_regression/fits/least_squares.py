@@ -9,8 +9,10 @@ import numpy as np
 
 from fastnp._core.options import read_choice
 from fastnp._core.sample import Sample
+from fastnp._groups.run import takes_by
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
+from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.inference.mean_errors import robust_covariance
 from fastnp._regression.losses.squared import SquaredLoss
@@ -59,6 +61,7 @@ class LeastSquares(GaussianFit, TestedFit):
         }
 
 
+@takes_by
 def least_squares(
     x: Data,
     y: Data,
@@ -70,6 +73,7 @@ def least_squares(
     clusters: Data = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> LeastSquares:
     """Fit the mean of y by a combination of basis functions of x.
@@ -97,6 +101,8 @@ def least_squares(
         Labels of groups within which errors may be correlated.
     weights : array_like of shape (n,), optional
     weight_type : {"sampling", "frequency", "precision"}
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
 
     Examples
@@ -106,6 +112,8 @@ def least_squares(
     >>> fit.coef.round(2)
     array([1.03, 1.98])
     """
+    if by is not None:
+        return fit_by_group(least_squares, locals())
     read_choice(covariance, "covariance", ("auto", "model", "sandwich", "cr1"))
     sample = read_data(
         x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,

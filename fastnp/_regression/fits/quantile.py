@@ -13,7 +13,9 @@ from fastnp._core.options import (
     read_flag,
     require_memory,
 )
+from fastnp._groups.run import takes_by
 from fastnp._programs.program import SOLVERS, Solver
+from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_inference import ErrorOptions, with_inference
 from fastnp._regression.fits.quantile_result import QuantileRegression
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
@@ -25,6 +27,7 @@ from fastnp._regression.terms.linear import Linear
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
 
+@takes_by
 def quantile_regression(
     x: Data,
     y: Data,
@@ -43,6 +46,7 @@ def quantile_regression(
     progress: bool | None = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> QuantileRegression:
     """Fit conditional quantiles of y, exactly.
@@ -78,6 +82,8 @@ def quantile_regression(
         The size, seed and progress bar of the bootstrap.
     weights : array-like, optional
     weight_type : {"sampling", "frequency"}
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
 
     Examples
@@ -87,6 +93,8 @@ def quantile_regression(
     >>> fit.coef.round(9)
     array([1., 2.])
     """
+    if by is not None:
+        return fit_by_group(quantile_regression, locals())
     given = _read_levels(quantiles)
     order = np.argsort(given, axis=None)
     levels, back = given.ravel()[order], order.argsort().reshape(given.shape)

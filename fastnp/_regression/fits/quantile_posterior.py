@@ -17,7 +17,9 @@ from fastnp._core.options import (
     read_rng,
     require_memory,
 )
+from fastnp._groups.run import takes_by
 from fastnp._regression.covariance import Covariance
+from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_shared import QuantileFit, about_data
 from fastnp._regression.fits.result import Observed, PosteriorFit, name_aliased, unit_vectors
 from fastnp._regression.inference import diagnostics
@@ -111,6 +113,7 @@ class BayesianQuantileRegression(QuantileFit, PosteriorFit):
         return notes + thin_tail_notes([self.quantile], self._effective_size)
 
 
+@takes_by
 def bayesian_quantile_regression(
     x: Data,
     y: Data,
@@ -126,6 +129,7 @@ def bayesian_quantile_regression(
     progress: bool | None = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> BayesianQuantileRegression:
     """Draw the posterior of a conditional quantile under the asymmetric Laplace likelihood.
@@ -136,7 +140,7 @@ def bayesian_quantile_regression(
 
     Parameters
     ----------
-    x, y, basis, penalty, weights, weight_type, nan_policy
+    x, y, basis, penalty, weights, weight_type, by, nan_policy
         As for `quantile_regression`. Without a penalty the prior is flat.
     quantile : float
         The level τ, strictly between 0 and 1.
@@ -160,6 +164,8 @@ def bayesian_quantile_regression(
     >>> fit.draws.shape, fit.probability(lambda coef: coef[1] > 1, rng=0)
     ((4, 1000, 2), 1.0)
     """
+    if by is not None:
+        return fit_by_group(bayesian_quantile_regression, locals())
     level = read_fraction(quantile, "quantile")
     scale = None if scale is None else read_positive(scale, "scale")
     n_draws = read_count(n_draws, "n_draws", least=_LEAST_DRAWS)

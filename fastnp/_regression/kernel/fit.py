@@ -12,6 +12,8 @@ from fastnp._core.encoding import Levels
 from fastnp._core.options import read_count
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.spread import sorted_subsample
+from fastnp._groups.calls import GroupedCall
+from fastnp._groups.run import by_group, takes_by
 from fastnp._regression.kernel.observations import Observations
 from fastnp._regression.kernel.result import KernelRegression
 from fastnp._regression.kernel.selection import select_bandwidths
@@ -41,7 +43,10 @@ _LARGEST_Y = 1e100
 # A centre of fewer than this many typical deviations of y is not worth a pass to remove.
 _HARMLESS_CENTRE = 10.0
 
+_READ_ONCE = {"x": {"factors": True, "times": True}, "y": {"times": True}}
 
+
+@takes_by
 def kernel_regression(
     x: Data,
     y: Data,
@@ -52,6 +57,7 @@ def kernel_regression(
     period: Any = None,
     weights: Data = None,
     weight_type: WeightType = "sampling",
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> KernelRegression:
     """Estimate the mean of y given x by local polynomials.
@@ -79,6 +85,8 @@ def kernel_regression(
     weights : array-like, shape (n,), optional
     weight_type : {"sampling", "frequency", "precision"}
         What the weights mean for the choice of a bandwidth and for standard errors.
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
 
     Returns
@@ -92,6 +100,8 @@ def kernel_regression(
     >>> fit.predict([1.5, 10]).round(9)
     array([ 4., 21.])
     """
+    if by is not None:
+        return by_group(GroupedCall(kernel_regression, locals(), _READ_ONCE))
     shape = read_kernel(kernel)
     degree = read_count(degree, "degree", least=0, most=2)
     sample = read_sample(

@@ -38,14 +38,15 @@ _FEW_COLUMNS = 32
 
 def read_data(x: Data, y: Data, basis: Basis, **options: Any) -> Sample:
     """The sample of a fit on `basis`: its columns, with factors and dates as floats."""
-    _check_basis(basis)
+    check_basis(basis)
     return read_sample(
         x, y, select=basis.names, factors=basis.factors or True, times=True, sparse=True,
         no_columns=True, **options,
     )  # fmt: skip
 
 
-def _check_basis(basis: Any) -> None:
+def check_basis(basis: Any) -> None:
+    """Refuse anything that is no basis."""
     if not isinstance(basis, Basis):
         raise TypeError(
             "basis must be Linear(), BSpline(), Fourier(size), Legendre(size), Categorical(), "
@@ -66,7 +67,7 @@ def build_model(
 
     `robust` and `fine_tails` are as in `Placement`.
     """
-    _check_basis(basis)
+    check_basis(basis)
     _check_magnitudes(sample)
     placement = Placement(robust, _MOST_PIECES, fine_tails)
     if not isinstance(basis, TermBasis):
