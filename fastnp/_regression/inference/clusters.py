@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from fastnp._core.cholesky import Cholesky, triangular_factor
 from fastnp._core.design import DenseDesign, Design
@@ -23,6 +24,8 @@ from fastnp._types import Floats, Ints
 _MOST_CLUSTERS, _MOST_VALUES = 500, 1 << 21
 # A direction with a share this close to 1 is the cluster's own, as its fixed effect is.
 OWN = 1e-8
+_FEW = 20  # degrees of freedom; past them the two 95% points differ by under 1%
+_ANGLES, _NEWTON_STEPS = 24, 4  # these give ten digits
 _MOST_CONTRASTS = 20  # of a joint test, from which its degrees of freedom are found
 
 
@@ -40,7 +43,8 @@ class ClusterLeverage:
         """For each row of Φ @ `bread`: those of its variance, if errors were alike and independent.
 
         That variance is a sum of squares of one normal variable for each cluster. With Ω their
-        covariance, the answer is trace(Ω)² / trace(Ω²).
+        covariance, Satterthwaite's answer is trace(Ω)² / trace(Ω²). Where that is small it is too
+        cautious, and gives way to the answer whose 95% point is that of the exact law.
         """
         found = np.empty(len(whitened))
         for rows in chunk_slices(found.size, 1 + self.shares.size + self.shares.shape[1] ** 2):
@@ -54,6 +58,8 @@ class ClusterLeverage:
         """
         count = min(int(np.ceil(rank)), _MOST_CONTRASTS)
         rows = np.linalg.svd(whitened, full_matrices=False)[2][:count]
+        if len(rows) == 1:
+            return statistic, self.df(rows).item()
         along, shares = rows @ self.vectors, self.shares[:, None]
         own, others = (along * shares) @ along.mT, rows @ self.others @ rows.T
         # Scaled to a mean of the identity, as a Wishart matrix is.
@@ -84,7 +90,14 @@ class ClusterLeverage:
             between -= np.square(np.vecdot(pulls, pulls)).sum(axis=1)
         others = np.vecdot(rows @ self.others, rows)
         squares = np.square(own).sum(axis=0) + others**2 / max(self.count - kept, 1)
-        return (own.sum(axis=0) + others) ** 2 / (squares + between.clip(0))
+        total = own.sum(axis=0) + others
+        df = total**2 / (squares + between.clip(0))
+        if kept and (few := np.flatnonzero(df < _FEW)).size:
+            largest = few[:, None], np.argsort(-own.T[few], kind="stable")[:, : 2 * _FEW]
+            omega, places = -pulls[largest] @ pulls[largest].mT, np.arange(largest[1].shape[1])
+            omega[:, places, places] = own.T[largest]
+            df[few] = _exact_df(np.linalg.eigvalsh(omega).clip(0) / total[few, None], df[few])
+        return df
 
 
 @dataclass(eq=False)
@@ -133,6 +146,25 @@ class ClusterAdjustment:
     def _restored(self, rows: Floats) -> Floats:
         vectors, shares = self.leverage.vectors, self.leverage.shares
         return ((rows[:, None] @ vectors / np.sqrt(1 - shares[:, None])) @ vectors.mT)[:, 0]
+
+
+def _exact_df(weights: Floats, rough: Floats) -> Floats:
+    """Those of the t with the 95% point of Z / √(Σ `weights` χ²₁ + the rest of 1).
+
+    The chance of an escape is an integral over an angle (Craig, 1991). Newton's method solves it.
+    """
+    nodes, shares = np.polynomial.legendre.leggauss(_ANGLES)
+    cosecants = np.sin((nodes + 1) * np.pi / 4) ** -2
+    rest = (1 - weights.sum(axis=1, keepdims=True)).clip(0)
+    point = scipy.special.stdtrit(rough, 0.975)
+    for _ in range(_NEWTON_STEPS):
+        squares = point[:, None] ** 2 * cosecants
+        terms = squares[:, :, None] * weights[:, None]
+        chances = shares / 2 * np.exp(-(np.log1p(terms).sum(axis=2) + squares * rest) / 2)
+        slopes = (terms / (1 + terms)).sum(axis=2) + squares * rest
+        chance = chances.sum(axis=1)
+        point *= np.exp(np.log(chance / 0.05) * chance / np.vecdot(chances, slopes))
+    return scipy.special.stdtridf(0.975, point)
 
 
 def _wishart_variance(blocks: Floats) -> float:

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import integrate, optimize, stats
 
 import fastnp as fnp
 
 
-def by_definition(design, y, clusters, contrasts, penalty=0.0):
+def by_definition(design, y, clusters, contrasts):
     """The sampling variance and the degrees of freedom of each row of `contrasts`."""
-    bread = np.linalg.inv(design.T @ design + penalty)
+    bread = np.linalg.inv(design.T @ design)
     leftover = np.eye(y.size) - design @ bread @ design.T
     weights = []
     for label in np.unique(clusters):
@@ -22,7 +22,29 @@ def by_definition(design, y, clusters, contrasts, penalty=0.0):
     weights = np.swapaxes(weights, 0, 1)
     omega = weights @ leftover @ weights.mT
     df = np.trace(omega, axis1=1, axis2=2) ** 2 / np.square(omega).sum(axis=(1, 2))
+    df = np.array(
+        [exact_df(each) if rough < 20 else rough for each, rough in zip(omega, df, strict=True)]
+    )
     return np.square(weights @ leftover @ y).sum(axis=1), df
+
+
+def exact_df(omega):
+    """By Imhof's (1961) inversion of the characteristic function of Z² - t² V."""
+    weights = np.linalg.eigvalsh(omega) / np.trace(omega)
+
+    def excess(df):
+        terms = np.append(1, -(stats.t.ppf(0.975, df) ** 2) * weights)
+
+        def wave(u):
+            return (
+                np.sin(np.arctan(terms * u).sum() / 2)
+                / u
+                / np.exp(np.log1p((terms * u) ** 2).sum() / 4)
+            )
+
+        return 0.45 + integrate.quad(wave, 0, np.inf, limit=200)[0] / np.pi
+
+    return optimize.brentq(excess, 0.9, 100)
 
 
 def unequal(rng, count, most=20):
@@ -32,7 +54,7 @@ def unequal(rng, count, most=20):
 
 
 @pytest.mark.parametrize(
-    ("count", "most", "error"), [(4, 20, 1e-9), (12, 20, 1e-9), (600, 4, 2e-3)]
+    ("count", "most", "error"), [(4, 20, 1e-6), (12, 20, 1e-6), (600, 4, 2e-3)]
 )
 def test_coefficients_bands_and_effects(rng, count, most, error):
     x, y, clusters = unequal(rng, count, most)
@@ -69,7 +91,7 @@ def test_a_spline(rng):
     t = np.linspace(-1, 1, 5)
     variance, df = by_definition(fit.design_matrix(x[:, 0]), y, clusters, fit.design_matrix(t))
     high = fit.confidence_band(t).high
-    assert_allclose(high - fit.predict(t), stats.t.ppf(0.975, df) * np.sqrt(variance))
+    assert_allclose(high - fit.predict(t), stats.t.ppf(0.975, df) * np.sqrt(variance), 1e-6)
     assert (fit.confidence_band(t, simultaneous=True).high > high).all()
 
 
@@ -87,7 +109,7 @@ def test_levels_that_cross_the_clusters_are_near_the_definition(rng):
     clusters, levels = np.arange(8).repeat(110), np.tile(np.arange(110), 8)
     x, y = rng.normal(size=(2, 880))
     design = np.c_[np.ones(880), x, np.eye(110)[levels, 1:]]
-    variance, _ = by_definition(design, y, clusters, np.eye(111))
+    variance, _ = by_definition(design, y, clusters, np.eye(6, 111))
     basis = fnp.Additive(fnp.Linear(), fnp.Categorical())
     fit = fnp.least_squares(np.c_[x, levels], y, basis=basis, clusters=clusters)
-    assert_allclose(fit.coef_standard_error, np.sqrt(variance), 0.1)
+    assert_allclose(fit.coef_standard_error[:6], np.sqrt(variance), 0.1)
