@@ -39,7 +39,7 @@ def exact_df(omega):
             return (
                 np.sin(np.arctan(terms * u).sum() / 2)
                 / u
-                / np.exp(np.log1p((terms * u) ** 2).sum() / 4)
+                * np.exp(-np.log1p((terms * u) ** 2).sum() / 4)
             )
 
         return 0.45 + integrate.quad(wave, 0, np.inf, limit=200)[0] / np.pi
