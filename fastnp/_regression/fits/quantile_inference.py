@@ -13,6 +13,7 @@ from fastnp._programs.program import Solution
 from fastnp._regression.fits.quantile_result import QuantileRegression
 from fastnp._regression.fits.quantile_shared import about_data
 from fastnp._regression.fits.result import Observed, name_aliased, unit_vectors
+from fastnp._regression.inference.across_quantiles import ClusterMoves, JointCovariance
 from fastnp._regression.inference.quantile_errors import quantile_covariance
 from fastnp._regression.inference.resampling import bootstrap_roots
 from fastnp._regression.influence import Influence
@@ -69,6 +70,7 @@ def with_inference(
         return QuadraticApproximation(loss, levels[j], noise, ~solution.aliased)
 
     curves, covariances, influences = back.ravel().tolist(), [], []
+    moves: list[ClusterMoves | None] = []
     kept: dict[str, Any] = {"_inference_on_terms": None, "_residuals": None}
     smoothed = any(block.squared for block in model.penalties)
     for j in curves:  # one at a time, as each holds arrays as long as the data
@@ -82,11 +84,19 @@ def with_inference(
             )
             continue
         local = approximation(j)
-        covariances.append(quantile_covariance(local, found, roots[j], textbook=textbook))
+        errors, by_cluster = quantile_covariance(local, found, roots[j], textbook=textbook)
+        covariances.append(errors)
+        moves.append(by_cluster)
         influences.append(Influence.of_quantile(local, found, as_in_covariance=True))
         if j == curves[0]:
             kept = about_data(local)
 
+    across = None
+    if clusters is not None and len(moves) > 1 and any(moves):
+        across = JointCovariance.of_clusters(covariances, moves)
+    elif covariances:
+        across = JointCovariance(covariances, None if covariance == "bootstrap" else given.ravel())
+    resamples = n_resamples if covariance == "bootstrap" else math.inf
     clustered = "" if clusters is None or covariance is None else f", {cluster_count} clusters"
     return QuantileRegression(
         **fields,
@@ -101,6 +111,8 @@ def with_inference(
         losses=solution.loss[back],
         duality_gap=float(solution.gap),
         aliased=name_aliased(model.basis, unit_vectors(solution.aliased)),
+        _joint=across,
+        _meat_df=min(cluster_count, resamples) - 1,
         _errors_from=f"{covariance or 'none'}{clustered}",
         _effective_size=sample.effective_size,
     )

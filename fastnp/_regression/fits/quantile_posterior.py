@@ -23,7 +23,7 @@ from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_shared import QuantileFit, about_data
 from fastnp._regression.fits.result import Observed, PosteriorFit, name_aliased, unit_vectors
 from fastnp._regression.inference import diagnostics
-from fastnp._regression.inference.quantile_errors import quantile_covariance
+from fastnp._regression.inference.quantile_errors import at_most, quantile_covariance
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.losses.quadratic import QuadraticApproximation
@@ -200,7 +200,9 @@ def bayesian_quantile_regression(
     if calibrate and noise.unit and relative_scale:
         # Under too large a scale the posterior is too wide, and its mean drifts from the mode.
         drift = max(0.0, 1 - local.dispersion / relative_scale) * steps.mean(axis=0)
-        root = np.column_stack([quantile_covariance(local, strengths).root, drift])
+        root = np.column_stack([quantile_covariance(local, strengths)[0].root, drift])
+        if prior := _prior_precision(local, strengths, relative_scale):
+            root = at_most(root, np.concatenate(prior))
     else:
         root = Cholesky.of(np.atleast_2d(np.cov(steps.T))).root().T
     return BayesianQuantileRegression(
@@ -220,6 +222,20 @@ def bayesian_quantile_regression(
         _working_draws=working[:, : 0 if calibrate else None].copy(),
         _effective_size=sample.effective_size,
     )
+
+
+def _prior_precision(
+    local: QuadraticApproximation, strengths: Floats, scale: float
+) -> list[Floats]:
+    """Its root for each penalty of a given strength. One chosen from the data is no prior belief."""
+    scales = [np.full(len(rows), scale) for rows in local.loss.penalty_rows]
+    roots = local.penalty_roots(local.noise.coef, strengths, scales)
+    # A Laplace law has twice the square of its scale for a variance.
+    return [
+        root / math.sqrt(scale * (1 if block.squared else 2))
+        for root, block in zip(roots, local.loss.penalties, strict=True)
+        if not block.open
+    ]
 
 
 def _in_range(relative_scale: float) -> float:

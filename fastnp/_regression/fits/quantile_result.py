@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
 from fastnp._core.arrays import check_indexes
+from fastnp._core.cholesky import Cholesky
 from fastnp._core.encoding import read_position
 from fastnp._core.intervals import Interval
-from fastnp._core.options import (
-    read_fraction,
-)
+from fastnp._core.options import read_fraction, require_memory
+from fastnp._regression.covariance import row_norms
+from fastnp._regression.fits.quantile_plots import plot_coefficients
 from fastnp._regression.fits.quantile_shared import QuantileFit
 from fastnp._regression.fits.result import TestedFit
+from fastnp._regression.inference.across_quantiles import JointCovariance, level_correlations
+from fastnp._regression.inference.terms import TermTest
 from fastnp._regression.losses.sparsity import thin_tail_notes
 from fastnp._types import Data, Floats
 
@@ -43,6 +49,58 @@ class QuantileRegression(QuantileFit, TestedFit):
     _noncrossing: bool
     _errors_from: str
     _effective_size: float
+    _joint: JointCovariance | None
+    _meat_df: float  # the clusters or resamples behind the covariance, less one; or infinite
+
+    @cached_property
+    def joint_covariance(self) -> Floats:
+        """The covariance of all the curves' coefficients, in the order of ``coef.ravel()``."""
+        joint = self._known_joint("joint_covariance")
+        root = np.concatenate([self._basis.raw(each) for each in joint.root()])
+        with np.errstate(over="ignore", invalid="ignore"):
+            root *= joint.unit
+            matrix = root @ root.T
+        matrix.setflags(write=False)
+        return matrix
+
+    def test_equal_slopes(self) -> TermTest:
+        """Test that the curves are parallel, so that x shifts y and leaves its spread and shape.
+
+        It is Koenker and Bassett's Wald test, as an F statistic. With ``covariance="kernel"`` it
+        equals R's ``anova(fits, se = "ker")``.
+        """
+        joint, constant = self._known_joint("test_equal_slopes"), self._basis.constant
+        if np.size(self.quantiles) < 2:
+            raise ValueError("test_equal_slopes needs at least two curves; fit several quantiles")
+        live = self._influences[0].live
+        if constant is None or live.sum() < 2:
+            raise ValueError("test_equal_slopes needs an intercept and a slope; fit with both")
+        contrasts = scipy.linalg.null_space(constant[None, live]).T @ np.eye(live.size)[live]
+        # An absolute penalty is tested at the linear smoother that its errors describe.
+        pairs = zip(self._influences, self._coef, strict=True)
+        coef = np.array([own if each.smoothed is None else each.smoothed for each, own in pairs])
+        penalised = any(each.bread is not None for each in self._influences)
+        statistic, rank, _ = joint.test_equal(contrasts, coef, penalised)
+        df = len(coef) * max(self._observed.n, self._effective_size) - rank  # rows, or their counts
+        if self._meat_df < math.inf:  # Hotelling's T², since the covariance is a sample's
+            df = self._meat_df - rank + 1
+            statistic *= df / self._meat_df if df > 0 else math.nan
+        return TermTest(statistic, rank, float(scipy.special.fdtrc(rank, df, statistic)))
+
+    def plot_coefficients(
+        self,
+        ax: Any = None,
+        *,
+        names: str | Sequence[str] | None = None,
+        band: bool = True,
+        **style: Any,
+    ) -> Any:
+        """Draw each coefficient against the level τ, with its 95% intervals as a band.
+
+        Each gets a panel, and the axes are returned as an array; `ax` may be such an array.
+        `names` chooses among `coef_names`.
+        """
+        return plot_coefficients(self, ax, names, band, style)
 
     def cdf(self, t: Data, y: Data) -> Any:
         """The level of `y` among the fitted quantiles at `t`, as on a growth chart.
@@ -70,7 +128,8 @@ class QuantileRegression(QuantileFit, TestedFit):
     def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """An interval for a new observation at `t`, between the quantiles that `cdf` implies.
 
-        With one curve, it is that curve plus quantiles of its residuals.
+        It is widened for the curves' own errors, unless `covariance` was None. With one curve, it
+        is that curve plus quantiles of its residuals.
         """
         levels = np.sort(np.ravel(self.quantiles))
         if levels.size == 1:
@@ -78,8 +137,19 @@ class QuantileRegression(QuantileFit, TestedFit):
         tail = (1 - read_fraction(confidence_level, "confidence_level")) / 2
         queries = self._read(t)
         curves = np.sort(self._values(queries.points), axis=-1)
-        ends = (curves @ _shares_at(level, levels) for level in (tail, 1 - tail))
-        return Interval(*(self._as_y(queries.shaped(end)) for end in ends))
+        shares = np.array([_shares_at(level, levels) for level in (tail, 1 - tail)])
+        errors = np.zeros((2, len(curves)))
+        if self._covariances:
+            mixing = Cholesky.of(level_correlations(levels)).root().T
+            each = self._errors(queries.points)[:, np.argsort(self.quantiles)]
+            errors = np.array([row_norms(each * share @ mixing) for share in shares])
+        return self._widened(queries, shares @ curves.T, errors, confidence_level)
+
+    def _known_joint(self, name: str) -> JointCovariance:
+        width = sum(each.width for each in self._known_covariances())
+        require_memory(4 * self.coef.size * (self.coef.size + width), name, "fit fewer quantiles")
+        assert self._joint is not None
+        return self._joint
 
     def _ordered(self, predictions: Floats) -> Floats:
         if not self._noncrossing or np.size(self.quantiles) == 1:

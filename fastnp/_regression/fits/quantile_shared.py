@@ -5,8 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fastnp._core.columns import Queries
 from fastnp._core.design import DenseDesign
-from fastnp._core.intervals import Interval
+from fastnp._core.intervals import Interval, critical_value
 from fastnp._core.options import read_fraction
 from fastnp._core.plotting import thinned
 from fastnp._core.spread import quantiles
@@ -40,7 +43,8 @@ class QuantileFit(BasisFit):
     def prediction_interval(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """An interval for a new observation at `t`: the curve plus quantiles of its residuals.
 
-        That takes the spread to be the same everywhere. Fit several quantiles to let it vary.
+        It is widened for the curve's own error. It takes the spread to be the same everywhere;
+        fit several quantiles to let that vary.
         """
         tail = (1 - read_fraction(confidence_level, "confidence_level")) / 2
         self._known_covariances()
@@ -48,8 +52,22 @@ class QuantileFit(BasisFit):
         queries, (values, weights) = self._read(t), self._residuals
         centre = self._values(queries.points).reshape(-1)
         size = self._observed.n if weights is None else max(weights.sum(), 1.0)
-        offsets = quantiles(values, (tail, 1 - tail), weights, min(size, values.size))
-        return Interval(*(self._as_y(queries.shaped(centre + offset)) for offset in offsets))
+        size = min(size, values.size)
+        # A new observation falls below the kth of n with chance k / (n + 1).
+        tail = max(tail * (size + 1) - 1, 0.0) / max(size - 1, 1)
+        ends = centre + quantiles(values, (tail, 1 - tail), weights, size)[:, None]
+        errors = self._errors(queries.points).reshape(-1)
+        return self._widened(queries, ends, errors, confidence_level)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _widened(
+        self, queries: Queries, ends: Floats, errors: Floats, confidence_level: float
+    ) -> Interval:
+        """Both `ends`, with the variance of each added to that of a new observation."""
+        half = ends[1] / 2 - ends[0] / 2
+        margins = np.hypot(half, critical_value(confidence_level) * errors) - half
+        low, high = ends + np.array([[-1], [1]]) * margins
+        return Interval(self._as_y(queries.shaped(low)), self._as_y(queries.shaped(high)))
 
 
 def about_data(local: QuadraticApproximation) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._core.cholesky import triangular_factor
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky, triangular_factor
+from fastnp._core.design import DenseDesign
 from fastnp._core.intervals import critical_value
 from fastnp._regression.covariance import Covariance, row_norms
+from fastnp._regression.inference.across_quantiles import ClusterMoves
 from fastnp._regression.inference.sandwich import sandwich
-from fastnp._regression.inference.ties import widened_for_ties
+from fastnp._regression.inference.ties import ties_matter, widened_for_ties
 from fastnp._regression.losses.check import products
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._types import Floats
@@ -35,8 +37,8 @@ def quantile_covariance(
     resampled: Floats | None = None,
     *,
     textbook: bool = False,
-) -> Covariance:
-    """The covariance of the curve's coefficients.
+) -> tuple[Covariance, ClusterMoves | None]:
+    """The covariance of the curve's coefficients, and each cluster's part in its sandwich.
 
     `resampled` is a root of the bootstrap's variance, to take the place of A⁻¹JA⁻¹.
     """
@@ -44,29 +46,60 @@ def quantile_covariance(
     if not (noise.unit and local.live.any()):
         # An exact fit, which says nothing if any y would have had one.
         known = loss.size > loss.rank
-        return Covariance(1.0, np.full((local.live.size, 1), 0.0 if known else np.nan))
+        return Covariance(1.0, np.full((local.live.size, 1), 0.0 if known else np.nan)), None
     dispersions = local.dispersions
     roots = local.penalty_roots(noise.coef, strengths, dispersions) if dispersions else []
     bread = local.bread(*roots)
-    meat = local.meat_root @ bread
-    bias = [rows @ bread * np.sqrt(c)[:, None] for rows, c in zip(roots, dispersions, strict=True)]
-    if textbook:
-        return Covariance(noise.unit, sandwich(bread, meat, *bias), len(meat))
-    adjusted = _allowing_for_few_clusters(local, meat, bread)
-    widening = 1 + _WIDENING / noise.window_rows
-    if resampled is None:
-        columns = [widening * sandwich(bread, adjusted, *bias)]
-    else:
-        growth = np.linalg.norm(adjusted) / np.linalg.norm(meat) if meat.any() else 1.0
-        columns = [growth * resampled / noise.unit]
-        columns += [widening * sandwich(bread, rows) for rows in bias]
+    widening = 1.0 if textbook else 1 + _WIDENING / noise.window_rows
+    plain = meat = local.meat_root @ bread
+    moves = None
+    if loss.clusters is not None:
+        sums = loss.cluster_sums(local.scores)
+        moves = ClusterMoves(sums, widening * bread @ bread.T)
+        if not textbook and sums.shape[0] <= _MANY_CLUSTERS:
+            adjusted = _allowing_for_few_clusters(local, sums.times(bread), bread)
+            meat = triangular_factor(adjusted)
+            moves = ClusterMoves(DenseDesign(adjusted), widening * bread.T)
+    sampling = widening * sandwich(bread, meat)
+    bias = [
+        widening * sandwich(bread, rows @ bread * np.sqrt(c)[:, None])
+        for rows, c in zip(roots, dispersions, strict=True)
+    ]
     for block, rows, dispersion in zip(loss.penalties, loss.penalty_rows, dispersions, strict=True):
-        if not (block.squared or block.given.on_coefficients):
-            columns.append(_unresolved_bends(local, rows, dispersion))
-    root = np.concatenate(columns, axis=1)
-    if resampled is None:
+        if not (textbook or block.squared or block.given.on_coefficients):
+            bias.append(_unresolved_bends(local, rows, dispersion))
+    root = np.concatenate([sampling, *bias], axis=1)
+    tied = not textbook and ties_matter(local)
+    if tied:
         root = widened_for_ties(local, strengths, bread, root)
-    return Covariance(noise.unit, root, len(adjusted if resampled is None else resampled.T))
+    if resampled is None:
+        return Covariance(noise.unit, root, sampling.shape[1]), moves
+    growth = np.linalg.norm(meat) / np.linalg.norm(plain) if plain.any() else 1.0
+    spread = np.concatenate([growth * resampled / noise.unit, *bias], axis=1)
+    if tied:  # resamples stick to an atom that other samples would leave
+        spread = at_least(spread, root)
+    return Covariance(noise.unit, spread, resampled.shape[1]), None
+
+
+def at_least(root: Floats, floor: Floats) -> Floats:
+    """`root`, with columns added so that no combination has less variance than under `floor`."""
+    directions, shares = _shares(floor, root)
+    return np.column_stack([root, directions * np.sqrt(np.maximum(2 * shares - 1, 0))])
+
+
+def at_most(root: Floats, precision: Floats) -> Floats:
+    """`root`, shrunk wherever it is wider than the law whose precision has this root."""
+    _, sizes, axes = np.linalg.svd(precision @ root, full_matrices=False)
+    return root - (root @ axes.T * (1 - 1 / np.maximum(sizes, 1))) @ axes
+
+
+def _shares(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """A root of the sum of two covariances, and the share of each column that is the first's."""
+    both = np.column_stack([first, second])
+    factor = Cholesky.of(both @ both.T, PIVOT_ROUNDING * len(both))
+    whitened = factor.solve_transposed(first)
+    shares, axes = np.linalg.eigh(whitened @ whitened.T)
+    return factor.root()[: factor.rank].T @ axes, shares
 
 
 def _unresolved_bends(local: QuadraticApproximation, rows: Floats, dispersions: Floats) -> Floats:
@@ -87,13 +120,10 @@ def _unresolved_bends(local: QuadraticApproximation, rows: Floats, dispersions: 
 
 
 def _allowing_for_few_clusters(
-    local: QuadraticApproximation, meat: Floats, bread: Floats
+    local: QuadraticApproximation, sums: Floats, bread: Floats
 ) -> Floats:
-    """`meat`, a root of B'JB, enlarged for what the fit absorbs and for J's own error."""
-    loss, clusters = local.loss, local.loss.clusters
-    if clusters is None or (count := int(clusters.max()) + 1) > _MANY_CLUSTERS:
-        return meat
-    sums = loss.cluster_sums(local.scores).times(bread)
+    """The clusters' whitened `sums`, enlarged for what the fit absorbs and for J's own error."""
+    loss, clusters, count = local.loss, np.asarray(local.loss.clusters), len(sums)
     # The jackknife: leaving a cluster out moves the fit by its score over 1 - leverage, where
     # the leverage is the cluster's share of the curvature in the direction of that move.
     moves = np.concatenate(
@@ -106,9 +136,9 @@ def _allowing_for_few_clusters(
     leverage = curvatures / np.maximum(np.square(sums).sum(axis=1), 1e-300)
     sums /= 1 - leverage.clip(max=_MOST_LEVERAGE)[:, None]
     if not sums.any():
-        return meat
+        return sums
     # In a tail a few clusters make up most of J. Satterthwaite's degrees of freedom count them.
     shares = np.square(sums).sum(axis=1)
     df = 2 / max(count * float(np.var(shares / shares.sum())), 2 / (count - 1))
     widening = critical_value(0.95, df) / critical_value(0.95, count - 1)
-    return widening * triangular_factor(sums)
+    return widening * sums

@@ -38,12 +38,17 @@ _ALIKE = 0.8
 _MOST_DIRECTIONS = 32
 
 
+def ties_matter(local: QuadraticApproximation) -> bool:
+    """Whether y is so often tied near the curve that its residuals have no density there."""
+    ties = _chance_of_ties(local)
+    return ties >= _RARE_TIES and not (ties < _SOME_TIES and _quadratic(local))
+
+
 def widened_for_ties(
     local: QuadraticApproximation, strengths: Floats, bread: Floats, root: Floats
 ) -> Floats:
     """The sandwich's `root`, with a column for each refit that lies outside its ellipsoid."""
-    ties = _chance_of_ties(local)
-    if ties < _RARE_TIES or (ties < _SOME_TIES and _quadratic(local)) or _stuck(local, strengths):
+    if _stuck(local, strengths):
         return root
     contrasts = _contrasts(local.loss, bread)
     directions = contrasts @ bread @ bread.T  # each raises its own contrast by 1
