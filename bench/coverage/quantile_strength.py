@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 import fastnp as fnp
-from bench.coverage.quantile import GRID, NOISES
+from bench.judge.quantile_errors import GRID, NOISES
 
 SAMPLES = 6  # for each curve and noise
 RULES = ("gcv", "cv", "sic")

@@ -227,7 +227,7 @@ def bayesian_quantile_regression(
 def _prior_precision(
     local: QuadraticApproximation, strengths: Floats, scale: float
 ) -> list[Floats]:
-    """Its root for each penalty of a given strength. One chosen from the data is no prior belief."""
+    """Its root for each penalty whose strength was given: a chosen one is no prior belief."""
     scales = [np.full(len(rows), scale) for rows in local.loss.penalty_rows]
     roots = local.penalty_roots(local.noise.coef, strengths, scales)
     # A Laplace law has twice the square of its scale for a variance.

@@ -20,6 +20,7 @@ from fastnp._regression.fits.quantile_plots import plot_coefficients
 from fastnp._regression.fits.quantile_shared import QuantileFit
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.inference.across_quantiles import JointCovariance, level_correlations
+from fastnp._regression.inference.clusters import hotelling
 from fastnp._regression.inference.terms import TermTest
 from fastnp._regression.losses.sparsity import thin_tail_notes
 from fastnp._types import Data, Floats
@@ -81,11 +82,11 @@ class QuantileRegression(QuantileFit, TestedFit):
         coef = np.array([own if each.smoothed is None else each.smoothed for each, own in pairs])
         penalised = any(each.bread is not None for each in self._influences)
         statistic, rank, _ = joint.test_equal(contrasts, coef, penalised)
-        df = len(coef) * max(self._observed.n, self._effective_size) - rank  # rows, or their counts
-        if self._meat_df < math.inf:  # Hotelling's T², since the covariance is a sample's
-            df = self._meat_df - rank + 1
-            statistic *= df / self._meat_df if df > 0 else math.nan
-        return TermTest(statistic, rank, float(scipy.special.fdtrc(rank, df, statistic)))
+        scaled, df = statistic, len(coef) * max(self._observed.n, self._effective_size) - rank
+        if self._meat_df < math.inf and rank > 0:  # the covariance is itself a sample's
+            dfs = [each.df(contrasts @ each.bread) for each in self._clusters] or [[math.inf]]
+            scaled, df = hotelling(statistic, rank, np.minimum(np.concatenate(dfs), self._meat_df))
+        return TermTest(statistic, rank, float(scipy.special.fdtrc(rank, df, scaled)))
 
     def plot_coefficients(
         self,

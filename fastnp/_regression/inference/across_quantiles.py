@@ -8,25 +8,20 @@ for smoothing bias or ties is each curve's own.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from fastnp._core.cholesky import Cholesky
-from fastnp._core.design import DenseDesign, Design, SparseDesign
+from fastnp._core.design import DenseDesign
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.inference.terms import TermTest, _component_test
 from fastnp._types import Floats
 
-
-class ClusterMoves(NamedTuple):
-    """How far each cluster moves one curve's coefficients: the rows of `sums @ transform`."""
-
-    sums: Design
-    transform: Floats
+# How far each cluster moves one curve's coefficients, a row for each. It is made only if needed.
+ClusterMoves = Callable[[], Floats]
 
 
 @dataclass(eq=False)
@@ -35,26 +30,20 @@ class JointCovariance:
 
     curves: Sequence[Covariance]
     levels: Floats | None = None  # if rows are independent, and the errors are a sandwich
-    # With clusters: rows whose cross-products are the meat of all the curves, and `transform`s.
-    meat: Design | None = None
-    transforms: Sequence[Floats] = ()
+    clustered: Floats | None = None  # with clusters, what `sampling_root` gives
 
     @classmethod
     def of_clusters(
-        cls, curves: Sequence[Covariance], found: Sequence[ClusterMoves | None]
+        cls, curves: Sequence[Covariance], moves: Sequence[ClusterMoves | None]
     ) -> JointCovariance:
-        """It keeps no more rows than there are coefficients, however many the clusters."""
-        some = next(filter(None, found))  # a curve with no noise has none
-        moves = [each or some._replace(transform=0 * some.transform) for each in found]
-        sums = [each.sums.stored() for each in moves]
-        meat: Design = (
-            DenseDesign(np.hstack(sums))
-            if all(isinstance(each, np.ndarray) for each in sums)
-            else SparseDesign(scipy.sparse.hstack(list(map(scipy.sparse.csr_array, sums)), "csr"))
-        )
-        if meat.shape[0] > meat.shape[1]:
-            meat = DenseDesign(Cholesky.of(meat.gram()).root())
-        return cls(curves, None, meat, [each.transform for each in moves])
+        """It keeps no more columns than there are coefficients, however many the clusters."""
+        size = len(curves[0].root)
+        # A curve with no noise has no moves.
+        roots = _stacked([each().T if each else np.zeros((size, 0)) for each in moves], curves)
+        if roots.shape[2] > len(curves) * size:
+            gram = DenseDesign(np.concatenate(roots).T.copy()).gram()
+            roots = Cholesky.of(gram).root().T.reshape(len(curves), size, -1)
+        return cls(curves, clustered=roots)
 
     @property
     def unit(self) -> float:
@@ -63,12 +52,9 @@ class JointCovariance:
 
     def sampling_root(self) -> Floats:
         """(curve, coefficient, column): a root of the covariance between samples."""
-        count = len(self.curves)
-        if self.meat is not None:
-            roots = np.split(self.meat.times(scipy.linalg.block_diag(*self.transforms)).T, count)
-        else:
-            roots = [each.root[:, : each.sampling or 0] for each in self.curves]
-        root = self._stacked(roots)
+        if self.clustered is not None:
+            return self.clustered
+        root = _stacked([each.root[:, : each.sampling or 0] for each in self.curves], self.curves)
         if self.levels is None:
             return root
         mixing = Cholesky.of(level_correlations(self.levels)).root().T
@@ -77,7 +63,7 @@ class JointCovariance:
     def root(self) -> Floats:
         """The same, with columns for what is each curve's own."""
         shared = self.sampling_root()
-        own = self._stacked([each.root[:, each.sampling or 0 :] for each in self.curves])
+        own = _stacked([each.root[:, each.sampling or 0 :] for each in self.curves], self.curves)
         return np.dstack([shared, scipy.linalg.block_diag(*own).reshape(*shared.shape[:2], -1)])
 
     def test_equal(self, contrasts: Floats, coef: Floats, penalised: bool) -> TermTest:
@@ -92,12 +78,14 @@ class JointCovariance:
         sampling = differences(self.sampling_root()) if penalised else None
         return _component_test(math.inf, differences(coef[..., None]) / self.unit, root, sampling)
 
-    def _stacked(self, roots: Sequence[Floats]) -> Floats:
-        """In one unit and of one width. A curve with no noise has fewer columns."""
-        stack = np.zeros((len(roots), len(roots[0]), max(root.shape[1] for root in roots)))
-        for place, root, curve in zip(stack, roots, self.curves, strict=True):
-            place[:, : root.shape[1]] = root * (curve.unit / self.unit)
-        return stack
+
+def _stacked(roots: Sequence[Floats], curves: Sequence[Covariance]) -> Floats:
+    """In the largest of the curves' units, and of one width."""
+    unit = max(each.unit for each in curves)
+    stack = np.zeros((len(roots), len(roots[0]), max(root.shape[1] for root in roots)))
+    for place, root, curve in zip(stack, roots, curves, strict=True):
+        place[:, : root.shape[1]] = root * (curve.unit / unit)
+    return stack
 
 
 def level_correlations(levels: Floats) -> Floats:

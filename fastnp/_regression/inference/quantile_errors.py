@@ -8,23 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky, triangular_factor
-from fastnp._core.design import DenseDesign
-from fastnp._core.intervals import critical_value
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.inference.across_quantiles import ClusterMoves
+from fastnp._regression.inference.clusters import ClusterAdjustment
 from fastnp._regression.inference.sandwich import sandwich
 from fastnp._regression.inference.ties import ties_matter, widened_for_ties
-from fastnp._regression.losses.check import products
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._types import Floats
 
 # A density from m observations is as uncertain as a standard deviation on m/2 degrees of freedom.
 # Student's 95% point is then 1 + this / m times the normal's, and errors are widened to match.
 _WIDENING = 2.4
-# Among more clusters than this, none moves the fit enough to matter.
-_MANY_CLUSTERS = 2000
-_MOST_LEVERAGE = 0.9
 # A bend is sharp past this many times the mean one, along the curve and two or three knots away.
 # The coefficients beside it are then taken to be biased by this many times its excess, up to this
 # many of its standard errors.
@@ -51,15 +46,18 @@ def quantile_covariance(
     roots = local.penalty_roots(noise.coef, strengths, dispersions) if dispersions else []
     bread = local.bread(*roots)
     widening = 1.0 if textbook else 1 + _WIDENING / noise.window_rows
-    plain = meat = local.meat_root @ bread
-    moves = None
+    meat, adjustment = local.meat_root @ bread, None
+    plain = np.linalg.norm(meat)
     if loss.clusters is not None:
         sums = loss.cluster_sums(local.scores)
-        moves = ClusterMoves(sums, widening * bread @ bread.T)
-        if not textbook and sums.shape[0] <= _MANY_CLUSTERS:
-            adjusted = _allowing_for_few_clusters(local, sums.times(bread), bread)
-            meat = triangular_factor(adjusted)
-            moves = ClusterMoves(DenseDesign(adjusted), widening * bread.T)
+        if not textbook:
+            adjustment = ClusterAdjustment.of(loss, loss.weighted(noise.density), bread)
+            meat = adjustment.meat(sums)
+
+    def moves() -> Floats:
+        whitened = adjustment.whitened(sums) if adjustment else sums.times(bread)
+        return whitened @ (widening * bread.T)
+
     sampling = widening * sandwich(bread, meat)
     bias = [
         widening * sandwich(bread, rows @ bread * np.sqrt(c)[:, None])
@@ -72,13 +70,15 @@ def quantile_covariance(
     tied = not textbook and ties_matter(local)
     if tied:
         root = widened_for_ties(local, strengths, bread, root)
-    if resampled is None:
-        return Covariance(noise.unit, root, sampling.shape[1]), moves
-    growth = np.linalg.norm(meat) / np.linalg.norm(plain) if plain.any() else 1.0
-    spread = np.concatenate([growth * resampled / noise.unit, *bias], axis=1)
-    if tied:  # resamples stick to an atom that other samples would leave
-        spread = at_least(spread, root)
-    return Covariance(noise.unit, spread, resampled.shape[1]), None
+    covariance = Covariance(noise.unit, root, sampling.shape[1])
+    if resampled is not None:
+        growth = np.linalg.norm(meat) / plain if plain else 1.0  # what few clusters hide
+        spread = np.concatenate([growth * resampled / noise.unit, *bias], axis=1)
+        # Resamples stick to an atom that other samples would leave.
+        spread = at_least(spread, root) if tied else spread
+        covariance = Covariance(noise.unit, spread, resampled.shape[1])
+    covariance.clusters = adjustment.leverage if adjustment else None
+    return covariance, moves if loss.clusters is not None and resampled is None else None
 
 
 def at_least(root: Floats, floor: Floats) -> Floats:
@@ -117,28 +117,3 @@ def _unresolved_bends(local: QuadraticApproximation, rows: Floats, dispersions: 
     biases = np.minimum(_BEND_BIAS * excess, _MOST_BIAS * errors)
     sharp = rows[biases > 0]
     return sharp.T * (biases[biases > 0] / np.square(sharp).sum(axis=1))
-
-
-def _allowing_for_few_clusters(
-    local: QuadraticApproximation, sums: Floats, bread: Floats
-) -> Floats:
-    """The clusters' whitened `sums`, enlarged for what the fit absorbs and for J's own error."""
-    loss, clusters, count = local.loss, np.asarray(local.loss.clusters), len(sums)
-    # The jackknife: leaving a cluster out moves the fit by its score over 1 - leverage, where
-    # the leverage is the cluster's share of the curvature in the direction of that move.
-    moves = np.concatenate(
-        [
-            np.einsum("ij,ij->i", whitened, sums[clusters[rows]])
-            for rows, whitened in products(loss.design, bread)
-        ]
-    )
-    curvatures = np.bincount(clusters, loss.row_weights * local.noise.density * moves**2)
-    leverage = curvatures / np.maximum(np.square(sums).sum(axis=1), 1e-300)
-    sums /= 1 - leverage.clip(max=_MOST_LEVERAGE)[:, None]
-    if not sums.any():
-        return sums
-    # In a tail a few clusters make up most of J. Satterthwaite's degrees of freedom count them.
-    shares = np.square(sums).sum(axis=1)
-    df = 2 / max(count * float(np.var(shares / shares.sum())), 2 / (count - 1))
-    widening = critical_value(0.95, df) / critical_value(0.95, count - 1)
-    return widening * sums

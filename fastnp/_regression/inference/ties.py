@@ -20,9 +20,9 @@ from fastnp._regression.losses.check import CheckLoss
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._types import Floats
 
-# Refits are tilted by this many standard deviations. A 95% interval needs 1.64 if one of its sides
-# is much the longer, and 1.96 if not.
-_TILT = 1.75
+# Refits are tilted by this many standard deviations. A 95% interval needs 1.96 in the least
+# favourable direction, and a contrast's own direction is only near that.
+_TILT = 2.1
 # A refit lies within this many errors, so that a 95% interval does not end just short of an atom.
 _CRITICAL = 1.94
 # The sandwich holds if ties are rare. It also holds with some ties, if the rows that a refit could

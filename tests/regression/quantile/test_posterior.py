@@ -174,3 +174,13 @@ def test_r_hat_sees_a_shift_a_stretch_and_a_drift(rng):
     draws[0, :, 1] *= 3
     draws[:, 500:, 2] += 1
     assert diagnostics.r_hat(draws).min() > 1.05
+
+
+@pytest.mark.parametrize("scale", [None, 1.0])
+@pytest.mark.parametrize("level", [0.5, 0.95])
+@pytest.mark.parametrize("kind", [fnp.Ridge, fnp.Lasso])
+def test_a_posterior_is_no_wider_than_its_prior(rng, kind, level, scale):
+    x, y = rng.normal(size=(40, 3)), 30 * rng.normal(size=40)
+    fit = fnp.bayesian_quantile_regression(x, y, level, penalty=kind(50), scale=scale, rng=0)
+    prior = (fit.scale / 100) ** 0.5 if kind is fnp.Ridge else 2**0.5 * fit.scale / 50
+    assert_allclose(fit.coef_standard_error[1:] / prior, 0.9, atol=0.1001)

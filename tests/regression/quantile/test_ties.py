@@ -52,3 +52,12 @@ def test_rounding_on_a_curve_along_zero_is_not_noise(rng, basis):
     y = rng.uniform(size=3000) < 0.2 + 0.2 * x
     at_zero, at_five = (fnp.quantile_regression(x, each, 0.4, basis=basis) for each in (y, y + 5))
     assert_allclose(at_zero.standard_error(x), at_five.standard_error(x), rtol=1e-3)
+
+
+def test_a_bootstrap_that_sticks_to_one_line_still_has_errors(rng):
+    x = np.tile(np.arange(5.0), 60)
+    y = rng.poisson(x + 1)
+    resampled = fnp.quantile_regression(x, y, covariance="bootstrap", n_resamples=20, rng=0)
+    floor = fnp.quantile_regression(x, y).coef_standard_error
+    assert (resampled.coef_standard_error >= 0.999 * floor).all()
+    assert floor[1] > 0.01
