@@ -20,7 +20,6 @@ from fastnp._regression.fits.quantile_plots import plot_coefficients
 from fastnp._regression.fits.quantile_shared import QuantileFit
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.inference.across_quantiles import JointCovariance, level_correlations
-from fastnp._regression.inference.clusters import hotelling
 from fastnp._regression.inference.terms import TermTest
 from fastnp._regression.losses.sparsity import thin_tail_notes
 from fastnp._types import Data, Floats
@@ -83,9 +82,10 @@ class QuantileRegression(QuantileFit, TestedFit):
         penalised = any(each.bread is not None for each in self._influences)
         statistic, rank, _ = joint.test_equal(contrasts, coef, penalised)
         scaled, df = statistic, len(coef) * max(self._observed.n, self._effective_size) - rank
-        if self._meat_df < math.inf and rank > 0:  # the covariance is itself a sample's
-            dfs = [each.df(contrasts @ each.bread) for each in self._clusters] or [[math.inf]]
-            scaled, df = hotelling(statistic, rank, np.minimum(np.concatenate(dfs), self._meat_df))
+        if self._meat_df < math.inf:  # Hotelling's T², since the covariance is itself a sample's
+            dfs = [np.mean(each.df(contrasts @ each.bread)) for each in self._clusters]
+            df = max(min([self._meat_df, *dfs]) - rank + 1, 1.0)
+            scaled *= df / (df + max(rank - 1, 0))
         return TermTest(statistic, rank, float(scipy.special.fdtrc(rank, df, scaled)))
 
     def plot_coefficients(

@@ -20,9 +20,10 @@ from fastnp._regression.losses.check import CheckLoss
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._types import Floats
 
-# Refits are tilted by this many standard deviations. A 95% interval needs 1.96 in the least
-# favourable direction, and a contrast's own direction is only near that.
-_TILT = 2.1
+# Refits are tilted by this many standard deviations. A 95% interval needs 1.64 if one of its sides
+# is much the longer, and 1.96 if not. A curve that lies along atoms needs more, since it leaves
+# them a few rows at a time, and the tilt is spread over all.
+_TILT, _TILT_ALONG_ATOMS = 1.75, 2.3
 # A refit lies within this many errors, so that a 95% interval does not end just short of an atom.
 _CRITICAL = 1.94
 # The sandwich holds if ties are rare. It also holds with some ties, if the rows that a refit could
@@ -52,11 +53,14 @@ def widened_for_ties(
         return root
     contrasts = _contrasts(local.loss, bread)
     directions = contrasts @ bread @ bread.T  # each raises its own contrast by 1
+    window = local.noise.window
+    along = np.average(local.noise.residuals[window] == 0, weights=local.loss.row_weights[window])
+    tilt = _TILT + along * (_TILT_ALONG_ATOMS - _TILT)
     try:
         if local.loss.basis.local:
-            moves = _local_moves(local, strengths, contrasts, directions)
+            moves = _local_moves(local, strengths, contrasts, directions, tilt)
         else:
-            moves = _moves(local, strengths, directions, _TILT)
+            moves = _moves(local, strengths, directions, tilt)
     except ConvergenceError:  # the fit itself is certified, and is not to be lost for this
         warn("standard errors could not be checked against the ties in y; clip extreme values of x")
         return root
@@ -133,13 +137,17 @@ def _contrasts(loss: CheckLoss, bread: Floats) -> Floats:
 
 
 def _local_moves(
-    local: QuadraticApproximation, strengths: Floats, contrasts: Floats, directions: Floats
+    local: QuadraticApproximation,
+    strengths: Floats,
+    contrasts: Floats,
+    directions: Floats,
+    tilt: float,
 ) -> Floats:
     """The stretches of a spline move nearly apart, so one pair of refits can tilt them all."""
     scores = directions @ local.meat_root.T
     lengths = np.maximum(row_norms(scores), 1e-100)
     shares = 1 / np.maximum(np.abs(scores @ scores.T) @ (1 / lengths), lengths)
-    tilt = _TILT * float(np.linalg.norm(shares @ scores))
+    tilt *= float(np.linalg.norm(shares @ scores))
     moves = _moves(local, strengths, shares[None] @ directions, tilt)
     return directions * np.abs(moves @ contrasts.T).max(axis=0)[:, None]
 
