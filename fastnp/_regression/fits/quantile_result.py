@@ -83,7 +83,7 @@ class QuantileRegression(QuantileFit, TestedFit):
         statistic, rank, _ = joint.test_equal(contrasts, coef, penalised)
         scaled, df = statistic, len(coef) * max(self._observed.n, self._effective_size) - rank
         if self._meat_df < math.inf:  # Hotelling's T², since the covariance is itself a sample's
-            dfs = [np.mean(each.df(contrasts @ each.bread)) for each in self._clusters]
+            dfs = [float(each.df(contrasts @ each.bread).mean()) for each in self._clusters]
             df = max(min([self._meat_df, *dfs]) - rank + 1, 1.0)
             scaled *= df / (df + max(rank - 1, 0))
         return TermTest(statistic, rank, float(scipy.special.fdtrc(rank, df, scaled)))

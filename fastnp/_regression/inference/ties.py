@@ -55,7 +55,7 @@ def widened_for_ties(
     directions = contrasts @ bread @ bread.T  # each raises its own contrast by 1
     window = local.noise.window
     along = np.average(local.noise.residuals[window] == 0, weights=local.loss.row_weights[window])
-    tilt = _TILT + along * (_TILT_ALONG_ATOMS - _TILT)
+    tilt = _TILT + along**2 * (_TILT_ALONG_ATOMS - _TILT)
     try:
         if local.loss.basis.local:
             moves = _local_moves(local, strengths, contrasts, directions, tilt)
