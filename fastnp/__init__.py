@@ -3,7 +3,8 @@
 from fastnp._bootstrap.bootstrap import bootstrap
 from fastnp._bootstrap.result import Bootstrap
 from fastnp._core.errors import ConvergenceError
-from fastnp._distributions.binned.histogram import Histogram, histogram
+from fastnp._distributions.binned.histogram import histogram
+from fastnp._distributions.binned.result import Histogram
 from fastnp._distributions.comparison.divergences import integrated_squared_error, relative_entropy
 from fastnp._distributions.comparison.risk import (
     AsymptoticRisk,

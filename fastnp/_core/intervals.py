@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import scipy
 
 from fastnp._core.options import read_fraction
-from fastnp._core.root import find_root
+from fastnp._loops.arrays.root import find_root
 
 _TUBE_TOLERANCE = 1e-12  # relative, in the chance of an escape
 

@@ -28,8 +28,8 @@ _DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
 _SINGLE_ROUNDING = 4 * 2.0**-23
 _FEW_COLUMNS = 32  # up to which Python's own loops are quicker than NumPy's calls
 _FLOAT, _FEW_VALUES = np.dtype(np.float64), 10_000
-_WEIGHT_TYPES = ("sampling", "frequency")
-_WITH_PRECISION = (*_WEIGHT_TYPES, "precision")
+WEIGHT_TYPES = ("sampling", "frequency")
+_WITH_PRECISION = (*WEIGHT_TYPES, "precision")
 
 
 @dataclass(eq=False, repr=False)
@@ -112,7 +112,7 @@ def read_sample(
     `times` turns the dates and durations of x and y into days.
     """
     read_choice(nan_policy, "nan_policy", ("raise", "omit"))
-    read_choice(weight_type, "weight_type", _WITH_PRECISION if precision else _WEIGHT_TYPES)
+    read_choice(weight_type, "weight_type", _WITH_PRECISION if precision else WEIGHT_TYPES)
     is_plain = weights is None and select is None and type(factors) is bool
     is_plain = is_plain and not (labels and any(each is not None for each in labels.values()))
     if is_plain and (short := _short_sample(x, y, weight_type, one_column, own)):
@@ -192,6 +192,12 @@ def differ_by_rounding(low: float, high: float, epsilon: float = sys.float_info.
     """
     share = _SINGLE_ROUNDING if epsilon > sys.float_info.epsilon else _DOUBLE_ROUNDING
     return 0 < high - low <= share * abs(high) < math.inf and bool(low % 1 or high % 1)
+
+
+def may_differ_by_rounding(low: Floats, high: Floats) -> Bools:
+    """A quick screen for `differ_by_rounding` on many finite columns, at any resolution."""
+    halves = high / 2 - low / 2
+    return (halves > 0) & (halves <= _SINGLE_ROUNDING * abs(high))
 
 
 class _Table(NamedTuple):
@@ -307,10 +313,9 @@ def _scan(values: Matrix, epsilons: Floats | None, own: bool = False) -> _Table:
 
 def _without_rounding(table: _Table) -> _Table:
     """The table, with each column that varies by rounding alone set to the middle of its range."""
-    if table.low.size > _FEW_COLUMNS and table.finite:
-        halves = table.high / 2 - table.low / 2
-        if not ((halves > 0) & (halves <= _SINGLE_ROUNDING * abs(table.high))).any():
-            return table
+    is_wide = table.low.size > _FEW_COLUMNS and table.finite
+    if is_wide and not may_differ_by_rounding(table.low, table.high).any():
+        return table
     epsilons = () if table.resolution is None else (table.resolution.tolist(),)
     flags = list(map(differ_by_rounding, table.low.tolist(), table.high.tolist(), *epsilons))
     if not any(flags):

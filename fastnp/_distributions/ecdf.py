@@ -10,7 +10,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from fastnp._core.arrays import as_real, resolution
 from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.encoding import Time
 from fastnp._core.frames import frame_columns, in_memory, is_frame
-from fastnp._core.intervals import Interval, critical_value
-from fastnp._core.options import read_flag, read_fraction
+from fastnp._core.intervals import Interval
+from fastnp._core.options import read_flag
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.summary import Summary
@@ -28,6 +28,8 @@ from fastnp._core.times import read_times
 from fastnp._distributions import reports
 from fastnp._distributions.binned.counting import ONE_COLUMN, is_short_vector, short_epsilon
 from fastnp._distributions.ecdf_clusters import ClusterVariance, cluster_variance
+from fastnp._distributions.ecdf_groups import ecdf_batch
+from fastnp._distributions.shares import around, dkw_margin, share_error, wilson_interval
 from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import by_group, takes_by
 from fastnp._loops.arrays.search import step_function
@@ -84,7 +86,7 @@ def ecdf(
     (array([0.  , 0.5 , 0.75]), array([1., 4.]))
     """
     if by is not None:
-        return by_group(GroupedCall(ecdf, locals()))
+        return by_group(GroupedCall(ecdf, locals()), partial(ecdf_batch, ECDF))
     if weights is None and clusters is None and is_short_vector(x, weight_type, nan_policy):
         ordered = x.astype(np.float64)
         ordered.sort()
@@ -211,22 +213,19 @@ class ECDF(Result):
     def _errors(self, share: Any) -> Any:
         if self._clustered is not None:
             return np.sqrt(self._clustered.at(share))
-        return np.sqrt(share * (1 - share) / self._size)
+        return share_error(share, self._size)
 
     def _band(self, share: Any, confidence_level: float, simultaneous: bool) -> Interval:
-        centre, size, clustered = share, self._size, self._clustered
+        size, clustered = self._size, self._clustered
         if simultaneous:
-            alpha = 1 - read_fraction(confidence_level, "confidence_level")
-            independent = math.sqrt(math.log(2 / alpha) / (2 * size))
-            margin = independent if clustered is None else clustered.margin(alpha, size)
-        else:
-            df = math.inf
+            margin = dkw_margin(size, confidence_level)
             if clustered is not None:
-                size, df = clustered.effective_size(share, size), clustered.df
-            pull = critical_value(confidence_level, df) ** 2 / size
-            centre = (share + pull / 2) / (1 + pull)
-            margin = np.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
-        return Interval(np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1))
+                margin = clustered.margin(1 - confidence_level, size)
+            return around(share, share, margin)
+        if clustered is None:
+            return wilson_interval(share, size, confidence_level)
+        size = clustered.effective_size(share, size)
+        return wilson_interval(share, size, confidence_level, clustered.df)
 
     @cached_property
     def _repeats(self) -> Floats | None:

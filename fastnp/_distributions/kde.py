@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_axis import Axis, decode_bounds, read_axes, smoothed_encodings
 from fastnp._distributions.kde_circle import CircleUncertainty, line_density
 from fastnp._distributions.kde_errors import Uncertainty
+from fastnp._distributions.kde_groups import kde_batch
 from fastnp._distributions.kde_joint import joint_kde
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._distributions.kde_nodes import place_nodes
@@ -102,7 +103,7 @@ def kde(
     0.2943 0.5000 6.37e-29
     """
     if by is not None:
-        return by_group(GroupedCall(kde, locals(), {"x": {"times": True}}))
+        return by_group(GroupedCall(kde, locals(), {"x": {"times": True}}), partial(kde_batch, KDE))
     shape = read_kernel(kernel)
     sample = read_sample(
         x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True, times=True

@@ -108,7 +108,9 @@ def read_partition(by: Data) -> Partition:
     return Partition(codes, labels, names)
 
 
-def pass_over_groups(body: Loop, work: Floats, *given: Any, progress: bool | None = None) -> None:
+def pass_over_groups(
+    body: Loop, work: NDArray[Any], *given: Any, progress: bool | None = None
+) -> None:
     """Run `body(part, start, stop, ends, *given)`, to handle groups `ends[start]:ends[stop]`.
 
     Each group takes `work` nanoseconds, and the parts take about equally long.

@@ -105,12 +105,12 @@ class Grouped(Result):
         return reports.plot(self, ax, band, labels, style)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._members]
+        return [*super().__dir__(), *_members(self._kind)]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name not in self._members:
+        if name not in _members(self._kind):
             raise AttributeError(f"neither Grouped nor {self._kind.__name__} has {name!r}")
         method = getattr(self._kind, name, None)
         if inspect.isfunction(method):
@@ -130,11 +130,6 @@ class Grouped(Result):
     @cached_property
     def _kind(self) -> type:
         return self._batch.kind if self._batch else type(next(iter(self._results.values())))
-
-    @cached_property
-    def _members(self) -> set[str]:
-        names = [*dir(self._kind), *getattr(self._kind, "__dataclass_fields__", ())]
-        return {name for name in names if not name.startswith("_")}
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -237,6 +232,12 @@ class Grouped(Result):
         except KeyError as error:
             raise ValueError(f"by does not match: {self._unknown(error.args[0])}") from None
         return Partition(np.array(places)[found.codes], self.labels)
+
+
+@functools.cache
+def _members(kind: type) -> set[str]:
+    names = [*dir(kind), *getattr(kind, "__dataclass_fields__", ())]
+    return {name for name in names if not name.startswith("_")}
 
 
 def _for_each_row(data: Data, name: str, rows: Partition) -> Data:

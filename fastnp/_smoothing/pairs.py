@@ -5,18 +5,14 @@ One pass over the data serves every bandwidth that its cells are narrow enough f
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from fastnp._loops.compiler.lanes import LANES
-from fastnp._loops.kernels.pairs import difference_moments, pair_sum
-from fastnp._smoothing.kernels import GAUSSIAN_REACH
-from fastnp._smoothing.points import Points, cell_width
+from fastnp._loops.kernels.cells import cell_width
+from fastnp._loops.kernels.pairs import DISTANCES, difference_moments, pair_sum
+from fastnp._smoothing.points import Points
 from fastnp._types import Floats
 
-# A bandwidth is under four of its cells wide.
-_DISTANCES = math.ceil(4 * GAUSSIAN_REACH) + 1
 # A search that needs narrower cells is likely to go on, so make them this much narrower still.
 _SPARE = 4
 
@@ -34,6 +30,6 @@ class Pairs:
         if width not in self._differences:
             self.points.prepare(width, width / _SPARE)
             _, edges, moments = self.points.cells(width)
-            self._differences[width] = sums = np.zeros((_DISTANCES, LANES))
+            self._differences[width] = sums = np.zeros((DISTANCES, LANES))
             difference_moments(edges, moments, width, self.points.mass, sums)
         return pair_sum(self._differences[width], order, width / bandwidth)

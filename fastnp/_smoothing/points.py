@@ -183,8 +183,3 @@ def _in_order(x: Floats, vectors: tuple[Floats | None, ...]) -> tuple[Floats, li
 def table_slots(cells: float) -> int:
     """The size of a hash table that this many cells leave half empty."""
     return 2 << (math.ceil(cells) - 1).bit_length()
-
-
-def cell_width(deviation: float) -> float:
-    """The widest cells on which the series of a Gaussian are right to 1e-11 of its height."""
-    return math.ldexp(0.25, math.frexp(deviation)[1])

@@ -18,11 +18,21 @@ import numpy as np
 
 from fastnp._core.sample import Sample
 from fastnp._core.spread import interquartile_range, robust_scale
+from fastnp._loops.kernels.cells import cell_width
+from fastnp._loops.kernels.plug_in import (
+    LEAST_OCCUPIED,
+    NARROWEST,
+    ROUGHNESS,
+    WIDEST,
+    optimal_bandwidth,
+    plain_bandwidths,
+    sheather_jones,
+)
 from fastnp._smoothing.bandwidth import LEAST_BANDWIDTH, checked_bandwidth
 from fastnp._smoothing.circle import Circle, CirclePairs, circular_scale, cycle_shifts
 from fastnp._smoothing.kernels import GAUSSIAN
 from fastnp._smoothing.pairs import Pairs
-from fastnp._smoothing.points import Points, cell_width
+from fastnp._smoothing.points import Points
 from fastnp._smoothing.search import fixed_point, search_bandwidth
 from fastnp._smoothing.sums import TRUSTED, KernelSums
 from fastnp._smoothing.ties import resolution, smooth_part
@@ -30,13 +40,10 @@ from fastnp._types import Floats
 
 # Factors of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
 _THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
-_ROUGHNESS = GAUSSIAN.roughness
-# No density is best estimated with more robust scales than this, or with fewer than the second.
-_WIDEST, _NARROWEST = 4.0, 1e-14
+# With these rules, up to this many rows of equal weight are searched in compiled code.
+PLAIN_RULES, FEW_ROWS = ("auto", "sj"), 2000
 # On a circle, a Gaussian of this share of the period leaves little but the mean.
 _WIDEST_IN_PERIODS = 0.4
-# The robust scale is set aside when the data occupies less than this share of it.
-_LEAST_OCCUPIED = 1 / 8
 # Cross-validation scans down by this factor, and again for as long as the score still falls.
 _SCAN_DEPTH = 16
 # The most nats that one row can cost the likelihood, so that an outlier cannot set the bandwidth.
@@ -59,14 +66,17 @@ def rule_bandwidth(
     if rule in _THUMB_RULES:
         scale = _scale(sample, circle, divisor=1.34)
         return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
+    if rule in PLAIN_RULES and sample.n <= FEW_ROWS and sample.weights is None and circle is None:
+        found, ends, size = np.empty(1), np.array([0, 1]), np.array([sample.n])
+        plain_bandwidths(0, 0, 1, ends, np.sort(sample.values), ends, size, found)
+        if not math.isnan(found[0]):
+            return found.item()
     sample, points, step = smooth_part(sample, points)
     pairs = Pairs(points) if circle is None else CirclePairs(points, circle.period)
     selector = _Selector(sample, pairs, step, _scale(sample, circle, divisor=1.349), circle)
     # Quartiles on two sides of a gap say nothing of the clusters' widths. "sj" keeps to them, as
     # R does, unless they coincide.
-    while selector.occupied < _LEAST_OCCUPIED and not (
-        rule == "sj" and interquartile_range(sample)
-    ):
+    while selector.occupied < LEAST_OCCUPIED and not (rule == "sj" and interquartile_range(sample)):
         selector = _Selector(sample, pairs, step, selector.scale * selector.occupied, circle)
     choose = {
         "isj": selector.improved_sheather_jones,
@@ -111,13 +121,13 @@ class _Selector:
     ) -> None:
         self.sample, self.pairs, self.circle = sample, pairs, circle
         self.scale = checked_bandwidth(scale)
-        self.widest = _WIDEST
+        self.widest = WIDEST
         if circle is not None:
-            self.widest = min(_WIDEST, _WIDEST_IN_PERIODS * circle.period / self.scale)
+            self.widest = min(WIDEST, _WIDEST_IN_PERIODS * circle.period / self.scale)
         self.n = max(sample.effective_size, 2.0)
         # Under half the data's resolution, an estimate would show the rounding.
         half_step = min(step / 2 / self.scale, self.widest)
-        self.floor = max(half_step, _NARROWEST, LEAST_BANDWIDTH / self.scale)
+        self.floor = max(half_step, NARROWEST, LEAST_BANDWIDTH / self.scale)
         width = cell_width(self.scale * self.n**-0.2 / 2)  # which serves most searches throughout
         pairs.points.prepare(width, width)
 
@@ -127,24 +137,15 @@ class _Selector:
             h = min(h, self.widest)
         return abs(self.pairs.mean(self.scale * h, order)) / h ** (order + 1)
 
-    def _optimal(self, psi4: float) -> float:
-        return (_ROUGHNESS / (self.n * psi4)) ** 0.2
-
     @cached_property
     def sheather_jones(self) -> float:
-        """Solve the equation of Sheather and Jones (1991), with the constants of R's bw.SJ."""
-        n = self.n
-        ratio = self.psi(4, 1.24 * n ** (-1 / 7)) / self.psi(6, 1.23 * n ** (-1 / 9))
-
-        def update(h: float) -> float:
-            return self._optimal(self.psi(4, 1.357 * (ratio * h**5) ** (1 / 7)) * n / (n - 1))
-
-        return max(fixed_point(update, 1.144 * n**-0.2, self.floor / 2, self.widest), self.floor)
+        """Their plug-in rule."""
+        return sheather_jones(_Selector.psi, self, self.n, self.floor, self.widest)
 
     @cached_property
     def occupied(self) -> float:
         """The deviation of the normal with the estimate's ∫p², which no gap can widen."""
-        return _ROUGHNESS / self.psi(0, 2 * self.sheather_jones)
+        return ROUGHNESS / self.psi(0, 2 * self.sheather_jones)
 
     def improved_sheather_jones(self) -> float:
         """The fixed point of Botev, Grotowski and Kroese (2010), in their five stages."""
@@ -154,7 +155,7 @@ class _Selector:
                 factor = (1 + 2 ** (-(order - 1) / 2)) / 3 * _odd_factorial(order - 2)
                 estimate = self.psi(order, math.sqrt(2) * h)
                 h = (2 * factor * GAUSSIAN.height / (self.n * estimate)) ** (1 / (order + 1))
-            return self._optimal(self.psi(4, math.sqrt(2) * h))
+            return optimal_bandwidth(self.n, self.psi(4, math.sqrt(2) * h))
 
         plug_in = self.sheather_jones
         # The smallest fixed point is the one wanted. A few rows may have none.

@@ -8,12 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastnp._core.minimise import refine_minimum
-from fastnp._core.root import find_root
+from fastnp._loops.arrays.root import find_root
+from fastnp._loops.kernels.plug_in import ROOT_TOLERANCE
 
 # Scores change slowly: the dips of cross-validation are wider than this in log h.
 SCAN_STEP = math.log(2) / 2
 _MINIMUM_TOLERANCE = 1e-4
-_ROOT_TOLERANCE = 1e-9
 
 
 def search_bandwidth(
@@ -60,4 +60,4 @@ def fixed_point(update: Callable[[float], float], start: float, low: float, high
         return math.log(update(h) / h)
 
     limits = math.log(low / start), math.log(high / start)
-    return start * math.exp(find_root(excess, math.log(2), _ROOT_TOLERANCE, limits))
+    return start * math.exp(find_root(excess, math.log(2), ROOT_TOLERANCE, limits))

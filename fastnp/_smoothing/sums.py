@@ -25,10 +25,10 @@ from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._loops.kernels import compact as kernel_compact
 from fastnp._loops.kernels import gaussian as kernel_gaussian
 from fastnp._loops.kernels import line_tree as kernel_tree
-from fastnp._loops.kernels.cells import BATCH
+from fastnp._loops.kernels.cells import BATCH, cell_width
 from fastnp._loops.kernels.series import Profile
 from fastnp._smoothing.kernels import GAUSSIAN_REACH, Kernel
-from fastnp._smoothing.points import Cells, Points, cell_width, table_slots
+from fastnp._smoothing.points import Cells, Points, table_slots
 from fastnp._types import Floats
 
 # A quick sum is redone if the bound on its error is more than this share of it.

@@ -12,20 +12,17 @@ import numpy as np
 from fastnp._core.sample import Sample
 from fastnp._core.spread import quantiles
 from fastnp._loops.arrays.search import step_function
+from fastnp._loops.kernels.plug_in import ARITHMETIC_NOISE, LEAST_MASS, PAIRS_A_ROW
 from fastnp._smoothing.points import Points
 from fastnp._types import Bools, Floats, Ints
 
-# Values this close, as a share of their spread, differ only as 0.1 + 0.2 does from 0.3.
-_ARITHMETIC_NOISE = 1e-11
 # A few operations round a value by at most this share of itself.
 _ROUNDING = 8 * sys.float_info.epsilon
 # With fewer distinct values, the data is discrete, and has no smooth part to choose h for.
 _FEWEST_VALUES = 10
-# A point mass has twice its neighbours' count and this much more, so over 5 rows beside single
-# ones. Neither is a whole number, so that no rounding of counts can decide.
-_STANDARD_ERRORS, _LEAST_COUNT = 3.1, 5.1
-# Point masses start to shrink h, by a tenth, once they hold this many pairs for each row.
-_PAIRS_A_ROW = 4.0
+# A point mass has twice its neighbours' count and this many standard errors more. It is no whole
+# number, so that no rounding of counts can decide.
+_STANDARD_ERRORS = 3.1
 # A subsample of 16·√n rows holds about 32 rows of such a mass, so it is sure to have 12 ties.
 _SUBSAMPLE, _FEWEST_TIES = 16, 12
 
@@ -60,7 +57,7 @@ def with_exact_ties(sample: Sample) -> Sample:
     A polynomial would otherwise take its slope from the difference between them.
     """
     some, _ = _subsample(sample.x)
-    noise = _ARITHMETIC_NOISE * sample.high - _ARITHMETIC_NOISE * sample.low
+    noise = ARITHMETIC_NOISE * sample.high - ARITHMETIC_NOISE * sample.low
 
     def differ_by_rounding(lower: Floats, upper: Floats, noise: Floats) -> Bools:
         return upper - lower <= np.minimum(_ROUNDING * np.abs(upper), noise)
@@ -86,12 +83,12 @@ def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
     """
     (values, mass), size = _distinct(points), sample.effective_size
     per_row = points.mass / size
-    heavy = np.flatnonzero(mass > _LEAST_COUNT * per_row)
+    heavy = np.flatnonzero(mass > LEAST_MASS * per_row)
     # The second heaviest of four neighbours, so that two masses side by side hide neither.
     neighbours = np.pad(mass, 2)[np.add.outer(heavy, (0, 1, 3, 4))]
     counts, beside = mass[heavy] / per_row, np.sort(neighbours)[:, -2] / per_row
     towers = counts > 2 * beside + _STANDARD_ERRORS * np.sqrt(beside)
-    if values.size < _FEWEST_VALUES or np.square(counts[towers] / size).sum() < _PAIRS_A_ROW / size:
+    if values.size < _FEWEST_VALUES or np.square(counts[towers] / size).sum() < PAIRS_A_ROW / size:
         return None
     places, beside = heavy[towers], beside[towers]
     edges = np.append(values, np.inf)[np.add.outer(places, (0, 1)).ravel()]
@@ -141,6 +138,6 @@ def _distinct(points: Points) -> tuple[Floats, Floats]:
 
 def _rises(ordered: Floats) -> Bools:
     last = ordered.size - 1
-    noise = _ARITHMETIC_NOISE * ordered[3 * last // 4] - _ARITHMETIC_NOISE * ordered[last // 4]
+    noise = ARITHMETIC_NOISE * ordered[3 * last // 4] - ARITHMETIC_NOISE * ordered[last // 4]
     with np.errstate(over="ignore"):
         return ordered[1:] - ordered[:-1] > noise

@@ -60,6 +60,7 @@ def test_importing_starts_nothing_and_loads_nothing_optional(tmp_path):
 # Each takes minutes at the larger size.
 LONG_CALLS = {
     "bootstrap": "fnp.bootstrap(x[:100_000, 0], n_resamples=size * 100)",
+    "groups": "fnp.kernel_regression(x[:size, :2], y[:size], by=np.arange(size) // 50)",
     "kde": "fnp.kde(x[:size], 1.0).pdf(x[:size])",
     "kernel_regression": "fnp.kernel_regression(x[:size], y[:size], 1.0).predict(x[:size])",
     "posterior": "fnp.bayesian_quantile_regression(x[:20_000], y[:20_000], n_draws=size // 10)",

@@ -7,8 +7,8 @@ from statsmodels import datasets
 
 import fastnp as fnp
 from fastnp._core.minimise import refine_minimum
-from fastnp._core.root import find_root
 from fastnp._core.sample import read_sample
+from fastnp._loops.arrays.root import find_root
 from fastnp._smoothing.bandwidth import RULES
 from fastnp._smoothing.pairs import Pairs
 from fastnp._smoothing.points import Points

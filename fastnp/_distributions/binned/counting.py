@@ -25,9 +25,9 @@ from fastnp._distributions.binned.bins import (
 )
 from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._loops.arrays.search_few import FEW_VALUES, count_few
-from fastnp._loops.binning.histogram import count_slots
+from fastnp._loops.binning.histogram import count_group_slots, count_slots
 from fastnp._loops.binning.narrow_floats import SINGLE, move_occupied
-from fastnp._types import Data, Floats
+from fastnp._types import Data, Floats, Ints
 
 ONE_COLUMN = Columns(1)
 _EPSILON = sys.float_info.epsilon
@@ -204,13 +204,23 @@ class Rows:
             return rounded_outwards(axis.edges, epsilon)
         return fitted_to(axis, values, epsilon).edges
 
-    def _count(self, columns: NDArray[Any], weights: Any, axes: Sequence[Axis]) -> Any:
+    def _counted_by(self, columns: NDArray[Any], axes: Sequence[Axis]) -> tuple[list[Floats], bool]:
         edges, even = [axis.edges for axis in axes], all(axis.even for axis in axes)
         # Among even edges the loop for float32 does the rounding itself.
         single = even and columns.dtype == np.float32 and set(self.epsilons) == {SINGLE}
         if max(self.epsilons) >= SINGLE and not (single and all(map(are_even_in_float32, edges))):
             edges, even = list(map(rounded_outwards, edges, self.epsilons)), False
-        return count_slots(columns, weights, edges, even, self._weight_type == "frequency")
+        return edges, even
+
+    def _count(self, columns: NDArray[Any], weights: Any, axes: Sequence[Axis]) -> Any:
+        whole = self._weight_type == "frequency"
+        return count_slots(columns, weights, *self._counted_by(columns, axes), whole)
+
+    def count_by_group(self, axes: Sequence[Axis], codes: Ints, groups: int) -> Any:
+        """What `count_group_slots` finds for the group with each code."""
+        columns, whole = self._by_column, self._weight_type == "frequency"
+        edges, even = self._counted_by(columns, axes)
+        return count_group_slots(columns, self._weights, edges, even, whole, codes, groups)
 
     def tally(self, axes: Sequence[Axis]) -> Tally:
         """Count the rows into the cells of these axes."""

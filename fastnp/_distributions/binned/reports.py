@@ -26,7 +26,7 @@ from fastnp._types import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from fastnp._distributions.binned.histogram import Histogram
+    from fastnp._distributions.binned.result import Histogram
 
 # The lowest bar that shows in a plot, as a share of the tallest.
 _VISIBLE = 0.002
@@ -48,6 +48,18 @@ def summarise_histogram(fit: Histogram) -> Summary:
 
 def tabulate_histogram(fit: Histogram, backend: Any) -> Any:
     """A row for each bin."""
+    answers = bin_answers(fit.counts, fit.density, fit._errors)
+    table = bin_ends(fit) | {name: values.ravel() for name, values in answers.items()}
+    return make_frame(table, fit._columns.backend if backend is None else backend)
+
+
+def bin_answers(counts: Any, density: Floats, errors: Floats) -> dict[str, Any]:
+    """The columns that follow the ends."""
+    return {"count": counts, "density": density, "standard_error": errors}
+
+
+def bin_ends(fit: Histogram) -> dict[str, Any]:
+    """The columns that tell each cell."""
     table, places = {}, np.indices(fit._shape).reshape(len(fit._shape), -1)
     for quantity, edges, place in zip(quantities_of(fit._columns), fit._axes, places, strict=True):
         name = quantity.name
@@ -55,9 +67,7 @@ def tabulate_histogram(fit: Histogram, backend: Any) -> Any:
             name += "_"
         table[f"{name}_left"] = quantity.decode(edges[place])
         table[f"{name}_right"] = quantity.decode(edges[place + 1])
-    answers = {"count": fit.counts, "density": fit.density, "standard_error": fit._errors}
-    table |= {name: values.ravel() for name, values in answers.items()}
-    return make_frame(table, fit._columns.backend if backend is None else backend)
+    return table
 
 
 def plot_histogram(fit: Histogram, ax: Axes | None, band: bool, style: Style) -> Axes:

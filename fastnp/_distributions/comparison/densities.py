@@ -16,7 +16,7 @@ import scipy
 from fastnp._core.columns import Columns
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.result import Result
-from fastnp._distributions.binned.histogram import Histogram
+from fastnp._distributions.binned.result import Histogram
 from fastnp._distributions.comparison.quadrature import (
     TOLERANCE,
     Limits,

@@ -19,7 +19,7 @@ from fastnp._core.progress import progress_bar
 from fastnp._core.result import Result
 from fastnp._core.summary import Summary
 from fastnp._core.tables import make_frame
-from fastnp._distributions.binned.histogram import Histogram
+from fastnp._distributions.binned.result import Histogram
 from fastnp._distributions.comparison.densities import Density, Distribution, read_distribution
 from fastnp._distributions.comparison.function import Function
 from fastnp._distributions.comparison.pairs import Pair

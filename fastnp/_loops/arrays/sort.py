@@ -109,7 +109,7 @@ def _sort_buckets(
 ) -> None:
     for bucket in range(start, stop):
         first, last = bounds[bucket], bounds[bucket + 1]
-        _sort_bucket(ordered[first:last], moved[first:last])
+        sort_bits(ordered[first:last], moved[first:last])
 
 
 @helper()
@@ -124,10 +124,21 @@ def _deal(keys: Ints, carried: Ints, homes: Homes, places: Ints, dealt: Ints, mo
 
 
 @helper()
-def _sort_bucket(keys: Ints, carried: Ints) -> None:
-    size = keys.size
-    for i in range(size):
+def sort_bits(keys: Ints, carried: Ints) -> None:
+    """Sort the bits of floats in place, and `carried` with them unless it is empty."""
+    for i in range(keys.size):
         keys[i] = ordered_bits(keys[i])
+    if keys.size > _SHORT_RUN:
+        _sort_roughly(keys, carried)
+    _insertion_sort(keys, carried)
+    for i in range(keys.size):
+        keys[i] = ordered_bits(keys[i])
+
+
+@helper()
+def _sort_roughly(keys: Ints, carried: Ints) -> None:
+    """Leave only short runs out of order."""
+    size = keys.size
     dealt, moved = np.empty(size, np.int64), np.empty(carried.size, np.int64)
     homes = np.empty(size, np.uint16)
     ends = np.empty(min(4 * size, _MOST_CELLS) + 1, np.int64)
@@ -135,7 +146,7 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
     most = size // _SHORT_RUN + 1
     run_starts, run_stops = np.empty(most, np.int64), np.empty(most, np.int64)
     run_starts[0], run_stops[0] = 0, size
-    waiting = int(size > _SHORT_RUN)
+    waiting = 1
     while waiting:
         waiting -= 1
         start, stop = run_starts[waiting], run_stops[waiting]
@@ -154,9 +165,6 @@ def _sort_bucket(keys: Ints, carried: Ints) -> None:
                 run_starts[waiting], run_stops[waiting] = start + first, start + ends[cell]
                 waiting += 1
             first = ends[cell]
-    _insertion_sort(keys, carried)
-    for i in range(size):
-        keys[i] = ordered_bits(keys[i])
 
 
 @helper()

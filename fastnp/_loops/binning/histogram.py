@@ -20,7 +20,7 @@ from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.even_bins import GROUP, locate_group, locate_one, read_group
 from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._loops.compiler.prefetch import prefetch
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 Slots: TypeAlias = NDArray[np.uint32]
 Numbers: TypeAlias = NDArray[Any]
@@ -42,9 +42,7 @@ def count_slots(
     The sum of squares is NaN if a weight is negative or, with `whole`, fractional.
     """
     rows = columns.shape[1]
-    axes = np.array([(axis.item(0), axis.item(-1), axis.size - 1.0) for axis in edges])
-    cells = math.prod([axis.size - 1 for axis in edges])
-    keys, tables = (None, None) if even else _search_tables(edges, rows)
+    cells, axes, keys, tables = _layout(edges, even, rows)
     blocks = 1
     # Each block has counts to clear and add up, so many cells call for few blocks.
     while 2 * blocks * max(_BLOCK_ROWS, 2 * blocks**2 * cells) <= rows and blocks < _MOST_BLOCKS:
@@ -57,6 +55,38 @@ def count_slots(
         return counts[0, : cells + 3], squares[0]
     with np.errstate(over="ignore", invalid="ignore"):
         return counts[:, : cells + 3].sum(axis=0), squares.sum()
+
+
+def count_group_slots(
+    columns: Numbers, weights: Floats | None, edges: Sequence[Floats], even: bool, whole: bool,
+    codes: Ints, groups: int,
+) -> tuple[Numbers, Floats]:  # fmt: skip
+    """`count_slots` for the rows with each code. Without weights, the squares are left out."""
+    rows = columns.shape[1]
+    cells, *layout = _layout(edges, even, rows)
+    blocks = 1
+    while 2 * blocks * max(_BLOCK_ROWS, blocks * groups * cells) <= rows and blocks < _MOST_BLOCKS:
+        blocks *= 2
+    dtype = np.float64 if weights is not None else np.int32 if rows < 2**31 else np.int64
+    counts = np.empty((blocks, 1 + groups, cells + 3), dtype)  # the first row takes code -1
+    squares = np.zeros((blocks, 0 if weights is None else 1 + groups))
+    given = columns, weights, whole, *layout, codes, counts, squares
+    run_in_parts(_count_groups, (0, rows), blocks, 2 * columns.size, *given)
+    totals = np.empty(counts[0].size, np.int64 if weights is None else dtype)
+    parts = 1 + min(counts.size // _BLOCK_ROWS, _MOST_BLOCKS)
+    run_in_parts(
+        _add_blocks, (0, totals.size), parts, counts.size, counts.reshape(blocks, -1), totals
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        return totals.reshape(1 + groups, -1)[1:], squares[:, 1:].sum(axis=0)
+
+
+def _layout(edges: Sequence[Floats], even: bool, rows: int) -> tuple[int, Floats, Any, Any]:
+    """The number of cells, each axis's ends and bins, and the tables to search uneven edges."""
+    axes = np.array([(axis.item(0), axis.item(-1), axis.size - 1.0) for axis in edges])
+    cells = math.prod([axis.size - 1 for axis in edges])
+    keys, tables = (None, None) if even else _search_tables(edges, rows)
+    return cells, axes, keys, tables
 
 
 def _search_tables(edges: Sequence[Floats], rows: int) -> tuple[Floats, Floats]:
@@ -105,18 +135,7 @@ def _count_block(
     for start in range(first, last, BATCH):
         stop = min(start + BATCH, last)
         batch = slots[: stop - start]
-        cells = 1
-        for column in range(axes.shape[0]):
-            bins = int(axes[column, 2])
-            if column or not located:
-                values, found = columns[column][start:stop], more if column else slots
-                if tables is None:
-                    _locate_even(values, axes[column], found)
-                if tables is not None:
-                    _locate_uneven(values, keys[column][: bins + 1], tables[column], found)
-            if column:
-                _combine(batch, cells, more, bins)
-            cells *= bins
+        _locate(columns, axes, keys, tables, (start, stop), located, slots, more)
         if weights is not None:
             squares += _checked_squares(weights[start:stop], whole, batch, missing)
         located = tables is None and stop + BATCH <= last
@@ -126,6 +145,61 @@ def _count_block(
             for i in range(batch.size):
                 counts[batch[i]] += weight_of(weights, start + i)
     return squares
+
+
+@loop(writes="counts squares")
+def _count_groups(
+    block: int, first: int, last: int, columns: Numbers, weights: Floats | None, whole: bool,
+    axes: Floats, keys: Floats | None, tables: Floats | None, codes: Ints, counts: Numbers,
+    squares: Floats,
+) -> None:  # fmt: skip
+    slots, more = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32)
+    own, width = counts[block].reshape(-1), counts.shape[2]
+    for place in range(own.size):
+        own[place] = 0
+    for start in range(first, last, BATCH):
+        stop = min(start + BATCH, last)
+        _locate(columns, axes, keys, tables, (start, stop), False, slots, more)
+        batch = codes[start:stop]
+        for i in range(batch.size):
+            more[i] = np.uint32(batch[i] + 1) * np.uint32(width) + slots[i]
+        for i in range(batch.size):
+            own[more[i]] += weight_of(weights, start + i)
+        if weights is not None:
+            for i, weight in enumerate(weights[start:stop]):
+                is_bad = weight < 0 or (whole and weight != np.rint(weight))
+                square = 0.0 if slots[i] == width - 2 else weight * weight
+                squares[block, batch[i] + 1] += np.nan if is_bad else square
+
+
+@loop(writes="totals")
+def _add_blocks(part: int, start: int, stop: int, counts: Numbers, totals: Numbers) -> None:
+    own = totals[start:stop]
+    for block in range(len(counts)):
+        more = counts[block, start:stop]
+        for i in range(own.size):
+            own[i] = own[i] + more[i] if block else more[i]
+
+
+@helper()
+def _locate(
+    columns: Numbers, axes: Floats, keys: Any, tables: Any, span: tuple[int, int], located: bool,
+    slots: Slots, more: Slots,
+) -> None:  # fmt: skip
+    """Find the slots of a batch of rows, of which the first column's may be `located` already."""
+    start, stop = span
+    cells = 1
+    for column in range(axes.shape[0]):
+        bins = int(axes[column, 2])
+        if column or not located:
+            values, found = columns[column][start:stop], more if column else slots
+            if tables is None:
+                _locate_even(values, axes[column], found)
+            if tables is not None:
+                _locate_uneven(values, keys[column][: bins + 1], tables[column], found)
+        if column:
+            _combine(slots[: stop - start], cells, more, bins)
+        cells *= bins
 
 
 @helper()

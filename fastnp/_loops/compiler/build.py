@@ -21,6 +21,7 @@ from llvmlite.binding import Linkage
 from numba._dispatcher import compute_fingerprint
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.extending import register_jitable
 
 from fastnp._loops.compiler.cache import BuildCache
 from fastnp._loops.compiler.dependencies import digest
@@ -97,6 +98,16 @@ def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function
     `run_in_parts`. `inline` forces the body into its caller, which a vectorised caller needs.
     """
     return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
+
+
+def formula(function: Function) -> Function:
+    """A plain function that loops can call too. It may take other formulas as arguments."""
+    return register_jitable(**_options(False))(function)
+
+
+def as_helper(body: Loop) -> Callable[..., Any]:
+    """A loop with no `prange`, for other loops to call."""
+    return helper(reorder=body._reorder)(body._function)
 
 
 @numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -7,12 +7,13 @@ cost nothing.
 
 from __future__ import annotations
 
+import math
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.build import formula, helper, loop
 from fastnp._loops.compiler.lanes import LANES, add_to, load, powers, spread, store
 from fastnp._loops.kernels.series import add_moved
 from fastnp._types import Floats, Ints
@@ -25,6 +26,12 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 # Added to a whole number, this leaves it in the low bits of the float.
 _COUNTER = 1.5 * 2.0**52
 _HALF_WORD = np.uint64(32)
+
+
+@formula
+def cell_width(deviation: float) -> float:
+    """The widest cells on which the series of a Gaussian are right to 1e-11 of its height."""
+    return math.ldexp(0.25, math.frexp(deviation)[1])
 
 
 @helper(inline=True)

@@ -20,6 +20,8 @@ from fastnp._types import Floats
 _NODES = np.cos(np.pi * (np.arange(LANES) + 0.5) / LANES)
 _TO_VALUES = _NODES ** np.arange(LANES)[:, None] / FACTORIALS[:LANES, None]
 _TO_MOMENTS = np.ascontiguousarray(np.linalg.inv(_TO_VALUES).T)
+# The cells within the Gaussian's reach of 9.5 bandwidths, each of which is under four cells wide.
+DISTANCES = 39
 # A power of two that is more than the cells within reach.
 _REMEMBERED = 64
 
