@@ -17,7 +17,7 @@ from fastnp._core.progress import batches, progress_bar
 from fastnp._loops.compiler.build import MOST_THREADS, PARALLEL_WORK, Loop
 from fastnp._loops.compiler.parts import run_in_parts
 from fastnp._loops.groups.codes import count_codes, deal_rows
-from fastnp._types import Data, Floats, Ints
+from fastnp._types import Data, Ints
 
 # Each block of rows has a counter for every group, so it needs this many rows for each.
 _ROWS_A_COUNTER = 4

@@ -20,38 +20,42 @@ _LINE = 8  # words in a cache line
 @loop(writes="codes distinct")
 def number_rows(words: NDArray[np.uint64], codes: Ints, distinct: NDArray[np.uint64]) -> int:
     """Number equal rows alike, as they first appear. Copy each to `distinct`, and count those."""
-    table, count = np.zeros(_FIRST_SLOTS, np.int64), 0
-    for row in range(len(words)):
-        slot = _slot(table, distinct, words, row)
-        if table[slot] == 0:
-            for column in range(words.shape[1]):
-                distinct[count, column] = words[row, column]
-            count += 1
-            table[slot] = count
-        codes[row] = table[slot] - 1
-        if _SLOTS_A_LABEL * count > table.size:
-            table = np.zeros(_SLOTS_A_LABEL * table.size, np.int64)
-            for known in range(count):
-                table[_slot(table, distinct, distinct, known)] = known + 1
+    slots, row, count = _FIRST_SLOTS, 0, 0
+    while row < len(words):
+        table = np.zeros(slots, np.int64)
+        _number(table, distinct[:count], 0, 0, distinct, np.empty(count, np.int64))
+        row, count = _number(table, words, row, count, distinct, codes)
+        slots *= _SLOTS_A_LABEL
     return count
 
 
-@helper(inline=True)
-def _slot(table: Ints, distinct: Any, words: Any, row: int) -> np.uint64:
-    """Where 1 + the code of this row is, or else a free place for it."""
-    key, mask = np.uint64(0), np.uint64(table.size - 1)
-    for column in range(words.shape[1]):
-        key ^= words[row, column]
-        key = (key ^ key >> _HALF_WORD) * _SCRAMBLE
-    slot = ((key ^ key >> _HALF_WORD) * _SCRAMBLE >> _HALF_WORD) & mask
-    while table[slot]:
-        same = True
-        for column in range(words.shape[1]):
-            same &= distinct[table[slot] - 1, column] == words[row, column]
-        if same:
-            break
-        slot = (slot + np.uint64(1)) & mask
-    return slot
+@helper()
+def _number(
+    table: Ints, words: Any, start: int, count: int, distinct: Any, codes: Ints
+) -> tuple[int, int]:
+    """Go on until the rows end or `table`, which holds 1 + each code, is too full."""
+    width, mask = words.shape[1], np.uint64(table.size - 1)
+    for row in range(start, len(words)):
+        key = np.uint64(0)
+        for column in range(width):
+            key ^= words[row, column]
+            key = (key ^ key >> _HALF_WORD) * _SCRAMBLE
+        slot = ((key ^ key >> _HALF_WORD) * _SCRAMBLE >> _HALF_WORD) & mask
+        while table[slot]:
+            differences = np.uint64(0)
+            for column in range(width):
+                differences |= distinct[np.uint64(table[slot] - 1), column] ^ words[row, column]
+            if not differences:
+                break
+            slot = (slot + np.uint64(1)) & mask
+        if not table[slot]:
+            if _SLOTS_A_LABEL * count > table.size:
+                return row, count
+            for column in range(width):
+                distinct[count, column] = words[row, column]
+            table[slot] = count = count + 1
+        codes[row] = table[slot] - 1
+    return len(words), count
 
 
 @loop(writes="counts")
