@@ -9,11 +9,14 @@ import numpy as np
 
 from fastnp._core.options import read_choice
 from fastnp._core.sample import Sample
+from fastnp._groups.batch import Batch
+from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import TestedFit
+from fastnp._regression.grouped.least_squares import least_squares_lines
 from fastnp._regression.inference.mean_errors import robust_covariance
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.terms.build import read_data
@@ -113,7 +116,7 @@ def least_squares(
     array([1.03, 1.98])
     """
     if by is not None:
-        return fit_by_group(least_squares, locals())
+        return fit_by_group(least_squares, locals(), _batch)
     read_choice(covariance, "covariance", ("auto", "model", "sandwich", "cr1"))
     sample = read_data(
         x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
@@ -135,6 +138,10 @@ def least_squares(
         log_likelihood=_log_likelihood(loss, solution.squares),
         covariance=kind,
     )
+
+
+def _batch(call: GroupedCall) -> Batch | None:
+    return least_squares_lines(call, LeastSquares)
 
 
 def _covariance_kind(covariance: str, sample: Sample) -> str:

@@ -17,7 +17,7 @@ from fastnp._types import Floats
 # Below this share of the squares that it is a difference of, a sum of squares has lost digits.
 _CANCELLED = 1e-4
 # The normal equations hold to this backward error, and the objective to this share of y'Wy.
-_BACKWARD_ERROR, _OBJECTIVE_ERROR = 1e-9, 1e-6
+BACKWARD_ERROR, _OBJECTIVE_ERROR = 1e-9, 1e-6
 # A coefficient whose penalty has this many times the data's curvature is held as by a constraint.
 _RIGID = 1e16
 
@@ -66,7 +66,7 @@ def _is_stationary(loss: SquaredLoss, solution: Solution, data: NormalEquations)
             gradient[block.place] -= strength * prior.left
             curvature[block.place] += strength * prior.diagonal
     magnitude = math.sqrt(total + curvature.dot(coef * coef))
-    unmet = ~(np.abs(gradient) <= _BACKWARD_ERROR * magnitude * np.sqrt(curvature))
+    unmet = ~(np.abs(gradient) <= BACKWARD_ERROR * magnitude * np.sqrt(curvature))
     if not np.count_nonzero(unmet):
         return True
     # What is left may be owed to the data's own rounding, or to that of the largest coefficient,

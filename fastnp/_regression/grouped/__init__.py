@@ -1,0 +1,1 @@
+"""Fits on a basis for many groups at once, in compiled passes."""
