@@ -23,6 +23,7 @@ from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rounds import minimise
 from fastnp._programs.rows import NO_ROWS, Optimum, Rows, coef_scale, constraints, stack
 from fastnp._programs.screening import Observations
+from fastnp._programs.small import solve_small
 from fastnp._programs.standardisation import Standardisation, standardise
 from fastnp._programs.wide import is_wide_lasso, solve_wide_lasso
 from fastnp._types import Floats, Ints, Matrix
@@ -40,6 +41,8 @@ _LEAST_GROUP, _GROUP_WORK, _LONGEST_GROUP_FIT = 4, 1600, 2e8
 
 def solve(program: QuantileProgram, start: Floats | None = None) -> Solution:
     """The certified optimum. `start` holds the coefficients `(q, p)` of a nearby one."""
+    if small := solve_small(program):
+        return small
     if is_wide_lasso(program):
         return solve_wide_lasso(program, start, _solve)
     rows, columns = program.design.shape

@@ -1,4 +1,4 @@
-"""Which rows of a small quantile programme lie on its curve, by Barrodale and Roberts's (1973) descent.
+"""The rows on the curve of a small programme, by Barrodale and Roberts's (1973) descent.
 
 A tableau has a line for each row of the basis, which holds the change in the curve when that row's
 fit rises by 1 and the others' stay. Then come the residuals and the weights.
@@ -15,7 +15,7 @@ import numpy as np
 
 from fastnp._loops.compiler.build import helper
 from fastnp._loops.groups.tables import extremes, shift_and_scale, subtract, weighted_select
-from fastnp._loops.programs.sweep import jitter
+from fastnp._loops.programs.sweep import row_noise
 from fastnp._types import Floats, Ints
 
 # In units where y varies by about 1 and weights average 1: far above rounding, far below the data.
@@ -36,7 +36,7 @@ def begin(table: Floats, count: int, tableau: Floats, basis: Ints) -> None:
         # No whole numbers combine these shares to zero, so no edge of a grid's polytope is level.
         tableau[j, count], basis[j] = low + (high - low) * 2 / (j + math.pi), -1
     for i in range(count):
-        tableau[size, i] += _JITTER * jitter(float(i))
+        tableau[size, i] += _JITTER * row_noise(float(i))
 
 
 @helper()
@@ -84,7 +84,7 @@ def _force(tableau: Floats, line: int, scratch: Floats, count: int) -> tuple[flo
 
 @helper()
 def _line_search(tableau: Floats, count: int, line: int, force: float, scratch: Floats) -> int:
-    """The row at which the loss stops falling: a weighted quantile of those that the curve meets."""
+    """The row at which the loss stops falling: a weighted quantile of those that it meets."""
     residuals, side = len(tableau) - 2, math.copysign(1.0, force)
     for i in range(count):
         change, residual = side * tableau[line, i], tableau[residuals, i]

@@ -157,7 +157,8 @@ def _pose(
     """The `near` rows must balance the others, whose multipliers are held."""
     size = len(table) - 2
     for k in range(near.size):
-        if (row := near[k]) >= 0:
+        row = near[k]
+        if row >= 0:
             weight = table[size + 1, row]
             blocks.cost[group, q, k] = table[size, row]
             blocks.lower[group, q, k] = weight * (level - 1)

@@ -43,7 +43,7 @@ _LARGEST_ENTRY = 16.0
 
 
 @helper(inline=True)
-def _noise(row: float) -> float:
+def row_noise(row: float) -> float:
     """A fixed number in (-1/2, 1/2) for each row, following no straight line."""
     turns = (row + 1) * _PLASTIC
     turns = (turns - np.floor(turns)) * (row + 1e3) * GOLDEN
@@ -87,7 +87,7 @@ def sweep(
         first = index * TILE if (index + 1) * TILE < y.size else y.size - TILE
         seen = index * TILE - first
         for at in range(TILE):
-            tile[_NOISE + at] = _noise(np.float64(first) + np.int32(at))
+            tile[_NOISE + at] = row_noise(np.float64(first) + np.int32(at))
         if dense is not None:
             _transpose(dense[0], dense[1], first, columns, tile)
         for turn in range(chosen.size):
@@ -258,7 +258,7 @@ def gather(
 
         settings, tally = curves[curve, SETTINGS], counts[curve]
         weight = weights[_line_of(weights, curve), row] if len(weights) else 1.0
-        residual, jitter = y[row] - fit, settings[JITTER] * _noise(np.float64(row))
+        residual, jitter = y[row] - fit, settings[JITTER] * row_noise(np.float64(row))
         close = min(weight * nearness / (abs(residual + jitter) + 1e-300), 1e9)
         close *= min(1.0, close / settings[TAPER])
         rate = settings[RATE_BELOW] if residual + jitter < 0 else settings[RATE_ABOVE]

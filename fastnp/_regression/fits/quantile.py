@@ -13,11 +13,14 @@ from fastnp._core.options import (
     read_flag,
     require_memory,
 )
+from fastnp._groups.batch import Batch
+from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
 from fastnp._programs.program import SOLVERS, Solver
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_inference import ErrorOptions, with_inference
 from fastnp._regression.fits.quantile_result import QuantileRegression
+from fastnp._regression.grouped.quantile import quantile_lines
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
@@ -94,7 +97,7 @@ def quantile_regression(
     array([1., 2.])
     """
     if by is not None:
-        return fit_by_group(quantile_regression, locals())
+        return fit_by_group(quantile_regression, locals(), _batch)
     given = _read_levels(quantiles)
     order = np.argsort(given, axis=None)
     levels, back = given.ravel()[order], order.argsort().reshape(given.shape)
@@ -136,6 +139,15 @@ def quantile_regression(
         loss=float(level_weights @ solution.loss),
         _noncrossing=noncrossing,
     )
+
+
+def _batch(call: GroupedCall) -> Batch | None:
+    options = call.options
+    given = _read_levels(options["quantiles"])
+    read_flag(options["noncrossing"], "noncrossing")
+    read_count(options["n_resamples"], "n_resamples", least=2)
+    level_weights = _read_level_weights(options["quantile_weights"], given.size)
+    return quantile_lines(call, QuantileRegression, given, level_weights)
 
 
 def _read_levels(quantiles: Data) -> Floats:

@@ -16,6 +16,7 @@ from fastnp._regression.fits.result import Observed, name_aliased, unit_vectors
 from fastnp._regression.inference.across_quantiles import ClusterMoves, JointCovariance
 from fastnp._regression.inference.quantile_errors import quantile_covariance
 from fastnp._regression.inference.resampling import bootstrap_roots
+from fastnp._regression.inference.small_errors import small_covariances
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.check import CheckLoss
 from fastnp._regression.losses.quadratic import QuadraticApproximation
@@ -73,6 +74,10 @@ def with_inference(
     moves: list[ClusterMoves | None] = []
     kept: dict[str, Any] = {"_inference_on_terms": None, "_residuals": None}
     smoothed = any(block.squared for block in model.penalties)
+    if covariance == "sandwich" and (small := small_covariances(loss, levels, solution.coef)):
+        covariances = [small[j] for j in curves]
+        influences = [Influence(~solution.aliased)] * len(curves)
+        kept, curves = about_data(loss, loss.y - loss.design.times(solution.coef[curves[0]])), []
     for j in curves:  # one at a time, as each holds arrays as long as the data
         found = solution.strengths[:, j]
         if covariance is None:
@@ -89,7 +94,7 @@ def with_inference(
         moves.append(by_cluster)
         influences.append(Influence.of_quantile(local, found, as_in_covariance=True))
         if j == curves[0]:
-            kept = about_data(local)
+            kept = about_data(loss, local.noise.residuals, local.noise.unit)
 
     across = None
     if clusters is not None and len(moves) > 1 and any(moves):

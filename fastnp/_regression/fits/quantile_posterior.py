@@ -209,7 +209,7 @@ def bayesian_quantile_regression(
         strength=model.reported(strengths),
         _model=model,
         _influences=[Influence.of_quantile(local, strengths, as_in_covariance=True)],
-        **about_data(local),
+        **about_data(loss, local.noise.residuals, local.noise.unit),
         _coef=mean,
         _covariances=[Covariance(unit, root)],
         _residual_df=math.inf,

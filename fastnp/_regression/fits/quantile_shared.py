@@ -15,7 +15,7 @@ from fastnp._core.plotting import thinned
 from fastnp._core.spread import quantiles
 from fastnp._regression.fits.result import BasisFit
 from fastnp._regression.inference.terms import TermInference
-from fastnp._regression.losses.quadratic import QuadraticApproximation
+from fastnp._regression.losses.check import CheckLoss
 from fastnp._types import Data, Floats
 
 
@@ -70,11 +70,10 @@ class QuantileFit(BasisFit):
         return Interval(self._as_y(queries.shaped(low)), self._as_y(queries.shaped(high)))
 
 
-def about_data(local: QuadraticApproximation) -> dict[str, Any]:
+def about_data(loss: CheckLoss, residuals: Floats, unit: float = 1.0) -> dict[str, Any]:
     """The fields of a `QuantileFit` that come from the data about its first curve."""
-    loss, noise = local.loss, local.noise
     weights = None if loss.weights is None else thinned(loss.weights)
     return {
         "_inference_on_terms": TermInference.of(loss, DenseDesign(loss.factor.root())),
-        "_residuals": Residuals(thinned(noise.residuals) * noise.unit, weights),
+        "_residuals": Residuals(thinned(residuals) * unit, weights),
     }

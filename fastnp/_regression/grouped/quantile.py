@@ -16,7 +16,7 @@ from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.small import most_rows, solve_lines
 from fastnp._regression.grouped.batch import LineBatch
 from fastnp._regression.grouped.rows import is_plain_line, read_groups
-from fastnp._regression.inference.small_errors import line_roots
+from fastnp._regression.inference.small_errors import line_roots, most_rows_with_errors
 from fastnp._types import Floats
 
 # Coefficients in one solve. HiGHS's time for each grows with more, and its fixed cost with fewer.
@@ -56,7 +56,7 @@ def quantile_lines(
 ) -> QuantileLines | None:
     """The batch of `quantile_regression` on `Linear`, if the options allow one.
 
-    The options have been checked. `level_weights` go with the sorted levels.
+    `given` holds the levels as they were given, and `level_weights` their weights.
     """
     options, order = call.options, np.argsort(given, axis=None)
     levels, back = given.ravel()[order], order.argsort().reshape(given.shape)
@@ -70,7 +70,9 @@ def quantile_lines(
     if (data := read_groups(call.calls, 0)) is None:
         return None
     count, size = len(call.partition), data.columns.width + 1
-    rows = data.rows._replace(most=most_rows(size, levels))
+    rows = data.rows._replace(
+        most=(most_rows_with_errors if with_errors else most_rows)(size, levels)
+    )
     if not rows.most:
         return None
     require_answers(count, levels.size * size * (1 + size * with_errors))
@@ -92,6 +94,6 @@ def quantile_lines(
     return QuantileLines(
         call.calls, solved, data.columns, data.y_encoding, np.full(count, np.inf),
         centres[:, :-1].copy(), coef.take(back, 1), roots[0].take(back, 1) if roots else None,
-        kind, given.copy(), ordered, losses.take(back, 1), np.einsum("gq,q", losses, level_weights),
-        gaps,
+        kind, given.copy(), ordered, losses.take(back, 1),
+        np.einsum("gq,q", losses, level_weights[order]), gaps,
     )  # fmt: skip

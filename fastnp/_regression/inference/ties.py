@@ -29,7 +29,7 @@ _CRITICAL = 1.94
 # The sandwich holds if ties are rare. It also holds with some ties, if the rows that a refit could
 # cross have the curvature of the whole window, within a factor in every direction. They are this
 # many times √n, or this many for each coefficient.
-_RARE_TIES, _SOME_TIES = 0.03, 0.25
+RARE_TIES, _SOME_TIES = 0.03, 0.25
 _CROSSED, _CROSSED_EACH, _AGREEMENT = 3, 80, 1.5
 # A curve that might jump would do so in two of five small parts of the data, of this many rows for
 # each coefficient. One that stays put in this many parts will not.
@@ -42,7 +42,7 @@ _MOST_DIRECTIONS = 32
 def ties_matter(local: QuadraticApproximation) -> bool:
     """Whether y is so often tied near the curve that its residuals have no density there."""
     ties = _chance_of_ties(local)
-    return ties >= _RARE_TIES and not (ties < _SOME_TIES and _quadratic(local))
+    return ties >= RARE_TIES and not (ties < _SOME_TIES and _quadratic(local))
 
 
 def widened_for_ties(
