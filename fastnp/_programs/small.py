@@ -19,8 +19,8 @@ from fastnp._programs.program import QuantileProgram, Solution
 from fastnp._programs.rows import ROUNDING
 from fastnp._types import Floats, Ints
 
-# The descent is the quicker way up to this many rows times the square of the columns.
-_MOST_WORK, _MOST_COLUMNS = 100_000, 16
+# The descent is the quicker way up to this many values in the design, and this many columns.
+_MOST_VALUES, _MOST_COLUMNS = 1 << 15, 16
 _ROWS_EACH = 2  # that HiGHS gets for each coefficient
 # Nearer than this to 0 or 1, a level's multipliers would be lost in the tolerances.
 _LEAST_LEVEL = 1e-4
@@ -29,7 +29,7 @@ _LEAST_LEVEL = 1e-4
 def most_rows(size: int, levels: Floats) -> int:
     """The longest programme of `size` coefficients that counts as small, at these sorted levels."""
     ordinary = size <= _MOST_COLUMNS and _LEAST_LEVEL <= levels[0] <= levels[-1] <= 1 - _LEAST_LEVEL
-    return _MOST_WORK // size**2 if ordinary else 0
+    return _MOST_VALUES // size if ordinary else 0
 
 
 def as_one_group(design: DenseDesign, y: Floats, weights: Floats | None, most: int) -> GroupRows:
@@ -67,7 +67,7 @@ def solve_lines(rows: GroupRows, first: int, last: int, levels: Floats, ordered:
         np.zeros(count, dtype=bool), np.zeros((count, size)), np.zeros((*shape[:2], size)),
         np.zeros(shape[:2]), np.zeros(count),
     )  # fmt: skip
-    blocks = Blocks(*np.zeros((3, *shape)), np.zeros((*shape, size)), np.zeros((*shape[:2], size)))
+    blocks = Blocks._make(map(np.zeros, (shape, shape, shape, (*shape, size), (*shape[:2], size))))
     loaded = min(rows.offsets.item(last) - rows.offsets.item(first), count * rows.most)
     factors, multipliers = np.empty((count, size + 1)), np.empty((levels.size, loaded))
     screen(rows, first, levels, lines, factors, multipliers, blocks)
