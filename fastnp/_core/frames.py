@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import statistics
 import sys
 from typing import Any
 
 import numpy as np
 
+from fastnp._core.options import require_memory
 from fastnp._types import Data
 
 _BACKENDS = ("pandas", "polars", "pyarrow")
+_WITHOUT_GATHERING = (
+    "only histogram, kde, least_squares and quantile_regression, without by, work chunk by chunk"
+)
 
 
 def is_frame(data: Data) -> bool:
@@ -30,9 +36,35 @@ def backend_of(data: Data) -> str | None:
     return library if library in _BACKENDS else None
 
 
+def is_chunked(data: Data) -> bool:
+    """Whether Dask holds `data`."""
+    return hasattr(type(data), "__dask_graph__")
+
+
 def in_memory(data: Data) -> Data:
     """`data`, computed if Dask holds it. Dask's own conversion drops masks and declared orders."""
-    return data.compute() if hasattr(type(data), "__dask_graph__") else data
+    if not hasattr(type(data), "__dask_graph__"):
+        return data
+    require_gatherable(data, _WITHOUT_GATHERING)
+    return data.compute()
+
+
+def require_gatherable(data: Data, remedy: str) -> None:
+    """Refuse Dask data past the size limit. An unknown length is judged from three chunks."""
+    if has_index(data):
+        count, width = data.npartitions, len(data.columns) if is_frame(data) else 1
+        chunks = data.partitions
+    elif hasattr(type(data), "numblocks") and data.ndim:
+        count, width, chunks = data.numblocks[0], math.prod(data.shape[1:]), data.blocks
+    else:
+        return
+    rows = math.nan if has_index(data) else data.shape[0]
+    if math.isnan(rows) and count > 1:
+        places = {0, count // 2, count - 1}
+        rows = count * statistics.median(len(chunks[place].compute()) for place in places)
+    if rows * width > 0:
+        remedy += "; or pass a sample, or call .compute() yourself"
+        require_memory(rows * width, "gathering this Dask data", remedy)
 
 
 def frame_names(frame: Data, name: str = "x") -> tuple[str, ...]:

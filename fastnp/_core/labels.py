@@ -50,6 +50,11 @@ def factorize(data: Data, name: str, *, own: bool = True) -> tuple[Ints, tuple[A
     return codes.copy() if own and np.may_share_memory(codes, values) else codes, labels
 
 
+def in_label_order(labels: list[Any], name: str, order: list[Any] | None) -> tuple[Any, ...]:
+    """The distinct labels, in their declared `order` or else sorted."""
+    return _rank_objects(labels, name, order)[1]
+
+
 def _library_codes(series: Any) -> tuple[Ints, list[Any]] | None:
     """Text, categories or times, numbered in any order by their own library; -1 is missing."""
     is_text = type(series.dtype).__name__ == "String"

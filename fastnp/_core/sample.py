@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,13 @@ WEIGHT_TYPES = ("sampling", "frequency")
 _WITH_PRECISION = (*WEIGHT_TYPES, "precision")
 
 
+class Distinct(NamedTuple):
+    """A random `share` of a column's distinct values, in order, and always the two extremes."""
+
+    values: Floats
+    share: float
+
+
 @dataclass(eq=False, repr=False)
 class Sample:
     """Clean data with at least one row, no missing value and no zero weight.
@@ -52,6 +59,12 @@ class Sample:
     kept: Bools | None = None  # which of the given rows remain, if any was dropped
     resolution: Floats | None = None  # each column's relative epsilon, if any was float32 or less
     y_encoding: Time | None = None
+    distinct: tuple[Distinct | None, ...] | None = None  # of each column, if x lacks some rows
+
+    @property
+    def count(self) -> int:
+        """The number of rows that it stands for."""
+        return self.x.shape[0]
 
     @property
     def n(self) -> int:
@@ -76,6 +89,29 @@ class Sample:
         if self.weight_type == "frequency":
             return self.total_weight
         return 1 / float(np.square(self.weights / self.total_weight).sum())  # Kish's
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class StandIn(Sample):
+    """A few rows in the place of many that are not in memory, with their totals and extremes."""
+
+    rows: int
+    total: float
+    size: float
+    # Points and weights that stand in likewise for the squares of sampling weights.
+    squares: tuple[Floats, Floats] | None = None
+
+    @property
+    def count(self) -> int:
+        return self.rows
+
+    @cached_property
+    def total_weight(self) -> float:
+        return self.total
+
+    @cached_property
+    def effective_size(self) -> float:
+        return self.size
 
 
 def read_sample(
@@ -198,6 +234,12 @@ def may_differ_by_rounding(low: Floats, high: Floats) -> Bools:
     """A quick screen for `differ_by_rounding` on many finite columns, at any resolution."""
     halves = high / 2 - low / 2
     return (halves > 0) & (halves <= _SINGLE_ROUNDING * abs(high))
+
+
+def without_rounding(sample: Sample) -> Sample:
+    """An `exact` sample, with each column of x that varies by rounding alone made constant."""
+    table = _without_rounding(_Table(sample.x, sample.low, sample.high, True, sample.resolution))
+    return replace(sample, x=table.values, low=table.low, high=table.high)
 
 
 class _Table(NamedTuple):

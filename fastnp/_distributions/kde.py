@@ -10,15 +10,17 @@ import numpy as np
 
 from fastnp._core.columns import Columns, Queries, read_probabilities
 from fastnp._core.encoding import decode_span
+from fastnp._core.frames import is_chunked
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import batches
 from fastnp._core.result import Result
-from fastnp._core.sample import Sample, read_sample
+from fastnp._core.sample import Sample, StandIn, read_sample
 from fastnp._core.summary import Summary
 from fastnp._distributions import reports
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_axis import Axis, decode_bounds, read_axes, smoothed_encodings
+from fastnp._distributions.kde_chunked import condense, read_chunks
 from fastnp._distributions.kde_circle import CircleUncertainty, line_density
 from fastnp._distributions.kde_errors import Uncertainty
 from fastnp._distributions.kde_groups import kde_batch
@@ -105,9 +107,12 @@ def kde(
     if by is not None:
         return by_group(GroupedCall(kde, locals(), {"x": {"times": True}}), partial(kde_batch, KDE))
     shape = read_kernel(kernel)
-    sample = read_sample(
-        x, weights=weights, weight_type=weight_type, nan_policy=nan_policy, own=True, times=True
-    )
+    options: Any = {"weight_type": weight_type, "nan_policy": nan_policy, "times": True}
+    data = read_chunks(x, weights, bandwidth, shape, period, **options) if is_chunked(x) else None
+    if data is None:
+        sample = read_sample(x, weights=weights, own=True, **options)
+    else:
+        sample = data.survey(distinct=True)
     circles = read_circles(period, sample)
     axes, sample = read_axes(sample, bounds, scale, circles)
     encodings = smoothed_encodings(axes, sample.columns)
@@ -118,7 +123,10 @@ def kde(
     if len(axes) > 1:
         return joint_kde(sample, choice, shape, axes, has_bounds=bounds is not None)
     axis, points = axes[0], Points.of(sample)
-    if not isinstance(choice, str):
+    if data is not None and isinstance(sample, StandIn):
+        sample, h = condense(data, sample, axis, choice)
+        points = Points.of(sample)
+    elif not isinstance(choice, str):
         h = float(choice[0])
     elif circles:
         h = column_bandwidths(sample, choice, circles).item()
@@ -233,7 +241,7 @@ class KDE(Result):
         return reports.plot_kde(self, ax, band, style)
 
     def _describe(self) -> dict[str, Any]:
-        facts = {"n": self._sample.n, "kernel": self.kernel, "bandwidth": self.bandwidth}
+        facts = {"n": self._sample.count, "kernel": self.kernel, "bandwidth": self.bandwidth}
         if self.bounds is not None:
             facts["bounds"] = tuple(self.bounds)
         if self.period is not None:

@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from fastnp._core.intervals import Interval, critical_value, tube_critical_value
-from fastnp._core.sample import Sample
+from fastnp._core.sample import Sample, StandIn
 from fastnp._distributions.bounds import OPEN
 from fastnp._distributions.kde_line import LineDensity
 from fastnp._smoothing.kernels import Kernel
@@ -37,11 +37,13 @@ class Uncertainty:
         self._density = density
         points, kernel = density.points, density.kernel
         weights = points.vectors[0]
-        self._size = sample.effective_size
+        self._size, self._rows = sample.effective_size, sample.count
         # A row's share of the variance goes with its weight if that counts rows, else its square.
         self._linear = density.sums
         if weights is not None and sample.weight_type == "sampling":
-            points = Points(points.x, (weights * weights,), points.low, points.high)
+            condensed = sample.squares if isinstance(sample, StandIn) else None
+            x, squares = condensed or (points.x, weights * weights)
+            points = Points(x, (squares,), points.low, points.high)
             self._linear = KernelSums(points, kernel, density.bandwidth)
         self._squares = KernelSums(points, kernel.squared(), density.bandwidth)
 
@@ -59,7 +61,7 @@ class Uncertainty:
         density, mass = self._density, self._linear.points.mass
         kernel, points, h = density.kernel, density.points, density.bandwidth
         if simultaneous:
-            span = min(self._span() / h, 2 * kernel.reach * points.x.size)
+            span = min(self._span() / h, 2 * kernel.reach * self._rows)
             critical = tube_critical_value(confidence_level, span * _turning_rate(kernel))
         else:
             critical = critical_value(confidence_level)

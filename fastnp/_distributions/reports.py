@@ -76,7 +76,7 @@ def plot_ecdf(fit: ECDF, ax: Axes | None, band: bool, style: Style) -> Axes:
 
 def summarise_kde(fit: KDE) -> Summary:
     """Its smoothing and quantiles."""
-    facts = size_facts(fit._sample.n, fit._sample.effective_size)
+    facts = size_facts(fit._sample.count, fit._sample.effective_size)
     (quantity,), bandwidth = quantities_of(fit._columns), fit._density.bandwidth
     facts["kernel"] = fit.kernel
     if fit._axis.is_log:

@@ -39,7 +39,7 @@ from fastnp._smoothing.ties import resolution, smooth_part
 from fastnp._types import Floats
 
 # Factors of the robust scale times n^(-1/5), as in R's bw.nrd0 and bw.nrd.
-_THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
+THUMB_RULES = {"silverman": 0.9, "scott": 1.06}
 # With these rules, up to this many rows of equal weight are searched in compiled code.
 PLAIN_RULES, FEW_ROWS = ("auto", "sj"), 2000
 # On a circle, a Gaussian of this share of the period leaves little but the mean.
@@ -63,9 +63,9 @@ def rule_bandwidth(
             f"x has only one distinct value, so bandwidth={rule!r} has no spread to go by; "
             "give bandwidth as a number"
         )
-    if rule in _THUMB_RULES:
+    if rule in THUMB_RULES:
         scale = _scale(sample, circle, divisor=1.34)
-        return checked_bandwidth(_THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
+        return checked_bandwidth(THUMB_RULES[rule] * scale * sample.effective_size**-0.2)
     if rule in PLAIN_RULES and sample.n <= FEW_ROWS and sample.weights is None and circle is None:
         found, ends, size = np.empty(1), np.array([0, 1]), np.array([sample.n])
         plain_bandwidths(0, 0, 1, ends, np.sort(sample.values), ends, size, found)

@@ -75,6 +75,20 @@ def with_exact_ties(sample: Sample) -> Sample:
     return dataclasses.replace(sample, x=x, high=x.max(axis=0))
 
 
+def point_masses(counts: Floats | Ints) -> tuple[Ints, Floats]:
+    """Which counts, of distinct values in order, tower over their neighbours; and those heights."""
+    heavy = np.flatnonzero(counts > LEAST_MASS)
+    # The second heaviest of four neighbours, so that two masses side by side hide neither.
+    beside = np.sort(np.pad(counts, 2)[np.add.outer(heavy, (0, 1, 3, 4))])[:, -2].astype(float)
+    towers = counts[heavy] > 2 * beside + _STANDARD_ERRORS * np.sqrt(beside)
+    return heavy[towers], beside[towers]
+
+
+def masses_matter(shares: Floats, size: float) -> bool:
+    """Whether point masses with these shares of `size` observations would mislead a rule."""
+    return bool(np.square(shares).sum() >= PAIRS_A_ROW / size)
+
+
 def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
     """The sample with each value that towers over its neighbours cut down to their height.
 
@@ -83,14 +97,9 @@ def _without_point_masses(sample: Sample, points: Points) -> Sample | None:
     """
     (values, mass), size = _distinct(points), sample.effective_size
     per_row = points.mass / size
-    heavy = np.flatnonzero(mass > LEAST_MASS * per_row)
-    # The second heaviest of four neighbours, so that two masses side by side hide neither.
-    neighbours = np.pad(mass, 2)[np.add.outer(heavy, (0, 1, 3, 4))]
-    counts, beside = mass[heavy] / per_row, np.sort(neighbours)[:, -2] / per_row
-    towers = counts > 2 * beside + _STANDARD_ERRORS * np.sqrt(beside)
-    if values.size < _FEWEST_VALUES or np.square(counts[towers] / size).sum() < PAIRS_A_ROW / size:
+    places, beside = point_masses(mass / per_row)
+    if values.size < _FEWEST_VALUES or not masses_matter(mass[places] / points.mass, size):
         return None
-    places, beside = heavy[towers], beside[towers]
     edges = np.append(values, np.inf)[np.add.outer(places, (0, 1)).ravel()]
     kept = step_function(edges, np.resize([1.0, 0.0], edges.size + 1), points.x) > 0
     # A count stands for its rows, but Kish's size needs the rows themselves.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastnp._core.columns import Columns
 from fastnp._core.encoding import Encoding, Time
 from fastnp._core.errors import NoRowsError
+from fastnp._core.frames import is_chunked
 from fastnp._core.options import require_memory
 from fastnp._core.sample import differ_by_rounding
 from fastnp._distributions.binned.bin_rules import chosen_axis
@@ -28,7 +29,7 @@ from fastnp._distributions.binned.bins import (
     read_limits,
     read_requests,
 )
-from fastnp._distributions.binned.chunked import ChunkedRows, is_chunked
+from fastnp._distributions.binned.chunked import ChunkedRows
 from fastnp._distributions.binned.counting import (
     ONE_COLUMN,
     Rows,
