@@ -42,7 +42,8 @@ def as_floats(data: Data, name: str) -> Floats:
 
     The result may share memory with `data`, so it is never written to.
     """
-    return np.asarray(as_real(data, name), dtype=np.float64, order="C")
+    real = data if type(data) is float else as_real(data, name)
+    return np.asarray(real, dtype=np.float64, order="C")
 
 
 def as_real(data: Data, name: str) -> NDArray[Any]:

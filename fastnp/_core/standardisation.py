@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -49,14 +50,16 @@ def robust_standardisation(
     """
     if not isinstance(values, np.ndarray):
         return _of_sparse_columns(values, centred)
-    few = np.sort(values[spread_rows(len(values), _ROBUST_ROWS)], axis=0)
+    few = values.take(spread_rows(len(values), _ROBUST_ROWS), axis=0)
+    few.sort(0)
     centre = few[len(few) // 2] if centred else np.zeros(values.shape[1])
-    halves = np.sort(np.abs(few / 2 - centre / 2), axis=0)  # halves cannot overflow
+    halves = np.abs(few / 2 - centre / 2)  # halves cannot overflow
+    halves.sort(0)
     # The median of the distances that are not zero, as most of a dummy's are.
     zero = _ROUNDED_ZERO * halves[int((1 - _OUTLIERS) * (len(few) - 1))] if rounded_zeros else 0.0
     middle = (len(few) + (halves <= zero).sum(axis=0)) // 2
     spread = halves[np.minimum(middle, len(few) - 1), np.arange(values.shape[1])]
-    for column in np.flatnonzero(spread == 0):
+    for column in (spread == 0).nonzero()[0].tolist():
         spread[column] = np.abs(values[:, column] - centre[column]).max() or abs(centre[column])
     return centre, np.ldexp(0.5, np.minimum(np.maximum(-np.frexp(spread)[1], -1000), 1000))
 
@@ -79,6 +82,11 @@ def spread_rows(rows: int, count: int) -> Ints:
     """About `count` of the rows, one from each equal stretch, in step with no period."""
     if count >= rows:
         return np.arange(rows)
+    return (_stretches(count) * (rows / count)).astype(np.int64)
+
+
+@functools.lru_cache(maxsize=4)
+def _stretches(count: int) -> Floats:
     index = np.arange(count, dtype=float)
     turns = index * _GOLDEN
-    return ((index + (turns - np.floor(turns))) * (rows / count)).astype(np.int64)
+    return index + (turns - np.floor(turns))

@@ -172,7 +172,6 @@ def _check(program: LinearProgram) -> None:
         and starts[-1] == rows.size == entries.size < 2**31
     ):
         raise ValueError("the programme's arrays differ in length, or have over 2**31 entries")
-    if not (
-        all(np.isfinite(part).all() for part in (cost, entries, target)) and (lower <= upper).all()
-    ):
+    sound = np.isfinite(cost), np.isfinite(entries), np.isfinite(target), lower <= upper
+    if not np.concatenate(sound).all():
         raise ConvergenceError("the programme overflowed; rescale extreme values in the data")

@@ -27,8 +27,9 @@ _LEAST_LEVEL = 1e-4
 
 
 def most_rows(size: int, levels: Floats) -> int:
-    """The longest programme of `size` coefficients that counts as small, at these sorted levels."""
-    ordinary = size <= _MOST_COLUMNS and _LEAST_LEVEL <= levels[0] <= levels[-1] <= 1 - _LEAST_LEVEL
+    """The longest programme of `size` coefficients that counts as small, at these levels."""
+    tail = min(min(level, 1 - level) for level in levels.tolist())
+    ordinary = size <= _MOST_COLUMNS and tail >= _LEAST_LEVEL
     return _MOST_VALUES // size if ordinary else 0
 
 
@@ -45,7 +46,7 @@ def solve_small(program: QuantileProgram) -> Solution | None:
     plain = not program.penalties and program.shape is None and program.solver == "auto"
     if not (plain and isinstance(design, DenseDesign) and design.intercept):
         return None
-    most = most_rows(size := design.shape[1], np.sort(levels))
+    most = most_rows(size := design.shape[1], levels)
     if program.y.size > most or not (ordering is None or isinstance(ordering, str)):
         return None
     rows = as_one_group(design, program.y, program.weights, most)

@@ -154,9 +154,10 @@ def _read_levels(quantiles: Data) -> Floats:
     levels = as_floats(quantiles, "quantiles")
     if levels.ndim > 1 or levels.size == 0:
         raise ValueError(f"quantiles must be a number or a flat sequence; got shape {levels.shape}")
-    if not ((levels > 0) & (levels < 1)).all():
+    listed = levels.ravel().tolist()
+    if not all(0 < level < 1 for level in listed):
         raise ValueError("quantiles must lie strictly between 0 and 1; divide percentages by 100")
-    if len(set(levels.ravel().tolist())) < levels.size:
+    if len(set(listed)) < levels.size:
         raise ValueError("quantiles repeats a level; give each once")
     return levels
 

@@ -18,6 +18,8 @@ from fastnp._regression.inference.terms import TermInference
 from fastnp._regression.losses.check import CheckLoss
 from fastnp._types import Data, Floats
 
+_FEW_VALUES = 2048
+
 
 class Residuals(NamedTuple):
     """Those about one curve, or an even sample of them, with their weights."""
@@ -73,7 +75,10 @@ class QuantileFit(BasisFit):
 def about_data(loss: CheckLoss, residuals: Floats, unit: float = 1.0) -> dict[str, Any]:
     """The fields of a `QuantileFit` that come from the data about its first curve."""
     weights = None if loss.weights is None else thinned(loss.weights)
+    # A few rows are quicker to keep than to factor.
+    few = weights is None and loss.sample.n * loss.basis.size <= _FEW_VALUES
+    rows = loss.design.dense() if few else loss.factor.root()
     return {
-        "_inference_on_terms": TermInference.of(loss, DenseDesign(loss.factor.root())),
+        "_inference_on_terms": TermInference.of(loss, DenseDesign(rows)),
         "_residuals": Residuals(thinned(residuals) * unit, weights),
     }

@@ -334,7 +334,7 @@ def name_aliased(basis: Expansion, directions: Iterable[Floats]) -> tuple[str, .
 
 def unit_vectors(chosen: Bools) -> Iterator[Floats]:
     """The direction of each chosen coefficient."""
-    return (np.eye(1, chosen.size, place)[0] for place in np.flatnonzero(chosen).tolist())
+    return (np.eye(1, chosen.size, place)[0] for place in chosen.nonzero()[0].tolist())
 
 
 def _listed(names: tuple[str, ...]) -> str:

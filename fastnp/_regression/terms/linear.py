@@ -67,7 +67,7 @@ class Linear(TermBasis):
         elif placement.robust:
             centre, factor = robust_standardisation(sample.x, centred=intercept)
             factor = np.minimum(
-                factor, np.ldexp(1.0, _MOST_BITS - np.frexp(high - low)[1].clip(-500))
+                factor, np.ldexp(1.0, _MOST_BITS - np.maximum(np.frexp(high - low)[1], -500))
             )
         else:
             centre, factor = standardisation(sample.x, low, high, centred=intercept)
