@@ -25,7 +25,7 @@ _BUCKET_VALUES = 4096
 # Dealing to more places at once thrashes the cache, so buckets grow first, while they fit in it.
 _EASY_BUCKETS, _MOST_BUCKETS, _MOST_BUCKET_VALUES = 512, 4096, 20_000
 _SAMPLES_PER_BUCKET = 16
-_BLOCKS = 16
+_LEAST_BLOCK, _MOST_BLOCKS = 1 << 14, 64
 # Runs up to this long are left to the insertion sort.
 _SHORT_RUN = 24
 _MOST_CELLS = 1 << 15
@@ -52,15 +52,15 @@ def _sort(values: Floats, carried: Ints) -> tuple[Floats, Ints]:
     buckets = min(n // _BUCKET_VALUES, max(_EASY_BUCKETS, n // _MOST_BUCKET_VALUES), _MOST_BUCKETS)
     subsample = np.sort(values[:: n // (buckets * _SAMPLES_PER_BUCKET) | 1])
     splitters = np.unique(subsample[::_SAMPLES_PER_BUCKET])
-    homes = np.empty(n, dtype=np.uint16)
-    counts = np.zeros((_BLOCKS, splitters.size + 1), dtype=np.int64)
+    homes, blocks = np.empty(n, dtype=np.uint16), min(n // _LEAST_BLOCK // 2 * 2, _MOST_BLOCKS)
+    counts = np.zeros((blocks, splitters.size + 1), dtype=np.int64)
     table = search_table(splitters, CELLS_PER_KEY * buckets)
-    run_in_parts(_classify, (0, n), _BLOCKS, 3 * n, values, splitters, table, homes, counts)
-    ends = counts.T.cumsum().reshape(-1, _BLOCKS).T
+    run_in_parts(_classify, (0, n), blocks, 3 * n, values, splitters, table, homes, counts)
+    ends = counts.T.cumsum().reshape(-1, blocks).T
     places = np.ascontiguousarray(ends - counts)
     ordered, moved = np.empty(n, dtype=np.int64), np.empty_like(carried)
     given = values.view(np.int64), carried, homes, places, ordered, moved
-    run_in_parts(_deal_block, (0, n), _BLOCKS, 3 * n, *given)
+    run_in_parts(_deal_block, (0, n), blocks, 3 * n, *given)
     bounds, buckets = np.append(0, ends[-1]), ends.shape[1]
     run_in_parts(_sort_buckets, (0, buckets), buckets, 5 * n, bounds, ordered, moved)
     return ordered.view(np.float64), moved
