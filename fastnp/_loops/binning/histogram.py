@@ -135,7 +135,8 @@ def _count_block(
     for start in range(first, last, BATCH):
         stop = min(start + BATCH, last)
         batch = slots[: stop - start]
-        _locate(columns, axes, keys, tables, (start, stop), located, slots, more)
+        if not located or len(axes) > 1:
+            _locate(columns, axes, keys, tables, (start, stop), located, slots, more)
         if weights is not None:
             squares += _checked_squares(weights[start:stop], whole, batch, missing)
         located = tables is None and stop + BATCH <= last
