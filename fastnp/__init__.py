@@ -5,6 +5,7 @@ from fastnp._bootstrap.result import Bootstrap
 from fastnp._core.errors import ConvergenceError
 from fastnp._distributions.binned.histogram import histogram
 from fastnp._distributions.binned.result import Histogram
+from fastnp._distributions.comparison.distances import distance
 from fastnp._distributions.comparison.divergences import integrated_squared_error, relative_entropy
 from fastnp._distributions.comparison.risk import (
     AsymptoticRisk,
@@ -67,6 +68,7 @@ __all__ = [
     "bayesian_quantile_regression",
     "bayesian_regression",
     "bootstrap",
+    "distance",
     "ecdf",
     "histogram",
     "integrated_squared_error",

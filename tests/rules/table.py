@@ -118,6 +118,7 @@ CALLS = [
         weighted=False,
         value=lambda result: np.array(result.confidence_interval()),
     ),
+    _of_density(fnp.distance, "1", _against_smoother(fnp.distance)),
     _of_density(fnp.relative_entropy, "1", _against_smoother(fnp.relative_entropy)),
     _of_density(
         fnp.integrated_squared_error, "1/x", _against_smoother(fnp.integrated_squared_error)

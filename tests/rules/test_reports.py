@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 import fastnp as fnp
 from tests.rules.table import each_call
 
-NUMBERS = (fnp.relative_entropy, fnp.integrated_squared_error)
+NUMBERS = (fnp.distance, fnp.relative_entropy, fnp.integrated_squared_error)
 each_result = each_call(lambda call: call.function not in NUMBERS)
 # Markup in HTML, and an error in Matplotlib's mathematics.
 AWKWARD = r"<b>$\nothing^$"

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import fastnp as fnp
 from tests.rules.table import each_call
 
-NUMBERS = (fnp.relative_entropy, fnp.integrated_squared_error)
+NUMBERS = (fnp.distance, fnp.relative_entropy, fnp.integrated_squared_error)
 each_result = each_call(lambda call: call.function not in NUMBERS)
 each_curve = each_call(lambda call: call.methods)
 each_band = each_call(lambda call: "confidence_band" in call.methods)

@@ -116,6 +116,12 @@ def is_distribution(given: Any) -> bool:
     return isinstance(given, Result) or _is_from_scipy(given)
 
 
+def is_discrete(given: Any) -> bool:
+    """Whether `given` is one of SciPy's discrete distributions."""
+    kinds = type(getattr(given, "dist", given)).__mro__
+    return _is_from_scipy(given) and any("discrete" in kind.__name__.lower() for kind in kinds)
+
+
 def _is_from_scipy(given: Any) -> bool:
     return hasattr(given, "support") and hasattr(given, "cdf")
 
@@ -229,7 +235,7 @@ class _FromSciPy(Distribution):
 
     def __init__(self, given: Any, name: str) -> None:
         family = getattr(given, "dist", given)
-        if any("discrete" in kind.__name__.lower() for kind in type(family).__mro__):
+        if is_discrete(given):
             raise TypeError(f"{name} is discrete and has no density; pass a continuous one")
         if isinstance(given, type) or getattr(given, "numargs", 0) > 0:
             raise TypeError(f"{name} is a family of distributions; call it with its parameters")

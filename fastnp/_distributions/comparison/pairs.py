@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._core.encoding import noun_of
+from fastnp._core.encoding import Encoding, noun_of
 from fastnp._distributions.bounds import read_bounds
 from fastnp._distributions.comparison.densities import Density, read_distribution
 from fastnp._distributions.comparison.plain import read_density
@@ -60,14 +60,20 @@ class Pair(NamedTuple):
         return parts
 
 
-def read_pair(p: Any, q: Any, bounds: Any) -> Pair:
-    """Two distributions on the whole line, or within `bounds` any two densities."""
+def shared_encoding(p: Any, q: Any) -> Encoding:
+    """What both distributions are of: numbers, dates or durations."""
     encodings = [each._columns.encoding() for each in (p, q) if hasattr(each, "_columns")]
     if len(nouns := list(dict.fromkeys(map(noun_of, encodings)))) > 1:
         raise TypeError(f"p is a density of {nouns[0]}, but q of {nouns[1]}; give both one type")
+    return encodings[0] if encodings else None
+
+
+def read_pair(p: Any, q: Any, bounds: Any) -> Pair:
+    """Two distributions on the whole line, or within `bounds` any two densities."""
+    encoding = shared_encoding(p, q)
     if bounds is None:
         return Pair(read_distribution(p, "p"), read_distribution(q, "q"), (-math.inf, math.inf))
-    limits = read_bounds(bounds, encodings[0] if encodings else None)
+    limits = read_bounds(bounds, encoding)
     return Pair(read_density(p, "p", limits), read_density(q, "q", limits), limits)
 
 
