@@ -18,6 +18,8 @@ from fastnp._distributions.ecdf import ECDF, ecdf
 from fastnp._distributions.kde import KDE, kde
 from fastnp._distributions.kde_joint import JointKDE
 from fastnp._groups.result import Grouped
+from fastnp._permutation.permutation_test import permutation_test
+from fastnp._permutation.result import PermutationTest
 from fastnp._regression.fits.gaussian_posterior import BayesianRegression, bayesian_regression
 from fastnp._regression.fits.least_squares import LeastSquares, least_squares
 from fastnp._regression.fits.quantile import quantile_regression
@@ -56,6 +58,7 @@ __all__ = [
     "LeastSquares",
     "Legendre",
     "Linear",
+    "PermutationTest",
     "Quadratic",
     "QuantileRegression",
     "Ridge",
@@ -75,6 +78,7 @@ __all__ = [
     "kde",
     "kernel_regression",
     "least_squares",
+    "permutation_test",
     "quantile_regression",
     "relative_entropy",
     "simulated_risk",

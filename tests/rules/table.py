@@ -118,6 +118,15 @@ CALLS = [
         weighted=False,
         value=lambda result: np.array(result.confidence_interval()),
     ),
+    Call(
+        "permutation_test",
+        fnp.permutation_test,
+        (),
+        "x",
+        {"rng": 0, "n_resamples": 999, "paired": True},
+        weighted=False,
+        value=lambda result: np.repeat(result.estimate, 2),
+    ),
     _of_density(fnp.distance, "1", _against_smoother(fnp.distance)),
     _of_density(fnp.relative_entropy, "1", _against_smoother(fnp.relative_entropy)),
     _of_density(

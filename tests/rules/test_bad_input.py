@@ -83,6 +83,7 @@ ABSURD = [
     "fnp.kde(x).grid(10**13)",
     "fnp.kde(xy).grid(10**7)",
     "fnp.bootstrap(x, n_resamples=10**14)",
+    "fnp.permutation_test((x, x), n_resamples=10**14)",
     "fnp.least_squares(x, x, basis=fnp.BSpline(10**13))",
     "fnp.least_squares(x, x, basis=fnp.Fourier(10**7))",
     "fnp.quantile_regression(x, x, basis=fnp.Legendre(10**7))",

@@ -63,6 +63,7 @@ LONG_CALLS = {
     "groups": "fnp.kernel_regression(x[:size, :2], y[:size], by=np.arange(size) // 50)",
     "kde": "fnp.kde(x[:size], 1.0).pdf(x[:size])",
     "kernel_regression": "fnp.kernel_regression(x[:size], y[:size], 1.0).predict(x[:size])",
+    "permutation": "fnp.permutation_test((y[:99_999], -y[:99_999]), n_resamples=size * 50)",
     "posterior": "fnp.bayesian_quantile_regression(x[:20_000], y[:20_000], n_draws=size // 10)",
     "risk": "fnp.simulated_risk(fnp.kde, fnp.kde(y[:99]), 1000, n_simulations=size // 10)",
 }

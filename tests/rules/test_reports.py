@@ -149,7 +149,7 @@ def test_a_surface_is_blank_far_from_the_data(rng, ax):
     assert 0.05 < np.abs(np.diff(vertices)).max() < 0.3
 
 
-@each_call(lambda call: not call.through and call.function is not fnp.bootstrap)
+@each_call(lambda call: not call.through and call.unit != "x")
 def test_an_axis_of_dates_spans_the_data_and_takes_more_dates(call, rng, ax):
     x, y, _ = call.data(rng)
     frame = pd.DataFrame(x, columns=["day", "dose"][: call.columns])

@@ -1,0 +1,1 @@
+"""Loops of permutation tests. A relabelling is a mask, with one bit for each unit."""

@@ -1,0 +1,1 @@
+"""Permutation tests, on the inputs, statistics, generator and executors of the bootstrap."""
