@@ -33,7 +33,7 @@ class ClusterVariance(NamedTuple):
         """
         masses, spreads = np.diff(self.levels), self.levels * (1 - self.levels)
         with np.errstate(all="ignore"):
-            whole = (masses @ spreads[1:]) / (masses @ self.variances[1:])
+            whole = float((masses @ spreads[1:]) / (masses @ self.variances[1:]))
             most = min(most, whole if masses.size > 1 else self.df + 1)
             return np.fmin(most, np.where(share % 1, share * (1 - share) / self.at(share), most))
 

@@ -80,7 +80,7 @@ class Means(_OfSums):
         means = np.add.reduceat(x, strata[:-1]) / np.add.reduceat(n, strata[:-1])
         x = rows.by_unit(x - n * _spread(np.where(np.isfinite(means), means, 0), strata))
         n = np.broadcast_to(rows.by_unit(n), x.shape)
-        terms = {"x": x, "xx": x * x}
+        terms: Sums = {"x": x, "xx": x * x}
         if others or rows.is_clustered:
             terms |= {"n": n, "xn": x * n, "nn": n * n}
             terms |= {} if missing is None else {"units": 1.0 * (rows.by_unit(~missing) > 0)}
@@ -174,8 +174,9 @@ class Pairings(NullStatistic):
 
 def _mean_and_variance(s: Sums) -> tuple[Floats, Floats]:
     """Σx / Σn over units, and its variance. Where units are rows, n is 0 or 1."""
-    mean, units = s["x"] / s["n"], s["units"] if "nn" in s else s["n"]
-    squares = s["xx"] - mean * (2 * s.get("xn", s["x"]) - mean * s.get("nn", s["n"]))
+    s = s if "xn" in s else s | {"xn": s["x"], "nn": s["n"], "units": s["n"]}
+    mean, units = s["x"] / s["n"], s["units"]
+    squares = s["xx"] - mean * (2 * s["xn"] - mean * s["nn"])
     return mean, squares * np.where(units > 1, np.divide(units, units - 1) / s["n"] ** 2, np.nan)
 
 

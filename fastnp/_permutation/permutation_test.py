@@ -17,6 +17,8 @@ from fastnp._core.encoding import Encoding, Time, noun_of, span_of
 from fastnp._core.frames import backend_of, is_frame
 from fastnp._core.options import read_choice, read_count, read_flag, read_rng, require_memory
 from fastnp._core.progress import progress_bar
+from fastnp._groups.calls import GroupedCall
+from fastnp._groups.run import by_group, takes_by
 from fastnp._permutation.assembly import OF_ASSOCIATION, assemble, read_statistic
 from fastnp._permutation.design import Design, read_design
 from fastnp._permutation.ranks import DISTANCES
@@ -26,6 +28,7 @@ from fastnp._types import Data, NanPolicy, Seed
 _IN_THE_DATAS_UNITS = ("mean", "std", "median", "quantile", "trimmed_mean", "wasserstein")
 
 
+@takes_by
 def permutation_test(
     data: Data,
     statistic: str | Callable[..., Any] = "mean",
@@ -41,6 +44,7 @@ def permutation_test(
     rng: Seed = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    by: Data = None,
     nan_policy: NanPolicy = "raise",
 ) -> PermutationTest:
     """Test whether samples differ, by dealing their labels again as chance might have.
@@ -83,6 +87,8 @@ def permutation_test(
         Computes the statistics, as a process pool or Dask's `client.get_executor()` can.
     progress : bool
         Forces the progress bar on or off.
+    by : array_like or frame, optional
+        A label for each row. Each group gets its own result, and they come as one `Grouped`.
     nan_policy : {"raise", "omit"}
         With "omit", a named statistic leaves out each column's own missing values. A function,
         a correlation and a slope get complete rows.
@@ -98,6 +104,8 @@ def permutation_test(
     >>> print(result.estimate, round(result.pvalue, 4), result.exact)
     4.0 0.0571 True
     """
+    if by is not None:
+        return by_group(GroupedCall(permutation_test, locals()))
     recipe, total = read_statistic(statistic, q), read_count(n_resamples, "n_resamples")
     require_memory(total, "n_resamples", "ask for fewer")
     signs = _tails(alternative, recipe)

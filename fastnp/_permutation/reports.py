@@ -56,7 +56,7 @@ def summarise(result: PermutationTest) -> Summary:
     answers, count = _answers(result), len(result.null_distribution)
     facts = {
         "statistic": _title(result) + ", studentized" * result._is_studentized,
-        "alternative": {(-1,): "less", (1,): "greater"}.get(result._signs, "two-sided"),
+        "alternative": ("two-sided", "greater", "less")[sum(result._signs)],
         "permutations": f"all {count}" if result.exact else count,
     }
     adjusted = [f"{each:.3g}" for each in answers.pop("adjusted_pvalue")]

@@ -35,6 +35,15 @@ def test_the_table_is_the_report(trial, ax):
     assert result.plot(ax).get_yticklabels()[-1].get_text() == "b minus old, time, 0.7"
 
 
+def test_each_segment_is_its_own_experiment(trial):
+    segments, metrics = np.arange(240) // 120, trial[["cost", "time"]]
+    result = fnp.permutation_test(metrics, groups=trial.arm, control="old", by=segments, rng=0)
+    alone = fnp.permutation_test(metrics[120:], groups=trial.arm[120:], control="old", rng=0)
+    assert len(result.to_frame()) == 8
+    assert_allclose(result.estimate[1], alone.estimate)
+    assert_allclose(result.adjusted_pvalue[1], alone.adjusted_pvalue, atol=0.04)
+
+
 def test_an_arm_is_tested_as_if_it_were_alone(rng):
     x, groups = rng.normal(size=15) + 99 * (np.arange(15) > 8), np.repeat([0, 1, 2], [5, 4, 6])
     result = fnp.permutation_test(x, groups=groups, control=0)

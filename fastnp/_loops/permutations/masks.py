@@ -140,7 +140,7 @@ def split_rows(
         count = 0
         for row in range(n):  # both lists take every row, and one keeps it, so there is no branch
             own[0, np.uint64(count)] = own[1, np.uint64(row - count)] = row
-            count += np.int64(bits[place, row])
+            count += bits[place, row] != 0
         for k in range(count):
             first[np.uint64(first_bounds[place] + k)] = own[0, k]
         for k in range(n - count):
