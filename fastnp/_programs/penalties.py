@@ -16,7 +16,7 @@ from fastnp._core.errors import ConvergenceError
 from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.program import Term
 from fastnp._programs.rows import NO_ROWS, ROUNDING, Optimum, Rows, constraints, stack
-from fastnp._types import Floats, Matrix
+from fastnp._types import Floats, Ints, Matrix
 
 _MOST_STEPS = 100
 # An answer that is outside a ball by less than this has all but converged.
@@ -33,6 +33,16 @@ class Penalty(NamedTuple):
     strength: Floats  # for each curve
     bound: float | None
     exchange_rate: float  # a working strength over the user's
+    owners: Ints | None = None  # the curve of each row, unless all curves have them all
+
+    def of_curves(self, curves: Ints) -> Penalty:
+        """The penalty on some neighbouring curves alone."""
+        some = self._replace(strength=self.strength[curves])
+        if self.owners is None:
+            return some
+        rows = slice(*self.owners.searchsorted([curves[0], curves[-1] + 1]))
+        matrix, response, owners = self.matrix[rows], self.response[rows], self.owners[rows]
+        return some._replace(matrix=matrix, response=response, owners=owners - curves[0])
 
 
 def in_working_units(
@@ -42,7 +52,11 @@ def in_working_units(
     power = unit if term.squared else 1.0
     rate = power / weight
     bound = None if term.bound is None else term.bound / unit / power
-    return Penalty(*rows, term.squared, strength / weight * power, bound, rate)
+    (matrix, response), owners = rows, None
+    if term.centres is not None:
+        owners = np.arange(strength.size).repeat(response.size // strength.size)
+        response = response + (term.rows @ term.centres.T)[np.arange(owners.size), owners] / unit
+    return Penalty(matrix, response, term.squared, strength / weight * power, bound, rate, owners)
 
 
 def minimise_penalised(
@@ -129,10 +143,14 @@ def _least_row(penalty: Penalty) -> float:
 def _priced(penalty: Penalty, strength: Floats, width: int, centre: Floats | None = None) -> Rows:
     """Rows that cost each curve `strength` times the penalty on its residuals less `centre`."""
     rows, sizes = constraints(penalty.matrix, penalty.response)
-    rows = rows.repeated(np.arange(strength.size), width)
+    if penalty.owners is None:
+        rows = rows.repeated(np.arange(strength.size), width)
+        strength = strength[:, None]
+    else:
+        rows, strength = rows.moved_to(penalty.owners, width), strength[penalty.owners]
     if centre is not None:
         rows = rows._replace(response=rows.response - (centre / sizes).ravel())
-    prices = (strength[:, None] * sizes * (sizes if penalty.squared else 1)).ravel()
+    prices = (strength * sizes * (sizes if penalty.squared else 1)).ravel()
     rows = rows.squared(prices) if penalty.squared else rows._replace(lower=-prices, upper=prices)
     return rows.take(np.flatnonzero((prices > 0) & (np.diff(rows.starts) > 0)))
 

@@ -17,12 +17,16 @@ class Term(NamedTuple):
 
     It adds `strength * P(c)` to the loss or, if `bound` is given, requires `P(c) <= bound`.
     `strength` is one number, or one for each quantile.
+
+    With `centres` (q, p), each curve has a squared penalty of its own, on c less its centre: `rows`
+    then holds those of each curve in turn, equally many.
     """
 
     rows: Matrix
     squared: bool
     strength: float | Floats = 0.0
     bound: float | None = None
+    centres: Floats | None = None
 
 
 class QuantileProgram(NamedTuple):

@@ -200,7 +200,7 @@ class _Solver:
         @np.errstate(all="ignore")
         def fit(group: Ints) -> tuple[Optimum, Floats]:
             part = data._replace(weights=data.weights_of(group), sides=data.sides[group])
-            terms = [term._replace(strength=term.strength[group]) for term in task.penalties]
+            terms = [term.of_curves(group) for term in task.penalties]
             return self._minimise(
                 task._replace(data=part, penalties=terms, start=task.start[group])
             )

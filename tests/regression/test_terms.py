@@ -350,7 +350,7 @@ def test_tensors_that_share_a_factor_name_each_aliased_function_once(function):
     factor = fnp.Categorical()
     basis = fnp.Additive(fnp.Tensor(x=even(5), f=factor), fnp.Tensor(z=even(5), f=factor))
     with pytest.warns(RuntimeWarning, match="aliased"):
-        fit = function(TABLE, Y, basis=basis)
+        fit = function(TABLE, Y, basis=basis, penalty=fnp.Roughness())
     assert len(set(fit.aliased)) == 4
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Literal
 
 import numpy as np
 
 from fastnp._core.arrays import as_floats
+from fastnp._core.errors import ConvergenceError
 from fastnp._core.options import (
     read_choice,
     read_count,
@@ -19,6 +21,7 @@ from fastnp._groups.run import takes_by
 from fastnp._programs.program import SOLVERS, Solver
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_inference import ErrorOptions, with_inference
+from fastnp._regression.fits.quantile_pooled import pooled_fit, pooled_model
 from fastnp._regression.fits.quantile_result import QuantileRegression
 from fastnp._regression.grouped.quantile import quantile_lines
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
@@ -27,6 +30,7 @@ from fastnp._regression.selection.quantile import quantile_strengths
 from fastnp._regression.terms.build import build_model, read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
+from fastnp._regression.terms.model import Model
 from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
 
@@ -114,16 +118,24 @@ def quantile_regression(
     if clusters is not None and not sample.labels["clusters"].any():
         raise ValueError("clusters has a single label; give two or more, or leave it out")
     rows = with_exact_ties(in_canonical_order(sample))
-    model = build_model(rows, basis, penalty, shape, robust=True)
-    if covariance == "bootstrap":
-        refit_values = 3 * n_resamples * levels.size * model.basis.size
-        require_memory(refit_values, "n_resamples", "use fewer")
+    options = ErrorOptions(covariance, n_resamples, rng, progress)
 
-    loss = CheckLoss(rows, model, solver)
+    def posed(model: Model) -> tuple[CheckLoss, dict[str, Any]]:
+        if covariance == "bootstrap":
+            refit_values = 3 * n_resamples * levels.size * model.basis.size
+            require_memory(refit_values, "n_resamples", "use fewer")
+        joint: dict[str, Any] = {}
+        if noncrossing and levels.size > 1:
+            joint = {"ordering": model.basis.ordering(), "quantile_weights": level_weights}
+        return CheckLoss(rows, model, solver), joint
+
+    if model := pooled_model(rows, basis, penalty, shape):
+        with contextlib.suppress(ConvergenceError, np.linalg.LinAlgError):  # then one by one
+            return pooled_fit(sample, *posed(model), given, level_weights, options, noncrossing)
+
+    model = build_model(rows, basis, penalty, shape, robust=True)
+    loss, joint = posed(model)
     strengths = quantile_strengths(loss, levels)
-    joint: dict[str, Any] = {}
-    if noncrossing and levels.size > 1:
-        joint = {"ordering": model.basis.ordering(), "quantile_weights": level_weights}
     solution = loss.fit(levels, strengths, **joint)
 
     bounded = any(block.bound is not None for block in model.penalties)
@@ -134,10 +146,11 @@ def quantile_regression(
         given,
         strengths,
         joint,
-        ErrorOptions(covariance, n_resamples, rng, progress),
+        options,
         strength=model.reported(solution.strengths[:, back] if bounded else strengths),
         loss=float(level_weights @ solution.loss),
         _noncrossing=noncrossing,
+        _pooling=None,
     )
 
 

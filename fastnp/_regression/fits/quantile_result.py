@@ -15,6 +15,7 @@ from fastnp._core.cholesky import Cholesky
 from fastnp._core.encoding import read_position
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_fraction, require_memory
+from fastnp._regression.centiles.programme import Pooling
 from fastnp._regression.covariance import row_norms
 from fastnp._regression.fits.quantile_plots import plot_coefficients
 from fastnp._regression.fits.quantile_shared import QuantileFit
@@ -51,6 +52,15 @@ class QuantileRegression(QuantileFit, TestedFit):
     _effective_size: float
     _joint: JointCovariance | None
     _meat_df: float  # the clusters or resamples behind the covariance, less one; or infinite
+    _pooling: Pooling | None
+
+    @cached_property
+    def pooling(self) -> Pooling | None:
+        """The programme that automatic curves solve, with `coef` as its c; or else None.
+
+        Its fields are `levels`, `centres`, `penalties` and `log_scale`.
+        """
+        return self._pooling and self._pooling.raw(self._basis)
 
     @cached_property
     def joint_covariance(self) -> Floats:
@@ -142,7 +152,11 @@ class QuantileRegression(QuantileFit, TestedFit):
         errors = np.zeros((2, len(curves)))
         if self._covariances:
             mixing = Cholesky.of(level_correlations(levels)).root().T
-            each = self._errors(queries.points)[:, np.argsort(self.quantiles)]
+            each = self._errors(points := queries.points)
+            if self._pooling:  # within the data, the levels already allow for their errors
+                within = self._errors(points.clip(self._basis.low, self._basis.high))
+                each = np.sqrt(np.maximum(each - within, 0)) * np.sqrt(each + within)
+            each = each[:, np.argsort(self.quantiles)]
             errors = np.array([row_norms(each * share @ mixing) for share in shares])
         return self._widened(queries, shares @ curves.T, errors, confidence_level)
 

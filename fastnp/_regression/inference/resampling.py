@@ -27,7 +27,7 @@ def bootstrap_roots(
     **changes: Any,
 ) -> Floats:
     """For each curve, F (p, n_resamples) with FF' the covariance of its working coefficients."""
-    weights = (_random_weights(loss.sample, rng) for _ in range(n_resamples))
+    weights = (random_weights(loss.sample, rng) for _ in range(n_resamples))
     refits = np.empty((n_resamples, *coef.shape))
     with progress_bar(n_resamples, progress, "fits") as advance:
         for index, refit in enumerate(loss.refits(levels, strengths, coef, weights, **changes)):
@@ -36,7 +36,7 @@ def bootstrap_roots(
     return (refits - refits.mean(axis=0)).transpose(1, 2, 0) / math.sqrt(n_resamples - 1)
 
 
-def _random_weights(sample: Sample, rng: np.random.Generator) -> Floats:
+def random_weights(sample: Sample, rng: np.random.Generator) -> Floats:
     """Exponential multipliers have a resample's mean and variance, but never lose a rare level."""
     clusters = sample.labels.get("clusters")
     if clusters is not None:

@@ -69,7 +69,8 @@ def test_a_band_holds_the_tip_of_a_corner(rng):
     held = 0
     for x in rng.uniform(size=(12, 500)):
         y = 50 * np.abs(x - 0.5) + rng.normal(size=500)
-        held += fnp.quantile_regression(x, y, basis=fnp.BSpline()).confidence_band(0.5).low < 0
+        fit = fnp.quantile_regression(x, y, basis=fnp.BSpline(), penalty=fnp.TotalVariation())
+        held += fit.confidence_band(0.5).low < 0
     assert held >= 7
 
 

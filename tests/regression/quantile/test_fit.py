@@ -318,7 +318,7 @@ def test_wild_y_under_a_squared_penalty():
     rng = np.random.default_rng(3)
     x, coded, y = rng.uniform(size=300), rng.random(300) < 0.05, rng.normal(size=300)
     options = {"quantiles": [0.1, 0.5, 0.9], "basis": fnp.Legendre(5), "covariance": None}
-    wild = fnp.quantile_regression(x, np.where(coded, 1e15, y), **options)
+    wild = fnp.quantile_regression(x, np.where(coded, 1e15, y), penalty=fnp.Roughness(), **options)
     penalty = fnp.Roughness(wild.strength)
     mild = fnp.quantile_regression(x, np.where(coded, 1e9, y), penalty=penalty, **options)
     assert_allclose(wild.coef, mild.coef, rtol=1e-6, atol=1e-6)
@@ -331,7 +331,7 @@ def test_a_spline_with_more_functions_than_distinct_x_follows_units(rng):
         y = np.sin(3 * x) + 0.3 * rng.normal(size=500)
         plain = fnp.quantile_regression(x, y, 0.47, basis=fnp.BSpline())
         other = fnp.quantile_regression(7 * x[::-1] + 3, y[::-1], 0.47, basis=fnp.BSpline())
-        assert other.strength == pytest.approx(7 * plain.strength, rel=1e-5)
+        assert other.strength == pytest.approx(7**3 * plain.strength, rel=1e-5)
         assert_allclose(other.standard_error(7 * t + 3), plain.standard_error(t), rtol=1e-4)
 
 

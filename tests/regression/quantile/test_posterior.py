@@ -91,7 +91,7 @@ def test_calibration_gives_the_sampling_spread(rng):
 @pytest.mark.parametrize("basis", [fnp.BSpline(), fnp.Fourier(10)], ids=repr)
 def test_a_penalised_curve_lies_near_the_fit(basis, ax):
     fit = fnp.bayesian_quantile_regression(X, WAVE, basis=basis, rng=0)
-    mode = fnp.quantile_regression(X, WAVE, basis=basis)
+    mode = fnp.quantile_regression(X, WAVE, basis=basis, penalty=basis.default_penalty(True))
     assert fit.strength == pytest.approx(mode.strength)
     assert (np.abs(fit.predict(X) - mode.predict(X)) < 1.5 * fit.standard_error(X)).all()
     assert fit.r_hat.max() < 1.05

@@ -41,7 +41,7 @@ def test_order_and_units_change_nothing(rng, kind, rule):
 
 def test_the_recorded_strength_gives_the_same_fit():
     options = {"quantiles": [0.2, 0.5, 0.8], "basis": fnp.BSpline()}
-    chosen = fnp.quantile_regression(X, WAVE, **options)
+    chosen = fnp.quantile_regression(X, WAVE, penalty=fnp.TotalVariation(), **options)
     again = fnp.quantile_regression(X, WAVE, penalty=fnp.TotalVariation(chosen.strength), **options)
     assert_allclose(again.coef, chosen.coef, atol=1e-8)
 
@@ -133,6 +133,7 @@ def test_a_grid_ends_where_a_code_in_x_leaves_the_fit_undetermined(rng):
     for _ in range(12):
         x = np.where(rng.random(90) < 0.1, 999_999_999, rng.integers(18, 90, 90))
         y = rng.integers(1, 6, 90)
-        fit = fnp.quantile_regression(x, y, 0.7, basis=fnp.BSpline())
+        assert fnp.quantile_regression(x, y, 0.7, basis=fnp.BSpline()).duality_gap <= 1e-9
+        fit = fnp.quantile_regression(x, y, 0.7, basis=fnp.BSpline(), penalty=fnp.TotalVariation())
         assert fit.duality_gap <= 1e-9
         assert fit.loss <= fnp.quantile_regression(x, y, 0.7).loss + 1e-6

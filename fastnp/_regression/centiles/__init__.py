@@ -1,0 +1,1 @@
+"""Automatic quantile curves: a location-scale pilot, and each curve's departure from it."""

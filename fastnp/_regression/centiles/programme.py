@@ -1,0 +1,123 @@
+"""The programme of automatic quantile curves, and its exact optimum."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.errors import ConvergenceError
+from fastnp._core.spread import quantiles
+from fastnp._programs.program import Solution, Term
+from fastnp._regression.centiles.components import Directions
+from fastnp._regression.centiles.departures import Departures
+from fastnp._regression.centiles.dependence import Dependence
+from fastnp._regression.centiles.noise_law import SHARES
+from fastnp._regression.centiles.pilot import fit_pilot
+from fastnp._regression.losses.check import CheckLoss
+from fastnp._regression.terms.expansion import Expansion
+from fastnp._types import Floats, Ints
+
+# Only the side of a wild y moves a quantile, so the pilot sees none further out than this.
+_FURTHEST = 1e6
+_WORST = 1.5  # the most that the loss may be, over that of flat curves
+
+
+class Pooling(NamedTuple):
+    """What fastnp chose for automatic quantile curves.
+
+    With X the fit's `design_matrix` at the data, and ``s = exp(X @ log_scale)``, curve j minimises
+    ``Σ w ρ(y - X @ c) / s + |penalties[j] @ (c - centres[j])|²``, with ρ at ``levels[j]``.
+    """
+
+    levels: Floats
+    centres: Floats
+    penalties: Floats
+    log_scale: Floats
+
+    def raw(self, basis: Expansion) -> Pooling:
+        """From working coefficients, of which a random effect has one more than the user sees."""
+        to_raw = basis.raw(np.eye(basis.size))
+        lengths = np.abs(to_raw).max(axis=1, keepdims=True)
+        turns, triangle = np.linalg.qr((to_raw / lengths).T, mode="complete")
+        count = len(to_raw)
+        back = turns[:, :count] @ np.linalg.inv(triangle[:count].T) / lengths.T
+        unseen = np.linalg.qr(self.penalties @ turns[:, count:])[0]
+        penalties = (self.penalties - unseen @ (unseen.mT @ self.penalties)) @ back
+        return Pooling(self.levels, self.centres @ to_raw.T, penalties, to_raw @ self.log_scale)
+
+
+class PooledProgramme:
+    """Curves at `levels`, each drawn towards a pilot. All is in units of (y - `shift`) / `unit`."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, loss: CheckLoss, levels: Floats) -> None:
+        self.loss, self.levels = loss, levels
+        marks = quantiles(loss.y, SHARES, loss.weights, loss.size)
+        self.shift = float(marks[marks.size // 2])
+        sizes = np.abs(marks - self.shift)
+        self.unit = float(np.median(sizes[sizes > 0]) if sizes.any() else np.ptp(loss.y))
+        y = ((loss.y - self.shift) / self.unit).clip(-_FURTHEST, _FURTHEST)
+        self.directions = Directions(loss.model, loss.gram)
+        self.pilot = fit_pilot(loss, self.directions, y, Dependence(loss))
+        if not np.isfinite(self.pilot.residuals).all():
+            raise ConvergenceError("the location and scale of y could not be found")
+        self.shared = Departures(loss, self.directions, y, self.pilot)
+        seen = quantiles(self.pilot.residuals, levels, loss.weights, loss.size)
+        self.curves = list(map(self.shared.at, levels.tolist(), seen.tolist()))
+
+    def solve(
+        self, joint: dict[str, Any], moves: Floats | float = 0.0, multipliers: Any = 1.0
+    ) -> Solution:
+        """The optimum; or, for a resample, that with the centres moved and the rows reweighted."""
+        centres = self._in_units_of_y(np.add([curve.centre for curve in self.curves], moves))
+        start = centres + self.unit * np.array([each.part.posterior.coef for each in self.curves])
+        rows = scipy.sparse.csr_array(np.concatenate([curve.rows for curve in self.curves]))
+        return self.loss.fit(
+            np.array([curve.level for curve in self.curves]), np.ones(len(self.loss.penalties)),
+            start, penalties=[Term(rows, True, 1 / self.unit, centres=centres)],
+            weights=self.shared.row_weights * multipliers, **joint,
+        )  # fmt: skip
+
+    def losses(self, coef: Floats) -> Floats:
+        """Each curve's plain check loss at the level asked for, which also checks the pilot."""
+        loss = self.loss
+        flat = quantiles(loss.y, self.levels, loss.weights, loss.size)
+        found = np.empty((2, flat.size))
+        for j, level in enumerate(self.levels):
+            for line, fitted in zip(found, (loss.design.times(coef[j]), flat[j]), strict=True):
+                residuals = loss.y - fitted
+                line[j] = np.einsum("i,i", loss.weighted(residuals), level - (residuals < 0))
+        if not found[0].sum() <= _WORST * found[1].sum():
+            raise ConvergenceError("the pooled curves are far worse than flat ones")
+        return found[0] * loss.weight_unit
+
+    def strengths(self) -> Floats:
+        """For each penalty, the strength that would smooth a lone median as the pilot is."""
+        location, law = self.pilot.location.posterior, self.pilot.law
+        logs, found = np.log(location.strengths), list[float]()
+        adaptive = logs.size > len(self.loss.penalties)
+        for group in self.directions.bends:
+            count = group.columns.shape[1] if adaptive and group.local else len(group.weights)
+            own, logs = logs[:count], logs[count:]
+            found += [own.mean()] if adaptive and group.local else own.tolist()
+        typical = self.loss.size / self.shared.row_weights.sum()
+        dispersion = typical * self.pilot.excess / 4 / np.exp(law.log_density(law.quantile(0.5)))
+        return np.exp(found) * (dispersion / 2 * self.loss.weight_unit / self.unit)
+
+    def record(self, order: Ints) -> Pooling:
+        """The programme, on working coefficients in the units of y, with curves in this `order`."""
+        levels, centres, rows = (
+            np.array(each)[order] for each in zip(*(c[:3] for c in self.curves), strict=True)
+        )
+        log_unit = np.log(self.unit) * self.directions.constant[:, 0]
+        return Pooling(
+            levels,
+            self._in_units_of_y(centres),
+            rows * (self.loss.weight_unit**0.5 / self.unit),
+            self.pilot.log_scale.posterior.coef + log_unit,
+        )
+
+    def _in_units_of_y(self, coef: Floats) -> Floats:
+        return self.unit * coef + self.shift * self.directions.constant[:, 0]
