@@ -1,164 +1,212 @@
-"""From a sample and a model to the certified minimum of the squared loss and its penalties."""
+"""Least squares as users get it: a default spline is fitted, and then its defaults are checked.
+
+Where the residuals ask for it, the spline takes more knots, the noise is taken as correlated, or
+the smoothness varies along x. Restricted likelihood (Wood, 2011) decides each.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from fastnp._core.errors import ConvergenceError
 from fastnp._core.sample import Sample
-from fastnp._programs.exactness import nudged, zeros_at
-from fastnp._regression.absorbed import factor_to_absorb
+from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
-from fastnp._regression.selection.absolute import AbsoluteCriterion
-from fastnp._regression.selection.gaussian import QuadraticCriterion, information
-from fastnp._regression.selection.search import choose_strengths
-from fastnp._regression.solvers.constrained import MOST_DENSE, SMALL, ConstrainedSystem
-from fastnp._regression.solvers.dense import DenseSystem
+from fastnp._regression.minimum import Estimate, minimum
+from fastnp._regression.selection.serial import serial_noise
+from fastnp._regression.selection.spread import changing_spread, equalised
+from fastnp._regression.solvers.banded import BandedSystem
 from fastnp._regression.solvers.dual import DualSystem
-from fastnp._regression.solvers.projection import project
-from fastnp._regression.solvers.solution import Solution, certify
-from fastnp._regression.solvers.system import build_system, has_dual_form
+from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.terms.build import build_model
-from fastnp._regression.terms.expansion import Basis
+from fastnp._regression.terms.expansion import Basis, TermBasis
+from fastnp._regression.terms.growth import (
+    CROWDED,
+    GROWTH,
+    PATTERN,
+    automatic_splines,
+    finer,
+    has_pattern,
+    spline_of,
+    with_bases,
+)
+from fastnp._regression.terms.knots import tails
 from fastnp._regression.terms.model import Model
-from fastnp._regression.terms.penalties import Ridge
-from fastnp._regression.terms.term import PenaltyBlock, merged
-from fastnp._types import Floats, Matrix
+from fastnp._regression.terms.penalties import Roughness
+from fastnp._regression.terms.spline_expansion import Stiffness
+from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._types import Floats
 
-_FIRST_STRENGTH = 1e-6  # of a term whose turn has not yet come: all but none
-_ORTHOGONAL_WORK = 1e11  # multiplications: about a minute
+Rebuild = Callable[[Mapping[int, TermBasis]], Model]
+
+# Pieces, of one spline on the banded solver, and of all that grow on any other.
+_MOST_BANDED, _MOST_DENSE = 3000, 400
+# The falls in deviance that more knots and a varying smoothness must bring.
+_FOR_KNOTS, _FOR_STIFFNESS = 2.0, 4.0
+_EXACT = 1e-9  # residuals with less of the sum of squares are mostly its rounding
+_MOST_CHECKED = 1 << 15  # rows, whose residuals are looked at for a pattern
+_RIGID = 1e100  # a strength that leaves only the null space
 
 
 def estimate(
     sample: Sample, basis: Basis, penalty: Any, shape: Any = None
 ) -> tuple[SquaredLoss, Solution]:
-    """Minimise the weighted sum of squares plus the penalties, under the shape.
-
-    In a heavy tail of x, a spline's default pieces may be too long to follow the curve, and no band
-    allows for that. But long pieces also smooth where data is scarce, so they are cut up only if
-    the Schwarz criterion prefers it.
-    """
+    """Minimise the weighted sum of squares plus the penalties, under the shape."""
     model = build_model(sample, basis, penalty, shape)
-    found = _certified(sample, model)
-    if any(block.tails > 1 for block in model.penalties):
-        finer = build_model(sample, basis, penalty, shape, fine_tails=True)
-        if finer.basis.size > model.basis.size:
-            return min(found, _certified(sample, finer), key=lambda each: _schwarz(*each))
-    return found
+    fit, indexes = minimum(sample, model), automatic_splines(model)
+    if (
+        not indexes
+        or fit.system is None
+        or not fit.solution.squares > _EXACT * fit.loss.reduced.total
+    ):
+        return fit[:2]
+
+    def rebuilt(bases: Mapping[int, TermBasis]) -> Model:
+        return build_model(sample, with_bases(model, bases), penalty, shape)
+
+    patterned = _patterned(fit, indexes)
+    grown, bases = _grown(fit, indexes, patterned, rebuilt)
+    indexes = [index for index in indexes if _is_smoothing_spline(model, index)]
+    for index in indexes:
+        if index in patterned and (found := _beside_serial_noise(grown, index, bases, rebuilt)):
+            return found[:2]
+    varying = {index: each for index in indexes if (each := _varying(grown, index))}
+    if varying:
+        grown = minimum(sample, rebuilt(bases | varying), grown.loss.reduced)
+    return grown[:2]
 
 
-def _schwarz(loss: SquaredLoss, solution: Solution) -> float:
-    return float(information("sic", solution.df, solution.squares, loss))
+def _patterned(fit: Estimate, indexes: list[int]) -> list[int]:
+    """The splines along which the residuals hold a pattern."""
+    loss, solution, reduced = fit.loss, fit.solution, fit.loss.reduced
+    extra, left = reduced.y.size - solution.df, loss.size - reduced.y.size
+    if reduced.by_piece is not None and left > reduced.y.size > solution.df and reduced.rest > 0:
+        # The sums hold a separate polynomial for each piece, so the F test needs no second pass.
+        ratio = (solution.squares / reduced.rest - 1) * left / extra
+        if ratio < 1 + PATTERN * math.sqrt(2 / extra + 2 / left):
+            return []
+    rows = slice(None, None, 1 + loss.sample.n // _MOST_CHECKED)
+    x, weights = loss.sample.x[rows], None if loss.weights is None else loss.weights[rows].copy()
+    residuals = loss.y(rows)
+    for some, design in loss.basis.chunks(x):
+        residuals[some] -= design.times(solution.coef)
+    return [j for j in indexes if has_pattern(loss.model.terms[j], x, residuals, weights)]
 
 
-def _certified(sample: Sample, model: Model) -> tuple[SquaredLoss, Solution]:
-    """From the normal equations or, if that answer fails its check, an orthogonal factorisation."""
-    smooth = model.shape is None and all(b.squared or b.strength == 0 for b in model.penalties)
-    factor = factor_to_absorb(model.basis)
-    affordable = (
-        sample.n * (model.basis.size - (factor.expansion.size if factor else 0)) ** 2
-        < _ORTHOGONAL_WORK
-    )
-    for orthogonal in (False, True) if affordable else (False,):
-        loss = SquaredLoss(sample, model, orthogonal=orthogonal)
-        solution = _fit_smooth(loss, loss.penalties) if smooth else _fit_constrained(loss)
-        if certify(loss, solution, smooth=smooth):
-            return loss, solution
-    raise ConvergenceError(
-        "the least-squares fit could not be certified; use fewer basis functions, or a penalty"
-    )
+def _is_crowded(fit: Estimate, index: int) -> bool:
+    term, df = fit.loss.model.terms[index], fit.solution.df
+    limit = CROWDED * term.expansion.size
+    return df > limit and Influence.of_least_squares(*fit[:2]).df(term.place) > limit
 
 
-def _fit_smooth(
-    loss: SquaredLoss, penalties: Sequence[PenaltyBlock], shape: Matrix | None = None
-) -> Solution:
-    """The solution under quadratic penalties alone. Only bounds take notice of the `shape`."""
-    active = [block for block in penalties if block.strength != 0]
-    system = build_system(loss.reduced, loss.basis, active)
-    found = [_FIRST_STRENGTH if block.open else float(block.strength) for block in active]
-    if any(block.open for block in active):
-        criterion = QuadraticCriterion(loss, system, active, shape)
-        found = choose_strengths(criterion, found)
-        if criterion.slack:
-            found = [0.0 if index in criterion.slack else each for index, each in enumerate(found)]
-            binding = [block for block, strength in zip(active, found, strict=True) if strength]
-            system = build_system(loss.reduced, loss.basis, binding)
-    solution, chosen = system.solve([strength for strength in found if strength]), iter(found)
-    solution.strengths = [next(chosen) if block.strength != 0 else 0.0 for block in penalties]
-    return solution
+def _grown(
+    fit: Estimate, indexes: list[int], patterned: list[int], rebuilt: Rebuild
+) -> tuple[Estimate, dict[int, TermBasis]]:
+    """The best fit on more knots, and its new bases. A step may gain nothing, and the next much."""
+    sample, model = fit.loss.sample, fit.loss.model
+    pieces = {
+        index: placed.breaks.size - 1
+        for index in indexes
+        for given, placed in [spline_of(model, index)]
+        if given.size is None and given.knots is None
+    }
+    long = [j for j in pieces if tails(spline_of(model, j)[1].breaks) > 1]
+    best, best_bases, bases = fit, dict[int, TermBasis](), dict[int, TermBasis]()
+    while True:
+        short = [j for j in pieces if j in patterned or _is_crowded(fit, j)]
+        for index in short:
+            most = (
+                _MOST_BANDED if isinstance(fit.system, BandedSystem) else _MOST_DENSE // len(short)
+            )
+            pieces[index] = max(pieces[index], min(GROWTH * pieces[index], most))
+        more = {
+            j: each
+            for j in {*short, *long}
+            if (each := finer(fit.loss.model, j, sample, pieces[j]))
+        }
+        if not more:
+            return best, best_bases
+        bases, long = bases | more, []
+        fit = minimum(sample, rebuilt(bases))
+        if _deviance(fit) < _deviance(best) - _FOR_KNOTS:
+            best, best_bases = fit, bases
+        if not fit.solution.squares > _EXACT * fit.loss.reduced.total:
+            return best, best_bases
+        patterned = _patterned(fit, list(more))
 
 
-def _fit_constrained(loss: SquaredLoss) -> Solution:
-    """Quadratic strengths are chosen first, without the shape, and then the absolute ones."""
-    reduced, penalties, shape = loss.reduced, loss.penalties, loss.model.shape
-    system = ConstrainedSystem(reduced, penalties, shape)
-    if shape is not None and all(block.squared for block in penalties):
-        with contextlib.suppress(ConvergenceError):  # the interior point takes what this cannot
-            return _fit_by_projection(loss, system, shape)
-    strengths = [0.0 if block.open else float(block.strength) for block in penalties]
-    if any(block.squared for block in penalties):
-        squared = [
-            b if b.squared else b._replace(strength="auto", bound=None, given=Ridge())
-            for b in penalties
-        ]
-        for index, chosen in enumerate(_fit_smooth(loss, squared).strengths):
-            if penalties[index].squared:
-                strengths[index] = chosen
-    strengths = choose_strengths(AbsoluteCriterion(loss, system), strengths)
-    coef, found = system.solve(strengths)
-    df = system.degrees_of_freedom(found.tolist(), coef)
-    squares = reduced.sum_of_squares(coef)
-    variance = max(squares, 1e-16 * reduced.total) / max(loss.size - df, 1)
-    priors = merged(
-        [
-            _quadratic_approximation(block, float(strength), coef, variance)
-            for block, strength in zip(penalties, found, strict=True)
-            if strength > 0
-        ]
-    )
-    if has_dual_form(reduced, loss.basis, priors):  # which is factored only if errors are asked for
-        covariance = DualSystem(reduced, loss.basis, priors[0]).covariance(
-            float(priors[0].strength)
+def _deviance(fit: Estimate) -> float:
+    """REML's, less a constant that is the same for all models with one null space."""
+    loss, solution, system = fit
+    strengths = [each for each in solution.strengths if each]
+    assert system is not None
+    assert not isinstance(system, DualSystem)
+    if isinstance(system, BandedSystem):
+        determinant = system.determinant(strengths[0])
+    else:
+        determinant = (
+            system.likelihood(strengths)[0] - system.likelihood([_RIGID] * len(strengths))[0]
         )
-        nullity = priors[0].null.shape[1]
-        return Solution(coef, covariance, df, squares, 0.0, nullity, strengths=found.tolist())
-    # Beside an interior point, the banded solver would cost more to compile than it saves.
-    smooth = (DenseSystem if coef.size <= SMALL else build_system)(reduced, loss.basis, priors)
-    nearby = smooth.solve([float(prior.strength) for prior in priors])
-    if coef.size > MOST_DENSE and any(block.squared for block in penalties):
-        df = min(df, nearby.df)
-    return replace(nearby, coef=coef, df=df, squares=squares, strengths=found.tolist())
+    squares = max(solution.squares + solution.penalty, 1e-300)
+    return (loss.size - solution.nullity) * math.log(squares) + determinant
 
 
-def _fit_by_projection(loss: SquaredLoss, system: ConstrainedSystem, shape: Matrix) -> Solution:
-    unshaped = _fit_smooth(loss, loss.penalties, shape)
-    if (shape @ unshaped.coef >= 0).all():
-        return unshaped
-    coef = project(loss.reduced, unshaped, shape)[None]
-    coef[zeros_at([(shape, shape, np.zeros(shape.shape[0]))], coef, coef.size)] = 0.0
-    coef = nudged(coef, np.ones(coef.size), shape, None, None)[0]
-    df = system.degrees_of_freedom(unshaped.strengths, coef)
-    squares = loss.reduced.sum_of_squares(coef)
-    return replace(unshaped, coef=coef, df=min(df, unshaped.df), squares=squares)
+def _is_smoothing_spline(model: Model, index: int) -> bool:
+    placed, penalty = spline_of(model, index)[1], model.terms[index].penalties[0].given
+    return placed.period is None and isinstance(penalty, Roughness) and penalty.order == 2
 
 
-def _quadratic_approximation(
-    block: PenaltyBlock, strength: float, coef: Floats, variance: float
-) -> PenaltyBlock:
-    """A quadratic penalty that allows for about as much uncertainty and bias as this one.
+def _partial_residuals(fit: Estimate, index: int) -> tuple[Floats, Floats]:
+    """A term's column of x, and working y less the other terms."""
+    loss, coef, term = fit.loss, fit.solution.coef.copy(), fit.loss.model.terms[index]
+    coef[term.place] = 0.0
+    return loss.sample.x[:, term.columns[0]], loss.residuals(coef) if coef.any() else loss.y()
 
-    λ|d| touches λd²/(2|d|) at the fit (Fan and Li, 2001). At zero, the variance of its Laplace
-    prior takes over.
+
+def _beside_serial_noise(
+    fit: Estimate, index: int, bases: dict[int, TermBasis], rebuilt: Rebuild
+) -> Estimate | None:
+    """The fit at the strength that correlated noise calls for, if the noise is so."""
+    loss = fit.loss
+    noise = serial_noise(
+        spline_of(loss.model, index)[1], *_partial_residuals(fit, index), loss.weights
+    )
+    if noise is None:
+        return None
+    for kept in ({j: each for j, each in bases.items() if j != index}, bases):
+        model = rebuilt(kept)
+        fit = minimum(loss.sample, model, fixed=(model.terms[index].place, noise.strength))
+        if not _is_crowded(fit, index):
+            break
+    fit.solution.serial = noise, model.terms[index].penalties[0]
+    return fit
+
+
+def _varying(fit: Estimate, index: int) -> TermBasis | None:
+    """A term's spline with a smoothness that varies, if that is much more likely.
+
+    Beside other terms it takes another pass over the data, which only heavy tails repay.
     """
-    if block.squared:
-        return block._replace(strength=strength)
-    strength = min(max(strength, 1e-50), 1e50)  # nothing changes beyond these, but squares overflow
-    sizes = np.abs(block.rows.times(coef[block.place]))
-    sizes = np.maximum(sizes, max(4 * variance / strength, 1e-6 * sizes.max(), 1e-100))
-    rows = block.rows.scaled(np.sqrt(sizes.max() / sizes))
-    return block._replace(rows=rows, strength=strength / (2 * sizes.max()))
+    loss, solution, system = fit
+    (given, placed), term = spline_of(loss.model, index), loss.model.terms[index]
+    if placed.stiffness is not None:
+        return None
+    if not isinstance(system, BandedSystem):
+        if not tails(placed.breaks) > 1:
+            return None
+        x, y = _partial_residuals(fit, index)
+        if not (sums := placed.piece_moments(x[:, None], y, 0.0, 1.0, loss.weights)):
+            return None
+        (block,) = PenaltyBlock.of(Roughness(), placed.roughness(2), slice(0, placed.size))
+        system = BandedSystem(sums.reduced(), placed.knots, block)
+    position = [block.place for block in loss.penalties].index(term.place)
+    near = placed.breaks, math.log(solution.strengths[position]), loss.size
+    gain, found = system.best_stiffness(*near)
+    if gain > _FOR_STIFFNESS and (variances := changing_spread(loss, solution)) is not None:
+        gain, found = equalised(loss, variances).best_stiffness(*near)
+    if not gain > _FOR_STIFFNESS:
+        return None
+    pole, offset, scale = (found[:3] / placed.factor).tolist()
+    stiffness = Stiffness(pole, offset, scale, found.item(3))
+    return given.like(size=None, knots=placed.breaks / placed.factor, stiffness=stiffness)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastnp._core.cholesky import Cholesky, triangular_factor
 from fastnp._core.design import BandedDesign, DenseDesign, Design, NormalEquations
-from fastnp._loops.splines.moments import piece_rows
+from fastnp._loops.splines.moments import SQUARES, SUMS, piece_rows
 from fastnp._types import Floats
 
 # Counting no more columns than this keeps the chunks of a QR factorisation taller than wide.
@@ -28,6 +28,7 @@ class Reduced:
     rest: float
     total: float
     source: CrossProducts | None = None  # what these rows were factored from
+    by_piece: Floats | None = None  # the part of `total` on each piece of a spline
 
     @classmethod
     def of_rows(cls, design: Design, y: Floats, weights: Floats | None) -> Reduced:
@@ -91,7 +92,7 @@ class CrossProducts:
 
 @dataclass(eq=False)
 class PieceMoments:
-    """Sums of powers of x on each piece of a spline, and last y'Wy. No design is ever made."""
+    """Sums of powers of x on each piece of a spline, and of w y². No design is ever made."""
 
     knots: Floats
     degree: int
@@ -103,7 +104,8 @@ class PieceMoments:
 
     def reduced(self) -> Reduced:
         """At most `degree + 1` banded rows for each piece."""
-        width, total = self.degree + 1, self.sums.item(-1)
+        width, squares = self.degree + 1, self.sums[SQUARES::SUMS]
+        total = float(np.add.reduce(squares))
         most = (self.knots.size - 2 * self.degree - 1) * width
         values, first, y = np.empty((most, width)), np.empty(most, np.int64), np.empty(most)
         scratch = np.empty((4, width, width))
@@ -111,7 +113,7 @@ class PieceMoments:
             self.knots, (0,) * width, self.sums, scratch, values, first, y
         )
         design = BandedDesign(values[:count], first[:count], self.size)
-        return Reduced(design, y[:count], max(total - explained, 0.0), total)
+        return Reduced(design, y[:count], max(total - explained, 0.0), total, None, squares)
 
 
 def sum_of_squares(values: Floats, weights: Floats | None = None) -> float:

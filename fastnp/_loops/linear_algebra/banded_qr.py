@@ -37,11 +37,11 @@ def triangulate(
     and `border` receive R = √D U at the first strength: its columns for u, and those for a and y.
     """
     for group in prange(logs.size // LANES):
-        _triangulate(data, prior, logs, np.int64(group) * LANES, sums, band, border)
+        triangulate_lanes(data, prior, logs, np.int64(group) * LANES, sums, band, border)
 
 
 @helper()
-def _triangulate(
+def triangulate_lanes(
     data: Observations,
     prior: Prior,
     logs: Floats,
@@ -50,6 +50,7 @@ def _triangulate(
     band: Floats,
     border: Floats,
 ) -> None:
+    """`triangulate` for the dozen log strengths from `start` on."""
     (values, first, y, rest), (penalty, penalty_first, null, pin) = data, prior
     (size, nullity), width = null.shape, values.shape[1]
     dense, length = nullity + 1, width + nullity + 1

@@ -15,7 +15,8 @@ from fastnp._loops.splines.values import BATCH, Steps, find_pieces
 from fastnp._types import Floats, Ints
 
 MOST_DEGREE = (LANES - 1) // 2
-SUMS = 2 * LANES  # for each piece
+SQUARES = 2 * LANES  # the place of a piece's sum of w y², after its two kinds of moments
+SUMS = SQUARES + 4  # for each piece, with room to keep them aligned
 
 _CELLS = 512  # of equal width; unless x is very uneven, each holds one knot at most
 _LEAST_V = 2.0**-60  # keeps u/v finite, and is far below rounding
@@ -36,7 +37,7 @@ def piece_moments(
     weights: Floats,
     partial_sums: Floats,
 ) -> None:
-    """Add up the sums of each piece, and then the sum of w y². `weights` may be empty.
+    """Add up the sums of each piece. `weights` may be empty.
 
     `units` holds a factor of x, and a shift and then a factor of y. x lies within the breaks.
     """
@@ -61,15 +62,13 @@ def piece_moments(
             for _ in range(len(steps) - 1):
                 power *= remaining
             ratios[i], leading[i] = ratios[i] / ahead, power
-        squares = 0.0
         for i in range(points.size):
             weight, target = given[i] if given.size else 1.0, (targets[i] - shift) * shrink
             lead, place = leading[i], pieces[i] * SUMS
             terms = powers(lead * weight, ratios[i])
             add_to(sums, place, terms * lead)
             add_to(sums, place + LANES, terms * target)
-            squares += weight * target * target
-        sums[-1] += squares
+            sums[place + SQUARES] += weight * target * target
 
 
 @helper()

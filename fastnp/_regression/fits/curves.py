@@ -21,8 +21,11 @@ from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.fits.plots import MOST_PANELS
 from fastnp._regression.inference.bands import simultaneous_critical_value
 from fastnp._regression.inference.clusters import ClusterLeverage
+from fastnp._regression.inference.forecasts import distances_past, drift
+from fastnp._regression.influence import Influence, term_df
 from fastnp._regression.terms.expansion import Expansion, chunk_slices
 from fastnp._regression.terms.model import Model
+from fastnp._regression.terms.term import Term
 from fastnp._types import Data, Floats, Matrix, Seed
 
 _TYPICAL_POINTS = 33
@@ -64,6 +67,7 @@ class Curves(Result):
     _covariances: Sequence[Covariance] | None  # one for each curve
     _residual_df: float  # of Student's t in intervals; infinite for the normal
     _observed: Observed
+    _influences: Sequence[Influence]  # one for each curve
 
     @property
     def _basis(self) -> Expansion:
@@ -117,7 +121,33 @@ class Curves(Result):
         return self._by_chunks(points, 1, lambda design: design.times(coef), derivative, column)
 
     def _errors(self, points: Matrix, *along: int) -> Floats:
-        return self._by_chunks(points, self._known_covariances()[0].width, self._errors_of, *along)
+        width = self._known_covariances()[0].width
+        errors = self._by_chunks(points, width, self._errors_of, *along)
+        return np.hypot(errors, self._drift(points, *along)) if self._model.penalties else errors
+
+    def _drift(self, points: Matrix, derivative: int = 0, column: int = 0) -> Floats:
+        """The standard deviation of the turns that a curve may take past the data."""
+        found = np.zeros((points.shape[0], *self._coef.shape[:-1]))
+        for term in self._model.terms:
+            if term.penalties and (not derivative or column in term.columns):
+                found = self._with_drift(found, term, points, term.columns[0], derivative)
+        return found
+
+    def _with_drift(
+        self, errors: Floats, term: Term, points: Matrix, column: int, derivative: int = 0
+    ) -> Floats:
+        """`errors`, with that of one term added. Its x is this `column` of the points."""
+        if (past := distances_past(term, points, column)) is None:
+            return errors
+        dfs = np.ravel(self._df_of(term.place)) + term.skip
+        curves = zip(np.atleast_2d(self._coef), dfs.tolist(), strict=True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            drifts = np.stack([drift(term, *each, past, derivative) for each in curves], axis=1)
+            return np.hypot(errors, drifts.reshape(errors.shape))
+
+    def _df_of(self, place: slice) -> Any:
+        curves = zip(self._influences, np.atleast_2d(self._coef), strict=True)
+        return self._by_curve([term_df(self._model, each, place, coef) for each, coef in curves])
 
     def _errors_of(self, design: Design) -> Floats:
         errors = [one.unit * row_norms(one.loadings(design)) for one in self._known_covariances()]

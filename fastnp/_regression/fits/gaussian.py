@@ -13,7 +13,7 @@ from fastnp._regression.inference.terms import TermInference
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.solvers.solution import Solution
-from fastnp._types import Data
+from fastnp._types import Data, Floats, Matrix
 
 
 class GaussianFit(BasisFit):
@@ -30,7 +30,11 @@ class GaussianFit(BasisFit):
         """An interval for a new observation at `t`, of weight 1 if weights are precisions."""
         queries = self._read(t)
         critical = critical_value(confidence_level, self._residual_df)
-        return self._around(queries, critical * np.hypot(self._errors(queries.points), self.sigma))
+        errors = np.hypot(self._errors(queries.points), self._noise_at(queries.points))
+        return self._around(queries, critical * errors)
+
+    def _noise_at(self, points: Matrix) -> Floats | float:
+        return self.sigma
 
     def _describe(self) -> dict[str, Any]:
         facts = {"basis": self._basis.label, "n": self._observed.n, "df": self.df}

@@ -12,6 +12,7 @@ from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import PosteriorFit
+from fastnp._regression.inference.mean_errors import serial_covariance
 from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
@@ -92,10 +93,16 @@ def bayesian_regression(
     residual_df = loss.residual_df(solution.nullity) if sigma is None else math.inf
     if math.isnan(residual_df):
         raise ValueError("x has too few rows to infer the noise; give sigma, or a penalty")
-    if sigma is None:
-        sigma = math.sqrt((solution.squares + solution.penalty) / residual_df) * loss.noise_unit
-    solution.covariance.unit = sigma / loss.noise_unit
-    return BayesianRegression(**in_raw_units(loss, solution, residual_df), sigma=sigma)
+    if (
+        sigma is None
+    ):  # under correlated noise, the penalty is on the scale of the long-run variance
+        squares = solution.squares + (0.0 if solution.serial else solution.penalty)
+        sigma = math.sqrt(squares / residual_df) * loss.noise_unit
+    solution.covariance.unit, serial = sigma / loss.noise_unit, None
+    if solution.serial:
+        serial = serial_covariance(loss, solution, solution.covariance.unit)
+        residual_df = min(residual_df, solution.serial[0].df)
+    return BayesianRegression(**in_raw_units(loss, solution, residual_df, serial), sigma=sigma)
 
 
 def _any_absolute(penalty: Any) -> bool:

@@ -17,12 +17,18 @@ from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.grouped.least_squares import least_squares_lines
-from fastnp._regression.inference.mean_errors import robust_covariance
+from fastnp._regression.inference.mean_errors import (
+    robust_covariance,
+    serial_covariance,
+    spread_covariance,
+)
 from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.selection.spread import changing_spread
 from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
+from fastnp._regression.terms.growth import automatic_splines, spline_of
 from fastnp._regression.terms.linear import Linear
-from fastnp._types import Data, NanPolicy, WeightType
+from fastnp._types import Data, Floats, Matrix, NanPolicy, WeightType
 
 
 class LeastSquares(GaussianFit, TestedFit):
@@ -40,7 +46,7 @@ class LeastSquares(GaussianFit, TestedFit):
         The noise's standard deviation, √(RSS / (n - df)).
     log_likelihood : float
         Gaussian, at the fit and the variance RSS / n.
-    covariance : {"model", "sandwich", "clustered"}
+    covariance : {"model", "sandwich", "clustered", "changing spread", "serially correlated"}
         The kind of standard errors.
     aliased : tuple of str
         Columns that earlier ones make redundant.
@@ -48,6 +54,14 @@ class LeastSquares(GaussianFit, TestedFit):
 
     log_likelihood: float
     covariance: str
+    _spreads: Floats | None  # the noise on each piece of a lone spline, over `sigma`
+
+    def _noise_at(self, points: Matrix) -> Floats | float:
+        if self._spreads is None:
+            return self.sigma
+        curve = spline_of(self._model, 0)[1]
+        middles = (curve.breaks[:-1] / 2 + curve.breaks[1:] / 2) / curve.factor
+        return self.sigma * np.interp(curve.phases(points[:, 0]), middles, self._spreads)
 
     @property
     def aic(self) -> float:
@@ -93,12 +107,14 @@ def least_squares(
     basis : Linear, BSpline, Fourier, Legendre, Categorical, Tensor or Additive
     penalty : "auto", None, Ridge, Lasso, Roughness, TotalVariation or Quadratic
         "auto" is none for `Linear`, and roughness with its strength chosen by REML for a curve,
-        or lower if x has heavy tails. Several terms also take a dict or a list, by term.
+        which allows for correlated noise and lets the smoothness vary. Several terms also take a
+        dict or a list, by term.
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
         Held over the whole range of the data. Several terms also take a dict or a list.
     covariance : {"auto", "model", "sandwich", "cr1"}
         "auto" is the sandwich with sampling weights (HC1) or clusters (CR2, with Satterthwaite's
-        degrees of freedom), and the model's otherwise.
+        degrees of freedom), and the model's otherwise. There a default `BSpline` lets the noise's
+        spread change along x, which "model" does not.
         "cr1" needs `clusters`, and gives the clustered errors of statsmodels and Stata.
     clusters : array_like of shape (n,), optional
         Labels of groups within which errors may be correlated.
@@ -126,8 +142,21 @@ def least_squares(
     loss, solution = estimate(sample, basis, penalty, shape)
     residual_df = loss.residual_df(solution.df)
     noise = math.sqrt(solution.squares / residual_df)
-    sandwich = None
-    if kind == "model" or math.isnan(residual_df):
+    sandwich = variances = None
+    if (
+        kind == "model"
+        and covariance == "auto"
+        and sample.weight_type != "precision"
+        and solution.prior
+        and automatic_splines(loss.model)
+    ):
+        variances = changing_spread(loss, solution)
+    if solution.serial and codes is None:
+        kind, residual_df = "serially correlated", min(residual_df, solution.serial[0].df)
+        sandwich, variances = serial_covariance(loss, solution, noise), None
+    elif variances is not None:
+        kind, sandwich = "changing spread", spread_covariance(loss, solution, noise, variances)
+    elif kind == "model" or math.isnan(residual_df):
         solution.covariance.unit = noise
     else:
         sandwich = robust_covariance(loss, solution, noise, textbook=covariance == "cr1")
@@ -137,6 +166,7 @@ def least_squares(
         sigma=noise * loss.noise_unit,
         log_likelihood=_log_likelihood(loss, solution.squares),
         covariance=kind,
+        _spreads=None if variances is None else np.sqrt(variances) / noise,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ from fastnp._regression.fits.curves import Curves, Observed
 from fastnp._regression.fits.plots import plot_fit
 from fastnp._regression.fits.tables import summarise_fit, tabulate_fit
 from fastnp._regression.inference.terms import Effect, TermInference, TermTest
-from fastnp._regression.influence import Influence, last_places, term_df
+from fastnp._regression.influence import last_places
 from fastnp._regression.terms.expansion import (
     Basis,
     Expansion,
@@ -43,7 +43,6 @@ class BasisFit(Curves):
 
     strength: Any
     aliased: tuple[str, ...]
-    _influences: Sequence[Influence]  # one for each curve
     _inference_on_terms: TermInference | None
 
     @cached_property
@@ -228,11 +227,9 @@ class BasisFit(Curves):
             values, errors, dfs = inference.effect(term, points, coef, covariance)
             critical = critical_values(confidence_level, self._residual_df if dfs is None else dfs)
             curves.append((values, errors, np.broadcast_to(critical, values.shape)))
-        return np.stack(curves, -1).reshape(3, len(points), *self._coef.shape[:-1])
-
-    def _df_of(self, place: slice) -> Any:
-        curves = zip(self._influences, np.atleast_2d(self._coef), strict=True)
-        return self._by_curve([term_df(self._model, each, place, coef) for each, coef in curves])
+        found = np.stack(curves, -1).reshape(3, len(points), *self._coef.shape[:-1])
+        found[1] = self._with_drift(found[1], term, points, 0)
+        return found
 
     def _term(self, name: str) -> Term:
         if not isinstance(name, str) or name not in self._terms:

@@ -47,6 +47,36 @@ def robust_covariance(
     return _sandwiched(solution, meat, unit, sigma / unit)
 
 
+def serial_covariance(loss: SquaredLoss, solution: Solution, sigma: float) -> Covariance:
+    """The model's, when the noise is correlated along one spline.
+
+    For that spline alone, it is as if the rows were independent and had the long-run variance.
+    """
+    assert solution.serial is not None
+    (noise, block), bread = solution.serial, solution.covariance
+    if isinstance(bread, BandedCovariance):
+        return replace(bread, unit=math.sqrt(noise.long_run))
+    sums = loss.cluster_sums(loss.weighted(np.ones(loss.sample.n)), noise.cells).dense()
+    rows = [noise.coloured(sums)]
+    strength = solution.strengths[[each.place for each in loss.penalties].index(block.place)]
+    extra = math.sqrt(strength * max(noise.long_run - sigma**2, 0.0))
+    rows += [
+        math.sqrt(noise.within) * loss.reduced.design.sparse(),
+        extra * block.embedded(sums.shape[1]),
+    ]
+    meat = scipy.sparse.vstack([scipy.sparse.csr_array(each) for each in rows], format="csr")
+    return _sandwiched(solution, SparseDesign(meat), 1.0, sigma)
+
+
+def spread_covariance(
+    loss: SquaredLoss, solution: Solution, sigma: float, variances: Floats
+) -> Covariance:
+    """The sandwich with those `variances`, which are steadier than squared residuals."""
+    design = loss.reduced.design
+    assert isinstance(design, BandedDesign)
+    return _sandwiched(solution, design.scaled(np.sqrt(variances)[design.first]), 1.0, sigma)
+
+
 def _has_no_root(bread: Covariance) -> bool:
     many = isinstance(bread, BandedCovariance) and len(bread.band) > _MOST_DENSE_COEFFICIENTS
     return many or isinstance(bread, DualCovariance)

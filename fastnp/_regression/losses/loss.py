@@ -9,7 +9,7 @@ import numpy as np
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.sample import Sample
 from fastnp._regression.terms.model import Model
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 
 class Loss:
@@ -37,9 +37,9 @@ class Loss:
         """The design at the data in chunks, when the caller makes `width` values from each row."""
         return self.basis.chunks(self.sample.x, width)
 
-    def cluster_sums(self, scores: Floats) -> Design:
-        """One row for each cluster: the sum of score × φ over its rows."""
-        clusters, total = np.asarray(self.clusters), None
+    def cluster_sums(self, scores: Floats, groups: Ints | None = None) -> Design:
+        """One row for each cluster, or each of `groups`: the sum of score × φ over its rows."""
+        clusters, total = np.asarray(self.clusters if groups is None else groups), None
         count = int(clusters.max()) + 1
         for rows, design in self.chunks(4):
             sums = design.cluster_sums(scores[rows], clusters[rows], count)

@@ -38,9 +38,17 @@ class SquaredLoss(Loss):
     """Σ w (y - f(x))², where y is (raw y - shift) / scale so that no sum loses digits.
 
     With `orthogonal`, the data is reduced by Householder's QR, which is slower and always stable.
+    `reduced` spares that pass, if a model with the same functions has made it.
     """
 
-    def __init__(self, sample: Sample, model: Model, *, orthogonal: bool = False) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        model: Model,
+        *,
+        orthogonal: bool = False,
+        reduced: Reduced | None = None,
+    ) -> None:
         super().__init__(sample, model)
         # The rows of x are then a smaller summary of it than any square matrix.
         self._is_wide = self.basis.parametric and self.basis.size > sample.n
@@ -49,7 +57,7 @@ class SquaredLoss(Loss):
         shift, factor = standardisation(np.asarray(sample.y), *sample.y_extremes, centred=centred)
         self.shift, self.scale = float(shift), 1 / float(factor)
         self.penalties = [self._in_working_units(block) for block in model.penalties]
-        self.reduced = self.reduce(self.weights)
+        self.reduced = reduced or self.reduce(self.weights)
 
     def y(self, rows: slice = slice(None)) -> Floats:
         """Working y, made when it is wanted so that no copy of it all need be kept."""

@@ -36,9 +36,6 @@ _VALIDATION_STEP = 2.0  # each of these scores is a pass over the data, or a ref
 _BEFORE_SPAN, _PAST_SPAN = 10.0, 20.0
 # A sum of squares below this share of the total is rounding error.
 _ROUNDING = 1e-15
-# Under heavy tails no one strength suits the whole range. Bands cover where x is dense if it is
-# this many times under REML's. It is at most a power of the tails' reach under, as GCV is noisy.
-_UNDERSMOOTHING, _TAIL_POWER = 10.0, 6
 
 
 class QuadraticCriterion(Criterion):
@@ -134,7 +131,7 @@ class QuadraticCriterion(Criterion):
                 lambda log: self._df(block, varied(log)), block.given.df, path.span
             )
         elif block.strength == "auto":
-            log = self._guarded_reml(path, block.tails)
+            log = self._best_by_rule("reml", path, path.span)
         elif block.strength == "cv":
             log = smooth_minimum(validated, path.span, max(path.step, _VALIDATION_STEP))
         else:
@@ -152,20 +149,6 @@ class QuadraticCriterion(Criterion):
             return max(loss.size - path.nullity, 0.0) * _log_squares(squares, loss) + determinants
 
         return smooth_minimum(score, span, path.step)
-
-    def _guarded_reml(self, path: Path, tails: float) -> float:
-        """REML's log strength, lowered if x reaches `tails` times as far as light tails would.
-
-        The likelihood counts each coefficient alike, however few rows it serves, so a long, flat
-        tail makes it oversmooth where nearly all the data is. GCV counts rows, and so chooses how
-        much lower.
-        """
-        log = self._best_by_rule("reml", path, path.span)
-        if tails <= 1:
-            return log
-        low = max(log - _TAIL_POWER * math.log(tails), path.span[0] - 1)
-        high = log - math.log(min(tails, _UNDERSMOOTHING))
-        return self._best_by_rule("gcv", path, (low, high)) if low < high - 1e-6 else high
 
     def _df(self, block: PenaltyBlock, strengths: Sequence[float]) -> float:
         solution = self._system.solve(strengths)
@@ -204,7 +187,7 @@ def _least_sum(loss: SquaredLoss) -> float:
 
 
 def _is_plain_reml(block: PenaltyBlock) -> bool:
-    automatic = block.strength == "auto" and block.tails <= 1 and block.bound is None
+    automatic = block.strength == "auto" and block.bound is None
     return automatic or block.strength == "reml"
 
 

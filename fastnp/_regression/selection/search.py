@@ -109,18 +109,34 @@ def smooth_minimum(
     best = int(values.argmin())
     if max(values.item(0), values.item(1)) < values.item(best) + _FLAT:
         return span[1]  # the data says nothing of the strength, as when x has two values
-    high, low = logs.item(max(best - 1, 0)), logs.item(min(best + 1, count - 1))
+    # A flat line and the signal can each have a trough, and the scan may have missed the deeper.
+    scores, last = values.tolist(), count - 1
+    troughs = [
+        j
+        for j in range(1, last)
+        if j != best
+        and scores[j - 1] - _FLAT > scores[j] <= scores[j + 1]
+        and 3 * scores[j] - scores[j - 1] - scores[j + 1] < scores[best]
+    ]
+    brackets = [(logs.item(min(j + 1, last)), logs.item(max(j - 1, 0))) for j in [best, *troughs]]
+    return min(_refined(score, *ends) for ends in brackets)[1]
+
+
+def _refined(score: Callable[[Floats], Floats], low: float, high: float) -> tuple[float, float]:
+    """The least score between two log strengths, and its place."""
     nodes, interpolation = _chebyshev()
     points = high - (high - low) * nodes
     values = score(points)
     if not math.isfinite(sum(values.tolist())):
-        return points.item(np.fmin(values, np.inf).argmin())
+        place = int(np.fmin(values, np.inf).argmin())
+        return values.item(place), points.item(place)
     fine = interpolation.dot(values - values[0])
     place, offset = int(fine.argmin()), 0.0
     if 0 < place < fine.size - 1:
         before, at, after = fine[place - 1 : place + 2].tolist()
         offset = (before - after) / (2 * ((before - at) + (after - at)))
-    return high - (high - low) * (place + offset) / (fine.size - 1)
+    least = values.item(0) + fine.item(place)
+    return least, high - (high - low) * (place + offset) / (fine.size - 1)
 
 
 @functools.cache

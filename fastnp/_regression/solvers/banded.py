@@ -30,6 +30,7 @@ from fastnp._loops.linear_algebra.banded_qr import (
     triangulate,
 )
 from fastnp._loops.linear_algebra.banded_solve import back_substitute
+from fastnp._loops.linear_algebra.banded_stiffness import best_stiffness
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
@@ -42,6 +43,9 @@ _SPARE_ROWS = 40  # more rows than columns, past which it pays to rotate them to
 _SLOPE_STEP = 2e-3  # in log strength; it balances truncation and rounding at about 1e-7
 # How far the scan of strengths runs past where the penalty and the data balance.
 _MARGIN = 1e5
+# In log strength from the top of that scan: down to a curve of a few degrees of freedom, and up to
+# where the fit is the null space's to the last digit.
+_PAST_CURVES, _RIGID = 18.0, 40.0
 _NOTHING, _NOWHERE, _ZEROS = np.empty((0, 0)), np.empty(0, dtype=np.int64), np.zeros(LANES)
 
 
@@ -109,13 +113,27 @@ class BandedSystem:
         df = self.nullity + (left - right) / (2 * _SLOPE_STEP)
         return df, np.maximum((before + after) / 2 - (after - before) / (2 * _SLOPE_STEP), 0)
 
+    def determinant(self, strength: float) -> float:
+        """That of `likelihood`, less its value where only the null space is left."""
+        ends = self.likelihood(np.array([math.log(strength), self.span[1] + _RIGID]))[0]
+        return ends.item(0) - ends.item(1)
+
+    def best_stiffness(self, breaks: Floats, log: float, rows: float) -> tuple[float, Floats]:
+        """How far REML's deviance falls from the best near `log`, and the `Stiffness` that does it.
+
+        `breaks` are in the units of the knots, and so is the answer.
+        """
+        found, log = np.empty(4), min(log, self.span[1] - _PAST_CURVES)
+        given = breaks, log, self.span[1] + _RIGID, rows - self.nullity
+        return best_stiffness(self._data, self._prior, *given, found), found
+
     def penalty(self, log: float) -> float:
         strength = self._capped(math.exp(log))
         return self.solve([strength]).penalty / strength
 
     def _capped(self, strength: float) -> float:
         """Past this the fit is the null space's to the last digit, and products could overflow."""
-        return min(strength, math.exp(self.span[1] + 40))
+        return min(strength, math.exp(self.span[1] + _RIGID))
 
     def solve(self, strengths: Sequence[float]) -> Solution:
         strength = self._capped(strengths[0]) if strengths else 1.0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from fastnp._core.design import NormalEquations
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.sufficient import sum_of_squares
+from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
+
+if TYPE_CHECKING:
+    from fastnp._regression.selection.serial import SerialNoise
 
 # Below this share of the squares that it is a difference of, a sum of squares has lost digits.
 _CANCELLED = 1e-4
@@ -35,6 +40,7 @@ class Solution:
     prior: Callable[[], Floats] | None = None  # makes rows whose cross-products are F'(Σ λP)F
     aliased: Sequence[Floats] = ()  # directions left out, as earlier ones make them redundant
     strengths: Sequence[float] = ()  # one for each penalty of the model
+    serial: tuple[SerialNoise, PenaltyBlock] | None = None  # correlated noise, and along which term
 
 
 @np.errstate(all="ignore")  # a huge strength overflows, and is rigid

@@ -61,15 +61,14 @@ def build_model(
     shape: Any = None,
     *,
     robust: bool = False,
-    fine_tails: bool = False,
 ) -> Model:
     """Check `basis`, `penalty` and `shape` against each other, and place them on the data.
 
-    `robust` and `fine_tails` are as in `Placement`.
+    `robust` is as in `Placement`.
     """
     check_basis(basis)
     _check_magnitudes(sample)
-    placement = Placement(robust, _MOST_PIECES, fine_tails)
+    placement = Placement(robust, _MOST_PIECES)
     if not isinstance(basis, TermBasis):
         return _sum_of_terms(sample, basis, penalty, shape, placement)
     by_term = isinstance(penalty, Mapping) or isinstance(shape, Mapping)

@@ -50,7 +50,6 @@ class PenaltyMatrix(NamedTuple):
     rows: Design
     null: Floats
     unit: float = 1.0
-    tails: float = 0.0  # for roughness on a spline, as in `SplineExpansion`
     direction: int = 0  # which of a tensor product's
     spectrum: Diagonalised | None = None  # given if the term has other penalties too
 
@@ -60,7 +59,6 @@ class Placement(NamedTuple):
 
     robust: bool = False  # whether the loss ignores how far out a wild value lies
     most_pieces: int | None = None  # of a spline by default; None if no penalty will smooth it
-    fine_tails: bool = False  # whether to cut up a spline's wide pieces in a heavy tail
     margin: bool = False  # whether it is one basis of a tensor product
 
 

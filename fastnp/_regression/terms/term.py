@@ -36,8 +36,7 @@ class PenaltyBlock(NamedTuple):
     rows: Design
     null: Floats  # its columns span the c on which the penalty is zero
     unit: float
-    tails: float  # as in `PenaltyMatrix`, like the next two
-    direction: int
+    direction: int  # as in `PenaltyMatrix`, like the next
     spectrum: Diagonalised | None
     place: slice
     strength: float | str  # a number, or the rule that is to choose one

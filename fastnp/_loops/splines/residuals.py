@@ -1,0 +1,101 @@
+"""What a spline's residuals still hold: a pattern along x, or a spread that changes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.splines.values import find_pieces
+from fastnp._types import Floats, Ints
+
+_CELLS = 16  # of equal width, in each piece
+
+
+@loop()
+def residual_pattern(
+    breaks: Floats, factor: float, x: Floats, residuals: Floats, weights: Floats, size: float
+) -> float:
+    """A normal score, from the sums of residuals in cells along `x * factor`.
+
+    It is the larger of two: for neighbours that agree (Durbin and Watson, 1950), and for sums too
+    large for the spread within cells. `weights` sum to `size`, or are empty.
+    """
+    pieces = np.empty(x.size, dtype=np.int64)
+    sums = np.empty(((breaks.size - 1) * _CELLS, 2))
+    for i in range(x.size):
+        pieces[i] = 0
+    for cell in range(len(sums)):
+        sums[cell, 0] = sums[cell, 1] = 0.0
+    find_pieces(breaks, factor, x, breaks.size - 1, pieces)
+    total = 0.0
+    for i in range(x.size):
+        piece, weight = pieces[i], weights[i] if weights.size else 1.0
+        share = (x[i] * factor - breaks[piece]) / (breaks[piece + 1] - breaks[piece])
+        cell = piece * _CELLS + min(max(int(share * _CELLS), 0), _CELLS - 1)
+        sums[cell, 0] += weight
+        sums[cell, 1] += weight * residuals[i]
+        total += weight * residuals[i] * residuals[i]
+    count = between = previous = products = squares = 0.0
+    for cell in range(len(sums)):
+        if sums[cell, 0] > 0:
+            value = sums[cell, 1] / np.sqrt(sums[cell, 0])
+            count, between = count + 1, between + value * value
+            products, squares = products + value * previous, squares + (value * previous) ** 2
+            previous = value
+    score = products / np.sqrt(squares) if squares > 0 else 0.0
+    if size > 2 * count and total > between > 0:
+        score = max(score, excess_score(between, count, total - between, size - count))
+    return score
+
+
+@helper(inline=True)
+def excess_score(between: float, count: float, within: float, left: float) -> float:
+    """Fisher's z of two sums of squares on `count` and `left` degrees of freedom, standardised."""
+    return np.log(between / count * left / within) / np.sqrt(2 / count + 2 / left)
+
+
+@loop(writes="variances")
+def piece_variances(
+    values: Floats, first: Ints, y: Floats, squares: Floats, coef: Floats, variances: Floats
+) -> float:
+    """Smooth the residual variance along the pieces, and return the fall in deviance.
+
+    The rows are a `Reduced`'s, and `squares` its sums of y² by piece. The kernel is exponential,
+    with the width that best predicts each piece from the others. `variances` has five rows, and
+    the answer is the first.
+    """
+    found, counts, sums, near_counts, near_sums = (
+        variances[0], variances[1], variances[2], variances[3], variances[4]
+    )  # fmt: skip
+    pieces = squares.size
+    for piece in range(pieces):
+        counts[piece], sums[piece] = 0.0, squares[piece]
+    for row in range(first.size):
+        fit = one = 0.0
+        for entry in range(values.shape[1]):
+            fit += values[row, entry] * coef[(first[row] + entry) % coef.size]
+            one += values[row, entry]
+        counts[first[row]] += one * one
+        sums[first[row]] += fit * (fit - 2 * y[row])
+    width, constant, best = np.inf, 0.0, np.inf
+    while width > 0.5:
+        decay, count, total, deviance = np.exp(-1 / width), 0.0, 0.0, 0.0
+        for piece in range(pieces):
+            near_counts[piece], near_sums[piece] = count, total
+            count, total = decay * (count + counts[piece]), decay * (total + sums[piece])
+        count = total = 0.0
+        for piece in range(pieces - 1, -1, -1):
+            near_counts[piece] += count
+            near_sums[piece] += total
+            count, total = decay * (count + counts[piece]), decay * (total + sums[piece])
+            if not near_sums[piece] > 0 < near_counts[piece]:
+                return constant - best if width < np.inf else 0.0
+            variance = near_sums[piece] / near_counts[piece]
+            deviance += counts[piece] * np.log(variance) + sums[piece] / variance
+        if deviance >= best:
+            break
+        best = deviance
+        for piece in range(pieces):
+            found[piece] = (near_sums[piece] + sums[piece]) / (near_counts[piece] + counts[piece])
+        constant, width = (deviance, pieces / 6) if width == np.inf else (constant, width / 2)
+    return constant - best

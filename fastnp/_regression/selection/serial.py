@@ -1,0 +1,156 @@
+"""Noise that is correlated along x, told from a curve by REML (Wang, 1998).
+
+The means of y in narrow cells of x are taken as a smooth curve plus an autoregression of order one.
+Without that, the likelihood reads every run of the noise as a turn of the curve.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fastnp._core.columns import Columns
+from fastnp._core.design import BandedDesign
+from fastnp._core.sample import Sample
+from fastnp._regression.selection.search import smooth_minimum
+from fastnp._regression.solvers.banded import BandedSystem
+from fastnp._regression.sufficient import Reduced, sum_of_squares
+from fastnp._regression.terms.expansion import Placement
+from fastnp._regression.terms.penalties import Roughness
+from fastnp._regression.terms.spline import BSpline
+from fastnp._regression.terms.spline_expansion import SplineExpansion
+from fastnp._regression.terms.term import PenaltyBlock
+from fastnp._types import Floats, Ints
+
+_LEAST_CELLS, _CELLS, _CELLS_A_PIECE = 30, 1000, 4
+# The correlations tried. The last still lets a curve follow the slow turns of a random walk.
+_CORRELATIONS = 1 - np.geomspace(1, 0.1, 11)
+_LAGS = 20
+_EVIDENCE = 4.0  # the fall in deviance that a correlation must bring: a 5% test
+# Second differences over two cells have this many times the variance of those over one, at a
+# correlation of 0.15. A jump or a few sharp turns beside independent noise leave the ratio at 1.
+_LEAST_RATIO = 1.2
+_CLIPPED = 4.0  # median sizes, past which a difference is such a jump
+_OVERDISPERSED = 2.0  # the variance of cells' means, over what their rows alone would give
+
+
+class SerialNoise(NamedTuple):
+    """Variances are in the squared units of the y that was given."""
+
+    correlation: float  # between neighbouring cells
+    innovation: float  # the variance of a cell's mean, given the last one's
+    within: float  # the variance of rows within cells
+    cells: Ints  # of each row
+    sizes: Floats  # the weight of each cell
+    strength: float  # of `Roughness` beside a sum of squares over the rows, in the term's units
+
+    @property
+    def long_run(self) -> float:
+        """The variance that independent rows would need for their means to vary as much."""
+        return self.innovation / (1 - self.correlation) ** 2 * float(self.sizes.mean())
+
+    @property
+    def df(self) -> float:
+        """How many independent values that estimate is worth."""
+        return self.sizes.size * (1 - self.correlation) / (1 + self.correlation)
+
+    def coloured(self, sums: Floats) -> Floats:
+        """Rows whose cross-products are S'CS, for C the covariance of the cells' means."""
+        rho, count = self.correlation, len(sums)
+        band = np.array([np.full(count, -rho), np.ones(count)])
+        band[1, 0] = math.sqrt(1 - rho**2)
+        return math.sqrt(self.innovation) * scipy.linalg.solve_banded((0, 1), band, sums)
+
+
+class _Trial(NamedTuple):
+    """The best curve at one correlation."""
+
+    deviance: float
+    correlation: float
+    strength: float
+    variance: float  # of the innovations
+    innovations: Callable[[], Floats]
+
+
+def serial_noise(
+    placed: SplineExpansion, x: Floats, y: Floats, weights: Floats | None
+) -> SerialNoise | None:
+    """The noise of y about a curve in x, or None if its rows pass for independent.
+
+    `placed` is the finest spline that the data asked for, and `weights` count rows.
+    """
+    sites, cells = np.unique(x, return_inverse=True)
+    count = min(sites.size, max(_CELLS, _CELLS_A_PIECE * placed.size))
+    cells = cells * count // sites.size
+    weights = np.ones(y.size) if weights is None else weights
+    sizes = np.bincount(cells, weights)
+    if count < _LEAST_CELLS or not sizes.all():
+        return None
+    sites, means = (np.bincount(cells, weights * each) / sizes for each in (x - sites[0], y))
+    sites += x.min()
+    left = sizes.sum() - count
+    within = sum_of_squares(y - means[cells], weights) / left if left >= count / 2 else 0.0
+    near, far = (_bend_variance(means, lag) for lag in (1, 2))
+    overdispersed = near > _OVERDISPERSED * 6 * within * np.mean(1 / sizes) > 0
+    if not (overdispersed or far > _LEAST_RATIO * near) or not np.diff(sites).all():
+        return None
+    basis = BSpline(knots=np.append(sites[:-1:2], sites[-1]))
+    sample = Sample(sites[:, None], sites[:1], sites[-1:], Columns(1))
+    curve = basis.place(sample, Placement())
+    (block,) = PenaltyBlock.of(Roughness(), curve.roughness(2), slice(0, curve.size))
+    design = curve.design(sample.x)
+    fits = [_fit(curve, block, design, means - means.mean(), rho) for rho in _CORRELATIONS.tolist()]
+    best = min(fits, key=lambda each: each.deviance)
+    if not best.deviance + _unexplained(best.innovations()) < fits[0].deviance - _EVIDENCE:
+        if not overdispersed:
+            return None
+        best = fits[0]
+    _, rho, strength, innovation, _ = best
+    strength *= sizes.mean() / (1 - rho) ** 2 * (placed.factor / curve.factor) ** 3
+    return SerialNoise(rho, innovation, within, cells, sizes, float(strength))
+
+
+def _unexplained(innovations: Floats) -> float:
+    """How far Box and Pierce's (1970) statistic passes its 1% point, as it does on seasons."""
+    lags = range(1, min(_LAGS, innovations.size // 4) + 1)
+    products = np.array([np.einsum("i,i", innovations[j:], innovations[:-j]) for j in lags])
+    statistic = innovations.size * sum_of_squares(products) / sum_of_squares(innovations) ** 2
+    return max(statistic - float(scipy.special.chdtri(len(lags), 0.01)), 0.0)
+
+
+def _bend_variance(means: Floats, lag: int) -> float:
+    bends = np.abs(means[2 * lag :] - 2 * means[lag:-lag] + means[: -2 * lag])
+    return float(np.mean(np.minimum(bends, _CLIPPED * np.median(bends)) ** 2))
+
+
+def _fit(
+    curve: SplineExpansion, block: PenaltyBlock, design: BandedDesign, y: Floats, rho: float
+) -> _Trial:
+    """By the differences of Prais and Winsten (1954).
+
+    Neighbouring cells lie in the same piece or the next, so the differenced rows are still banded.
+    """
+    (count, width), start = design.values.shape, math.sqrt(1 - rho**2)
+    first, values = np.append(0, design.first[:-1]), np.zeros((count, width + 1))
+    np.put_along_axis(values, (design.first - first)[:, None] + np.arange(width), design.values, 1)
+    values[1:, :-1] -= rho * design.values[:-1]
+    values[0] *= start
+    y = np.append(start * y[0], y[1:] - rho * y[:-1])
+    rows = Reduced(BandedDesign(values, first, design.size), y, 0.0, sum_of_squares(y))
+    system = BandedSystem(rows, curve.knots, block)
+
+    def deviance(logs: Floats) -> Floats:
+        determinants, squares = system.likelihood(logs)
+        return (count - 2) * np.log(squares) + determinants - 2 * math.log(start)
+
+    log = np.array([smooth_minimum(deviance, system.span, system.step)])
+    strength, variance = math.exp(log.item()), system.likelihood(log)[1].item() / (count - 2)
+
+    def innovations() -> Floats:
+        return y - rows.design.times(system.solve([strength]).coef)
+
+    return _Trial(deviance(log).item(), rho, strength, variance, innovations)

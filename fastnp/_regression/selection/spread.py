@@ -1,0 +1,45 @@
+"""Noise whose spread changes along a lone spline, read from the sums of its pieces."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastnp._core.design import BandedDesign
+from fastnp._loops.splines.residuals import piece_variances
+from fastnp._regression.losses.squared import SquaredLoss
+from fastnp._regression.solvers.banded import BandedSystem
+from fastnp._regression.solvers.solution import Solution
+from fastnp._regression.sufficient import Reduced
+from fastnp._types import Floats
+
+_SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
+_LEAST_NOISE = 1e-9  # of the sum of squares; under it a piece's residuals are lost in rounding
+
+
+def changing_spread(loss: SquaredLoss, solution: Solution) -> Floats | None:
+    """The noise's variance on each piece of a lone spline, if it is clearly not the same on all."""
+    reduced, design = loss.reduced, loss.reduced.design
+    if reduced.by_piece is None or not solution.squares > _LEAST_NOISE * reduced.total:
+        return None
+    assert isinstance(design, BandedDesign)
+    variances = np.empty((5, reduced.by_piece.size))
+    given = design.values, design.first, reduced.y, reduced.by_piece, solution.coef
+    if not piece_variances(*given, variances) > _SPREAD_EVIDENCE:
+        return None
+    return variances[0] * (loss.size / loss.residual_df(solution.df))
+
+
+def equalised(loss: SquaredLoss, variances: Floats) -> BandedSystem:
+    """Each piece's data and penalty over its variance.
+
+    The fits are nearly the same, but the likelihood no longer takes loud noise for a turning curve.
+    """
+    reduced, (block,), knots = loss.reduced, loss.penalties, loss.basis.banded_knots
+    design, rows, scales = reduced.design, block.rows, (variances.mean() / variances) ** 0.5
+    assert isinstance(design, BandedDesign)
+    assert isinstance(rows, BandedDesign)
+    assert reduced.by_piece is not None
+    assert knots is not None
+    y, total = reduced.y * scales[design.first], float(reduced.by_piece @ scales**2)
+    data = Reduced(design.scaled(scales[design.first]), y, max(total - y @ y, 0.0), total)
+    return BandedSystem(data, knots, block._replace(rows=rows.scaled(scales[rows.first])))

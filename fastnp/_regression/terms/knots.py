@@ -1,0 +1,75 @@
+"""Where a spline's knots go: at quantiles of the distinct x (Ruppert, 2002)."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastnp._loops.compiler.threads import map_in_threads
+from fastnp._loops.splines.values import even_quantiles
+from fastnp._types import Floats
+
+# Where knots crowd into this share of their interquartile range, rounding would swamp a penalty
+# on derivatives, so they count as one.
+TIED = 1e-8
+# Tukey's outer fences, in interquartile ranges past the quartiles; and the width that a tail's
+# pieces are cut to, in median widths. Irrational, so that rounded x ties with neither.
+_FENCE = _WIDE = math.pi
+_MOST_PARTS = 16  # that one piece is cut into
+_LEAST_SHARED_SORT = 1 << 17  # values, which take a millisecond
+
+
+def distinct(values: Floats) -> Floats:
+    """The different values, in order."""
+    # The package's own sort is a little quicker, but would nearly double the time to compile.
+    ordered, half = values.copy(), values.size // 2
+    if values.size < _LEAST_SHARED_SORT:
+        ordered.sort()
+    else:
+        ordered.partition(half)
+        map_in_threads(np.ndarray.sort, [ordered[:half], ordered[half:]])
+    rises = ordered[1:] != ordered[:-1]
+    tied = np.count_nonzero(rises) < rises.size
+    return np.append(ordered[0], ordered[1:][rises]) if tied else ordered
+
+
+def even_breaks(sites: Floats, pieces: int) -> Floats:
+    """Evenly spaced quantiles of the sorted `sites`, with both ends."""
+    breaks = np.empty(pieces + 1)
+    if not even_quantiles(sites, breaks):
+        raise ValueError("x varies too little for so many knots; centre x, or lower size")
+    return breaks
+
+
+def tails(sites: Floats) -> float:
+    """How far sorted values reach past their quartiles, where the outer fences are at 1."""
+    lower, upper = sites.item(sites.size // 4), sites.item(-1 - sites.size // 4)
+    reach = max(lower - sites.item(0), sites.item(-1) - upper)
+    return reach / (upper - lower) / _FENCE
+
+
+def is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
+    """Whether a slope is anywhere a difference of coefficients over less than `tolerance`."""
+    spans = breaks[degree:] - breaks[: max(breaks.size - degree, 0)]
+    ends = min(breaks.item(1) - breaks.item(0), breaks.item(-1) - breaks.item(-2))
+    return degree > 1 and bool(ends < tolerance or np.count_nonzero(spans < tolerance))
+
+
+def default_pieces(count: int, most: int | None) -> int:
+    """For `count` distinct values. `most` is None if no penalty will smooth the spline."""
+    if most is None:  # the size alone smooths, and this is the rate of the best size
+        return max(1, min(round(count**0.2), count // 4))
+    # Enough that the penalty, not the size, sets the smoothness.
+    return min(count - 1, most, max(12, min(count // 4, round(4 * count ** (1 / 3)))))
+
+
+def breaks_with_short_tails(sites: Floats, pieces: int) -> Floats:
+    """`even_breaks`, with the widest pieces cut up so that they can follow a curve too."""
+    parts = max(1, min(_MOST_PARTS, (sites.size - 1) // pieces))
+    finer = even_breaks(sites, pieces * parts)
+    coarse = finer[::parts]
+    strides = (finer - coarse.repeat(parts)[: finer.size]) // (_WIDE * np.median(np.diff(coarse)))
+    kept = np.diff(strides, prepend=0) > 0
+    kept[::parts] = True
+    return finer[kept]
