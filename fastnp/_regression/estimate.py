@@ -10,11 +10,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from fastnp._core.sample import Sample
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.minimum import Estimate, minimum
-from fastnp._regression.selection.serial import serial_noise
+from fastnp._regression.selection.gaussian import information
+from fastnp._regression.selection.search import smooth_minimum
+from fastnp._regression.selection.serial import has_cycle, serial_noise
 from fastnp._regression.selection.spread import changing_spread, equalised
 from fastnp._regression.solvers.banded import BandedSystem
 from fastnp._regression.solvers.dual import DualSystem
@@ -46,6 +50,8 @@ _MOST_BANDED, _MOST_DENSE = 3000, 400
 _FOR_KNOTS, _FOR_STIFFNESS = 2.0, 4.0
 _EXACT = 1e-9  # residuals with less of the sum of squares are mostly its rounding
 _MOST_CHECKED = 1 << 15  # rows, whose residuals are looked at for a pattern
+_MANY_ROWS = 4000
+_FOR_CYCLE = 10.0  # the fall in n log GCV that overrules the likelihood
 _RIGID = 1e100  # a strength that leaves only the null space
 
 
@@ -66,11 +72,13 @@ def estimate(
         return build_model(sample, with_bases(model, bases), penalty, shape)
 
     patterned = _patterned(fit, indexes)
-    grown, bases = _grown(fit, indexes, patterned, rebuilt)
+    grown, bases, finest = _grown(fit, indexes, patterned, rebuilt)
     indexes = [index for index in indexes if _is_smoothing_spline(model, index)]
     for index in indexes:
         if index in patterned and (found := _beside_serial_noise(grown, index, bases, rebuilt)):
             return found[:2]
+    if patterned and (found := _with_faint_cycle(grown, finest)):
+        return found[:2]
     varying = {index: each for index in indexes if (each := _varying(grown, index))}
     if varying:
         grown = minimum(sample, rebuilt(bases | varying), grown.loss.reduced)
@@ -81,17 +89,24 @@ def _patterned(fit: Estimate, indexes: list[int]) -> list[int]:
     """The splines along which the residuals hold a pattern."""
     loss, solution, reduced = fit.loss, fit.solution, fit.loss.reduced
     extra, left = reduced.y.size - solution.df, loss.size - reduced.y.size
-    if reduced.by_piece is not None and left > reduced.y.size > solution.df and reduced.rest > 0:
-        # The sums hold a separate polynomial for each piece, so the F test needs no second pass.
+    if (
+        reduced.by_piece is not None
+        and left > max(_MANY_ROWS, reduced.y.size)
+        and extra > 1
+        and reduced.rest > 0
+    ):
+        # The sums hold a separate polynomial for each piece, so an F test needs no second pass.
+        # Its ratio is low beside a cycle too fast for those.
         ratio = (solution.squares / reduced.rest - 1) * left / extra
-        if ratio < 1 + PATTERN * math.sqrt(2 / extra + 2 / left):
+        if abs(ratio - 1) < PATTERN * math.sqrt(2 / extra + 2 / left):
             return []
     rows = slice(None, None, 1 + loss.sample.n // _MOST_CHECKED)
     x, weights = loss.sample.x[rows], None if loss.weights is None else loss.weights[rows].copy()
     residuals = loss.y(rows)
     for some, design in loss.basis.chunks(x):
         residuals[some] -= design.times(solution.coef)
-    return [j for j in indexes if has_pattern(loss.model.terms[j], x, residuals, weights)]
+    df = solution.df / len(loss.model.terms)
+    return [j for j in indexes if has_pattern(loss.model.terms[j], x, residuals, weights, df)]
 
 
 def _is_crowded(fit: Estimate, index: int) -> bool:
@@ -102,8 +117,11 @@ def _is_crowded(fit: Estimate, index: int) -> bool:
 
 def _grown(
     fit: Estimate, indexes: list[int], patterned: list[int], rebuilt: Rebuild
-) -> tuple[Estimate, dict[int, TermBasis]]:
-    """The best fit on more knots, and its new bases. A step may gain nothing, and the next much."""
+) -> tuple[Estimate, dict[int, TermBasis], Estimate]:
+    """The best fit on more knots, its new bases, and the last fit tried.
+
+    A step may gain nothing, and the next much.
+    """
     sample, model = fit.loss.sample, fit.loss.model
     pieces = {
         index: placed.breaks.size - 1
@@ -126,13 +144,13 @@ def _grown(
             if (each := finer(fit.loss.model, j, sample, pieces[j]))
         }
         if not more:
-            return best, best_bases
+            return best, best_bases, fit
         bases, long = bases | more, []
         fit = minimum(sample, rebuilt(bases))
         if _deviance(fit) < _deviance(best) - _FOR_KNOTS:
             best, best_bases = fit, bases
         if not fit.solution.squares > _EXACT * fit.loss.reduced.total:
-            return best, best_bases
+            return best, best_bases, fit
         patterned = _patterned(fit, list(more))
 
 
@@ -181,6 +199,32 @@ def _beside_serial_noise(
             break
     fit.solution.serial = noise, model.terms[index].penalties[0]
     return fit
+
+
+def _with_faint_cycle(best: Estimate, finest: Estimate) -> Estimate | None:
+    """A lone spline by GCV, if the likelihood has left a pattern that this follows.
+
+    The prior expects slow turns to be the largest, so it can take a faint, fast cycle for noise.
+    """
+    loss, _, system = finest
+    if not isinstance(system, BandedSystem) or not _patterned(best, [0]):
+        return None
+    if not has_cycle(loss.sample.values, best.loss.residuals(best.solution.coef), loss.weights):
+        return None
+
+    def score(logs: Floats) -> Floats:
+        return loss.size * information("gcv", *system.fit(logs), loss)
+
+    log, (df, squares) = (
+        smooth_minimum(score, system.span, system.step),
+        (best.solution.df, best.solution.squares),
+    )
+    if (
+        not score(np.array([log])).item()
+        < loss.size * information("gcv", df, squares, loss) - _FOR_CYCLE
+    ):
+        return None
+    return minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, math.exp(log)))
 
 
 def _varying(fit: Estimate, index: int) -> TermBasis | None:

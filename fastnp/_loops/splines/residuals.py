@@ -13,7 +13,13 @@ _CELLS = 16  # of equal width, in each piece
 
 @loop()
 def residual_pattern(
-    breaks: Floats, factor: float, x: Floats, residuals: Floats, weights: Floats, size: float
+    breaks: Floats,
+    factor: float,
+    x: Floats,
+    residuals: Floats,
+    weights: Floats,
+    size: float,
+    df: float,
 ) -> float:
     """A normal score, from the sums of residuals in cells along `x * factor`.
 
@@ -42,7 +48,8 @@ def residual_pattern(
             count, between = count + 1, between + value * value
             products, squares = products + value * previous, squares + (value * previous) ** 2
             previous = value
-    score = products / np.sqrt(squares) if squares > 0 else 0.0
+    # A smoother leaves neighbours a correlation of about -df / count.
+    score = products / np.sqrt(squares) + df / np.sqrt(count) if squares > 0 else 0.0
     if size > 2 * count and total > between > 0:
         score = max(score, excess_score(between, count, total - between, size - count))
     return score

@@ -25,6 +25,8 @@ def distances_past(term: Term, x: Floats, column: int) -> Floats | None:
     curve = term.expansion
     if not (isinstance(curve, SplineExpansion) and curve.period is None and curve.degree):
         return None
+    if curve.extrapolate != "linear":
+        return None
     if not any(
         b.open and b.bound is None and isinstance(b.given, DerivativePenalty)
         for b in term.penalties
@@ -50,4 +52,4 @@ def drift(term: Term, coef: Floats, df: float, past: Floats, derivative: int) ->
     rates = roughness / np.sqrt(max(df - order, _LEAST_DF) * curve.piece_stiffness()[[0, -1]])
     power = 2 * (order - derivative) - 1
     scale = curve.factor**derivative / math.sqrt(power)
-    return scale * np.where(past < 0, *rates) * np.abs(past) ** (power / 2)
+    return scale * np.where(past < 0, rates[0], rates[1]) * np.abs(past) ** (power / 2)

@@ -28,13 +28,14 @@ from fastnp._types import Floats, Ints
 
 _LEAST_CELLS, _CELLS, _CELLS_A_PIECE = 30, 1000, 4
 # The correlations tried. The last still lets a curve follow the slow turns of a random walk.
-_CORRELATIONS = 1 - np.geomspace(1, 0.1, 11)
+_CORRELATIONS = (1 - np.geomspace(1, 0.1, 11)[1:]).tolist()
 _LAGS = 20
 _EVIDENCE = 4.0  # the fall in deviance that a correlation must bring: a 5% test
-# Second differences over two cells have this many times the variance of those over one, at a
-# correlation of 0.15. A jump or a few sharp turns beside independent noise leave the ratio at 1.
-_LEAST_RATIO = 1.2
-_CLIPPED = 4.0  # median sizes, past which a difference is such a jump
+# Beside a jump or a sharp turn, a high correlation wins although the noise is independent. But most
+# second differences are then as large over one cell as over two. A correlation of 0.2 gives this.
+_LEAST_RATIO = 1.25
+_CLIPPED, _CLIPPED_VARIANCE = 2.0, 0.71  # median sizes; and what that leaves of a normal's variance
+_UNEVEN = 5.0  # mean widths; with a piece so wide, x is no series
 _OVERDISPERSED = 2.0  # the variance of cells' means, over what their rows alone would give
 
 
@@ -83,11 +84,14 @@ def serial_noise(
 
     `placed` is the finest spline that the data asked for, and `weights` count rows.
     """
+    widths = np.diff(placed.breaks)
+    if widths.max() > _UNEVEN * widths.mean():
+        return None
     sites, cells = np.unique(x, return_inverse=True)
     count = min(sites.size, max(_CELLS, _CELLS_A_PIECE * placed.size))
     cells = cells * count // sites.size
     weights = np.ones(y.size) if weights is None else weights
-    sizes = np.bincount(cells, weights)
+    sizes = np.bincount(cells, weights).astype(np.float64)
     if count < _LEAST_CELLS or not sizes.all():
         return None
     sites, means = (np.bincount(cells, weights * each) / sizes for each in (x - sites[0], y))
@@ -103,15 +107,42 @@ def serial_noise(
     curve = basis.place(sample, Placement())
     (block,) = PenaltyBlock.of(Roughness(), curve.roughness(2), slice(0, curve.size))
     design = curve.design(sample.x)
-    fits = [_fit(curve, block, design, means - means.mean(), rho) for rho in _CORRELATIONS.tolist()]
-    best = min(fits, key=lambda each: each.deviance)
-    if not best.deviance + _unexplained(best.innovations()) < fits[0].deviance - _EVIDENCE:
-        if not overdispersed:
-            return None
-        best = fits[0]
+    given = curve, block, design, means - means.mean()
+    best = plain = _fit(*given, 0.0)
+    if far > _LEAST_RATIO * near:
+        best = min((_fit(*given, rho) for rho in _CORRELATIONS), key=lambda each: each.deviance)
+        rho, gain = (
+            best.correlation,
+            plain.deviance - best.deviance - _unexplained(best.innovations()),
+        )
+        implied = (3 - rho**2) * (1 + rho) / (3 - rho)  # for `far / near`
+        if not (gain > _EVIDENCE and far > math.sqrt(implied) * near):
+            best = plain
+    if best is plain and not overdispersed:
+        return None
     _, rho, strength, innovation, _ = best
     strength *= sizes.mean() / (1 - rho) ** 2 * (placed.factor / curve.factor) ** 3
     return SerialNoise(rho, innovation, within, cells, sizes, float(strength))
+
+
+def has_cycle(x: Floats, residuals: Floats, weights: Floats | None) -> bool:
+    """Whether the residuals hold a pattern along x that is no autoregression."""
+    cells, weights = (
+        np.unique(x, return_inverse=True)[1],
+        np.ones(x.size) if weights is None else weights,
+    )
+    means = np.bincount(cells, weights * residuals) / np.maximum(
+        np.bincount(cells, weights), 1e-300
+    )
+    if means.size < _LEAST_CELLS or not means.any():
+        return False
+    rho = np.einsum("i,i", means[1:], means[:-1]) / sum_of_squares(means)
+    return _unexplained(means[1:] - rho * means[:-1]) > 0
+
+
+def _bend_variance(means: Floats, lag: int) -> float:
+    bends = np.abs(means[2 * lag :] - 2 * means[lag:-lag] + means[: -2 * lag])
+    return float(np.mean(np.minimum(bends, _CLIPPED * np.median(bends)) ** 2)) / _CLIPPED_VARIANCE
 
 
 def _unexplained(innovations: Floats) -> float:
@@ -120,11 +151,6 @@ def _unexplained(innovations: Floats) -> float:
     products = np.array([np.einsum("i,i", innovations[j:], innovations[:-j]) for j in lags])
     statistic = innovations.size * sum_of_squares(products) / sum_of_squares(innovations) ** 2
     return max(statistic - float(scipy.special.chdtri(len(lags), 0.01)), 0.0)
-
-
-def _bend_variance(means: Floats, lag: int) -> float:
-    bends = np.abs(means[2 * lag :] - 2 * means[lag:-lag] + means[: -2 * lag])
-    return float(np.mean(np.minimum(bends, _CLIPPED * np.median(bends)) ** 2))
 
 
 def _fit(

@@ -57,13 +57,18 @@ def with_bases(model: Model, bases: Mapping[int, TermBasis]) -> Basis:
     return Additive.of([bases.get(j, each) for j, each in enumerate(given.bases)], given.columns)
 
 
-def has_pattern(term: Term, x: Floats, residuals: Floats, weights: Floats | None) -> bool:
-    """Whether `residuals` are correlated along a spline's column of x. `weights` count rows."""
+def has_pattern(
+    term: Term, x: Floats, residuals: Floats, weights: Floats | None, df: float = 0.0
+) -> bool:
+    """Whether `residuals` are correlated along a spline's column of x.
+
+    `weights` count rows, and `df` is about what the spline has used.
+    """
     placed = term.expansion
     assert isinstance(placed, SplineExpansion)
     size = float(residuals.size if weights is None else weights.sum())
     data = placed.phases(x[:, term.columns[0]]), residuals, ABSENT if weights is None else weights
-    return residual_pattern(placed.breaks, placed.factor, *data, size) > PATTERN
+    return residual_pattern(placed.breaks, placed.factor, *data, size, df) > PATTERN
 
 
 def finer(model: Model, index: int, sample: Sample, pieces: int) -> BSpline | None:

@@ -201,9 +201,7 @@ class TensorExpansion(TermExpansion):
                 [d if j == axis else np.ones(d.size) for j, (_, d) in enumerate(spectra)]
             )
             spectrum = Diagonalised(change, weights)
-            found.append(
-                (chosen[axis], PenaltyMatrix(rows, null, matrix.unit, 0.0, axis, spectrum))
-            )
+            found.append((chosen[axis], PenaltyMatrix(rows, null, matrix.unit, axis, spectrum)))
         if any(each.df is not None for each in chosen.values()):
             if not isinstance(penalty, Penalty):
                 raise ValueError("df sets one strength for a whole Tensor; give it one penalty")

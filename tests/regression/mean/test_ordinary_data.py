@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastnp as fnp
 from fastnp._core.sample import read_sample
-from fastnp._regression import estimate, sufficient
+from fastnp._regression import minimum, sufficient
 from fastnp._regression.terms.build import build_model
 
 FITS = [
@@ -93,7 +93,7 @@ def test_a_wrong_factor_is_noticed_and_the_fit_is_made_again(rng, monkeypatch, p
 
     monkeypatch.setattr(sufficient.CrossProducts, "reduced", slightly_wrong)
     assert_allclose(fnp.least_squares(x, y, penalty=penalty).coef, right.coef, rtol=1e-10)
-    monkeypatch.setattr(estimate, "_ORTHOGONAL_WORK", 0)
+    monkeypatch.setattr(minimum, "_ORTHOGONAL_WORK", 0)
     with pytest.raises(fnp.ConvergenceError, match="certified"):
         fnp.least_squares(x, y, penalty=penalty)
 
