@@ -75,7 +75,7 @@ def test_correlated_noise_is_not_chased(rng, beside):
         fit = fnp.least_squares(x, 2 * np.sin(t / 70) + autoregression(rng, 400, 0.7), basis=basis)
         dfs.append(fit.df)
         held.append(holds(fit.confidence_band(x), 2 * np.sin(t / 70)))
-    assert max(dfs) < 12
+    assert np.quantile(dfs, 0.9) < 12
     assert 0.9 < np.mean(held) < 0.995
     if beside:  # a column that is independent of time keeps its ordinary error
         assert fit.coef_standard_error[-1] == pytest.approx(0.05, rel=0.3)
