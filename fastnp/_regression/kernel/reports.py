@@ -53,7 +53,7 @@ def tabulate_fit(fit: KernelRegression, backend: Any, confidence_level: float) -
     points, unknown = coordinates(fit._metric, t), np.full(len(t), np.nan)
     errors, band = unknown, Interval(unknown, unknown)
     if _has_errors(fit):
-        errors = fit._with_errors(fit._smoother, points)[1]
+        errors = fit._errors(points)
         band = fit._band(points, confidence_level, simultaneous=False)
     answers = estimate_columns(Quantity("y", sample.y_encoding), _values(fit, t), errors, band)
     return tidy_frame(sample.columns, t, answers, backend)

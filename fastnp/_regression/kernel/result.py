@@ -18,7 +18,8 @@ from fastnp._core.result import Result
 from fastnp._core.sample import Sample
 from fastnp._core.summary import Summary
 from fastnp._regression.kernel import reports
-from fastnp._regression.kernel.bands import band_degree, critical_values
+from fastnp._regression.kernel.bands import Band
+from fastnp._regression.kernel.noise import Noise
 from fastnp._regression.kernel.observations import Observations, coordinates
 from fastnp._regression.kernel.periodic import make_smoother
 from fastnp._regression.kernel.smoother import LeaveOneOut, Smoother
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
 
 # The size of the smoother's matrix is foreseen from a few rows, unless it is sure to be small.
 _QUERIES_FOR_SIZE, _FEW_ENTRIES = 8, 10**6
-# Rounding, beside the largest squared residual. It keeps the variances positive.
-_LEAST_SQUARE = 1e-32
 
 
 class KernelRegression(Result):
@@ -126,7 +125,7 @@ class KernelRegression(Result):
         It is the root of Σ lᵢ(t)² eᵢ², with smoother weights l and leave-one-out residuals e.
         """
         queries, points = self._read(t)
-        _, errors, _ = self._with_errors(self._smoother, points)
+        errors = self._errors(points)
         self._warn_if_unknown(points, errors)
         return decode_span(queries.shaped(errors), self._sample.y_encoding)
 
@@ -214,34 +213,22 @@ class KernelRegression(Result):
         return self._smoother.leave_one_out()
 
     @cached_property
-    def _noise(self) -> tuple[Floats, Floats, float]:
-        """The variances of the groups' means as estimated and if y's were 1; the first's unit."""
-        groups, residuals = self._smoother.data.groups, self._leave_one_out.residuals
-        known = np.isfinite(residuals)
-        if not known.any():
-            raise ValueError(
-                "standard errors need two observations within one window; pass more data or a "
-                "larger bandwidth"
-            )
-        unit = float(np.abs(residuals[known]).max())
-        squares = np.square(residuals / (unit or 1.0)) + _LEAST_SQUARE
-        squares[~known] = np.average(squares[known], weights=groups.weights[known])
-        return groups.variances(squares), groups.variances(1.0), unit
+    def _noise(self) -> Noise:
+        precision = self._sample.weight_type == "precision"
+        return Noise(self._smoother.data, self._leave_one_out, precision)
 
-    def _with_errors(self, smoother: Smoother, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """Estimates, their standard errors, and the sums of their squared weights."""
-        *variances, unit = self._noise
-        fit = smoother.fit_with_variances(points, tuple(variances))
-        with np.errstate(over="ignore"):
-            errors = np.sqrt(np.maximum(fit.variances[0], 0)) * unit * self._unit
-            return self._in_units(fit.estimates), errors, fit.variances[1]
+    @cached_property
+    def _bands(self) -> Band:
+        return Band(self._smoother, self._noise)
+
+    @np.errstate(over="ignore")
+    def _errors(self, points: Floats) -> Floats:
+        (variances,) = self._smoother.fit_with_variances(points, (self._noise.own,)).variances
+        return np.sqrt(np.maximum(variances, 0)) * self._noise.unit * self._unit
 
     def _band(self, points: Floats, confidence_level: float, simultaneous: bool) -> Interval:
-        corrected = self._smoother.of_degree(band_degree(self.degree))
-        centres, errors, squared_weights = self._with_errors(corrected, points)
-        critical = critical_values(corrected, confidence_level, simultaneous, squared_weights)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return Interval(centres - critical * errors, centres + critical * errors)
+        ends = self._bands.at(points, confidence_level, simultaneous)
+        return Interval(*map(self._in_units, ends))
 
     def _warn_if_unknown(self, points: Floats, values: Floats) -> None:
         unknown = np.isnan(values)

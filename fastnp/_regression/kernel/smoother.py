@@ -53,6 +53,7 @@ class LeaveOneOut(NamedTuple):
 
     residuals: Floats  # in the order of `Groups`; NaN where nothing else is within reach
     df: float
+    fitted: Floats  # at each distinct row, with nothing left out
 
 
 class Smoother:
@@ -113,7 +114,7 @@ class Smoother:
         if is_alone.any():
             rows = isolated[is_alone]
             residuals[rows] = groups.y[rows] - smoother._without(groups.labels[rows])
-        return LeaveOneOut(residuals, df)
+        return LeaveOneOut(residuals, df, estimates)
 
     def rows(
         self, t: Floats, wanted: int = 0, skipped: Ints | None = None
