@@ -28,6 +28,8 @@ _TABLE_STEPS = 2048
 _TUBE_LAG = 1 / 16
 # A kernel sum below this is within the sums' error of 0.
 _EMPTY_WINDOW = 1e-12
+# With fewer rows than this to a bandwidth, a count can hardly stray three deviations either way.
+_FEW_ROWS = 4
 
 
 class Uncertainty:
@@ -71,23 +73,32 @@ class Uncertainty:
         square = self._corrected_squares(t, coefficients) / mass
         centre = (coefficients * sums).sum(axis=0)
         error = critical * self._deviation(square, (coefficients * linear).sum(axis=0), centre)
-        # As in Wilson's (1927) interval, the upper end allows for the larger variance that it
-        # implies, so it stays above 0 where the window is empty.
+        # A count's variance grows with its mean, so both ends move up, as those of the likelihood
+        # ratio's interval do. The upper one then stays above 0 where the window is empty.
         design_effect = np.divide(
             linear[0], sums[0], out=np.ones(t.size), where=sums[0] > _EMPTY_WINDOW
         )
-        wilson_shift = critical**2 * roughness * design_effect / self._size / 2
-        low, high = (
-            (centre - error) / h,
-            (centre + wilson_shift + np.hypot(error, wilson_shift)) / h,
-        )
+        shift = critical**2 * roughness * design_effect / self._size / 3
+        # At the edge of a lone row's kernel, the estimate shows less variance than a count has.
+        least = np.minimum(shift, error**2 / (3 * np.maximum(centre, _EMPTY_WINDOW)))
+        low = (centre + least - np.hypot(error, least)) / h
+        high = (centre + shift + np.hypot(error, shift)) / h
+        low[centre < _EMPTY_WINDOW] = 0.0
         outside = density.bounds.excludes(t)
         low[outside] = high[outside] = 0.0
         return Interval(np.maximum(low, 0.0), np.maximum(high, 0.0))
 
     def _span(self) -> float:
-        """The length over which a simultaneous band holds."""
-        return self._density.points.high - self._density.points.low
+        """The length along which an estimate can escape its band. Sparse tails count for less."""
+        return self._occupied * self._density.bandwidth
+
+    @functools.cached_property
+    def _occupied(self) -> float:
+        """∫ min(1, rows per bandwidth / `_FEW_ROWS`), in bandwidths, as a mean over the rows."""
+        density, points = self._density, self._density.points
+        heights = density.reflected(density.sums, points.x) / points.mass
+        lengths = 1 / np.maximum(heights, _FEW_ROWS / self._size)
+        return float(np.average(lengths, weights=points.vectors[0]))
 
     def _moments(self, sums: KernelSums, t: Floats, power: int) -> Floats:
         """The sums of the kernels times u⁰, u¹, ..., one power to a row."""

@@ -58,8 +58,11 @@ def test_a_density_is_the_wrapped_sum_in_every_method(rng, kernel, h):
     terms = ((m4 - m2 * u**2) / (m4 - m2**2) * shape(u)).sum(axis=2) / h
     centre = terms @ shares
     errors = np.sqrt((terms.T - centre).T ** 2 @ shares**2)
-    low = np.maximum(centre - scipy.stats.norm.isf(0.025) * errors, 0)
-    assert_allclose(fit.confidence_band(T).low, low, rtol=1e-6)
+    # Both ends move up by an amount that fades with the level, which leaves the error.
+    low, high = fit.confidence_band(T, 1e-4)
+    seen, critical = centre > errors, scipy.stats.norm.isf((1 - 1e-4) / 2)
+    assert_allclose((high + low)[seen] / 2, centre[seen], rtol=1e-6)
+    assert_allclose((high - low)[seen] / 2, critical * errors[seen], rtol=1e-4)
 
     t, values = fit.grid(20_001)
     mass = scipy.integrate.cumulative_simpson(values, x=t, initial=0)
@@ -109,8 +112,11 @@ def test_a_regression_is_that_on_the_data_in_every_cycle(rng, kernel, h, degree)
     assert_allclose(fit.standard_error(T), np.sqrt(rows**2 @ residuals**2), rtol=1e-4)
     fit = pickle.loads(pickle.dumps(fit))
     low, high = fit.confidence_band(T, simultaneous=True)
-    corrected = smoother_weights(x, w, T, h, kernel, degree + 2 - degree % 2)
-    assert_allclose((low + high) / 2, corrected @ y, atol=1e-5)
+    corrected = smoother_weights(x, w, T, h, kernel, degree + 2)
+    dense = np.square(corrected).sum(axis=1) < 0.5
+    assert ((low < corrected @ y) & (corrected @ y < high))[dense].all()
+    turned = fnp.kernel_regression(x + 100, y, h, **options)
+    assert_allclose(turned.confidence_band(T + 100, simultaneous=True), (low, high), atol=1e-4)
     assert fit.predict(0, derivative=1) == pytest.approx(fit.predict(360, derivative=1), abs=1e-9)
 
 

@@ -73,7 +73,7 @@ def quantile_covariance(
     covariance = Covariance(noise.unit, root, sampling.shape[1])
     if resampled is not None:
         growth = np.linalg.norm(meat) / plain if plain else 1.0  # what few clusters hide
-        spread = np.concatenate([growth * resampled / noise.unit, *bias], axis=1)
+        spread = np.concatenate([widening * growth * resampled / noise.unit, *bias], axis=1)
         # Resamples stick to an atom that other samples would leave.
         spread = at_least(spread, root) if tied else spread
         covariance = Covariance(noise.unit, spread, resampled.shape[1])

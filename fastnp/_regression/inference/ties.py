@@ -23,7 +23,7 @@ from fastnp._types import Floats
 # Refits are tilted by this many standard deviations. A 95% interval needs 1.64 if one of its sides
 # is much the longer, and 1.96 if not. A curve that lies along atoms needs more, since it leaves
 # them a few rows at a time, and the tilt is spread over all.
-_TILT, _TILT_ALONG_ATOMS = 1.75, 2.3
+_TILT, _TILT_ALONG_ATOMS = 1.8, 2.4
 # A refit lies within this many errors, so that a 95% interval does not end just short of an atom.
 _CRITICAL = 1.94
 # The sandwich holds if ties are rare. It also holds with some ties, if the rows that a refit could
@@ -55,7 +55,7 @@ def widened_for_ties(
     directions = contrasts @ bread @ bread.T  # each raises its own contrast by 1
     window = local.noise.window
     along = np.average(local.noise.residuals[window] == 0, weights=local.loss.row_weights[window])
-    tilt = _TILT + along**2 * (_TILT_ALONG_ATOMS - _TILT)
+    tilt = _TILT + along * (_TILT_ALONG_ATOMS - _TILT)
     try:
         if local.loss.basis.local:
             moves = _local_moves(local, strengths, contrasts, directions, tilt)

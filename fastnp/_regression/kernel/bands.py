@@ -80,7 +80,9 @@ class Band:
             mean = self._fit(flat, t[sparse])
             unseen = unseen_variance(flat, self._noise, t[sparse], mean.centre)
             # Leaving the data never makes a curve better known than it was there.
-            unseen = np.maximum(unseen, _SPARSE * (mean.error / mean.weight_norm) ** 2 - mean.error**2)
+            unseen = np.maximum(
+                unseen, _SPARSE * (mean.error / mean.weight_norm) ** 2 - mean.error**2
+            )
             mean = mean._replace(bias=np.sqrt(unseen))
             # Each counts by its precision.
             odds = excess[sparse] * wild.error**2 / (mean.error**2 + unseen)
@@ -106,9 +108,7 @@ class Band:
         return (low, high) if is_binary else None
 
 
-def _for_shares(
-    found: _Estimate, normal: float, low: float, high: float, unit: float
-) -> Interval:
+def _for_shares(found: _Estimate, normal: float, low: float, high: float, unit: float) -> Interval:
     """A share's variance follows from its mean, and is constant on Anscombe's (1948) arcsine."""
     share, squares = ((found.centre - low) / (high - low)).clip(0, 1), found.weight_norm**2
     angle = np.arcsin(np.sqrt((share + 3 / 8 * squares) / (1 + 3 / 4 * squares)))

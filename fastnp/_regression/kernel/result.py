@@ -134,9 +134,9 @@ class KernelRegression(Result):
     ) -> Interval:
         """A band for the true curve, corrected for smoothing bias.
 
-        It surrounds the fit of the next even degree at the same bandwidth, and has that fit's
-        standard error, so it is not centred on `predict`. A simultaneous band holds over the
-        whole range of the data, by the tube formula.
+        It surrounds a fit of higher degree at the same bandwidth, so it is not centred on
+        `predict`. In gaps and past the data it widens by as much as the curve moves nearby. A
+        simultaneous band holds over the whole range of the data, by the tube formula.
         """
         read_fraction(confidence_level, "confidence_level")
         read_flag(simultaneous, "simultaneous")

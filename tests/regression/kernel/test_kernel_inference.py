@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.datasets
 from numpy.testing import assert_allclose
 
 from fastnp._regression.kernel.fit import kernel_regression
@@ -210,3 +211,41 @@ def test_the_order_of_tied_rows_changes_nothing(rng, rule, monkeypatch):
     )
     np.testing.assert_equal(first.bandwidth, second.bandwidth)
     assert_allclose(first.confidence_band(x[:9]), second.confidence_band(x[:9]), atol=1e-7)
+
+
+def test_a_band_keeps_to_the_scale_of_y_in_a_gap_and_on_ten_points(rng):
+    engel = statsmodels.datasets.engel.load_pandas().data
+    ten = np.arange(10.0), rng.random(10)
+    for x, y in (engel.income, engel.foodexp), ten:
+        low, high = kernel_regression(x, y).confidence_band(np.linspace(x.min(), x.max(), 200))
+        assert (high - low < 2.5 * np.ptp(y)).all()
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_bands_cover_in_a_gap_and_past_the_data(rng, degree):
+    t, held = np.array([-0.1, 0.45, 0.55, 0.65, 1.4]), []
+    for _ in range(60):
+        x = rng.random(300)
+        x += 0.3 * (x > 0.4)
+        fit = kernel_regression(x, 3 * x + 0.2 * rng.normal(size=300), 0.03, degree=degree)
+        low, high = fit.confidence_band(t)
+        held.append((low < 3 * t) & (3 * t < high))
+        assert (high - low < 6).all()
+    assert np.mean(held, axis=0).min() > 0.9
+
+
+def test_a_band_for_a_share_stays_a_share_and_allows_for_unseen_events(rng):
+    x, t = rng.random(400), np.linspace(-0.2, 1.2, 57)
+    y = rng.random(400) < 0.5 * (x > 0.6)
+    low, high = kernel_regression(x, y, 0.03).confidence_band(t)
+    assert ((low >= 0) & (low + 0.02 < high) & (high <= 1)).all()
+    coded = kernel_regression(x, 1 + 2 * y, 0.03).confidence_band(t)
+    assert_allclose(coded, (1 + 2 * low, 1 + 2 * high), rtol=1e-6)
+
+
+def test_a_band_reaches_further_towards_a_long_tail(rng):
+    x, y = rng.random(300), rng.exponential(size=300)
+    low, high = kernel_regression(x, y, 0.05).confidence_band(0.5)
+    centre = kernel_regression(x, y, 0.05, degree=2).predict(0.5)
+    assert high - centre > 1.1 * (centre - low)
+    assert_allclose(kernel_regression(x, -y, 0.05).confidence_band(0.5), (-high, -low))

@@ -14,7 +14,7 @@ def test_counts_that_are_often_zero_agree_with_the_bootstrap():
     resampled = [0.072, 0.0019, 0.013, 0.0039, 0.0046, 0.083, 0.0036, 0.01, 0.017, 0.28]
     visits = statsmodels.datasets.randhie.load_pandas().data
     fit = fnp.quantile_regression(visits.drop(columns="mdvis"), visits.mdvis, 0.25)
-    assert_allclose(fit.coef_standard_error / resampled, 1.3, atol=0.5)
+    assert_allclose(fit.coef_standard_error / resampled, 1.5, atol=0.55)
 
 
 @pytest.mark.parametrize("function", [fnp.quantile_regression, fnp.bayesian_quantile_regression])
