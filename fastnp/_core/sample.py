@@ -76,6 +76,11 @@ class Sample:
         """One-dimensional x, as a vector."""
         return self.x.reshape(-1)
 
+    @property
+    def sites(self) -> Distinct:
+        """What is known of the values that one-dimensional x takes. They may repeat."""
+        return (self.distinct and self.distinct[0]) or Distinct(self.values, 1.0)
+
     @cached_property
     def total_weight(self) -> float:
         """The sum of the weights."""

@@ -81,13 +81,24 @@ class ChunkedData:
         rows = found.rows
         self._encodings = rows.columns.encodings
         if rows.n == rows.count:
-            return without_rounding(dataclasses.replace(Sample(**_fields(rows)), distinct=None))
+            return without_rounding(dataclasses.replace(as_plain(rows), distinct=None))
         return without_rounding(rows)
 
     def fold(self, summarise: Callable[..., Any], merge: Callable[..., Any], *extra: Any) -> Any:
         """A later pass, of `summarise(index, sample, *extra)`. Factors have the survey's codes."""
         task = functools.partial(_on_sample, self._options, self._encodings, summarise, extra)
         return fold(self._chunks, task, merge)
+
+
+def as_plain(sample: Sample) -> Sample:
+    """The rows of a `StandIn` as data in their own right, over the range of the whole."""
+    return Sample(**_fields(sample))
+
+
+def weighted_to_total(sample: Sample) -> Sample:
+    """A `StandIn` whose own weights add up to those of the whole."""
+    weights = np.ones(sample.n) if sample.weights is None else sample.weights
+    return dataclasses.replace(sample, weights=weights / weights.sum() * sample.total_weight)
 
 
 class _Survey(NamedTuple):

@@ -61,6 +61,12 @@ def _solve(program: QuantileProgram, start: Floats | None) -> Solution:
     return _Solver(program).solve(program.quantiles, weights, start)
 
 
+def solve_weighted_apart(program: QuantileProgram, weights: Floats, start: Floats) -> Solution:
+    """The certified optimum when each curve has its own line of `weights`."""
+    solver = _Solver(program._replace(weights=weights.mean(axis=0)))
+    return solver.solve(program.quantiles, weights, start)
+
+
 def solve_reweighted(
     program: QuantileProgram, start: Floats, weights: Iterable[Floats]
 ) -> Iterator[Floats]:

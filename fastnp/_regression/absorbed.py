@@ -10,6 +10,7 @@ import functools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -64,6 +65,28 @@ class Absorbed(Reduced):
     others: Ints
     place: slice  # of the factor's coefficients; a reference level comes first, and has none
 
+    def __add__(self, other: Reduced) -> Absorbed:
+        """Where two parts' means differ, that is within levels (Chan, Golub and LeVeque, 1983)."""
+        assert isinstance(other, Absorbed)
+        first, second = self.levels, other.levels
+        sizes = first.sizes + second.sizes
+        shares = second.sizes / np.where(sizes > 0, sizes, 1.0)
+        steps = LevelMeans(first.sizes * shares, second.means - first.means, second.y - first.y)
+        means, y = first.means + shares[:, None] * steps.means, first.y + shares * steps.y
+        within, total = self.within + other.within + steps.rows(), self.total + other.total
+        return Absorbed.of(within, LevelMeans(sizes, means, y), total, self.others, self.place)
+
+    @classmethod
+    def of(
+        cls, within: Reduced, levels: LevelMeans, total: float, others: Ints, place: slice
+    ) -> Absorbed:
+        """From its two parts."""
+        between = levels.rows()
+        design = SparseDesign(_stacked(within, between, place, np.sqrt(levels.sizes)))
+        y = np.concatenate([within.y, between.y])
+        parts: Any = {"within": within, "levels": levels, "others": others, "place": place}
+        return cls(design, y, within.rest, total, **parts)
+
     def normal_equations(self, coef: Floats) -> NormalEquations:
         between = slice(self.within.y.size, None)
         whole = self.design.take(between).normal_equations(coef, self.y[between])
@@ -108,16 +131,7 @@ def absorb(
     within = None if orthogonal else _by_subtraction(whole, between)
     within = within or functools.reduce(operator.add, demeaned())
     others = np.delete(np.arange(basis.size), factor.place)
-    return Absorbed(
-        SparseDesign(_stacked(within, between, factor, np.sqrt(sizes))),
-        np.concatenate([within.y, between.y]),
-        within.rest,
-        whole.total,
-        within=within,
-        levels=levels,
-        others=others,
-        place=factor.place,
-    )
+    return Absorbed.of(within, levels, whole.total, others, factor.place)
 
 
 def _by_subtraction(whole: CrossProducts, between: Reduced) -> Reduced | None:
@@ -133,13 +147,13 @@ def _by_subtraction(whole: CrossProducts, between: Reduced) -> Reduced | None:
 
 
 def _stacked(
-    within: Reduced, between: Reduced, factor: Term, roots: Floats
+    within: Reduced, between: Reduced, place: slice, roots: Floats
 ) -> scipy.sparse.csr_array:
     """Both kinds of rows, with the factor's columns in their place."""
     rows = scipy.sparse.csr_array(np.concatenate([within.design.dense(), between.design.dense()]))
-    own = roots[factor.skip :]
+    own = roots[roots.size - (place.stop - place.start) :]
     indicators = scipy.sparse.diags_array(
         own, offsets=own.size - rows.shape[0], shape=(rows.shape[0], own.size), format="csr"
     )
-    start = factor.place.start
+    start = place.start
     return scipy.sparse.hstack([rows[:, :start], indicators, rows[:, start:]], format="csr")

@@ -45,7 +45,7 @@ from fastnp._types import Floats
 Rebuild = Callable[[Mapping[int, TermBasis]], Model]
 
 # Pieces, of one spline on the banded solver, and of all that grow on any other.
-_MOST_BANDED, _MOST_DENSE = 3000, 400
+MOST_BANDED, MOST_DENSE = 3000, 400
 # The falls in deviance that more knots and a varying smoothness must bring.
 _FOR_KNOTS, _FOR_STIFFNESS = 2.0, 4.0
 _EXACT = 1e-9  # residuals with less of the sum of squares are mostly its rounding
@@ -134,9 +134,7 @@ def _grown(
     while True:
         short = [j for j in pieces if j in patterned or _is_crowded(fit, j)]
         for index in short:
-            most = (
-                _MOST_BANDED if isinstance(fit.system, BandedSystem) else _MOST_DENSE // len(short)
-            )
+            most = MOST_BANDED if isinstance(fit.system, BandedSystem) else MOST_DENSE // len(short)
             pieces[index] = max(pieces[index], min(GROWTH * pieces[index], most))
         more = {
             j: each

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ def minimum(
     model: Model,
     reduced: Reduced | None = None,
     fixed: tuple[slice, float] | None = None,
+    make_loss: Callable[..., SquaredLoss] = SquaredLoss,
 ) -> Estimate:
     """From the normal equations or, if that answer fails its check, an orthogonal factorisation.
 
@@ -58,7 +59,7 @@ def minimum(
         < _ORTHOGONAL_WORK
     )
     for orthogonal in (False, True) if affordable else (False,):
-        loss = SquaredLoss(
+        loss = make_loss(
             sample, model, orthogonal=orthogonal, reduced=None if orthogonal else reduced
         )
         if fixed:

@@ -1,6 +1,7 @@
 """Dask data that counts how often its chunks are computed."""
 
 import collections
+import uuid
 
 import dask.array as da
 import dask.dataframe as dd
@@ -14,7 +15,7 @@ class Counted:
         self._reads = reads = collections.Counter()
         ends = np.linspace(0, len(whole), chunks + 1).astype(int)
 
-        def read(index):
+        def read(index, token=uuid.uuid4()):  # noqa: B008 (or Dask would reuse an equal source)
             reads[index] += 1
             return whole[ends[index] : ends[index + 1]]
 
@@ -25,6 +26,10 @@ class Counted:
             )
         else:
             self.data = dd.from_map(read, range(chunks), meta=whole[:0], enforce_metadata=False)
+
+    @property
+    def reads(self):
+        return self._reads.total()
 
     @property
     def passes(self):

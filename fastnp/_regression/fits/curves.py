@@ -51,7 +51,7 @@ class Observed(NamedTuple):
                 rows if isinstance(rows, np.ndarray) else rows.toarray(),
                 thinned(np.asarray(sample.y)),
             )
-        return cls(sample.n, sample.columns, sample.y_label, x, y, sample.y_encoding)
+        return cls(sample.count, sample.columns, sample.y_label, x, y, sample.y_encoding)
 
     @property
     def response(self) -> Quantity:

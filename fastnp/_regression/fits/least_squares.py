@@ -12,6 +12,8 @@ from fastnp._core.sample import Sample
 from fastnp._groups.batch import Batch
 from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
+from fastnp._regression.chunked.reading import penalties_in, read_rows
+from fastnp._regression.chunked.squared import estimate_on_chunks
 from fastnp._regression.estimate import estimate
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
@@ -24,7 +26,6 @@ from fastnp._regression.inference.mean_errors import (
 )
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.selection.spread import changing_spread
-from fastnp._regression.terms.build import read_data
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.growth import automatic_splines, spline_of
 from fastnp._regression.terms.linear import Linear
@@ -134,12 +135,15 @@ def least_squares(
     if by is not None:
         return fit_by_group(least_squares, locals(), _batch)
     read_choice(covariance, "covariance", ("auto", "model", "sandwich", "cr1"))
-    sample = read_data(
-        x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters}, precision=True,
+    sample, chunks = read_rows(
+        x, y, basis, penalty, weights, clusters, weight_type=weight_type, nan_policy=nan_policy,
+        precision=True, obstacles=lambda: _obstacles(penalty),
     )  # fmt: skip
     kind, codes = _covariance_kind(covariance, sample), sample.labels.get("clusters")
-    loss, solution = estimate(sample, basis, penalty, shape)
+    if chunks is None:
+        loss, solution = estimate(sample, basis, penalty, shape)
+    else:
+        loss, solution = estimate_on_chunks(chunks, sample, basis, penalty, shape)
     residual_df = loss.residual_df(solution.df)
     noise = math.sqrt(solution.squares / residual_df)
     sandwich = variances = None
@@ -170,6 +174,10 @@ def least_squares(
     )
 
 
+def _obstacles(penalty: Any) -> dict[str, bool]:
+    return {"the strength 'cv'": any(each.strength == "cv" for each in penalties_in(penalty))}
+
+
 def _batch(call: GroupedCall) -> Batch | None:
     return least_squares_lines(call, LeastSquares)
 
@@ -194,7 +202,4 @@ def _log_likelihood(loss: SquaredLoss, squares: float) -> float:
     if squares == 0:
         return math.inf
     log_variance = math.log(squares / loss.size) + 2 * math.log(loss.scale)
-    total = -loss.size / 2 * (math.log(2 * math.pi) + log_variance + 1)
-    if loss.weights is not None and loss.sample.weight_type == "precision":
-        total += float(np.log(np.maximum(loss.weights, 5e-324)).sum()) / 2
-    return total
+    return -loss.size / 2 * (math.log(2 * math.pi) + log_variance + 1) + loss.log_weights() / 2

@@ -19,6 +19,8 @@ from fastnp._groups.batch import Batch
 from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
 from fastnp._programs.program import SOLVERS, Solver
+from fastnp._regression.chunked.quantile import ChunkedCheckLoss
+from fastnp._regression.chunked.reading import penalties_in, read_rows
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.quantile_inference import ErrorOptions, with_inference
 from fastnp._regression.fits.quantile_pooled import pooled_fit, pooled_model
@@ -27,7 +29,7 @@ from fastnp._regression.grouped.quantile import quantile_lines
 from fastnp._regression.losses.check import CheckLoss, with_exact_ties
 from fastnp._regression.row_order import in_canonical_order
 from fastnp._regression.selection.quantile import quantile_strengths
-from fastnp._regression.terms.build import build_model, read_data
+from fastnp._regression.terms.build import build_model
 from fastnp._regression.terms.expansion import Basis
 from fastnp._regression.terms.linear import Linear
 from fastnp._regression.terms.model import Model
@@ -111,9 +113,9 @@ def quantile_regression(
     if covariance is not None:
         read_choice(covariance, "covariance", ("sandwich", "kernel", "bootstrap"))
     n_resamples = read_count(n_resamples, "n_resamples", least=2)
-    sample = read_data(
-        x, y, basis, weights=weights, weight_type=weight_type, nan_policy=nan_policy,
-        labels={"clusters": clusters},
+    sample, chunks = read_rows(
+        x, y, basis, penalty, weights, clusters, weight_type=weight_type, nan_policy=nan_policy,
+        obstacles=lambda: _obstacles(penalty, solver, covariance),
     )  # fmt: skip
     if clusters is not None and not sample.labels["clusters"].any():
         raise ValueError("clusters has a single label; give two or more, or leave it out")
@@ -127,16 +129,22 @@ def quantile_regression(
         joint: dict[str, Any] = {}
         if noncrossing and levels.size > 1:
             joint = {"ordering": model.basis.ordering(), "quantile_weights": level_weights}
+        if chunks is not None:
+            return ChunkedCheckLoss(chunks, rows, model), joint
         return CheckLoss(rows, model, solver), joint
 
-    if model := pooled_model(rows, basis, penalty, shape):
+    if chunks is None and (model := pooled_model(rows, basis, penalty, shape)):
         with contextlib.suppress(ConvergenceError, np.linalg.LinAlgError):  # then one by one
             return pooled_fit(sample, *posed(model), given, level_weights, options, noncrossing)
 
     model = build_model(rows, basis, penalty, shape, robust=True)
     loss, joint = posed(model)
-    strengths = quantile_strengths(loss, levels)
-    solution = loss.fit(levels, strengths, **joint)
+    if isinstance(loss, ChunkedCheckLoss):
+        strengths = quantile_strengths(loss.pilot, levels)
+        solution = loss.minimise(levels, strengths, joint)
+    else:
+        strengths = quantile_strengths(loss, levels)
+        solution = loss.fit(levels, strengths, **joint)
 
     bounded = any(block.bound is not None for block in model.penalties)
     return with_inference(
@@ -152,6 +160,14 @@ def quantile_regression(
         _noncrossing=noncrossing,
         _pooling=None,
     )
+
+
+def _obstacles(penalty: Any, solver: str, covariance: str | None) -> dict[str, bool]:
+    return {
+        "solver='highs'": solver == "highs",
+        f"covariance={covariance!r}": covariance in ("kernel", "bootstrap"),
+        "a penalty's df": any(each.df is not None for each in penalties_in(penalty)),
+    }
 
 
 def _batch(call: GroupedCall) -> Batch | None:

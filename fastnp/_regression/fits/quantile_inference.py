@@ -10,6 +10,7 @@ import numpy as np
 from fastnp._core.options import read_rng
 from fastnp._core.sample import Sample
 from fastnp._programs.program import Solution
+from fastnp._regression.chunked.quantile import ChunkedCheckLoss
 from fastnp._regression.fits.quantile_result import QuantileRegression
 from fastnp._regression.fits.quantile_shared import about_data
 from fastnp._regression.fits.result import Observed, name_aliased, unit_vectors
@@ -65,6 +66,8 @@ def with_inference(
         residual_df = max(observations - int((~solution.aliased).sum()), 1)
 
     def approximation(j: int) -> QuadraticApproximation:
+        if isinstance(loss, ChunkedCheckLoss):
+            return loss.approximation(j, ~solution.aliased)
         noise = estimate_noise(loss, levels[j], solution.coef[j])
         if textbook:
             noise = textbook_noise(loss, levels[j], noise)
@@ -77,7 +80,7 @@ def with_inference(
     if covariance == "sandwich" and (small := small_covariances(loss, levels, solution.coef)):
         covariances = [small[j] for j in curves]
         influences = [Influence(~solution.aliased)] * len(curves)
-        kept, curves = about_data(loss, loss.y - loss.design.times(solution.coef[curves[0]])), []
+        kept, curves = about_data(loss, loss.residuals(solution.coef[curves[0]])), []
     for j in curves:  # one at a time, as each holds arrays as long as the data
         found = solution.strengths[:, j]
         if covariance is None:
@@ -94,7 +97,9 @@ def with_inference(
         moves.append(by_cluster)
         influences.append(Influence.of_quantile(local, found, as_in_covariance=True))
         if j == curves[0]:
-            kept = about_data(loss, local.noise.residuals, local.noise.unit)
+            own = local.loss is loss  # or else it has other rows
+            residuals = local.noise.residuals if own else loss.residuals(solution.coef[j])
+            kept = about_data(loss, residuals, local.noise.unit if own else 1.0)
 
     across = None
     if clusters is not None and len(moves) > 1 and any(moves):

@@ -32,14 +32,12 @@ def robust_covariance(
 
     So do the two kinds of fit whose bread is too large to hold.
     """
-    residuals = loss.residuals(solution.coef)
-    scores = loss.weighted(residuals)
-    count = loss.size if loss.counted else residuals.size
+    count = loss.size if loss.counted else loss.sample.count
     if loss.clusters is None:
-        meat = loss.reduce(scores * (residuals if loss.counted else scores)).design
+        meat = loss.meat(solution.coef)
         unit = math.sqrt(count / (count - solution.df))
     else:
-        meat = loss.cluster_sums(scores)
+        meat = loss.cluster_sums(loss.weighted(loss.residuals(solution.coef)))
         if not (textbook or _has_no_root(solution.covariance)):
             return _adjusted(loss, solution, meat, sigma, count)
         groups = meat.shape[0]
@@ -56,7 +54,7 @@ def serial_covariance(loss: SquaredLoss, solution: Solution, sigma: float) -> Co
     (noise, block), bread = solution.serial, solution.covariance
     if isinstance(bread, BandedCovariance):
         return replace(bread, unit=math.sqrt(noise.long_run))
-    sums = loss.cluster_sums(loss.weighted(np.ones(loss.sample.n)), noise.cells).dense()
+    sums = loss.function_sums(noise.cells).dense()
     rows = [noise.coloured(sums)]
     strength = solution.strengths[[each.place for each in loss.penalties].index(block.place)]
     extra = math.sqrt(strength * max(noise.long_run - sigma**2, 0.0))

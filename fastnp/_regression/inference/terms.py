@@ -64,10 +64,7 @@ class TermInference:
 
     @classmethod
     def of(cls, loss: Loss, rows: Design) -> TermInference:
-        means = None
-        if loss.basis.constant is None:
-            shares = loss.weighted(np.ones(loss.sample.n)) / loss.size
-            means = np.sum([d.transposed_times(shares[some]) for some, d in loss.chunks()], axis=0)
+        means = loss.means() if loss.basis.constant is None else None
         return cls(loss.model, rows, loss.size, means, _within_clusters(loss))
 
     @cached_property

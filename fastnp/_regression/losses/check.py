@@ -38,6 +38,10 @@ class CheckLoss(Loss):
         for rows in chunk_slices(self.sample.n, width):
             yield rows, self.design.take(rows)
 
+    def residuals(self, coef: Floats) -> Floats:
+        """y less the curve."""
+        return self.y - self.design.times(coef)
+
     def fit(
         self,
         levels: Floats,

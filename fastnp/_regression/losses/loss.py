@@ -37,6 +37,11 @@ class Loss:
         """The design at the data in chunks, when the caller makes `width` values from each row."""
         return self.basis.chunks(self.sample.x, width)
 
+    def means(self) -> Floats:
+        """The mean of each working function over the data."""
+        shares = self.weighted(np.ones(self.sample.n)) / self.size
+        return np.sum([d.transposed_times(shares[some]) for some, d in self.chunks()], axis=0)
+
     def cluster_sums(self, scores: Floats, groups: Ints | None = None) -> Design:
         """One row for each cluster, or each of `groups`: the sum of score × φ over its rows."""
         clusters, total = np.asarray(self.clusters if groups is None else groups), None

@@ -73,6 +73,11 @@ class QuadraticApproximation(Frozen):
         return scores
 
     @cached_property
+    def slope(self) -> Floats:
+        """How fast the loss falls with each coefficient."""
+        return self.loss.design.transposed_times(self.scores)
+
+    @cached_property
     def height(self) -> float:
         """The loss at the curve."""
         return float(np.einsum("i,i", self.scores, self.noise.residuals))
@@ -91,7 +96,7 @@ class QuadraticApproximation(Frozen):
         coef, constant = self.noise.coef, self.loss.model.free_constant()
         offset = 0.0 if constant is None else constant * (constant @ coef / (constant @ constant))
         pull = self.curvature @ (coef - offset)  # y may lie far from zero
-        pull += self.noise.unit * self.loss.design.transposed_times(self.scores)
+        pull += self.noise.unit * self.slope
         return offset + bread @ (pull @ bread)
 
     def scaled_strengths(self, strengths: Sequence[float] | Floats) -> Floats:

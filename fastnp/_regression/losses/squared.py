@@ -21,10 +21,10 @@ from fastnp._core.sample import Sample
 from fastnp._core.standardisation import standardisation
 from fastnp._regression.absorbed import absorb, factor_to_absorb
 from fastnp._regression.losses.loss import Loss
-from fastnp._regression.sufficient import TALL_CHUNKS, CrossProducts, Reduced
+from fastnp._regression.sufficient import TALL_CHUNKS, CrossProducts, Reduced, sum_of_squares
 from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.term import PenaltyBlock
-from fastnp._types import Floats
+from fastnp._types import Floats, Ints
 
 Summary = TypeVar("Summary", CrossProducts, Reduced)
 
@@ -51,13 +51,19 @@ class SquaredLoss(Loss):
     ) -> None:
         super().__init__(sample, model)
         # The rows of x are then a smaller summary of it than any square matrix.
-        self._is_wide = self.basis.parametric and self.basis.size > sample.n
+        self.is_wide = self.basis.parametric and self.basis.size > sample.n
         self.constant, self.orthogonal = model.free_constant(), orthogonal
         centred = self.constant is not None
         shift, factor = standardisation(np.asarray(sample.y), *sample.y_extremes, centred=centred)
         self.shift, self.scale = float(shift), 1 / float(factor)
         self.penalties = [self._in_working_units(block) for block in model.penalties]
-        self.reduced = reduced or self.reduce(self.weights)
+        if reduced is not None:
+            self.reduced = reduced
+
+    @functools.cached_property
+    def reduced(self) -> Reduced:
+        """The data under its own weights."""
+        return self.reduce(self.weights)
 
     def y(self, rows: slice = slice(None)) -> Floats:
         """Working y, made when it is wanted so that no copy of it all need be kept."""
@@ -66,7 +72,7 @@ class SquaredLoss(Loss):
         return values
 
     def chunks(self, width: int = 1) -> Iterator[tuple[slice, Design]]:
-        return iter([(slice(None), self._design)]) if self._is_wide else super().chunks(width)
+        return iter([(slice(None), self._design)]) if self.is_wide else super().chunks(width)
 
     def residuals(self, coef: Floats) -> Floats:
         """y less the fit."""
@@ -75,9 +81,33 @@ class SquaredLoss(Loss):
             out[rows] -= design.times(coef)
         return out
 
+    def residual_squares(self, coef: Floats) -> float:
+        """Their weighted sum of squares, from the data itself."""
+        return sum_of_squares(self.residuals(coef), self.weights)
+
+    def score_variances(self, coef: Floats) -> Floats:
+        """Each row's weight in the meat of a sandwich."""
+        residuals = self.residuals(coef)
+        scores = self.weighted(residuals)
+        return scores * (residuals if self.counted else scores)
+
+    def meat(self, coef: Floats) -> Design:
+        """Rows whose cross-products are that meat."""
+        return self.reduce(self.score_variances(coef)).design
+
+    def function_sums(self, groups: Ints) -> Design:
+        """Σ w φ over the rows of each group."""
+        return self.cluster_sums(self.weighted(np.ones(self.sample.n)), groups)
+
+    def log_weights(self) -> float:
+        """What precision weights add to twice the log-likelihood."""
+        if self.weights is None or self.sample.weight_type != "precision":
+            return 0.0
+        return float(np.log(np.maximum(self.weights, 5e-324)).sum())
+
     def residual_df(self, used: float) -> float:
         """The degrees of freedom that `used` leaves for the noise; NaN if there are none."""
-        rows = self.size if self.counted else self.sample.n
+        rows = self.size if self.counted else self.sample.count
         # Very unequal sampling weights can put Kish's size below the number of coefficients.
         left = max(self.size - used, min(rows - used, 1.0))
         return left if left > 1e-8 else math.nan
@@ -103,7 +133,7 @@ class SquaredLoss(Loss):
     def reduce(self, weights: Floats | None) -> Reduced:
         """The data under these weights, in one pass, or two if the columns are nearly dependent."""
         x, y, size = self.sample.x, np.asarray(self.sample.y), self.basis.size
-        if self._is_wide:
+        if self.is_wide:
             return Reduced.of_wide_rows(self._design, self.y(), weights)
         if factor_term := factor_to_absorb(self.basis):
             return absorb(self.basis, factor_term, x, self.y(), weights, self.orthogonal)

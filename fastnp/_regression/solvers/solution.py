@@ -12,7 +12,6 @@ import numpy as np
 from fastnp._core.design import NormalEquations
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.losses.squared import SquaredLoss
-from fastnp._regression.sufficient import sum_of_squares
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats
 
@@ -53,7 +52,7 @@ def certify(loss: SquaredLoss, solution: Solution, *, smooth: bool) -> bool:
     coef, total = solution.coef, loss.reduced.total
     data = loss.reduced.normal_equations(coef)
     if not solution.squares > _CANCELLED * (total + data.diagonal.dot(coef * coef)):
-        solution.squares = sum_of_squares(loss.residuals(coef), loss.weights)
+        solution.squares = loss.residual_squares(coef)
     explained = 0.0 if loss.constant is None else loss.constant.dot(data.right) ** 2 / loss.size
     objective = solution.squares + (solution.penalty if smooth else 0.0)
     if not objective <= total - explained + _OBJECTIVE_ERROR * total:

@@ -61,7 +61,7 @@ class Categorical(TermBasis):
                 "use Additive, with one basis for each column"
             )
         (name,), encoding = sample.columns.labels, sample.columns.encoding()
-        numbers = None if isinstance(encoding, Levels) else np.unique(sample.values)
+        numbers = None if isinstance(encoding, Levels) else np.unique(sample.sites.values)
         present = labels = _labels(numbers, encoding)
         if self.levels is not None:
             seen, allowed = set(labels), set(self.levels)

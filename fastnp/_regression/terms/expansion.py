@@ -312,7 +312,9 @@ def sample_of_columns(sample: Sample, positions: Sequence[int]) -> Sample:
     if not isinstance(sample.x, np.ndarray):
         raise TypeError("x is a sparse matrix, which only Linear takes; pass x.toarray()")
     x, low, high = (values.take(positions, -1) for values in (sample.x, sample.low, sample.high))
-    return Sample(x, low, high, columns_at(sample.columns, positions), weights=sample.weights)
+    columns, distinct = columns_at(sample.columns, positions), sample.distinct
+    distinct = distinct and tuple(distinct[position] for position in positions)
+    return Sample(x, low, high, columns, weights=sample.weights, distinct=distinct)
 
 
 def columns_at(columns: Columns, positions: Sequence[int]) -> Columns:

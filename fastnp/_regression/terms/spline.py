@@ -127,13 +127,13 @@ class BSpline(TermBasis):
             return dataclasses.replace(self, knots=knots, period=period).place(sample, placement)
         degree, period = self.degree, self.period
         sites = self.sites(sample) if self.knots is None else self.knots
-        breaks = self._breaks(sites, placement)
+        breaks = self._breaks(sites, sample, placement)
         if placement.most_pieces is not None and period is None:
             tolerance = TIED * (breaks.item(-1 - breaks.size // 4) - breaks.item(breaks.size // 4))
             if is_crowded(breaks, degree, tolerance):
                 apart = np.diff(sites, prepend=-np.inf) > tolerance
                 sites = np.append(sites[apart][:-1], sites[-1])
-                breaks = self._breaks(sites, placement)
+                breaks = self._breaks(sites, sample, placement)
         start, end = breaks.item(0), breaks.item(-1)
         if period is None and (low < start or high > end):
             ends = decode_position(np.array([start, end, low, high]), sample.columns.encoding())
@@ -158,19 +158,21 @@ class BSpline(TermBasis):
     def sites(self, sample: Sample) -> Floats:
         """The distinct values of x or of its phase, among which default knots are spread."""
         if self.period is None:
-            return distinct(sample.values)
-        turns = (sample.values - sample.low[0]) % self.period / self.period
+            return distinct(sample.sites.values)
+        turns = (sample.sites.values - sample.low[0]) % self.period / self.period
         turns = np.rint(turns / _PHASE_RESOLUTION) * _PHASE_RESOLUTION % 1
         return sample.low[0] + self.period * np.append(distinct(turns), 1.0)
 
-    def _breaks(self, sites: Floats, placement: Placement) -> Floats:
+    def _breaks(self, sites: Floats, sample: Sample, placement: Placement) -> Floats:
         """The breakpoints, from the given knots or the distinct values of x."""
         if self.knots is not None:
             return sites
         if self.size is not None:
             return even_breaks(sites, self.size - self._surplus)
         least = self.degree + 1 - self._surplus
-        return even_breaks(sites, max(default_pieces(sites.size, placement.most_pieces), least))
+        values, share = sample.sites  # of which a few phases are all that there are
+        count = round(sites.size / share) if 2 * sites.size > values.size else sites.size
+        return even_breaks(sites, max(default_pieces(count, placement.most_pieces), least))
 
     @property
     def _stiffness(self) -> Stiffness | None:

@@ -1,0 +1,1 @@
+"""Fits on chunks of rows that Dask holds, which are never gathered."""

@@ -1,0 +1,97 @@
+"""Powell's (1991) kernel about a curve, as in `losses/sparsity.py`, for rows that are yet to come.
+
+Its width, and how that varies with x, are read from a sample. Every row then adds to the curvature.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnp._core.spread import quantiles
+from fastnp._loops.programs import sparsity
+from fastnp._regression.losses.check import CheckLoss
+from fastnp._types import Floats, Matrix
+
+# A residual under this share of the typical one adds nothing that counts to the duality gap.
+_NEGLIGIBLE = 1e-11
+
+
+class Spread(NamedTuple):
+    """The geometric mean of |residual| plus an offset, as a function of x, in typical residuals."""
+
+    coef: Floats  # for the departure of its logarithm from the `mean`
+    limits: tuple[float, float] = (0.0, 0.0)  # of that departure
+    mean: float = 0.0
+
+    @classmethod
+    def of(cls, pilot: CheckLoss, sizes: Floats, weights: Floats, offset: float) -> Spread:
+        """By least squares, shrunk towards a constant. Rows on the curve have no weight."""
+        logs = np.log(sizes + offset)
+        mean = float(np.average(logs, weights=weights))
+        logs = (logs - mean) * (weights > 0)
+        whitened = pilot.whitened_sums(logs)
+        explained = float(whitened @ whitened)
+        scatter = max(np.einsum("i,i,i", weights, logs, logs) - explained, 0)
+        scatter /= max(weights.sum() - pilot.df, 1)
+        kept = sparsity.shrinkage(explained, scatter, pilot.df, False)[1]
+        return cls(kept * pilot.whitener @ whitened, (logs.min(), logs.max()), mean)
+
+    def at(self, matrix: Matrix) -> Floats:
+        """At these rows of the design."""
+        return np.exp(np.clip(matrix @ self.coef, *self.limits) + self.mean)
+
+
+class Window(NamedTuple):
+    """Residuals and spreads are in the units of y, and densities are per `unit`."""
+
+    unit: float  # the typical size of a residual; 0 if the sample has none
+    zero: float  # the size of one that is rounding
+    size: float  # the number of observations in all
+    spread: Spread
+    # With next to no offset, so that rows which crowd beside an atom do not take up all the draws.
+    nearness: Spread
+    width: float = 1.0  # in spreads
+    rows: float = math.inf  # the observations in it
+    telling: float = math.inf  # those that tell of the density at the curve
+    pooled: float = 0.0  # the density that a rare kind of row borrows
+    ties: float = 0.0  # the share of the rows on the curve that the fit did not put there
+
+    @classmethod
+    def of(cls, pilot: CheckLoss, size: float, level: float, coef: Floats) -> Window:
+        """From the residuals of a uniform sample."""
+        sizes, zero = np.abs(pilot.residuals(coef)), 32 * math.ulp(np.abs(coef).max())
+        weights = pilot.row_weights * (sizes > zero)
+        if not (off := weights > 0).any():
+            flat = Spread(np.zeros(coef.size))
+            return cls(0.0, zero, size, flat, flat)
+
+        def quantile(share: float) -> float:
+            return quantiles(sizes[off], [share], weights[off], max(weights.sum(), 1)).item()
+
+        unit = quantile(0.5)
+        spread, nearness = (
+            Spread.of(pilot, np.minimum(sizes, unit / sparsity.ZERO_SHARE) / unit, weights, offset)
+            for offset in (sparsity.LOG_OFFSET, sparsity.ZERO_SHARE)
+        )
+        found = cls(unit, max(zero, _NEGLIGIBLE * unit), size, spread, nearness)
+        sizes /= found.spreads(pilot.design.stored())
+        share = sparsity.window_share(NormalDist().inv_cdf(level), size)
+        width, rows, telling = sparsity.window(quantile(share), share, size, level)
+        pooled = np.average(np.maximum(width - sizes, 0), weights=pilot.row_weights) / width**2
+        pooled = min(float(pooled), sparsity.MOST_BORROWED)
+        return found._replace(width=width, rows=rows, telling=telling, pooled=pooled)
+
+    def spreads(self, matrix: Matrix) -> Floats:
+        """The typical size of the residual at these rows of the design."""
+        return sparsity.without_offset(self.spread.at(matrix)) * (self.unit or 1.0)
+
+    def density(self, sizes: Floats, spreads: Floats, leverage: Floats) -> Floats:
+        """Each row's share of the density at the curve."""
+        own = sparsity.own_share(leverage, self.size, self.rows)
+        own[sizes <= self.zero] *= self.ties
+        kernel = np.maximum(self.width - sizes / spreads, 0) / self.width**2
+        return (own * kernel + (1 - own) * self.pooled) * ((self.unit or 1.0) / spreads)
