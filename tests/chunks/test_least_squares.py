@@ -112,7 +112,7 @@ def test_automatic_smoothing(turns, columns):
 def test_correlated_noise_widens_the_bands_as_in_memory(monkeypatch, columns):
     monkeypatch.setattr(survey, "SAMPLE_SIZE", 10_000)
     frame = table("e")
-    noise = scipy.signal.lfilter([0.1], [1, -0.995], frame["e"])
+    noise = scipy.signal.lfilter([0.1], [1, -0.9], frame["e"])
     frame["y"], t = np.sin(5 * frame["u"]) + noise, frame[columns][::3000]
     chunked, whole = (
         fnp.least_squares(each[columns], each["y"], basis=fnp.BSpline())

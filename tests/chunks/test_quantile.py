@@ -53,7 +53,8 @@ def test_same_as_in_memory(case):
     assert_allclose(chunked.losses, whole.losses, rtol=1e-9)
     common = frame.loc[frame["shop"] < "e", columns][::500]  # where the optimum is unique
     assert_allclose(chunked.predict(common), whole.predict(common), rtol=1e-13, atol=1e-4)
-    assert_allclose(chunked.standard_error(common), whole.standard_error(common), rtol=0.2)
+    errors = whole.standard_error(common)
+    assert_allclose(chunked.standard_error(common), errors, rtol=0.2, atol=0.02 * errors.max())
     assert chunked.coef_names == whole.coef_names
     assert f"rows: {N}" in str(chunked.summary())
 

@@ -74,8 +74,8 @@ def _more_knots(
     pilot: SquaredLoss, guess: Solution, given: Model, size: float
 ) -> dict[int, TermBasis]:
     """Finer bases for the default splines that would be short of functions on `size` rows."""
-    model, influence, more = pilot.model, Influence.of_least_squares(pilot, guess), {}
-    indexes = automatic_splines(model)
+    model, influence = pilot.model, Influence.of_least_squares(pilot, guess)
+    indexes, more = automatic_splines(model), dict[int, TermBasis]()
     for index in indexes:
         basis, placed = spline_of(given, index)[0], spline_of(model, index)[1]
         df = influence.df(model.terms[index].place) * (size / pilot.size) ** _DF_POWER

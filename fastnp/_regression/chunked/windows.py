@@ -14,6 +14,7 @@ import numpy as np
 from fastnp._core.spread import quantiles
 from fastnp._loops.programs import sparsity
 from fastnp._regression.losses.check import CheckLoss
+from fastnp._regression.losses.sparsity import typical_size
 from fastnp._types import Floats, Matrix
 
 # A residual under this share of the typical one adds nothing that counts to the duality gap.
@@ -64,15 +65,12 @@ class Window(NamedTuple):
     def of(cls, pilot: CheckLoss, size: float, level: float, coef: Floats) -> Window:
         """From the residuals of a uniform sample."""
         sizes, zero = np.abs(pilot.residuals(coef)), 32 * math.ulp(np.abs(coef).max())
-        weights = pilot.row_weights * (sizes > zero)
-        if not (off := weights > 0).any():
+        unit, on_curve = typical_size(pilot, sizes, zero)
+        if not unit:
             flat = Spread(np.zeros(coef.size))
-            return cls(0.0, zero, size, flat, flat)
-
-        def quantile(share: float) -> float:
-            return quantiles(sizes[off], [share], weights[off], max(weights.sum(), 1)).item()
-
-        unit = quantile(0.5)
+            return cls(0.0, max(zero, _NEGLIGIBLE * pilot.y.std().item()), size, flat, flat)
+        weights = pilot.row_weights.copy()
+        weights[on_curve] = 0.0
         spread, nearness = (
             Spread.of(pilot, np.minimum(sizes, unit / sparsity.ZERO_SHARE) / unit, weights, offset)
             for offset in (sparsity.LOG_OFFSET, sparsity.ZERO_SHARE)
@@ -80,7 +78,9 @@ class Window(NamedTuple):
         found = cls(unit, max(zero, _NEGLIGIBLE * unit), size, spread, nearness)
         sizes /= found.spreads(pilot.design.stored())
         share = sparsity.window_share(NormalDist().inv_cdf(level), size)
-        width, rows, telling = sparsity.window(quantile(share), share, size, level)
+        off, total = weights > 0, max(weights.sum(), 1)
+        quantile = quantiles(sizes[off], [share], weights[off], total).item()
+        width, rows, telling = sparsity.window(quantile, share, size, level)
         pooled = np.average(np.maximum(width - sizes, 0), weights=pilot.row_weights) / width**2
         pooled = min(float(pooled), sparsity.MOST_BORROWED)
         return found._replace(width=width, rows=rows, telling=telling, pooled=pooled)

@@ -59,7 +59,7 @@ def estimate_noise(loss: CheckLoss, level: float, coef: Floats) -> Noise:
     residuals = loss.design.times(coef)
     np.subtract(loss.y, residuals, out=residuals)
     sizes = np.abs(residuals)
-    unit, on_curve = _typical_size(loss, sizes, 32 * math.ulp(np.abs(coef).max()))
+    unit, on_curve = typical_size(loss, sizes, 32 * math.ulp(np.abs(coef).max()))
     if not unit:
         return Noise(coef, 0.0, np.zeros_like(sizes), np.ones_like(sizes))
     residuals[on_curve] = 0
@@ -92,7 +92,7 @@ def textbook_noise(loss: CheckLoss, level: float, noise: Noise) -> Noise:
     return Noise(noise.coef, noise.unit, noise.residuals, scales * kernel / width)
 
 
-def _typical_size(loss: CheckLoss, sizes: Floats, zero: float) -> tuple[float, Ints]:
+def typical_size(loss: CheckLoss, sizes: Floats, zero: float) -> tuple[float, Ints]:
     """The median of the `sizes` that are more than rounding, and the rows of the others."""
     on_curve = (sizes <= zero).nonzero()[0]
     unit = _size_at(loss, sizes, on_curve, 0.5)
