@@ -37,6 +37,9 @@ from fastnp._regression.terms.penalties import Lasso, Quadratic, Ridge, Roughnes
 from fastnp._regression.terms.series import Fourier, Legendre
 from fastnp._regression.terms.spline import BSpline
 from fastnp._regression.terms.tensor import Tensor
+from fastnp._storage.files import load, save
+
+__version__ = "0.2.0"
 
 __all__ = [
     "ECDF",
@@ -78,9 +81,11 @@ __all__ = [
     "kde",
     "kernel_regression",
     "least_squares",
+    "load",
     "permutation_test",
     "quantile_regression",
     "relative_entropy",
+    "save",
     "simulated_risk",
     "transformed_density",
 ]

@@ -1,4 +1,4 @@
-"""The base of every result: frozen, picklable, and short to print."""
+"""The base of every result: frozen, picklable within one version, and short to print."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, dataclass_transform
 
 import numpy as np
 
+from fastnp._core import pickles
 from fastnp._core.arrays import TIME_TYPES
 
 
@@ -16,6 +17,7 @@ class Frozen:
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        pickles.guard(cls)
 
     def __post_init__(self) -> None:
         fields = self.__dict__
@@ -25,8 +27,11 @@ class Frozen:
                 fields[name] = view = value.view()
                 view.setflags(write=False)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickles.reduced(self)
+
+    def __setstate__(self, state: pickles.State) -> None:
+        self.__dict__.update(pickles.fields_of(state))
         Frozen.__post_init__(self)
 
 

@@ -129,7 +129,9 @@ def absorb(
             yield Reduced.of_rows(values, y[rows] - levels.y[codes[rows]], shares[rows])
 
     within = None if orthogonal else _by_subtraction(whole, between)
-    within = within or functools.reduce(operator.add, demeaned())
+    # Adding to no rows shortens even a lone chunk, so that a fit never keeps the data's own.
+    no_rows = Reduced(DenseDesign(np.empty((0, rest.size))), np.empty(0), 0.0, 0.0)
+    within = within or functools.reduce(operator.add, demeaned(), no_rows)
     others = np.delete(np.arange(basis.size), factor.place)
     return Absorbed.of(within, levels, whole.total, others, factor.place)
 

@@ -45,7 +45,7 @@ CONTAINERS = {
 
 
 def test_every_public_function_is_in_the_table():
-    public = {getattr(fnp, name) for name in fnp.__all__}
+    public = {getattr(fnp, name) for name in fnp.__all__} - {fnp.save, fnp.load}
     assert set(filter(inspect.isfunction, public)) == {call.function for call in CALLS}
 
 

@@ -40,6 +40,7 @@ class Observed(NamedTuple):
     x: Floats
     y: Floats
     y_encoding: Time | None
+    means: Floats | None = None  # of the functions over those rows, which a file has in their place
 
     @classmethod
     def of(cls, sample: Sample) -> Observed:

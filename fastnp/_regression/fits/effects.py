@@ -88,6 +88,8 @@ def effect_at(fit: BasisFit, term: Term, points: Floats, confidence_level: float
         values, over_data = (
             term.expansion.design(each).times(term.coefficients(coefs.T)) for each in (points, rows)
         )
+        if (means := fit._observed.means) is not None:
+            over_data = means[None, term.place] @ coefs.T[term.place]
         return Estimates(values - over_data.mean(axis=0))
     return Estimates(*fit._effects(term, points, confidence_level).reshape(3, len(points), -1))
 
