@@ -100,6 +100,24 @@ def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function
     return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
 
 
+def lean(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+    """A `helper` that makes and returns no array, and calls only helpers that make none.
+
+    It counts no references, and has one build for all constant arguments, so it compiles sooner.
+    """
+
+    def compiled(function: Function) -> Function:
+        options = _options(reorder) | {"_nrt": False}
+        build = numba.njit(forceinline=inline, no_cpython_wrapper=True, **options)(function)
+        resolve = build.get_call_template
+        build.get_call_template = lambda given, named: resolve(
+            tuple(map(numba.types.unliteral, given)), named
+        )
+        return build
+
+    return compiled
+
+
 def formula(function: Function) -> Function:
     """A plain function that loops can call too. It may take other formulas as arguments."""
     return register_jitable(**_options(False))(function)

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.build import lean
 from fastnp._loops.groups.tables import extremes, shift_and_scale, subtract, weighted_select
 from fastnp._loops.programs.sweep import row_noise
 from fastnp._types import Floats, Ints
@@ -24,7 +24,7 @@ _FEASIBLE = 1e-11  # a multiplier may lie this far outside its bounds
 _MOST_STEPS_EACH = 50  # for each coefficient; about four are usual
 
 
-@helper()
+@lean()
 def begin(table: Floats, count: int, tableau: Floats, basis: Ints) -> None:
     """Start from coefficients of zero, with no row in the basis."""
     size = len(basis)
@@ -39,7 +39,7 @@ def begin(table: Floats, count: int, tableau: Floats, basis: Ints) -> None:
         tableau[size, i] += _JITTER * row_noise(float(i))
 
 
-@helper()
+@lean()
 def descend(tableau: Floats, count: int, level: float, basis: Ints, scratch: Floats) -> bool:
     """Exchange rows of the basis until it is optimal. The last line of `scratch` gets multipliers.
 
@@ -72,7 +72,7 @@ def descend(tableau: Floats, count: int, level: float, basis: Ints, scratch: Flo
     return False
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def _force(tableau: Floats, line: int, scratch: Floats, count: int) -> tuple[float, float]:
     """How fast the loss falls along a line, and the line's squared length."""
     force, squares, scores = 0.0, 0.0, len(scratch) - 1
@@ -82,7 +82,7 @@ def _force(tableau: Floats, line: int, scratch: Floats, count: int) -> tuple[flo
     return force, squares
 
 
-@helper()
+@lean()
 def _line_search(tableau: Floats, count: int, line: int, force: float, scratch: Floats) -> int:
     """The row at which the loss stops falling: a weighted quantile of those that it meets."""
     residuals, side = len(tableau) - 2, math.copysign(1.0, force)
@@ -102,7 +102,7 @@ def _line_search(tableau: Floats, count: int, line: int, force: float, scratch: 
     return -1
 
 
-@helper()
+@lean()
 def _pivot(tableau: Floats, count: int, line: int, row: int) -> None:
     shift_and_scale(tableau, line, 0.0, 1 / tableau[line, row], count + 1)
     tableau[line, row] = 1.0

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.build import lean, loop
 from fastnp._loops.groups.tables import (
     GroupRows,
     cholesky,
@@ -92,7 +92,7 @@ def fit_lines(
         sums[SIZE, group], sums[SQUARES, group] = observations, squares
 
 
-@helper()
+@lean()
 def _weigh(table: Floats, count: int, weight_type: int, sums: Floats, group: int) -> float:
     """Multiply each row by the root of its weight, and give the effective number of rows."""
     weights = len(table) - 1
@@ -115,7 +115,7 @@ def _weigh(table: Floats, count: int, weight_type: int, sums: Floats, group: int
     return observations
 
 
-@helper()
+@lean()
 def _certified_squares(table: Floats, count: int, combinations: Floats, tolerance: float) -> float:
     """Replace y by the residuals. Their sum of squares is NaN unless no column sees them."""
     size = len(combinations) - 1

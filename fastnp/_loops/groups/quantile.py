@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.build import lean, loop
 from fastnp._loops.groups.descent import TILT, begin, descend
 from fastnp._loops.groups.tables import (
     GroupRows,
@@ -89,7 +89,7 @@ def screen(
             place += count
 
 
-@helper()
+@lean()
 def _find_units(
     table: Floats, count: int, centres: Floats, factors: Floats, group: int, scratch: Floats
 ) -> bool:
@@ -120,7 +120,7 @@ def _find_units(
     return True
 
 
-@helper(inline=True)
+@lean(inline=True)
 def _insert(scratch: Floats, count: int, value: float) -> None:
     """Add a value to the sorted first line, without a branch."""
     for k in range(count):
@@ -128,14 +128,14 @@ def _insert(scratch: Floats, count: int, value: float) -> None:
     scratch[0, count] = value
 
 
-@helper()
+@lean()
 def _standardise(table: Floats, count: int, centres: Floats, factors: Floats, group: int) -> None:
     for j in range(len(table) - 1):
         centre = centres[group, j] if j < centres.shape[1] else 0.0
         shift_and_scale(table, j + 1, centre, factors[group, j], count)
 
 
-@helper()
+@lean()
 def _nearest(tableau: Floats, count: int, basis: Ints, near: Ints, scratch: Floats) -> None:
     """The basis, and then the rows nearest the curve; -1 once there are no more."""
     size = len(basis)
@@ -150,7 +150,7 @@ def _nearest(tableau: Floats, count: int, basis: Ints, near: Ints, scratch: Floa
             scratch[0, near[k]] = np.inf
 
 
-@helper()
+@lean()
 def _pose(
     table: Floats, level: float, near: Ints, scratch: Floats, blocks: Blocks, group: int, q: int
 ) -> None:
@@ -218,7 +218,7 @@ def certify(
         place += count
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def _take_off(table: Floats, line: int, coef: float, work: Floats, count: int) -> float:
     """Take a column's term off the residuals, and give its sum under the multipliers."""
     total = 0.0
@@ -229,7 +229,7 @@ def _take_off(table: Floats, line: int, coef: float, work: Floats, count: int) -
     return total
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def _gap(
     table: Floats, work: Floats, count: int, level: float, rounding: float
 ) -> tuple[float, float, float]:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop
+from fastnp._loops.compiler.build import lean, loop
 from fastnp._loops.groups.tables import (
     GroupRows,
     cholesky,
@@ -76,7 +76,7 @@ def sandwiches(
             _times_inverse(whitener, curvature, scale, roots[group, q])
 
 
-@helper()
+@lean()
 def _typical_size(table: Floats, count: int, coef: Floats, work: Floats, pairs: Floats) -> float:
     """The median size of the residuals off the curve, and their sizes in that unit."""
     size = len(coef)
@@ -106,7 +106,7 @@ def _typical_size(table: Floats, count: int, coef: Floats, work: Floats, pairs: 
     return unit
 
 
-@helper()
+@lean()
 def _size_at(work: Floats, count: int, level: float, pairs: Floats) -> float:
     """A quantile of the sizes off the curve, between the two nearest in rank."""
     off = dot(work, _OFF, _OFF, count)
@@ -123,7 +123,7 @@ def _size_at(work: Floats, count: int, level: float, pairs: Floats) -> float:
     return lower + (upper - lower) * (rank - math.floor(rank))
 
 
-@helper()
+@lean()
 def _local_spread(work: Floats, count: int) -> None:
     """Each row's leverage and spread, from log |residual| regressed on the columns."""
     size, off = len(work) + _SIZES, dot(work, _OFF, _OFF, count)
@@ -153,7 +153,7 @@ def _local_spread(work: Floats, count: int) -> None:
         work[_SPREAD, i] = sparsity.row_spread(mean, fitted, scatter * work[_LEVERAGE, i], kept)
 
 
-@helper()
+@lean()
 def _density(
     work: Floats, count: int, level: float, score: float, pairs: Floats
 ) -> tuple[float, float]:
@@ -177,7 +177,7 @@ def _density(
     return width, observations
 
 
-@helper()
+@lean()
 def _chance_of_ties(
     table: Floats, work: Floats, count: int, width: float, zero: float, pairs: Floats
 ) -> float:
@@ -192,7 +192,7 @@ def _chance_of_ties(
     return 2 * tied / max(near * (near - 1), 1)
 
 
-@helper()
+@lean()
 def _times_inverse(rows: Floats, factor: Floats, scale: float, out: Floats) -> None:
     """`scale` × `rows` @ (LL')⁻¹, for L the lower half of `factor`."""
     size = len(factor)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper
+from fastnp._loops.compiler.build import helper, lean
 from fastnp._types import Floats, Ints
 
 # No product of a few numbers within this factor of 1 leaves the range of floats.
@@ -48,7 +48,7 @@ def new_table(rows: GroupRows, first: int, last: int) -> Floats:
     return np.empty((rows.x.shape[1] + 3, longest + 1))
 
 
-@helper()
+@lean()
 def load(rows: GroupRows, group: int, table: Floats) -> int:
     """Copy a group's rows and count them. The count is 0 if they are out of the ordinary."""
     start, width = np.uint64(rows.offsets[group]), rows.x.shape[1]
@@ -81,7 +81,7 @@ def load(rows: GroupRows, group: int, table: Floats) -> int:
     return count
 
 
-@helper(inline=True)
+@lean(inline=True)
 def extremes(table: Floats, line: int, count: int) -> tuple[float, float]:
     """The least and the greatest value in a line."""
     low, high = np.inf, -np.inf
@@ -90,7 +90,7 @@ def extremes(table: Floats, line: int, count: int) -> tuple[float, float]:
     return low, high
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def dot(table: Floats, first: int, second: int, count: int) -> float:
     """The inner product of two lines."""
     total = 0.0
@@ -99,21 +99,21 @@ def dot(table: Floats, first: int, second: int, count: int) -> float:
     return total
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def subtract(table: Floats, line: int, multiple: float, other: int, count: int) -> None:
     """Take a multiple of the `other` line from a `line`."""
     for i in range(count):
         table[line, i] -= multiple * table[other, i]
 
 
-@helper(inline=True)
+@lean(inline=True)
 def shift_and_scale(table: Floats, line: int, centre: float, factor: float, count: int) -> None:
     """Replace a line by (line - centre) × factor."""
     for i in range(count):
         table[line, i] = (table[line, i] - centre) * factor
 
 
-@helper()
+@lean()
 def orthonormalise(table: Floats, size: int, count: int, combinations: Floats) -> bool:
     """Make the first `size` lines orthonormal, unless they are nearly dependent.
 
@@ -143,7 +143,7 @@ def orthonormalise(table: Floats, size: int, count: int, combinations: Floats) -
     return True
 
 
-@helper(reorder=True)
+@lean(reorder=True)
 def weighted_gram(table: Floats, weights: int, count: int, gram: Floats) -> None:
     """The lower half of the cross-products of the first lines, under the line of `weights`."""
     for j in range(len(gram)):
@@ -154,7 +154,7 @@ def weighted_gram(table: Floats, weights: int, count: int, gram: Floats) -> None
             gram[j, k] = total
 
 
-@helper()
+@lean()
 def cholesky(gram: Floats) -> bool:
     """Replace the lower half by its factor, unless the matrix is nearly singular."""
     largest = 0.0
@@ -171,7 +171,7 @@ def cholesky(gram: Floats) -> bool:
     return True
 
 
-@helper()
+@lean()
 def weighted_select(pairs: Floats, count: int, wanted: float) -> float:
     """The least of `pairs[0]` at which the weights `pairs[1]` add up to `wanted` (Hoare, 1961).
 
@@ -195,7 +195,7 @@ def weighted_select(pairs: Floats, count: int, wanted: float) -> float:
     return math.nan
 
 
-@helper(reorder=True, inline=True)
+@lean(reorder=True, inline=True)
 def _weights_about(pairs: Floats, count: int, pivot: float) -> tuple[float, float]:
     below = through = 0.0
     for i in range(count):
