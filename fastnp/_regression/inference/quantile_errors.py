@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
+from fastnp._loops.programs.sparsity import WIDENING
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.inference.across_quantiles import ClusterMoves
 from fastnp._regression.inference.clusters import ClusterAdjustment
@@ -17,9 +18,6 @@ from fastnp._regression.inference.ties import ties_matter, widened_for_ties
 from fastnp._regression.losses.quadratic import QuadraticApproximation
 from fastnp._types import Floats
 
-# A density from m observations is as uncertain as a standard deviation on m/2 degrees of freedom.
-# Student's 95% point is then 1 + this / m times the normal's, and errors are widened to match.
-_WIDENING = 2.4
 # A bend is sharp past this many times the mean one, along the curve and two or three knots away.
 # The coefficients beside it are then taken to be biased by this many times its excess, up to this
 # many of its standard errors.
@@ -45,7 +43,7 @@ def quantile_covariance(
     dispersions = local.dispersions
     roots = local.penalty_roots(noise.coef, strengths, dispersions) if dispersions else []
     bread = local.bread(*roots)
-    widening = 1.0 if textbook else 1 + _WIDENING / noise.window_rows
+    widening = 1.0 if textbook else 1 + WIDENING / noise.window_rows
     meat, adjustment = local.meat_root @ bread, None
     plain = np.linalg.norm(meat)
     if loss.clusters is not None:
