@@ -3,8 +3,8 @@
 inputs, parts         the data, checked, and the units that its rows are drawn in
 schemes               how units are drawn: within strata, by the bootknife if small, or in blocks
 statistic             what a statistic provides; `moments`, `ranks` and `functions` provide it
-jackknife             BCa's acceleration
+jackknife             BCa's acceleration, and degrees of freedom
 studentize            a standard error for each resample
 execution             batches, here or on an executor
-replicates, intervals from replicates to intervals and p-values
+inference             from replicates to `intervals`: the `automatic` one, `rates`, and a `family`
 """

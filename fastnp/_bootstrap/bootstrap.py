@@ -40,7 +40,7 @@ def bootstrap(
     counts: Data = None,
     strata: Data = None,
     clusters: Data = None,
-    block_length: float | tuple[float | None, ...] | None = None,
+    block_length: float | Literal["auto"] | tuple[Any, ...] | None = None,
     studentize: bool | Callable[..., Any] | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -79,8 +79,9 @@ def bootstrap(
         For each row: how often it was seen; the stratum that it is resampled within; the cluster
         that it is resampled with. For independent samples, a tuple of such arrays. Small strata
         are drawn so that the variance is unbiased.
-    block_length : float
-        The mean length of the blocks of the stationary bootstrap, for a time series.
+    block_length : float or "auto"
+        The mean length of the blocks of the stationary bootstrap, for a time series. "auto" is
+        Politis and White's choice.
     studentize : bool or callable
         Prepares the studentized interval: `True` for a named statistic, or a function of the same
         arrays that gives the standard error.
@@ -147,7 +148,14 @@ def bootstrap(
             results = job.run(0, total, advance)
         else:
             results = run_on(executor, job, total, advance)
-    return Bootstrap._of(job, results, _names(recipe, samples, job.statistic, backend), encodings)
+    lengths = tuple(rows.block_length for rows in samples)
+    return Bootstrap._of(
+        job,
+        results,
+        _names(recipe, samples, job.statistic, backend),
+        encodings,
+        lengths[0] if len(set(lengths)) == 1 else lengths,
+    )
 
 
 def _check_size(samples: list[Dataset], values: int, total: int) -> None:

@@ -21,6 +21,8 @@ from fastnp._types import Floats, Ints
 
 # A batch of the jackknife is kept short for Ctrl-C, and small in memory.
 _BATCH_FOLDS, _BATCH_VALUES = 32 * MOST_THREADS, 1 << 20
+# A smooth function of tied data seldom repeats its estimate in this share of the resamples.
+_STEPPED_SHARE = 0.1
 
 
 class NeedsEveryRowError(Exception):
@@ -52,6 +54,9 @@ class Function(Statistic):
         self.schemes = tuple(dict.fromkeys(part.scheme for part in self.parts))
         self.footprint = self.value.size + sum(len(part.arrays[0]) for part in self.parts)
         self._listers = list(map(_lister, self.parts))
+
+    def is_stepped(self, place: int, tied_share: float) -> bool:
+        return tied_share >= _STEPPED_SHARE
 
     def replicates(self, resamples: Ints) -> Floats:
         return self._values([listed(resamples) for listed in self._listers])

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._bootstrap.arms import read_arms
+from fastnp._bootstrap.block_length import choose_block_length
 from fastnp._core.arrays import check_indexes
 from fastnp._core.encoding import Encoding
 from fastnp._core.labels import EXACT_INTEGERS
-from fastnp._core.options import read_number
+from fastnp._core.options import read_choice, read_number
 from fastnp._core.sample import Sample, read_sample
 from fastnp._core.variables import Variables, read_variables
 from fastnp._types import Bools, Data, Floats, Ints
@@ -138,7 +139,7 @@ def _read_dataset(
         encodings,
         sample.labels,
         _read_counts(sample.weights),
-        _read_block_length(design.get("block_length"), sample.n),
+        _read_block_length(design.get("block_length"), sample.x),
         tuple(map(str, read_arms(design["groups"], None, sample).labels))
         if "groups" in sample.labels
         else (),
@@ -194,10 +195,13 @@ def _read_counts(counts: Floats | None) -> Ints | None:
     return counts.astype(np.int64)
 
 
-def _read_block_length(block_length: Any, rows: int) -> float | None:
+def _read_block_length(block_length: Any, table: Floats) -> float | None:
     if block_length is None:
         return None
-    length = read_number(block_length, "block_length")
+    if isinstance(block_length, str):
+        read_choice(block_length, "block_length", ("auto",))
+        return max(map(choose_block_length, table.T))
+    length, rows = read_number(block_length, "block_length"), len(table)
     if not 1 <= length <= rows:
         raise ValueError(
             f"block_length must lie from 1 to the number of rows, {rows}; got {block_length!r}"

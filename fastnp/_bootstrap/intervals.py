@@ -1,4 +1,4 @@
-"""The five intervals of Davison and Hinkley (1997, chapter 5), for one value of a statistic.
+"""The intervals of Davison and Hinkley (1997, chapter 5), for one value of a statistic.
 
 Each is an increasing map from a level to an end: the 95% interval runs from the end at 0.025 to
 that at 0.975. A p-value comes from the inverse map, so it agrees with the interval. The
@@ -11,6 +11,9 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
+import scipy
+
+from fastnp._bootstrap.expansion import bca_level, expanded_scores
 from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._core.errors import warn
 
@@ -54,8 +57,9 @@ class BiasCorrected(NamedTuple):
         return cls(replicates, _probit(below / replicates.size), acceleration)
 
     def quantile(self, level: float) -> float:
-        bent = _bend(self.bias + _probit(level), -self.acceleration)
-        return self.replicates.quantile(_normal_cdf(self.bias + bent))
+        return self.replicates.quantile(
+            float(bca_level(_probit(level), self.bias, self.acceleration))
+        )
 
     def tails(self, value: float) -> tuple[float, float]:
         lower, upper = self.replicates.tails(value)
@@ -82,6 +86,51 @@ class Pivotal(NamedTuple):
         if self.scale == 0:
             return float(value >= self.estimate), float(value <= self.estimate)
         return self.pivots.tails(self.origin + (self.estimate - value) / self.scale)[::-1]
+
+
+class Expanded(NamedTuple):
+    """`inner` at the scores of `expansion`, and continued in a straight line past `reach`."""
+
+    inner: Method
+    widening: float
+    df: float
+    reach: float
+    shift: float = 0.0
+    limits: tuple[float, float] = (-math.inf, math.inf)
+
+    def quantile(self, level: float) -> float:
+        score, stretch = map(float, expanded_scores(level, self.widening, self.df, self.reach))
+        end = self.inner.quantile(_normal_cdf(score))
+        if stretch > 1:
+            end += (stretch - 1) * (end - self.inner.quantile(0.5))
+        return min(max(end + self.shift, self.limits[0]), self.limits[1])
+
+    def tails(self, value: float) -> tuple[float, float]:
+        lower, upper = self.inner.tails(value := value - self.shift)
+        scores = self._continued(_probit(lower), value), -self._continued(-_probit(upper), value)
+        lower, upper = (float(scipy.special.stdtr(self.df, z / self.widening)) for z in scores)
+        return lower, upper
+
+    def _continued(self, score: float, value: float) -> float:
+        if abs(score) <= self.reach:
+            return score
+        edge, centre = math.copysign(self.reach, score), self.inner.quantile(0.5)
+        span = self.inner.quantile(_normal_cdf(edge)) - centre
+        return edge * max((value - centre) / span, 1) if span else edge * math.inf
+
+
+class Hull(NamedTuple):
+    """The least interval that holds those of two methods."""
+
+    first: Method
+    second: Method
+
+    def quantile(self, level: float) -> float:
+        return (min if level < 0.5 else max)(each.quantile(level) for each in self)
+
+    def tails(self, value: float) -> tuple[float, float]:
+        lower, upper = map(max, self.first.tails(value), self.second.tails(value))
+        return lower, upper
 
 
 class StandardNormal:

@@ -1,4 +1,4 @@
-"""Efron's (1987) acceleration for BCa, by the jackknife.
+"""The jackknife: Efron's (1987) acceleration for BCa, and how well the standard error is known.
 
 A named statistic deletes each unit in turn. A function deletes folds of units, as in Kott's (2001)
 delete-a-group jackknife, and a time series deletes blocks, as in Künsch's (1989).
@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastnp._bootstrap.expansion import degrees_of_freedom
 from fastnp._bootstrap.schemes import Stationary, starts_of
 from fastnp._bootstrap.statistic import Statistic
-from fastnp._loops.resampling.influence import add_jackknife_moments
+from fastnp._loops.resampling.influence import jackknife_moments
 from fastnp._types import Floats, Ints
 
 # A function's jackknife costs a fiftieth of its resampling, within these numbers of calls. With g
@@ -21,37 +22,118 @@ from fastnp._types import Floats, Ints
 _LEAST_CALLS, _MOST_CALLS = 200, 2000
 # The fewest folds whose skewness is not always zero.
 _LEAST_FOLDS = 3
+# A block is deleted in this many pieces, whose correlation tells what blocks miss of the variance.
+_PIECES = 4
+# Blocks are taken to catch at least this share of the variance.
+_LEAST_CAUGHT = 0.25
+
+
+class Spread(NamedTuple):
+    """What the jackknife says of each value of a statistic."""
+
+    acceleration: Floats
+    shared_acceleration: Floats  # of a contrast, if its two samples had one law
+    error: Floats  # the standard error
+    widening: Floats  # the same, over the standard deviation of the replicates
+    df: Floats
+    normal_df: Floats  # if influence values had no excess kurtosis
+    units: float  # rows, clusters or blocks, in all
 
 
 class _Folds(NamedTuple):
     strata: Ints  # stratum h has the folds from `strata[h]` to `strata[h + 1]`
     of_unit: Ints | None = None  # as `Statistic.deleted` takes them
-    stratum_weights: Floats = np.empty(0)  # inverse inclusion probabilities, if not 1
+    kept: Any = slice(None)  # which of the scheme's strata these are
+    stratum_weights: Any = 1.0  # inverse inclusion probabilities
 
 
-def acceleration(statistic: Statistic, n_resamples: int) -> list[float]:
-    """Σu³ / (6 (Σu²)^1.5), for the jackknife's influence values u over all strata and samples."""
+@np.errstate(all="ignore")
+def jackknife(statistic: Statistic, n_resamples: int) -> Spread:
+    """From the influence values u of all strata and samples; a is Σu³ / (6 (Σu²)^1.5)."""
     calls = min(max((n_resamples + 1) // 50, _LEAST_CALLS), _MOST_CALLS)
-    moments = np.zeros((statistic.estimate.size, 3))
-    for scheme in statistic.schemes:
-        is_function = statistic.work == math.inf  # the others delete every unit in linear time
-        folds = _folds(scheme, calls if is_function else scheme.size)
-        deleted = np.ascontiguousarray(statistic.deleted(scheme, folds.of_unit).T)
-        add_jackknife_moments(
-            deleted, statistic.estimate, folds.strata, scheme.copies, folds.stratum_weights, moments
-        )
-    each = zip(moments.tolist(), statistic.rounding.tolist(), strict=True)
-    return [
-        cubes / (6 * squares**1.5) if largest > rounding / 2 else 0.0
-        for (largest, squares, cubes), rounding in each
-    ]
+    each = [_moments(statistic, scheme, calls) for scheme in statistic.schemes]
+    # Each of these has a row for each scheme.
+    largest, squares, cubes, drawn, unbiased, welch, fourths = np.stack([m for m, _, _ in each], 1)
+    units, free = np.array([sizes for _, *sizes in each]).T[..., None]
+    # Welch's (1947) degrees of freedom, which allow for the noise in the strata's variances.
+    normal_df = np.maximum(np.fmin(unbiased**2 / welch - 2, free), 1)
+    df = degrees_of_freedom(units, normal_df, np.fmax(fourths / unbiased**2, 0))
+    skews = np.where(squares > 0, cubes / squares**1.5, 0)
+
+    unit = largest.max(axis=0)
+    scales = np.square(largest / unit)
+    variance = (scales * unbiased).sum(axis=0)
+    # Where no deletion changes the value, as with a tied median, the design alone decides.
+    varies = (unit > statistic.rounding / 2) & (variance > 0)
+    shares = np.where(varies, scales * unbiased / variance, 1 / len(each))
+    caught = np.where(varies & (unbiased > 0), drawn / unbiased, free / units)
+    parts = scales * squares / (scales * squares).sum(axis=0)
+    shared = np.zeros(unit.size)
+    if len(each) == len(statistic.sides) == 2:
+        signed = np.array([[1], [-1]]) * units**1.5
+        skewness = (signed * skews).sum(axis=0) / units.sum()
+        shared = skewness * (signed / units**3.5).sum() / (6 * (1 / units).sum() ** 1.5)
+    return Spread(
+        np.where(varies, (parts**1.5 * skews).sum(axis=0) / 6, 0),
+        shared,
+        np.where(varies, unit * np.sqrt(variance), 0),
+        (shares * caught).sum(axis=0) ** -0.5,
+        1 / (shares**2 / df).sum(axis=0),
+        1 / (shares**2 / normal_df).sum(axis=0),
+        float(units.sum()),
+    )
+
+
+def _moments(statistic: Statistic, scheme: Any, calls: int) -> tuple[Floats, float, float]:
+    """The columns of `jackknife_moments`, the units, and those that the strata leave free."""
+    is_function = statistic.work == math.inf  # the others delete every unit in linear time
+    most, estimate = calls if is_function else scheme.size, statistic.estimate
+    if isinstance(scheme, Stationary):
+        deleted, caught = _without_blocks(statistic, scheme, most)
+        units = max(2.0, scheme.size / scheme.block_length)
+        strata, design, free = np.array([0, len(deleted)]), np.array([[units, 1, 1]]), units - 1
+    else:
+        folds = _folds(scheme, most)
+        strata, deleted = folds.strata, statistic.deleted(scheme, folds.of_unit)
+        edges = starts_of(scheme.copies)[scheme.strata] if scheme.copies.size else scheme.strata
+        design = np.ones((edges.size - 1, 3))
+        design[:, 0] = edges[1:] - edges[:-1]
+        if scheme.small_strata:  # the bootknife's variance is already unbiased
+            small = design[-scheme.small_strata :]
+            small[:, 2] = small[:, 0] / (small[:, 0] - 1)
+        units, free = float(scheme.draws), float(scheme.draws - len(design))
+        design = design[folds.kept]
+        design[:, 1] = folds.stratum_weights
+    moments, table = np.zeros((estimate.size, 7)), np.ascontiguousarray(deleted.T)
+    jackknife_moments(table, estimate, strata, scheme.copies, design, moments)
+    if isinstance(scheme, Stationary):
+        moments[:, 3] = moments[:, 4] * caught
+    return moments.T, units, free
+
+
+def _without_blocks(statistic: Statistic, scheme: Stationary, most: int) -> tuple[Floats, Floats]:
+    """The values without each block, and the share of the variance that resamples catch.
+
+    Resamples keep a covariance at lag k with chance (1 - 1/length)^k. What that loses is found
+    for an AR(1) fit to the pieces, as in Andrews and Monahan's (1992) prewhitening.
+    """
+    size, length = scheme.size, scheme.block_length
+    blocks = min(most, max(2, round(size / length)))
+    pieces = min(_PIECES, most // blocks, size // blocks)
+    count = blocks * pieces
+    changes = statistic.deleted(scheme, np.arange(size) * count // size) - statistic.estimate
+    centred = changes - changes.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0)
+    correlation = np.fmax((centred[1:] * centred[:-1]).sum(axis=0) / (centred**2).sum(axis=0), 0)
+    kept = correlation * (1 - 1 / length) ** (size / count)
+    caught = (1 + kept) / (1 - kept) * (1 - correlation) / (1 + correlation)
+    caught -= (2 * length - 1) / size  # for centring on the sample's own mean
+    deleted = statistic.estimate + changes.reshape(blocks, pieces, -1).sum(axis=1)
+    return deleted, np.maximum(caught, _LEAST_CAUGHT)
 
 
 def _folds(scheme: Any, most: int) -> _Folds:
     size = scheme.size
-    if isinstance(scheme, Stationary):
-        count = min(most, max(2, round(size / scheme.block_length)))
-        return _Folds(np.array([0, count]), np.arange(size) * count // size)
     if size <= most:
         return _Folds(scheme.strata)
     sizes = np.diff(scheme.strata)
@@ -67,5 +149,6 @@ def _folds(scheme: Any, most: int) -> _Folds:
     return _Folds(
         starts_of(counts[is_kept]),
         np.where(is_kept[stratum], of_unit, -1),
+        is_kept,
         np.where(is_small[is_kept], float(step), 1.0),
     )

@@ -40,6 +40,7 @@ class Formula(NamedTuple):
     terms: tuple[str, ...]
     powers: tuple[int, ...]  # of the units of x and of y, in the units of the statistic
     value: Callable[[Sums], Any]
+    limits: tuple[float, float] = (-math.inf, math.inf)
 
 
 def _centred(s: Sums, term: str) -> Any:
@@ -57,9 +58,9 @@ def _correlation(s: Sums) -> Any:
 
 FORMULAS = {
     "mean": Formula(("x",), (1,), lambda s: s["x"] / s["n"]),
-    "var": Formula(("x", "xx"), (2,), _variance),
-    "std": Formula(("x", "xx"), (1,), lambda s: np.sqrt(_variance(s))),
-    "correlation": Formula(("x", "y", "xx", "xy", "yy"), (0, 0), _correlation),
+    "var": Formula(("x", "xx"), (2,), _variance, (0, math.inf)),
+    "std": Formula(("x", "xx"), (1,), lambda s: np.sqrt(_variance(s)), (0, math.inf)),
+    "correlation": Formula(("x", "y", "xx", "xy", "yy"), (0, 0), _correlation, (-1, 1)),
     "slope": Formula(
         ("x", "y", "xx", "xy"), (-1, 1), lambda s: _centred(s, "xy") / _centred(s, "xx")
     ),
@@ -90,6 +91,10 @@ class Moments(Statistic):
         self._totals = counted.sum(axis=1, keepdims=True)
         self.work, self.footprint = scheme.work * (1 + len(counted) / 4), 4 * len(counted)
         self.estimate = self._values(None)[0][0]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return FORMULAS[self.name].limits
 
     def replicates(self, resamples: Ints) -> Floats:
         return self._values(resamples)[0]

@@ -17,7 +17,7 @@ import numpy as np
 from fastnp._bootstrap.parts import Part
 from fastnp._bootstrap.replicates import interpolate
 from fastnp._bootstrap.scaling import Scaled, scaled
-from fastnp._bootstrap.schemes import Resamples, Scheme, starts_of
+from fastnp._bootstrap.schemes import Independent, Resamples, Scheme, starts_of
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._loops.resampling.influence import add_scores
 from fastnp._loops.resampling.ranks import (
@@ -168,6 +168,16 @@ class _OfRanks(Statistic):
 
 class Quantiles(_OfRanks):
     """NumPy's default quantile: linear between the ranks on either side of (n - 1) q."""
+
+    @property
+    def is_order_statistic(self) -> bool:
+        sizes = self.part.sizes
+        return isinstance(self.part.scheme, Independent) and (sizes is None or sizes.max() == 1)
+
+    def is_stepped(self, place: int, tied_share: float) -> bool:
+        column = self._columns[place % len(self._columns)]
+        is_repeated = bool(self.part.scheme.copies.size) and column.total > column.values.size
+        return is_repeated or bool((column.values[1:] == column.values[:-1]).any())
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
         return _quantiles(resampled.at, resampled.total, levels)

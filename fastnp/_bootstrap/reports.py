@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastnp._bootstrap.statistic import Contrast
 from fastnp._core.encoding import noun_of
 from fastnp._core.intervals import Interval
 from fastnp._core.plotting import (
@@ -44,6 +43,7 @@ class Names(NamedTuple):
     levels: tuple[float, ...] = ()
     contrast: str = ""
     backend: str | None = None  # the data's library
+    groups: tuple[Any, ...] = ()  # the arms, if a control was named
 
     @property
     def level_name(self) -> str:
@@ -75,17 +75,18 @@ class Names(NamedTuple):
 
 def summarise_bootstrap(result: Bootstrap) -> Summary:
     """A line for each value."""
-    names, answers = result._names, _answers(result, 0.95, "bca")
+    names, answers = result._names, _answers(result, 0.95, "auto")
     facts = {"statistic": names.title, "resamples": len(result.replicates)}
     if result.n_undefined:
         facts["undefined resamples"] = result.n_undefined
-    facts["intervals"] = _method_name(result)
+    if result.block_length:
+        facts["block length"] = result.block_length
     table = names.keys(answers["estimate"].size) or {"": [names.statistic]}
     return Summary("Bootstrap", facts, [headed(table | answers)])
 
 
 def tabulate_bootstrap(
-    result: Bootstrap, backend: Any, confidence_level: float, method: str
+    result: Bootstrap, backend: Any, confidence_level: float, method: str, simultaneous: bool
 ) -> Any:
     """A row for each value."""
     names, size = result._names, result._statistic.estimate.size
@@ -97,26 +98,28 @@ def tabulate_bootstrap(
             "to_frame needs values of one type, which these are not; bootstrap the columns of "
             "dates, of durations and of numbers apart"
         )
-    table |= names.keys(size) | _answers(result, confidence_level, method)
+    table |= names.keys(size) | _answers(result, confidence_level, method, simultaneous)
     return make_frame(table, names.backend if backend is None else backend)
 
 
-def _answers(result: Bootstrap, confidence_level: float, method: str) -> dict[str, Any]:
+def _answers(
+    result: Bootstrap, confidence_level: float, method: str, simultaneous: bool = False
+) -> dict[str, Any]:
     answers = {name: getattr(result, name) for name in ("estimate", "bias", "standard_error")}
-    answers |= result.confidence_interval(confidence_level, method=method)._asdict()
-    if isinstance(result._statistic, Contrast):  # others have no null that goes without saying
+    answers |= result.confidence_interval(
+        confidence_level, method=method, simultaneous=simultaneous
+    )._asdict()
+    if result._statistic.no_effect is not None:  # others have no null that goes without saying
         answers["pvalue"] = result.pvalue(method=method)
+        if simultaneous or result._names.groups:
+            answers["adjusted_pvalue"] = result.pvalue(method=method, simultaneous=True)
     return {name: np.ravel(values) for name, values in answers.items()}
-
-
-def _method_name(result: Bootstrap) -> str:
-    return "percentile" if result._acceleration is None else "BCa"
 
 
 def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style) -> Axes:
     """The replicates of one value, or the intervals of several."""
     estimates, names = result._statistic.estimate, result._names
-    limits = Interval(*np.array(result._limits(0.95, "bca", "two-sided"))) if band else None
+    limits = Interval(*np.array(result._limits(0.95, "auto", "two-sided"))) if band else None
     if estimates.size == 1:
         return _plot_replicates(result, ax, limits, style)
     if len(names.levels) > 1:
@@ -125,8 +128,8 @@ def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style)
     places = np.arange(estimates.size)
     draw_intervals(ax, places, estimates, limits, styled(style, label="estimate"), sideways=True)
     name_rows(ax, _column_names(names, estimates.size))
-    if isinstance(result._statistic, Contrast):
-        ax.axvline(1 if result._statistic.is_ratio else 0, color="0.6", linewidth=0.8, zorder=0)
+    if result._statistic.no_effect is not None:
+        ax.axvline(result._statistic.no_effect, color="0.6", linewidth=0.8, zorder=0)
     return with_legend(ax, style)
 
 
@@ -154,7 +157,7 @@ def _plot_replicates(
     )
     colour, shown = (
         line.get_color(),
-        next(result._columns(result._replicates, result._defined)).pilot,
+        next(result._inference.columns()).pilot,
     )
     if shown.size:
         edges: Any = _BINS
@@ -162,7 +165,7 @@ def _plot_replicates(
             edges = shown[0] + np.array([-1, 1]) * max(abs(shown[0]), 1) / 20
         ax.hist(shown, edges, weights=np.full(shown.size, 1 / shown.size), color=colour, alpha=0.3)
     if limits is not None:
-        label = "_nolegend_" if "label" in style else f"95% {_method_name(result)} interval"
+        label = "_nolegend_" if "label" in style else "95% interval"
         ax.axvline(
             limits.low[0], ymax=_HEIGHT, color=colour, linestyle="--", linewidth=1, label=label
         )

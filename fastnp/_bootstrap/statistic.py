@@ -31,6 +31,35 @@ class Statistic(ABC):
     footprint: int  # the 8-byte values held for each resample of a batch
 
     @property
+    def limits(self) -> tuple[float, float]:
+        """Of the values that it can take."""
+        return -np.inf, np.inf
+
+    @property
+    def is_order_statistic(self) -> bool:
+        """Whether it is a quantile of rows that are drawn one by one."""
+        return False
+
+    @property
+    def arms(self) -> list[Statistic]:
+        """The statistics whose values it holds end to end: one for each arm, or else itself."""
+        return [self]
+
+    @property
+    def sides(self) -> tuple[Statistic, ...]:
+        """The two statistics that it compares, or else itself."""
+        return (self,)
+
+    @property
+    def no_effect(self) -> float | None:
+        """Its value where the things compared are alike, if it compares any."""
+        return None
+
+    def is_stepped(self, place: int, tied_share: float) -> bool:
+        """Whether a value jumps between tied data, given the share of replicates that equal it."""
+        return False
+
+    @property
     def rounding(self) -> Floats:
         """Values closer than this differ only by rounding."""
         return _FEW_ROUNDINGS * np.abs(self.estimate)
@@ -74,6 +103,17 @@ class Contrast(Statistic):
         self.work, self.footprint = first.work + second.work, max(first.footprint, second.footprint)
 
     @property
+    def sides(self) -> tuple[Statistic, ...]:
+        return self.first, self.second
+
+    @property
+    def no_effect(self) -> float:
+        return float(self.is_ratio)
+
+    def is_stepped(self, place: int, tied_share: float) -> bool:
+        return any(side.is_stepped(place, tied_share) for side in self.sides)
+
+    @property
     @np.errstate(all="ignore")
     def rounding(self) -> Floats:
         by_first, by_second = self.slopes(self.first.estimate, self.second.estimate)
@@ -107,6 +147,42 @@ class Contrast(Statistic):
 
 
 @dataclasses.dataclass(eq=False)
+class ByArm(Statistic):
+    """Contrasts of several arms with one control, along a first axis."""
+
+    contrasts: list[Contrast]
+
+    def __post_init__(self) -> None:
+        contrasts = self.contrasts
+        self.estimate = np.concatenate([each.estimate for each in contrasts])
+        self.shape = (len(contrasts), *contrasts[0].shape)
+        self.schemes = tuple(dict.fromkeys(chain(*(each.schemes for each in contrasts))))
+        self.work = contrasts[0].second.work + sum(each.first.work for each in contrasts)
+        self.footprint = max(each.footprint for each in contrasts) + 2 * self.estimate.size
+
+    @property
+    def arms(self) -> list[Statistic]:
+        return list(self.contrasts)
+
+    @property
+    def no_effect(self) -> float:
+        return self.contrasts[0].no_effect
+
+    @property
+    def rounding(self) -> Floats:
+        return np.concatenate([each.rounding for each in self.contrasts])
+
+    def replicates(self, resamples: Ints) -> Floats:
+        control = self.contrasts[0].second.replicates(resamples)
+        return np.hstack(
+            [each.compare(each.first.replicates(resamples), control) for each in self.contrasts]
+        )
+
+    def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
+        raise NotImplementedError("each of `arms` has its own jackknife")
+
+
+@dataclasses.dataclass(eq=False)
 class ByColumn(Statistic):
     """A statistic of each column's own rows, all drawn by one scheme."""
 
@@ -118,6 +194,13 @@ class ByColumn(Statistic):
         self.shape, self.schemes = (*first.shape, len(columns)), first.schemes
         self.work = sum(column.work for column in columns)
         self.footprint = first.footprint + 2 * self.estimate.size
+
+    @property
+    def is_order_statistic(self) -> bool:
+        return self.columns[0].is_order_statistic
+
+    def is_stepped(self, place: int, tied_share: float) -> bool:
+        return self.columns[place % len(self.columns)].is_stepped(0, tied_share)
 
     def replicates(self, resamples: Ints) -> Floats:
         return _side_by_side([column.replicates(resamples) for column in self.columns])

@@ -67,7 +67,11 @@ def test_counts_equal_repeated_rows(name, options, rng):
     stored = fnp.bootstrap(x, name, counts=counts, n_resamples=1500, rng=0, **options)
     repeated = fnp.bootstrap(np.repeat(x, counts), name, n_resamples=1500, rng=1, **options)
     assert stored.estimate == pytest.approx(repeated.estimate, rel=1e-12)
-    assert_allclose(stored._acceleration, repeated._acceleration, rtol=1e-5)
+    assert_allclose(
+        stored._inference.spreads[0].acceleration,
+        repeated._inference.spreads[0].acceleration,
+        rtol=1e-5,
+    )
     assert stats.ks_2samp(stored.replicates, repeated.replicates).pvalue > 1e-3
 
 
@@ -131,7 +135,7 @@ def test_blocks_give_the_variance_of_politis_and_romano(rng):
     error = np.sqrt((c[0] + 2 * b @ c[1:]) / n)
     result = fnp.bootstrap(x, block_length=10, studentize=True, rng=0)
     assert result.standard_error == pytest.approx(error, rel=0.03)
-    assert result._errors[0] == pytest.approx(error)
+    assert result._inference.errors[0] == pytest.approx(error)
 
 
 def test_missing_rows_are_dropped_across_everything():

@@ -39,7 +39,7 @@ def x(rng):
 
 def everything(x, **options):
     result = fnp.bootstrap(x, n_resamples=301, rng=5, **options)
-    return result.replicates, result._pivots, result.confidence_interval()
+    return result.replicates, result._inference.pivots, result.confidence_interval()
 
 
 class Counting(Executor):

@@ -121,7 +121,11 @@ def test_the_grouped_jackknife_is_short_and_close(strata, rng):
 
     options = {"strata": strata, "n_resamples": 99, "rng": 0}
     grouped, exact = (fnp.bootstrap(x, f, **options) for f in (mean, "mean"))
-    assert_allclose(grouped._acceleration, exact._acceleration, atol=0.008)
+    assert_allclose(
+        grouped._inference.spreads[0].acceleration,
+        exact._inference.spreads[0].acceleration,
+        atol=0.008,
+    )
     assert len(calls) < 400
 
 

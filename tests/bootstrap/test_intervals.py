@@ -70,11 +70,13 @@ def test_studentized_values_are_nearly_standard_normal(name, design, rng):
     result = fnp.bootstrap(
         data, name, q=q, paired=True, studentize=True, n_resamples=1500, rng=0, **design
     )
-    assert result._pivots.std() == pytest.approx(1, abs=0.15 if name == "median" else 0.06)
-    assert result._errors[0] / result.standard_error == pytest.approx(1, abs=0.2)
+    assert result._inference.pivots.std() == pytest.approx(
+        1, abs=0.15 if name == "median" else 0.06
+    )
+    assert result._inference.errors[0] / result.standard_error == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["auto", *METHODS])
 @pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
 def test_the_pvalue_agrees_with_the_interval(method, alternative, rng):
     result = fnp.bootstrap(rng.lognormal(size=25), studentize=True, rng=0)
@@ -147,7 +149,9 @@ def test_bca_jackknifes_each_sample(rng):
     x, y = rng.lognormal(size=9), rng.lognormal(size=5)
     result = fnp.bootstrap((x, y), rng=0)
     deleted = [leave_one_out(x, np.mean) - y.mean(), x.mean() - leave_one_out(y, np.mean)]
-    assert_allclose(result.confidence_interval(), bca(result.replicates, result.estimate, deleted))
+    assert_allclose(
+        result.confidence_interval(method="bca"), bca(result.replicates, result.estimate, deleted)
+    )
 
 
 def test_resamples_with_no_standard_error_are_reported():
@@ -159,7 +163,7 @@ def test_resamples_with_no_standard_error_are_reported():
 def test_a_perfect_correlation_has_no_standard_error():
     x = np.arange(20.0)
     result = fnp.bootstrap((x, 2 * x), "correlation", paired=True, studentize=True, rng=0)
-    assert result._errors[0] < 1e-14
+    assert result._inference.errors[0] < 1e-14
 
 
 def test_bca_warns_when_no_replicate_is_near_the_estimate():

@@ -43,8 +43,12 @@ def test_every_statistic_with_every_design(name, design, rng):
     plain = fnp.bootstrap(data, function, **shared)
     assert_allclose(named.estimate, plain.estimate, rtol=1e-10)
     assert_allclose(named.replicates, plain.replicates, rtol=1e-9, atol=1e-12)
-    assert_allclose(named._acceleration, plain._acceleration, atol=1e-8)
-    assert_allclose(np.log(named._errors / named.standard_error), 0, atol=1.2)
+    assert_allclose(
+        named._inference.spreads[0].acceleration,
+        plain._inference.spreads[0].acceleration,
+        atol=1e-8,
+    )
+    assert_allclose(np.log(named._inference.errors / named.standard_error), 0, atol=1.2)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name][1] == 1])
@@ -75,7 +79,7 @@ def test_a_name_on_two_arrays_compares_them(paired, contrast, compare, rng):
     named = fnp.bootstrap(data, "std", contrast=contrast, **shared)
     plain = fnp.bootstrap(data, lambda x, y: compare(x.std(ddof=1), y.std(ddof=1)), **shared)
     assert_allclose(named.replicates, plain.replicates, atol=1e-12)
-    assert_allclose(named.confidence_interval(), plain.confidence_interval(), atol=1e-9)
+    assert_allclose(*(each.confidence_interval(method="bca") for each in (named, plain)), atol=1e-9)
 
 
 @pytest.mark.parametrize("function", [np.mean, np.var, np.std, np.median])
@@ -165,7 +169,7 @@ def test_results_follow_the_units(name, scale, shift, rng):
 )
 def test_locations_stay_within_the_data(values, name):
     result = fnp.bootstrap(values, name, n_resamples=99, rng=0, **NAMED[name][2])
-    low, high = result.confidence_interval()
+    low, high = result.confidence_interval(method="bca")
     slack = 1e-14 * np.abs(values).max()
     assert min(values) - slack <= result.replicates.min() <= low <= high <= max(values) + slack
 

@@ -117,7 +117,7 @@ def test_bca_is_its_formula(seed):
     columns = (np.reshape(each, (len(each), -1)).T for each in (result.replicates, deleted))
     each = zip(*columns, np.ravel(result.estimate), strict=True)
     expected = [bca(replicates, estimate, [values]) for replicates, values, estimate in each]
-    found = np.reshape(result.confidence_interval(), (2, -1))
+    found = np.reshape(result.confidence_interval(method="bca"), (2, -1))
     assert_within(found, np.transpose(expected), 0.1 * np.ravel(result.standard_error))
 
 

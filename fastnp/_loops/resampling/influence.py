@@ -11,41 +11,49 @@ from fastnp._types import Floats, Ints
 
 
 @loop(writes="out")
-def add_jackknife_moments(
-    deleted: Floats,
-    estimate: Floats,
-    strata: Ints,
-    copies: Ints,
-    stratum_weights: Floats,
-    out: Floats,
+def jackknife_moments(
+    deleted: Floats, estimate: Floats, strata: Ints, copies: Ints, design: Floats, out: Floats
 ) -> None:
-    """Update max|u|, Σ(u/max|u|)² and Σ(u/max|u|)³ with each row of `deleted[value, fold]`.
+    """Fill `out[value]` from `deleted[value, fold]`, with the largest change and sums in its units.
 
-    In a stratum of m folds, u = (1 - 1/m)(mean - deleted). `copies` and `stratum_weights` are
-    empty if all are 1. A fold whose deletion is undefined is passed over.
+    In a stratum of g folds, u = (1 - 1/g)(mean - deleted) and v = Σu². `design[stratum]` holds its
+    units m, the strata that it stands for, and the multiple of v by which its resamples vary.
+    With k = m/(m - 1), the sums are of v, Σu³, that variance, kv, (kv)²/(m + 1) and
+    k²(Σu⁴ - 3v²/g). `copies` is empty if all are 1. An undefined deletion is passed over.
     """
     for value in range(estimate.size):
-        largest, squares, cubes = out[value, 0], out[value, 1], out[value, 2]
-        for stratum in range(strata.size - 1):
-            count = total = 0.0
+        largest = 0.0
+        for fold in range(deleted.shape[1]):
+            change = abs(deleted[value, fold] - estimate[value])
+            largest = max(largest, change) if math.isfinite(change) else largest
+        for stratum in range(strata.size - 1 if largest > 0 else 0):
+            count = total = squares = cubes = fourths = 0.0
             for fold in range(strata[stratum], strata[stratum + 1]):
                 change = deleted[value, fold] - estimate[value]
                 if math.isfinite(change):
                     repeats = copies[fold] if copies.size else 1
-                    count, total = count + repeats, total + repeats * change
+                    count, total = count + repeats, total + repeats * (change / largest)
+            if count < 2:
+                continue
             mean, shrinkage = total / count, 1 - 1 / count
-            factor = stratum_weights[stratum] if stratum_weights.size else 1.0
             for fold in range(strata[stratum], strata[stratum + 1]):
-                influence = shrinkage * (mean - (deleted[value, fold] - estimate[value]))
-                if influence == 0 or not math.isfinite(influence):
-                    continue
-                if abs(influence) > largest:  # so that no unit of measure overflows a cube
-                    ratio, largest = largest / abs(influence), abs(influence)
-                    squares, cubes = squares * ratio * ratio, cubes * ratio * ratio * ratio
-                share = influence / largest
-                term = factor * (copies[fold] if copies.size else 1) * share * share
-                squares, cubes = squares + term, cubes + term * share
-        out[value, 0], out[value, 1], out[value, 2] = largest, squares, cubes
+                u = shrinkage * (mean - (deleted[value, fold] - estimate[value]) / largest)
+                if math.isfinite(u):
+                    term = (copies[fold] if copies.size else 1) * u * u
+                    squares, cubes, fourths = (
+                        squares + term,
+                        cubes + term * u,
+                        fourths + term * u * u,
+                    )
+            units, weight = design[stratum, 0], design[stratum, 1]
+            k = units / (units - 1)
+            out[value, 1] += weight * squares
+            out[value, 2] += weight * cubes
+            out[value, 3] += weight * squares * design[stratum, 2]
+            out[value, 4] += weight * squares * k
+            out[value, 5] += weight * (squares * k) ** 2 / (units + 1)
+            out[value, 6] += weight * k * k * (fourths - 3 * squares * squares / count)
+        out[value, 0] = largest
 
 
 @loop(writes="out")
