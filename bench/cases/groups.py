@@ -1,5 +1,7 @@
 """Distributions of 10⁴ shuffled groups of about 100 rows, from the raw labels to the answer."""
 
+from functools import partial
+
 import numpy as np
 
 import fastnp as fnp
@@ -31,6 +33,24 @@ def with_scipy(x, by):
 
     groups = np.split(x[np.argsort(by)], np.bincount(by).cumsum()[:-1])
     return np.array([scipy.stats.gaussian_kde(rows)(GRID) for rows in groups])
+
+
+def with_polars_statistics(x, by, statistic):
+    import polars as pl
+    import polars_statistics
+
+    interval = polars_statistics.bootstrap_ci("x", statistic, n_bootstrap=999).alias("interval")
+    found = pl.DataFrame({"x": x, "by": by}).group_by("by").agg(interval).sort("by")
+    return found.unnest("interval")["ci_lower", "ci_upper"].to_numpy().T
+
+
+def intervals(x, by, statistic):
+    return fnp.bootstrap(x, statistic, n_resamples=999, rng=0, by=by).confidence_interval()
+
+
+def same_intervals(ours, theirs):
+    """Theirs are percentile intervals, from other random numbers."""
+    assert np.abs(ours - theirs).mean() < 0.05 * np.diff(ours, axis=0).mean()
 
 
 def same_quantiles(ours, theirs):
@@ -68,5 +88,25 @@ CASES = [
         lambda x, by: fnp.kde(x, by=by).pdf(GRID),
         [Peer("a loop over SciPy", with_scipy, within(0.5), slow=True)],  # by Scott's rule
         target=8,
+    ),
+    *(
+        Case(
+            f"groups_bootstrap_{name}",
+            f"Default interval of a {name}, 999 resamples, 10⁴ groups of 100",
+            shuffled,
+            10**4,
+            100,
+            partial(intervals, statistic=name),
+            [
+                Peer(
+                    "polars-statistics",
+                    partial(with_polars_statistics, statistic=name),
+                    same_intervals,
+                    slow=True,
+                )
+            ],
+            target=30,
+        )
+        for name in ("mean", "median")
     ),
 ]

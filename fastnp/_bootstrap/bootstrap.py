@@ -9,6 +9,7 @@ from typing import Any, Literal
 from fastnp._bootstrap.assembly import Recipe, assemble, read_recipe
 from fastnp._bootstrap.execution import run_on
 from fastnp._bootstrap.frames import FrameFunction, as_row_numbers
+from fastnp._bootstrap.groups import bootstrap_batch
 from fastnp._bootstrap.inputs import Dataset, read_samples
 from fastnp._bootstrap.reports import Names
 from fastnp._bootstrap.result import Bootstrap
@@ -109,7 +110,7 @@ def bootstrap(
     3.0 0.99
     """
     if by is not None:
-        return by_group(GroupedCall(bootstrap, locals()))
+        return by_group(GroupedCall(bootstrap, locals()), bootstrap_batch)
     recipe = read_recipe(statistic, q)
     total = read_count(n_resamples, "n_resamples", least=2)
     require_memory(total, "n_resamples", "ask for fewer")

@@ -52,9 +52,17 @@ def jackknife(statistic: Statistic, n_resamples: int) -> Spread:
     """From the influence values u of all strata and samples; a is Σu³ / (6 (Σu²)^1.5)."""
     calls = min(max((n_resamples + 1) // 50, _LEAST_CALLS), _MOST_CALLS)
     each = [_moments(statistic, scheme, calls) for scheme in statistic.schemes]
-    # Each of these has a row for each scheme.
-    largest, squares, cubes, drawn, unbiased, welch, fourths = np.stack([m for m, _, _ in each], 1)
     units, free = np.array([sizes for _, *sizes in each]).T[..., None]
+    moments, apart = np.stack([m for m, _, _ in each], 1), len(each) == len(statistic.sides) == 2
+    return spread_of(moments, units, free, statistic.rounding, apart)
+
+
+@np.errstate(all="ignore")
+def spread_of(
+    moments: Floats, units: Floats, free: Floats, rounding: Floats, apart: bool = False
+) -> Spread:
+    """From `_moments`, with a row for each scheme. `apart` is for a contrast of two samples."""
+    largest, squares, cubes, drawn, unbiased, welch, fourths = moments
     # Welch's (1947) degrees of freedom, which allow for the noise in the strata's variances.
     normal_df = np.maximum(np.fmin(unbiased**2 / welch - 2, free), 1)
     df = degrees_of_freedom(units, normal_df, np.fmax(fourths / unbiased**2, 0))
@@ -64,12 +72,12 @@ def jackknife(statistic: Statistic, n_resamples: int) -> Spread:
     scales = np.square(largest / unit)
     variance = (scales * unbiased).sum(axis=0)
     # Where no deletion changes the value, as with a tied median, the design alone decides.
-    varies = (unit > statistic.rounding / 2) & (variance > 0)
-    shares = np.where(varies, scales * unbiased / variance, 1 / len(each))
+    varies = (unit > rounding / 2) & (variance > 0)
+    shares = np.where(varies, scales * unbiased / variance, 1 / len(units))
     caught = np.where(varies & (unbiased > 0), drawn / unbiased, free / units)
     parts = scales * squares / (scales * squares).sum(axis=0)
     shared = np.zeros(unit.size)
-    if len(each) == len(statistic.sides) == 2:
+    if apart:
         signed = np.array([[1], [-1]]) * units**1.5
         skewness = (signed * skews).sum(axis=0) / units.sum()
         shared = skewness * (signed / units**3.5).sum() / (6 * (1 / units).sum() ** 1.5)

@@ -13,7 +13,7 @@ import numpy as np
 from fastnp._bootstrap.schemes import Resamples, Scheme
 from fastnp._types import Floats, Ints
 
-_FEW_ROUNDINGS = 4 * np.finfo(np.float64).eps
+FEW_ROUNDINGS = 4 * np.finfo(np.float64).eps
 
 
 class Statistic(ABC):
@@ -62,7 +62,7 @@ class Statistic(ABC):
     @property
     def rounding(self) -> Floats:
         """Values closer than this differ only by rounding."""
-        return _FEW_ROUNDINGS * np.abs(self.estimate)
+        return FEW_ROUNDINGS * np.abs(self.estimate)
 
     @abstractmethod
     def replicates(self, resamples: Ints) -> Floats:

@@ -13,41 +13,17 @@ from fastnp._core.columns import Columns, read_probabilities
 from fastnp._core.encoding import Time
 from fastnp._core.intervals import Interval
 from fastnp._core.options import read_choice, read_flag
-from fastnp._core.parts import fill_in_parts
 from fastnp._core.sample import WEIGHT_TYPES
 from fastnp._core.times import read_times
 from fastnp._core.variables import Variables, read_variables
 from fastnp._distributions.shares import around, dkw_margin, share_error, wilson_interval
 from fastnp._groups.batch import Asked, Batch
 from fastnp._groups.calls import GroupedCall
-from fastnp._groups.partition import pass_over_groups
+from fastnp._groups.sorting import SortedGroups
 from fastnp._loops.binning.narrow_floats import lowered_to_decimals
-from fastnp._loops.groups.distributions import count_up_to, sort_groups
-from fastnp._types import Bools, Data, Floats, Ints
+from fastnp._types import Bools, Data, Floats
 
 _MOST_ROWS = 1 << 17  # in a group; the single call sorts more on all the threads
-
-
-@dataclass(eq=False, repr=False)
-class SortedGroups:
-    """The first `sizes[g]` values from `offsets[g]` are those of group g, in order."""
-
-    values: Floats
-    offsets: Ints
-    sizes: Ints  # 0 for a group that is left to the single call
-
-    @classmethod
-    def of(cls, call: GroupedCall, values: Floats, most: int) -> SortedGroups:
-        """From `values`, which are arranged by group, and are sorted in place."""
-        partition, sizes = call.partition, np.empty(len(call.partition), np.int64)
-        work = 20 + 5 * np.minimum(partition.sizes, most)
-        pass_over_groups(sort_groups, work, partition.offsets, most, values, sizes)
-        if call.options["nan_policy"] == "raise":
-            sizes[sizes < partition.sizes] = 0
-        return cls(values, partition.offsets, sizes)
-
-    def __getitem__(self, group: int) -> Floats:
-        return self.values[self.offsets[group] :][: self.sizes[group]]
 
 
 def lone_column(call: GroupedCall, x: Variables) -> Floats | None:
@@ -85,7 +61,7 @@ class ECDFBatch(Batch):
     epsilon: float
 
     def result(self, group: int) -> Any:
-        values = self.rows[group]
+        values = self.rows.of_group(group)
         return self.kind(values, None, float(values.size), self.columns, self.epsilon)
 
     def cdf(self, asked: Asked, t: Data) -> Floats:
@@ -127,8 +103,6 @@ class ECDFBatch(Batch):
     def _counts(self, asked: Asked, t: Data) -> tuple[Floats, Floats]:
         """The rows at or below each query, and in all."""
         queries, rows = asked(self.columns.read(t)), self.rows
-        counts = np.empty(queries.values.shape)
-        given = self._steps, rows.offsets, rows.sizes, queries.groups, queries.values, counts
-        fill_in_parts(count_up_to, len(counts), 10 + 20 * queries.points.shape[1], *given)
+        counts = rows._replace(values=self._steps).count_up_to(queries.groups, queries.values)
         sizes = np.broadcast_to(rows.sizes[queries.groups, None], counts.shape)
         return queries.shaped(counts), queries.shaped(sizes)

@@ -11,10 +11,11 @@ from fastnp._core.columns import Columns
 from fastnp._core.encoding import decode_span
 from fastnp._core.parts import fill_in_parts
 from fastnp._core.sample import may_differ_by_rounding
-from fastnp._distributions.ecdf_groups import SortedGroups, lone_column
+from fastnp._distributions.ecdf_groups import lone_column
 from fastnp._groups.batch import Asked, Batch
 from fastnp._groups.calls import GroupCalls, GroupedCall
 from fastnp._groups.partition import pass_over_groups
+from fastnp._groups.sorting import SortedGroups
 from fastnp._loops.groups.distributions import gaussian_densities
 from fastnp._loops.kernels.plug_in import plain_bandwidths
 from fastnp._smoothing.bandwidth import bandwidth_in_days, read_bandwidth
@@ -30,8 +31,7 @@ _PAIRS_A_RESULT, _PAIRS_A_QUERY = 200_000, 50
 def kde_batch(kind: type, call: GroupedCall) -> KDEBatch | None:
     """For one column with no weights, bounds or period, and a given or default bandwidth."""
     options, x = call.options, call.rows["x"]
-    is_plain = all(type(options[k]) is type(v) and options[k] == v for k, v in _PLAIN.items())
-    if not is_plain or lone_column(call, x) is None:
+    if not call.has(_PLAIN) or lone_column(call, x) is None:
         return None
     choice = read_bandwidth(bandwidth_in_days(options["bandwidth"], x.encodings), 1, GAUSSIAN)
     if isinstance(choice, str) and choice not in PLAIN_RULES:
@@ -39,11 +39,11 @@ def kde_batch(kind: type, call: GroupedCall) -> KDEBatch | None:
     calls = call.calls
     rows = SortedGroups.of(call, calls.rows["x"].values.astype(np.float64).ravel(), FEW_ROWS)
     if isinstance(choice, str):
-        bandwidths, given = np.empty(rows.sizes.size), (rows.values, rows.offsets, rows.sizes)
-        pass_over_groups(plain_bandwidths, 10_000 + 20 * rows.sizes, *given, bandwidths)
+        bandwidths = np.empty(rows.sizes.size)
+        pass_over_groups(plain_bandwidths, 10_000 + 20 * rows.sizes, *rows, bandwidths)
     else:
         bandwidths = np.where(rows.sizes > 0, choice[0], np.nan)
-    low, high = (rows.values[rows.offsets[:-1] + at] for at in (0, np.maximum(rows.sizes - 1, 0)))
+    low, high = rows.extremes()
     with np.errstate(invalid="ignore", over="ignore"):
         covers = np.isfinite(bandwidths + low + high) & ~may_differ_by_rounding(low, high)
     rows.sizes[~covers] = 0
@@ -75,7 +75,7 @@ class KDEBatch(Batch):
         if pairs > _PAIRS_A_RESULT * asked.count + _PAIRS_A_QUERY * count * each:
             return None
         densities = np.zeros((count, each))
-        given = rows.values, rows.offsets, rows.sizes, queries.groups, queries.values
+        given = *rows, queries.groups, queries.values
         work = 50 + pairs / max(count, 1)
         fill_in_parts(gaussian_densities, count, work, *given, self.bandwidths, densities)
         return queries.shaped(densities)

@@ -70,6 +70,11 @@ class GroupedCall:
         for name, data in _each_array(self.rows).items():
             check_length(data, name, partition)
 
+    def has(self, values: Mapping[str, Any]) -> bool:
+        """Whether the options have just these plain values."""
+        pairs = ((self.options.get(name), value) for name, value in values.items())
+        return all(type(given) is type(value) and given == value for given, value in pairs)
+
     @cached_property
     def calls(self) -> GroupCalls:
         """The calls on each group's rows."""

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import fastnp as fnp
 
@@ -123,12 +124,45 @@ def test_many_rows_give_the_same_bits_on_any_threads(rng, same_bits_on_any_threa
         return (
             fnp.ecdf(x, by=by).quantile([0.1, 0.5]),
             fnp.kde(x, by=by).pdf(T),
+            fnp.bootstrap(x, by=by, n_resamples=199, rng=0).confidence_interval(),
             fnp.histogram(x, 8, by=by).counts,
             fnp.histogram(x, 8, weights=weights, by=by).counts,
         )
 
     same_bits_on_any_threads(compute)
-    medians, _, counts, _ = compute()
+    medians, *_, counts, _ = compute()
     for label in (0, 1, 1999):
         assert medians[label, 1] == np.quantile(x[by == label], 0.5, method="inverted_cdf")
         assert_array_equal(counts[label], np.histogram(x[by == label], 8, (x.min(), x.max()))[0])
+
+
+@given(tables(), st.sampled_from(["mean", "median", 0.9, 0.0]), st.booleans())
+def test_bootstraps(table, statistic, as_rates):
+    def answers(result):
+        ends = *result.confidence_interval(), *result.confidence_interval(0.5)
+        return result.estimate, result.bias, result.standard_error, *ends
+
+    x, by, options = table
+    x = (x > 1) * (1 + by % 2) + 0 * x if as_rates else x
+    is_named = isinstance(statistic, str)
+    options |= {"statistic": statistic} if is_named else {"statistic": "quantile", "q": statistic}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = fnp.bootstrap(x, by=by, n_resamples=199, rng=0, **options)
+        stacked = np.array(answers(results))
+        for label, result in results.items():
+            alone = fnp.bootstrap(x[by == label], n_resamples=2, **options)
+            assert result.estimate == alone.estimate
+            assert_array_equal(results.replicates[label], result.replicates)
+            assert_allclose(stacked[:, label], answers(result), rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("statistic", ["mean", "median"])
+@pytest.mark.parametrize("size", [6, 7])
+def test_a_groups_replicates_have_the_law_of_its_own_bootstrap(statistic, size, rng):
+    x = rng.exponential(size=size)
+    options = {"statistic": statistic, "n_resamples": 20_000, "rng": 1}
+    results = fnp.bootstrap(np.tile(x, 2), by=np.repeat([0, 1], size), **options)
+    expected = getattr(np, statistic)(rng.choice(x, (20_000, size)), axis=1).round(10)
+    for replicates in results.replicates.round(10):
+        assert stats.ks_2samp(replicates, expected).pvalue > 0.001
