@@ -52,6 +52,7 @@ _EXACT = 1e-9  # residuals with less of the sum of squares are mostly its roundi
 _MOST_CHECKED = 1 << 15  # rows, whose residuals are looked at for a pattern
 _MANY_ROWS = 4000
 _FOR_CYCLE = 10.0  # the fall in n log GCV that overrules the likelihood
+_LOUD = 3.0  # a strength so many times greater takes a quarter off the degrees of freedom
 _RIGID = 1e100  # a strength that leaves only the null space
 
 
@@ -82,7 +83,27 @@ def estimate(
     varying = {index: each for index in indexes if (each := _varying(grown, index))}
     if varying:
         grown = minimum(sample, rebuilt(bases | varying), grown.loss.reduced)
-    return grown[:2]
+    return _under_changing_spread(grown)[:2]
+
+
+def _under_changing_spread(fit: Estimate) -> Estimate:
+    """A lone spline, smoothed more if its strength was set by a loud stretch of the noise."""
+    loss, solution, system = fit
+    solution.spread = spread = changing_spread(loss, solution)
+    if not (spread and isinstance(system, BandedSystem)):
+        return fit
+    path = equalised(loss, spread.variances)
+
+    def deviance(logs: Floats) -> Floats:
+        determinants, squares = path.likelihood(logs)
+        return (loss.size - path.nullity) * np.log(squares) + determinants
+
+    strength = math.exp(smooth_minimum(deviance, path.span, path.step))
+    if not strength > _LOUD * solution.strengths[0]:
+        return fit
+    fit = minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, strength))
+    fit.solution.spread = changing_spread(*fit[:2])
+    return fit
 
 
 def _patterned(fit: Estimate, indexes: list[int]) -> list[int]:
@@ -245,8 +266,8 @@ def _varying(fit: Estimate, index: int) -> TermBasis | None:
     position = [block.place for block in loss.penalties].index(term.place)
     near = placed.breaks, math.log(solution.strengths[position]), loss.size
     gain, found = system.best_stiffness(*near)
-    if gain > _FOR_STIFFNESS and (variances := changing_spread(loss, solution)) is not None:
-        gain, found = equalised(loss, variances).best_stiffness(*near)
+    if gain > _FOR_STIFFNESS and (spread := changing_spread(loss, solution)):
+        gain, found = equalised(loss, spread.variances).best_stiffness(*near)
     if not gain > _FOR_STIFFNESS:
         return None
     pole, offset, scale = (found[:3] / placed.factor).tolist()

@@ -68,13 +68,11 @@ def piece_variances(
     """Smooth the residual variance along the pieces, and return the fall in deviance.
 
     The rows are a `Reduced`'s, and `squares` its sums of y² by piece. The kernel is exponential,
-    with the width that best predicts each piece from the others. `variances` has five rows, and
-    the answer is the first.
+    with the width that best predicts each piece from the others. `variances` has six rows. The
+    first is the answer, and the second counts the observations under the kernel.
     """
-    found, counts, sums, near_counts, near_sums = (
-        variances[0], variances[1], variances[2], variances[3], variances[4]
-    )  # fmt: skip
-    pieces = squares.size
+    found, rows, counts, sums = variances[0], variances[1], variances[2], variances[3]
+    near_counts, near_sums, pieces = variances[4], variances[5], squares.size
     for piece in range(pieces):
         counts[piece], sums[piece] = 0.0, squares[piece]
     for row in range(first.size):
@@ -103,6 +101,7 @@ def piece_variances(
             break
         best = deviance
         for piece in range(pieces):
-            found[piece] = (near_sums[piece] + sums[piece]) / (near_counts[piece] + counts[piece])
+            rows[piece] = near_counts[piece] + counts[piece]
+            found[piece] = (near_sums[piece] + sums[piece]) / rows[piece]
         constant, width = (deviance, pieces / 6) if width == np.inf else (constant, width / 2)
     return constant - best

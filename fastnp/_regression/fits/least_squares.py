@@ -25,9 +25,8 @@ from fastnp._regression.inference.mean_errors import (
     spread_covariance,
 )
 from fastnp._regression.losses.squared import SquaredLoss
-from fastnp._regression.selection.spread import changing_spread
 from fastnp._regression.terms.expansion import Basis
-from fastnp._regression.terms.growth import automatic_splines, spline_of
+from fastnp._regression.terms.growth import spline_of
 from fastnp._regression.terms.linear import Linear
 from fastnp._types import Data, Floats, Matrix, NanPolicy, WeightType
 
@@ -146,20 +145,17 @@ def least_squares(
         loss, solution = estimate_on_chunks(chunks, sample, basis, penalty, shape)
     residual_df = loss.residual_df(solution.df)
     noise = math.sqrt(solution.squares / residual_df)
-    sandwich = variances = None
-    if (
-        kind == "model"
-        and covariance == "auto"
-        and sample.weight_type != "precision"
-        and solution.prior
-        and automatic_splines(loss.model)
-    ):
-        variances = changing_spread(loss, solution)
+    sandwich, plain = None, covariance == "auto" and sample.weight_type != "precision"
+    spread = solution.spread if plain and kind == "model" else None
     if solution.serial and codes is None:
         kind, residual_df = "serially correlated", min(residual_df, solution.serial[0].df)
-        sandwich, variances = serial_covariance(loss, solution, noise), None
-    elif variances is not None:
-        kind, sandwich = "changing spread", spread_covariance(loss, solution, noise, variances)
+        sandwich = serial_covariance(loss, solution, noise)
+    elif spread:
+        residual_df = spread.df
+        kind, sandwich = (
+            "changing spread",
+            spread_covariance(loss, solution, noise, spread.variances),
+        )
     elif kind == "model" or math.isnan(residual_df):
         solution.covariance.unit = noise
     else:
@@ -170,7 +166,7 @@ def least_squares(
         sigma=noise * loss.noise_unit,
         log_likelihood=_log_likelihood(loss, solution.squares),
         covariance=kind,
-        _spreads=None if variances is None else np.sqrt(variances) / noise,
+        _spreads=None if spread is None else np.sqrt(spread.variances) / noise,
     )
 
 

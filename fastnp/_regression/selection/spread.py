@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastnp._core.design import BandedDesign
@@ -16,17 +18,28 @@ _SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing s
 _LEAST_NOISE = 1e-9  # of the sum of squares; under it a piece's residuals are lost in rounding
 
 
-def changing_spread(loss: SquaredLoss, solution: Solution) -> Floats | None:
+class Spread(NamedTuple):
+    """The noise's variance on each piece, and the degrees of freedom of a typical one."""
+
+    variances: Floats
+    df: float
+
+
+def changing_spread(loss: SquaredLoss, solution: Solution) -> Spread | None:
     """The noise's variance on each piece of a lone spline, if it is clearly not the same on all."""
     reduced, design = loss.reduced, loss.reduced.design
     if reduced.by_piece is None or not solution.squares > _LEAST_NOISE * reduced.total:
         return None
+    if solution.df > loss.size / 3:  # the residuals are then mostly the fit's own doing
+        return None
     assert isinstance(design, BandedDesign)
-    variances = np.empty((5, reduced.by_piece.size))
+    variances = np.empty((6, reduced.by_piece.size))
     given = design.values, design.first, reduced.y, reduced.by_piece, solution.coef
     if not piece_variances(*given, variances) > _SPREAD_EVIDENCE:
         return None
-    return variances[0] * (loss.size / loss.residual_df(solution.df))
+    left = loss.residual_df(solution.df) / loss.size
+    # An exponential kernel is worth twice the sum of its weights.
+    return Spread(variances[0] / left, min(2 * float(variances[1].mean()), loss.size) * left)
 
 
 def equalised(loss: SquaredLoss, variances: Floats) -> BandedSystem:

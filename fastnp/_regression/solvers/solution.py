@@ -17,6 +17,7 @@ from fastnp._types import Floats
 
 if TYPE_CHECKING:
     from fastnp._regression.selection.serial import SerialNoise
+    from fastnp._regression.selection.spread import Spread
 
 # Below this share of the squares that it is a difference of, a sum of squares has lost digits.
 _CANCELLED = 1e-4
@@ -40,6 +41,7 @@ class Solution:
     aliased: Sequence[Floats] = ()  # directions left out, as earlier ones make them redundant
     strengths: Sequence[float] = ()  # one for each penalty of the model
     serial: tuple[SerialNoise, PenaltyBlock] | None = None  # correlated noise, and along which term
+    spread: Spread | None = None  # of the noise, if it changes along a lone default spline
 
 
 @np.errstate(all="ignore")  # a huge strength overflows, and is rigid

@@ -72,14 +72,15 @@ def has_pattern(
 
 
 def finer(model: Model, index: int, sample: Sample, pieces: int) -> BSpline | None:
-    """A term's spline on so many pieces, or as many as x allows, with any wide ones cut up.
+    """A term's spline on so many pieces, or one for two values of x, with any wide ones cut up.
 
     None if that is no more than it has.
     """
     given, placed = spline_of(model, index)
     given = given.like(size=None, knots=None, period=placed.period)
     sites = given.sites(sample_of_columns(sample, model.terms[index].columns))
-    breaks = breaks_with_short_tails(sites, min(pieces, sites.size - 1))
+    # With a knot at every x, a smooth series would be interpolated.
+    breaks = breaks_with_short_tails(sites, min(pieces, sites.size // 2))
     if breaks.size <= placed.breaks.size or not np.diff(breaks).all():
         return None
     return given.like(knots=breaks) if placed.period is None else given.like(size=breaks.size - 1)
