@@ -40,6 +40,14 @@ def quantile_line(x, y, covariance=None, **by):
     return fit.coef
 
 
+def spline(x, y, **by):
+    return fnp.least_squares(x, y, basis=fnp.BSpline(), **by).predict(T)
+
+
+def quantile_curve(x, y, **by):
+    return fnp.quantile_regression(x, y, 0.9, basis=fnp.BSpline(), **by).predict(T)
+
+
 def grouped(fit):
     return lambda x, y, labels: fit(x, y, by=labels)
 
@@ -107,4 +115,8 @@ CASES = [
             ("errors", "with errors", "sandwich", 2),
         ]
     ),
+    Case("grouped_splines", "Penalised spline, automatic strength, 10⁴ groups of 100",
+         groups_of(100), 10**6, 2 * 10**4, grouped(spline), [looped(spline)], 8),
+    Case("grouped_quantile_curves", "Automatic quantile curve, 10³ groups of 100",
+         groups_of(100), 10**5, 1000, grouped(quantile_curve), [looped(quantile_curve)], 30),
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.sample import Sample
+from fastnp._loops.splines.knots import tails
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.minimum import Estimate, minimum
@@ -35,7 +36,6 @@ from fastnp._regression.terms.growth import (
     spline_of,
     with_bases,
 )
-from fastnp._regression.terms.knots import tails
 from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.penalties import Roughness
 from fastnp._regression.terms.spline_expansion import Stiffness
@@ -47,10 +47,10 @@ Rebuild = Callable[[Mapping[int, TermBasis]], Model]
 # Pieces, of one spline on the banded solver, and of all that grow on any other.
 MOST_BANDED, MOST_DENSE = 3000, 400
 # The falls in deviance that more knots and a varying smoothness must bring.
-_FOR_KNOTS, _FOR_STIFFNESS = 2.0, 4.0
+FOR_KNOTS, FOR_STIFFNESS = 2.0, 4.0
 _EXACT = 1e-9  # residuals with less of the sum of squares are mostly its rounding
 _MOST_CHECKED = 1 << 15  # rows, whose residuals are looked at for a pattern
-_MANY_ROWS = 4000
+MANY_ROWS = 4000
 _FOR_CYCLE = 10.0  # the fall in n log GCV that overrules the likelihood
 _LOUD = 3.0  # a strength so many times greater takes a quarter off the degrees of freedom
 _RIGID = 1e100  # a strength that leaves only the null space
@@ -112,7 +112,7 @@ def _patterned(fit: Estimate, indexes: list[int]) -> list[int]:
     extra, left = reduced.y.size - solution.df, loss.size - reduced.y.size
     if (
         reduced.by_piece is not None
-        and left > max(_MANY_ROWS, reduced.y.size)
+        and left > max(MANY_ROWS, reduced.y.size)
         and extra > 1
         and reduced.rest > 0
     ):
@@ -166,7 +166,7 @@ def _grown(
             return best, best_bases, fit
         bases, long = bases | more, []
         fit = minimum(sample, rebuilt(bases))
-        if _deviance(fit) < _deviance(best) - _FOR_KNOTS:
+        if _deviance(fit) < _deviance(best) - FOR_KNOTS:
             best, best_bases = fit, bases
         if not fit.solution.squares > _EXACT * fit.loss.reduced.total:
             return best, best_bases, fit
@@ -266,9 +266,9 @@ def _varying(fit: Estimate, index: int) -> TermBasis | None:
     position = [block.place for block in loss.penalties].index(term.place)
     near = placed.breaks, math.log(solution.strengths[position]), loss.size
     gain, found = system.best_stiffness(*near)
-    if gain > _FOR_STIFFNESS and (spread := changing_spread(loss, solution)):
+    if gain > FOR_STIFFNESS and (spread := changing_spread(loss, solution)):
         gain, found = equalised(loss, spread.variances).best_stiffness(*near)
-    if not gain > _FOR_STIFFNESS:
+    if not gain > FOR_STIFFNESS:
         return None
     pole, offset, scale = (found[:3] / placed.factor).tolist()
     stiffness = Stiffness(pole, offset, scale, found.item(3))

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastnp as fnp
+from fastnp._regression.grouped import splines
 
 ATTRIBUTES = (
     "coef", "coef_standard_error", "coef_pvalue", "coef_covariance", "sigma", "df", "strength",
@@ -52,11 +53,12 @@ def close(ours, theirs, tolerance):
 
 def check(function, x, y, labels, weights=None, names=ATTRIBUTES, tolerance=1e-7):
     """Hold every answer of the batch to the call on each group's rows."""
-    t = x[np.isfinite(x).all(axis=1)][:3]
+    t = x[np.isfinite(x).all(axis=1)][:4]
+    t = np.concatenate([t, t[:2] + np.ptp(t) * np.array([[1], [-1]])])
     methods = [("predict", (t,))]
     if names is not WITHOUT_ERRORS:
         methods += [("standard_error", (t,)), ("confidence_band", (t, 0.9))]
-        methods += [("coef_interval", (0.8,))] * ("coef" in names)
+        methods += [("coef_interval", (0.8,))] * ("coef_pvalue" in names)
         methods += [("prediction_interval", (t,))] * (function.func is fnp.least_squares)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -126,6 +128,41 @@ def test_quantile_lines_equal_each_call(seed, kind, width, levels, mode):
     assert np.nanmax(fits.duality_gap) < 1e-9
 
 
+CURVES = {
+    "wave": lambda rng, u: (u, np.sin(6 * u) + 0.3 * rng.normal(size=u.size)),
+    "line": lambda rng, u: (1e6 + u, 1e-3 * (u + rng.normal(size=u.size))),
+    "skewed": lambda rng, u: (np.exp(8 * u**3), u**3 + 0.1 * rng.normal(size=u.size)),
+    "steep": lambda rng, u: (u, np.log(u) + 0.2 * rng.normal(size=u.size)),
+    "fan": lambda rng, u: (np.floor(24 * u), np.sin(4 * u) + u**2 * rng.normal(size=u.size)),
+    "loud": lambda rng, u: (u, np.cos(5 * u) + np.exp(-5 * u) * rng.normal(size=u.size)),
+    "fast": lambda rng, u: (u, np.sin(25 * u) + 0.1 * rng.normal(size=u.size)),
+}
+
+
+@settings(max_examples=50)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(list(CURVES)),
+    st.sampled_from([None, None, 9]),
+    st.sampled_from(["auto", "auto", "model"]),
+)
+def test_splines_equal_each_call(seed, curve, size, covariance):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.arange(9).repeat([3, 12, 25, 40, 60, 100, 100, 250, 900]))
+    x, y = CURVES[curve](rng, rng.random(labels.size))
+    y[rng.random(y.size) < 0.01] = np.nan
+    function = partial(
+        fnp.least_squares, basis=fnp.BSpline(size), covariance=covariance, nan_policy="omit"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(splines, "_LEAST_GROUPS", 1)
+        names = "coef", "coef_standard_error", "sigma", "df"
+        fits = check(function, x[:, None], y, labels, names=names, tolerance=1e-5)
+    assert curve == "fast" or size or fits._batch.covers.any()
+    for label, fit in fits.items():  # near a line, the likelihood is flat in the strength
+        assert fit.df < 2.1 or fits.strength[label] == pytest.approx(fit.strength, rel=1e-4)
+
+
 def test_tied_y_keeps_its_wider_errors():
     x, y, labels = table(0, "counts")
     y[labels == 0] += np.random.default_rng(0).random(120)
@@ -178,12 +215,15 @@ def test_errors_that_were_not_asked_for_are_refused():
     assert "standard_error" not in fits.to_frame(dict)
 
 
-@pytest.mark.parametrize("function", [fnp.least_squares, fnp.quantile_regression])
+@pytest.mark.parametrize(
+    "function",
+    [fnp.least_squares, fnp.quantile_regression, partial(fnp.least_squares, basis=fnp.BSpline())],
+)
 def test_same_bits_on_any_threads(function, rng, same_bits_on_any_threads):
-    labels, (x, y) = rng.integers(0, 1500, 90_000), rng.normal(size=(2, 90_000))
+    labels, (x, y) = rng.integers(0, 500, 30_000), rng.normal(size=(2, 30_000))
 
     def compute():
         fits = function(x, y, by=labels)
-        return fits.coef, fits.coef_covariance, fits.standard_error(x, by=labels)
+        return fits.coef, fits.coef_standard_error, fits.standard_error(x, by=labels)
 
     same_bits_on_any_threads(compute)

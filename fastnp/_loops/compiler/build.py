@@ -123,9 +123,9 @@ def formula(function: Function) -> Function:
     return register_jitable(**_options(False))(function)
 
 
-def as_helper(body: Loop) -> Callable[..., Any]:
-    """A loop with no `prange`, for other loops to call."""
-    return helper(reorder=body._reorder)(body._function)
+def as_helper(body: Loop, kind: Any = helper) -> Callable[..., Any]:
+    """A loop with no `prange`, for other loops to call. Its `kind` may be `lean`."""
+    return kind(reorder=body._reorder)(body._function)
 
 
 @numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -23,8 +23,8 @@ Prior: TypeAlias = tuple[Floats, Ints, Floats, int]
 
 SPENT = 1e-10  # squares below this share of their like leave a coefficient undetermined
 _RING = 8  # a power of two, and at least any width
-_EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
-_LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
+EMPTY = 1e150  # the inverse of a pivot that no row has reached: finite, so it needs no branch
+LARGE = 1e100  # a running product of pivots goes into the logarithm before it passes this
 
 
 @loop(writes="sums band border")
@@ -105,7 +105,7 @@ def triangulate_lanes(
             store(sums, logs.size + start, 1.0 / load(pivots, diagonal) + rest)
         else:
             product = product * load(pivots, diagonal)
-        if closing or not total(product + 1.0 / product) < _LARGE:
+        if closing or not total(product + 1.0 / product) < LARGE:
             store(row, 0, product)
             product = spread(1.0)
             for lane in range(LANES):
@@ -122,7 +122,7 @@ def triangulate_lanes(
 @helper(inline=True)
 def _clear(pivots: Floats, base: int, length: int, diagonal: int | np.int64) -> None:
     for entry in range(length):
-        store(pivots, base + entry * LANES, spread(_EMPTY if entry == diagonal else 0.0))
+        store(pivots, base + entry * LANES, spread(EMPTY if entry == diagonal else 0.0))
 
 
 @helper(inline=True)

@@ -9,7 +9,8 @@ import numpy as np
 
 from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.compiler.lanes import LANES
-from fastnp._loops.linear_algebra.banded_qr import Observations, Prior, triangulate_lanes
+from fastnp._loops.linear_algebra.banded_cholesky import eliminate_lanes
+from fastnp._loops.linear_algebra.banded_qr import Observations, Prior
 from fastnp._types import Floats
 
 _POWER_STEP, _POWERS = 1.5, 3
@@ -31,12 +32,13 @@ def best_stiffness(
 
     `log` is near the best log strength of the plain penalty, and `rigid` leaves only a line.
     """
-    return stiffness_search(data, prior, breaks, log, rigid, residual_df, found)
+    return stiffness_search(data, None, prior, breaks, log, rigid, residual_df, found)
 
 
 @helper()
 def stiffness_search(
     data: Observations,
+    normal: Floats | None,
     prior: Prior,
     breaks: Floats,
     log: float,
@@ -58,6 +60,9 @@ def stiffness_search(
         for j in range(pieces):
             distances[j] = abs(breaks[j] / 2 + breaks[j + 1] / 2 - pole) + offset
             nearest, furthest = min(nearest, distances[j]), max(furthest, distances[j])
+        for j in range(pieces):  # each step multiplies a piece's root by this
+            distances[j] = (distances[j] / furthest) ** (_POWER_STEP / 2) if side else 1.0
+            roots[j] = 1.0
         for step in range(1, _POWERS + 1 if side else 2):
             power = _POWER_STEP * step if side else 0.0
             if step > 1 and power * np.log(furthest / nearest) > 2 * _MOST_SPREAD:
@@ -66,7 +71,7 @@ def stiffness_search(
             before = after = 0.0
             for j in range(pieces):
                 width = np.sqrt(breaks[j + 1] - breaks[j])
-                share, roots[j] = width * np.sqrt(width), (distances[j] / furthest) ** (power / 2)
+                share, roots[j] = width * np.sqrt(width), roots[j] * distances[j]
                 before, after = before + share, after + share / np.sqrt(roots[j])
             level = (after / before) ** 2
             for row in range(first.size):
@@ -75,7 +80,7 @@ def stiffness_search(
                         penalty[row, entry] * level * roots[min(first[row], pieces - 1)]
                     )
             weighted = scaled, first, prior[2], prior[3]
-            triangulate_lanes(data, weighted, logs, np.int64(0), sums, nothing, nothing)
+            eliminate_lanes(data, normal, weighted, logs, np.int64(0), sums, nothing, nothing)
             deviance = _least_deviance(sums, residual_df)
             if side == 0:
                 plain = best = deviance

@@ -43,7 +43,8 @@ def piece_moments(
     """
     sums, (factor, shift, shrink) = partial_sums[part], units
     pieces, ratios, leading = np.empty(BATCH, dtype=np.int64), np.empty(BATCH), np.empty(BATCH)
-    density, guide = (_CELLS - 1) / (breaks[-1] - breaks[0]), np.empty(_CELLS, dtype=np.int64)
+    guide = np.empty(min(1 + (stop - start) // 2, _CELLS), dtype=np.int64)
+    density = (guide.size - 1) / (breaks[-1] - breaks[0])
     count = _fill_guide(breaks, density, guide)
     for first in range(start, stop, BATCH):
         last = first + BATCH if first + BATCH < stop else stop

@@ -19,6 +19,7 @@ from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import TestedFit
 from fastnp._regression.grouped.least_squares import least_squares_lines
+from fastnp._regression.grouped.splines import least_squares_splines
 from fastnp._regression.inference.mean_errors import (
     robust_covariance,
     serial_covariance,
@@ -175,7 +176,7 @@ def _obstacles(penalty: Any) -> dict[str, bool]:
 
 
 def _batch(call: GroupedCall) -> Batch | None:
-    return least_squares_lines(call, LeastSquares)
+    return least_squares_lines(call, LeastSquares) or least_squares_splines(call, LeastSquares)
 
 
 def _covariance_kind(covariance: str, sample: Sample) -> str:

@@ -17,7 +17,7 @@ from fastnp._regression.terms.spline_expansion import SplineExpansion
 from fastnp._regression.terms.term import Term
 from fastnp._types import Floats
 
-_LEAST_DF = 0.1  # past a line's; with less, the fit's roughness is no guide to the rate
+LEAST_DF = 0.1  # past a line's; with less, the fit's roughness is no guide to the rate
 
 
 def distances_past(term: Term, x: Floats, column: int) -> Floats | None:
@@ -49,7 +49,7 @@ def drift(term: Term, coef: Floats, df: float, past: Floats, derivative: int) ->
         return np.zeros(past.size)
     own = term.coefficients(coef)
     roughness = row_norms(curve.roughness(order).rows.times(own - own[0])[None]).item()
-    rates = roughness / np.sqrt(max(df - order, _LEAST_DF) * curve.piece_stiffness()[[0, -1]])
+    rates = roughness / np.sqrt(max(df - order, LEAST_DF) * curve.piece_stiffness()[[0, -1]])
     power = 2 * (order - derivative) - 1
     scale = curve.factor**derivative / math.sqrt(power)
     return scale * np.where(past < 0, rates[0], rates[1]) * np.abs(past) ** (power / 2)

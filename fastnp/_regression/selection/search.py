@@ -15,14 +15,12 @@ import numpy as np
 import scipy
 
 from fastnp._core.errors import ConvergenceError
-from fastnp._regression.solvers.banded import STRENGTHS_AT_ONCE
+from fastnp._loops.splines.search import interpolated_minimum, is_deep, is_flat, scan
 from fastnp._types import Floats
 
 # Twelve Chebyshev nodes place the minimum of a smooth score to about 1e-6 of a step of the scan.
 _NODES = 12
 _FINE_POINTS = 257
-# Scores this close differ by rounding alone. They are on the scale of a deviance.
-_FLAT = 1e-6
 # How far past its limits df may be asked for, and how closely its log strength is found.
 _DF_MARGIN, _DF_TOLERANCE = 0.5, 1e-7
 
@@ -102,47 +100,33 @@ def smooth_minimum(
 
     Scores come many at a time, as a batch costs the banded solver no more than one.
     """
-    count = STRENGTHS_AT_ONCE * math.ceil(int((span[1] - span[0]) / step + 1) / STRENGTHS_AT_ONCE)
-    spacing = (span[1] - span[0]) / (count - 1)
-    logs = np.arange(span[1], span[0] - spacing / 2, -spacing)  # ties go to the smoother
+    logs = scan(span, step)
     values = np.fmin(score(logs), np.inf)
-    best = int(values.argmin())
-    if max(values.item(0), values.item(1)) < values.item(best) + _FLAT:
-        return span[1]  # the data says nothing of the strength, as when x has two values
-    # A flat line and the signal can each have a trough, and the scan may have missed the deeper.
-    scores, last = values.tolist(), count - 1
-    troughs = [
-        j
-        for j in range(1, last)
-        if j != best
-        and scores[j - 1] - _FLAT > scores[j] <= scores[j + 1]
-        and 3 * scores[j] - scores[j - 1] - scores[j + 1] < scores[best]
-    ]
+    best, last, scores = int(values.argmin()), logs.size - 1, values.tolist()
+    if is_flat(scores, best):
+        return span[1]
+    troughs = [j for j in range(1, last) if j != best and is_deep(scores, j, best)]
     brackets = [(logs.item(min(j + 1, last)), logs.item(max(j - 1, 0))) for j in [best, *troughs]]
     return min(_refined(score, *ends) for ends in brackets)[1]
 
 
 def _refined(score: Callable[[Floats], Floats], low: float, high: float) -> tuple[float, float]:
     """The least score between two log strengths, and its place."""
-    nodes, interpolation = _chebyshev()
+    nodes, interpolation = chebyshev()
     points = high - (high - low) * nodes
     values = score(points)
     if not math.isfinite(sum(values.tolist())):
         place = int(np.fmin(values, np.inf).argmin())
         return values.item(place), points.item(place)
-    fine = interpolation.dot(values - values[0])
-    place, offset = int(fine.argmin()), 0.0
-    if 0 < place < fine.size - 1:
-        before, at, after = fine[place - 1 : place + 2].tolist()
-        offset = (before - after) / (2 * ((before - at) + (after - at)))
-    least = values.item(0) + fine.item(place)
-    return least, high - (high - low) * (place + offset) / (fine.size - 1)
+    least, share = interpolated_minimum(interpolation, values)
+    return least, high - (high - low) * share
 
 
 @functools.cache
-def _chebyshev() -> tuple[Floats, Floats]:
-    """Nodes in [0, 1], and the matrix from values there to values on a fine grid."""
-    chebyshev = np.polynomial.chebyshev
-    nodes = chebyshev.chebpts1(_NODES)
-    fine = chebyshev.chebvander(np.linspace(-1, 1, _FINE_POINTS), _NODES - 1)
-    return (nodes + 1) / 2, fine @ np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1))
+def chebyshev() -> tuple[Floats, Floats]:
+    """Nodes in [0, 1], and for each a row of its share in the values on a fine grid."""
+    series = np.polynomial.chebyshev
+    nodes = series.chebpts1(_NODES)
+    fine = series.chebvander(np.linspace(-1, 1, _FINE_POINTS), _NODES - 1)
+    inverse = np.linalg.inv(series.chebvander(nodes, _NODES - 1))
+    return (nodes + 1) / 2, (fine @ inverse).T.copy()

@@ -14,7 +14,7 @@ from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
 from fastnp._types import Floats
 
-_SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
+SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
 _LEAST_NOISE = 1e-9  # of the sum of squares; under it a piece's residuals are lost in rounding
 
 
@@ -35,7 +35,7 @@ def changing_spread(loss: SquaredLoss, solution: Solution) -> Spread | None:
     assert isinstance(design, BandedDesign)
     variances = np.empty((6, reduced.by_piece.size))
     given = design.values, design.first, reduced.y, reduced.by_piece, solution.coef
-    if not piece_variances(*given, variances) > _SPREAD_EVIDENCE:
+    if not piece_variances(*given, variances) > SPREAD_EVIDENCE:
         return None
     left = loss.residual_df(solution.df) / loss.size
     # An exponential kernel is worth twice the sum of its weights.

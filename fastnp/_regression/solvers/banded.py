@@ -31,28 +31,23 @@ from fastnp._loops.linear_algebra.banded_qr import (
 )
 from fastnp._loops.linear_algebra.banded_solve import back_substitute
 from fastnp._loops.linear_algebra.banded_stiffness import best_stiffness
+from fastnp._loops.splines.search import PAST_CURVES, RIGID, STEP, TIGHTEST, span_of
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
 from fastnp._regression.terms.term import PenaltyBlock
 from fastnp._types import Floats, Ints
 
-STRENGTHS_AT_ONCE = LANES
 _COLUMN_WORK = 160  # nanoseconds, for a dozen strengths
 _SPARE_ROWS = 40  # more rows than columns, past which it pays to rotate them together first
 _SLOPE_STEP = 2e-3  # in log strength; it balances truncation and rounding at about 1e-7
-# How far the scan of strengths runs past where the penalty and the data balance.
-_MARGIN = 1e5
-# In log strength from the top of that scan: down to a curve of a few degrees of freedom, and up to
-# where the fit is the null space's to the last digit.
-_PAST_CURVES, _RIGID = 18.0, 40.0
 _NOTHING, _NOWHERE, _ZEROS = np.empty((0, 0)), np.empty(0, dtype=np.int64), np.zeros(LANES)
 
 
 class BandedSystem:
     """A reduced problem, ready for any strength. With one penalty, it is its own `Path`."""
 
-    step = 3.0
+    step = STEP
 
     def __init__(self, reduced: Reduced, knots: Floats, block: PenaltyBlock | None) -> None:
         design = reduced.design
@@ -76,13 +71,12 @@ class BandedSystem:
             self._prior = penalty, first, block.null, pin
 
     def _span(self, length: float) -> tuple[float, float]:
-        """From near interpolation, on all but the tightest pieces, to near the null space."""
         squares = np.zeros((2, self._size))
         count, weight = balance_pieces(self._data, self._prior, squares)
         ratios = squares[0, :count]
         ratios.sort()
-        high = max(weight * length ** (2 * self.nullity - 1), ratios.item(-1))
-        return math.log(ratios.item(count // 20) / _MARGIN), math.log(high * _MARGIN)
+        tight, largest = ratios.item(count // TIGHTEST), ratios.item(-1)
+        return span_of(tight, largest, weight, length, self.nullity)
 
     @cached_property
     def determined(self) -> bool:
@@ -115,7 +109,7 @@ class BandedSystem:
 
     def determinant(self, strength: float) -> float:
         """That of `likelihood`, less its value where only the null space is left."""
-        ends = self.likelihood(np.array([math.log(strength), self.span[1] + _RIGID]))[0]
+        ends = self.likelihood(np.array([math.log(strength), self.span[1] + RIGID]))[0]
         return ends.item(0) - ends.item(1)
 
     def best_stiffness(self, breaks: Floats, log: float, rows: float) -> tuple[float, Floats]:
@@ -123,8 +117,8 @@ class BandedSystem:
 
         `breaks` are in the units of the knots, and so is the answer.
         """
-        found, log = np.empty(4), min(log, self.span[1] - _PAST_CURVES)
-        given = breaks, log, self.span[1] + _RIGID, rows - self.nullity
+        found, log = np.empty(4), min(log, self.span[1] - PAST_CURVES)
+        given = breaks, log, self.span[1] + RIGID, rows - self.nullity
         return best_stiffness(self._data, self._prior, *given, found), found
 
     def penalty(self, log: float) -> float:
@@ -133,7 +127,7 @@ class BandedSystem:
 
     def _capped(self, strength: float) -> float:
         """Past this the fit is the null space's to the last digit, and products could overflow."""
-        return min(strength, math.exp(self.span[1] + _RIGID))
+        return min(strength, math.exp(self.span[1] + RIGID))
 
     def solve(self, strengths: Sequence[float]) -> Solution:
         strength = self._capped(strengths[0]) if strengths else 1.0

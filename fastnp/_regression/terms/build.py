@@ -31,7 +31,7 @@ from fastnp._types import Data
 
 # Caps on a spline's default pieces: alone under least squares and `Roughness`, where pieces are
 # nearly free, and anywhere else.
-_MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
+MOST_PIECES_BANDED, _MOST_PIECES = 200, 30
 _EXTREME = 1e250
 _FEW_COLUMNS = 32
 
@@ -98,7 +98,7 @@ def _one_term(
     if penalty is None:
         placement = placement._replace(most_pieces=None)
     elif isinstance(penalty, Roughness) and shape is None and not placement.robust:
-        placement = placement._replace(most_pieces=_MOST_PIECES_BANDED)
+        placement = placement._replace(most_pieces=MOST_PIECES_BANDED)
     curve = basis.place(sample, placement)
     start = int(curve.exchangeable or needs_intercept(curve, penalty))
     columns = list(range(basis.width))

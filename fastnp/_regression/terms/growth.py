@@ -11,10 +11,10 @@ import numpy as np
 
 from fastnp._core.design import ABSENT
 from fastnp._core.sample import Sample
+from fastnp._loops.splines.knots import short_tails
 from fastnp._loops.splines.residuals import residual_pattern
 from fastnp._regression.terms.additive import Additive
 from fastnp._regression.terms.expansion import Basis, TermBasis, sample_of_columns
-from fastnp._regression.terms.knots import breaks_with_short_tails
 from fastnp._regression.terms.model import Model
 from fastnp._regression.terms.spline import BSpline
 from fastnp._regression.terms.spline_expansion import SplineExpansion
@@ -80,7 +80,7 @@ def finer(model: Model, index: int, sample: Sample, pieces: int) -> BSpline | No
     given = given.like(size=None, knots=None, period=placed.period)
     sites = given.sites(sample_of_columns(sample, model.terms[index].columns))
     # With a knot at every x, a smooth series would be interpolated.
-    breaks = breaks_with_short_tails(sites, min(pieces, sites.size // 2))
+    breaks = short_tails(sites, min(pieces, sites.size // 2))
     if breaks.size <= placed.breaks.size or not np.diff(breaks).all():
         return None
     return given.like(knots=breaks) if placed.period is None else given.like(size=breaks.size - 1)

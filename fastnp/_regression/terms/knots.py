@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from fastnp._loops.compiler.threads import map_in_threads
@@ -13,10 +11,6 @@ from fastnp._types import Floats
 # Where knots crowd into this share of their interquartile range, rounding would swamp a penalty
 # on derivatives, so they count as one.
 TIED = 1e-8
-# Tukey's outer fences, in interquartile ranges past the quartiles; and the width that a tail's
-# pieces are cut to, in median widths. Irrational, so that rounded x ties with neither.
-_FENCE = _WIDE = math.pi
-_MOST_PARTS = 16  # that one piece is cut into
 _LEAST_SHARED_SORT = 1 << 17  # values, which take a millisecond
 
 
@@ -42,13 +36,6 @@ def even_breaks(sites: Floats, pieces: int) -> Floats:
     return breaks
 
 
-def tails(sites: Floats) -> float:
-    """How far sorted values reach past their quartiles, where the outer fences are at 1."""
-    lower, upper = sites.item(sites.size // 4), sites.item(-1 - sites.size // 4)
-    reach = max(lower - sites.item(0), sites.item(-1) - upper)
-    return reach / (upper - lower) / _FENCE
-
-
 def is_crowded(breaks: Floats, degree: int, tolerance: float) -> bool:
     """Whether a slope is anywhere a difference of coefficients over less than `tolerance`."""
     spans = breaks[degree:] - breaks[: max(breaks.size - degree, 0)]
@@ -62,14 +49,3 @@ def default_pieces(count: int, most: int | None) -> int:
         return max(1, min(round(count**0.2), count // 4))
     # Enough that the penalty, not the size, sets the smoothness.
     return min(count - 1, most, max(12, min(count // 4, round(4 * count ** (1 / 3)))))
-
-
-def breaks_with_short_tails(sites: Floats, pieces: int) -> Floats:
-    """`even_breaks`, with the widest pieces cut up so that they can follow a curve too."""
-    parts = max(1, min(_MOST_PARTS, (sites.size - 1) // pieces))
-    finer = even_breaks(sites, pieces * parts)
-    coarse = finer[::parts]
-    strides = (finer - coarse.repeat(parts)[: finer.size]) // (_WIDE * np.median(np.diff(coarse)))
-    kept = np.diff(strides, prepend=0) > 0
-    kept[::parts] = True
-    return finer[kept]

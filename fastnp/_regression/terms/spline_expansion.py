@@ -156,7 +156,7 @@ class SplineExpansion(TermExpansion):
                 f"penalty Roughness of order {order} needs a BSpline of degree {order} or more; "
                 "raise degree, or lower order"
             )
-        rule = _gauss_rule(self.degree - order + 1)
+        rule = gauss_rule(self.degree - order + 1)
         first = np.empty((self.breaks.size - 1) * rule.shape[1], dtype=np.int64)
         values = np.empty((first.size, self.degree + 1))
         values_at_nodes(self.knots, self.steps, rule, order, values, first)
@@ -220,7 +220,7 @@ class SplineExpansion(TermExpansion):
 
 
 @functools.cache
-def _gauss_rule(count: int) -> Floats:
+def gauss_rule(count: int) -> Floats:
     """Gauss-Legendre nodes and weights on [0, 1]."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return np.array([nodes + 1, weights]) / 2
