@@ -32,7 +32,7 @@ class Screened(NamedTuple):
         rows, level = drawn.rows._replace(weights=drawn.rows.weights / drawn.rows.tags), curve.level
         rest = drawn.slope - slope_of(rows, rows.residuals(curve.coef), level)
         # The two add nothing but `rest`, however much of the mean row they are given to share.
-        shared = sums * max(1.0, 2 * abs(rest[-1]) / (level * (1 - level) * sums[-1]))
+        shared = sums * max(1 / _FAR, 2 * abs(rest[-1]) / (level * (1 - level) * sums[-1]))
         totals = np.array([(1 - level) * shared + rest / level, level * shared])
         means, weights = totals[:, :-1] / totals[:, -1:], totals[:, -1]
         far = _FAR * (curve.window.unit or np.abs(curve.coef).max() or 1.0)

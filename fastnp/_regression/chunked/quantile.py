@@ -13,10 +13,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy
 
 from fastnp._core import survey
-from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
+from fastnp._core.cholesky import Cholesky
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.options import require_memory
 from fastnp._core.sample import Sample
@@ -24,6 +23,12 @@ from fastnp._programs.certificate import TOLERANCE
 from fastnp._programs.program import Solution
 from fastnp._programs.quantile import solve_reweighted
 from fastnp._regression.chunked.blocks import Block
+from fastnp._regression.chunked.planning import (
+    CERTAIN_SHARE,
+    cautious_whitener,
+    drawing,
+    error_root,
+)
 from fastnp._regression.chunked.programme import Screened, optimum, with_rows
 from fastnp._regression.chunked.sweep import Curve, Plan, Sweep, joined, leverages, sweep_chunk
 from fastnp._regression.chunked.windows import Window
@@ -35,14 +40,9 @@ from fastnp._types import Floats
 
 # A curve's draw has this share of the sample's size for each coefficient, or this many times √n.
 _ROWS_EACH, _ROWS_ROOT = 1 / 64, 5
-# About this share of a draw is certain, and this share is drawn by leverage alone.
-_CERTAIN_SHARE, _FAR_SHARE = 0.3, 0.1
-# Probabilities taper off past this many times the rows that the next step is expected to cross.
-_COVER = 10
 # After this many passes, each doubles the draws.
 _PATIENT_PASSES, _MOST_PASSES = 4, 30
 _PLANES = 60
-_LOG_RANGE = -100.0, 100.0  # of `Curve.near`
 
 
 class ChunkedCheckLoss(CheckLoss):
@@ -65,7 +65,7 @@ class ChunkedCheckLoss(CheckLoss):
         wanted = max(wanted, _ROWS_ROOT * math.sqrt(rows))
         crossings = rows * np.sqrt(levels * (1 - levels) * size / self.sample.n)
         watched = [self._rows] if isinstance(joint.get("ordering"), str) else []
-        self._curves = self._moved(levels, solution.coef, solution.coef)
+        self._curves = self._moved(levels, solution.coef, solution.coef, [self._rows] * levels.size)
         self._screened: list[Screened] = []
         settled = False
         for number in range(_MOST_PASSES):
@@ -84,35 +84,51 @@ class ChunkedCheckLoss(CheckLoss):
             blocks = [each.block for each in self._screened]
             before = solution.coef
             solution = optimum(program, blocks, before, self.weight_unit, joint, watched)
-            self._curves = self._moved(levels, solution.coef, before)
+            self._curves = self._moved(
+                levels, solution.coef, before, [each.rows for each in self._screened]
+            )
             crossed, certain = zip(
                 *map(Screened.crossings, self._screened, self._curves), strict=True
             )
-            shrinkage = math.sqrt(size / (_CERTAIN_SHARE * wanted))
+            shrinkage = math.sqrt(size / (CERTAIN_SHARE * wanted))
             crossings, settled = np.multiply(crossed, rows / self.size * shrinkage), all(certain)
         raise ConvergenceError(
             "the optimum could not be certified on these chunks; use fewer basis functions or a "
             "penalty, or fit the data in memory"
         )
 
-    def _moved(self, levels: Floats, coef: Floats, before: Floats) -> list[Curve]:
-        return [
-            Curve(level, now, then, Window.of(self.pilot, self.size, level, now))
-            for level, now, then in zip(levels.tolist(), coef, before, strict=True)
-        ]
+    def _moved(
+        self, levels: Floats, coef: Floats, before: Floats, blocks: list[Block]
+    ) -> list[Curve]:
+        """The curves, each with rows that stand for the data near it."""
+        curves, spread = [], self.factor.root().T
+        for level, now, then, rows in zip(levels.tolist(), coef, before, blocks, strict=True):
+            window, sizes = (
+                Window.of(self.pilot, self.size, level, now),
+                np.abs(rows.residuals(now)),
+            )
+            # A fit passes through up to `rank` rows by design. Any more are ties.
+            held = max(rows.weights[sizes <= window.zero].sum(), self.rank, 1)
+            root = error_root(rows, sizes, window, spread)
+            curves.append(Curve(level, now, then, window._replace(ties=1 - self.rank / held), root))
+        return curves
 
     def _sweep(
         self, number: int, wanted: float, crossings: Floats, settled: bool, ordered: bool
     ) -> Sweep:
         """A pass that draws about `wanted` rows for each curve."""
-        self._whitener = whitener = _cautious_whitener(self.gram)
+        self._whitener = whitener = cautious_whitener(self.gram)
         given = self.pilot.sample.weights
-        heavy = 1.0 if given is None else np.maximum(given / self.weight_unit, 1) ** 2
-        leverage = leverages(self._rows.matrix, whitener) * heavy
-        for j, curve in enumerate(self._curves):
-            if settled:
-                curve = curve._replace(window=self._with_ties(self._screened[j], curve))
-            self._curves[j] = self._drawing(curve, leverage, wanted, crossings[j])
+        weights = np.ones(self.sample.n) if given is None else given / self.weight_unit
+        leverage = leverages(self._rows.matrix, whitener) * np.maximum(weights, 1)
+        rows, each = (
+            self._rows._replace(weights=weights, tags=leverage),
+            self.sample.count / self.sample.n,
+        )
+        self._curves = [
+            drawing(curve, rows, wanted / each, crossed / each)
+            for curve, crossed in zip(self._curves, crossings, strict=True)
+        ]
         rng = np.random.default_rng(number)
         normals = whitener @ rng.normal(size=(len(whitener), _PLANES))
         through = self._rows.matrix[rng.integers(self.sample.n, size=_PLANES)]
@@ -126,33 +142,6 @@ class ChunkedCheckLoss(CheckLoss):
         pairs = zip(found.curves, self._curves, strict=True)
         self._screened = [Screened.of(drawn, curve, found.sums) for drawn, curve in pairs]
         return found
-
-    def _with_ties(self, screened: Screened, curve: Curve) -> Window:
-        """A fit passes through up to `rank` rows by design. Any more are ties."""
-        rows = screened.rows
-        held = rows.weights[np.abs(rows.residuals(curve.coef)) <= curve.window.zero].sum()
-        return curve.window._replace(ties=1 - self.rank / max(held, self.rank, 1))
-
-    def _drawing(self, curve: Curve, leverage: Floats, wanted: float, crossings: float) -> Curve:
-        """The curve, with the probabilities that would draw about `wanted` rows."""
-        sizes = np.abs(self._rows.residuals(curve.coef))
-        off_curve = sizes > curve.window.zero
-        spreads = curve.window.nearness.at(self._rows.matrix) * (curve.window.unit or 1.0)
-        given = [each[off_curve] for each in (sizes, spreads, leverage)]
-        each = self.sample.count / self.sample.n
-        if each * off_curve.sum() <= wanted:
-            return curve
-        curve = curve._replace(
-            taper=max(1.0, _COVER * crossings / (_CERTAIN_SHARE * wanted)),
-            far=_FAR_SHARE * wanted / (each * max(float(given[2].sum()), 1e-300)),
-        )
-
-        def excess(log: float) -> float:
-            return each * curve._replace(near=math.exp(log)).probabilities(*given).sum() - wanted
-
-        if excess(_LOG_RANGE[1]) <= 0:
-            return curve
-        return curve._replace(near=math.exp(scipy.optimize.brentq(excess, *_LOG_RANGE, xtol=0.01)))
 
     def _gap(self, solution: Solution, last: list[Screened], found: Sweep) -> float | None:
         """The duality gap on all the rows, unless it shows that the solution is not theirs."""
@@ -218,10 +207,3 @@ class _DrawnLoss(CheckLoss):
         )
         globs = self._screened.globs.weights * self.weight_unit
         return solve_reweighted(program, coef, (np.append(each, globs) for each in weights))
-
-
-def _cautious_whitener(gram: Floats) -> Floats:
-    """A row in a direction that the sample has not seen gets so much leverage that it is drawn."""
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    return vectors / np.sqrt(np.maximum(values, PIVOT_ROUNDING * len(gram))) / lengths[:, None]

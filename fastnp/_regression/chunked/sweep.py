@@ -32,14 +32,21 @@ class Curve(NamedTuple):
     coef: Floats
     before: Floats  # its coefficients in the last pass
     window: Window
-    near: float = np.inf  # rows within this many of their scales are certain to be drawn
+    root: Floats  # of the covariance of `coef`, in any unit
+    near: float = np.inf  # rows within this many of the curve's errors are certain to be drawn
     taper: float = 1.0  # past this many times that, probabilities fall as the square
     far: float = 0.0  # a row's least probability, over its leverage
 
-    def probabilities(self, sizes: Floats, spreads: Floats, leverage: Floats) -> Floats:
-        """For rows with these sizes of residual. Their leverage includes their weight."""
+    def distances(self, matrix: Matrix, sizes: Floats, weights: Floats) -> Floats:
+        """Sizes of residuals, over the curve's errors at those rows. Heavy rows count as nearer."""
+        errors = np.sqrt(leverages(matrix, self.root)) * np.maximum(weights, 1)
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            ratios = self.near * spreads * np.sqrt(leverage) / sizes
+            return sizes / (self.window.unit or 1.0) / errors
+
+    def probabilities(self, distances: Floats, leverage: Floats) -> Floats:
+        """For rows whose leverage includes their weight."""
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            ratios = self.near / distances
             chances = ratios * np.minimum(ratios * self.taper, 1)
         return np.fmin(chances + self.far * leverage, 1)
 
@@ -128,9 +135,9 @@ def _sums(matrix: Matrix, weights: Floats) -> Floats:
 
 def _draw(block: Block, design: Design, leverage: Floats, curve: Curve, plan: Plan) -> Drawn:
     residuals, window = block.residuals(curve.coef), curve.window
-    sizes, reach = np.abs(residuals), window.nearness.at(block.matrix) * (window.unit or 1.0)
-    off_curve = sizes > window.zero
-    chances = curve.probabilities(sizes, reach, leverage * np.maximum(block.weights, 1) ** 2)
+    sizes = np.abs(residuals)
+    distances, off_curve = curve.distances(block.matrix, sizes, block.weights), sizes > window.zero
+    chances = curve.probabilities(distances, leverage * np.maximum(block.weights, 1))
     rows = block._replace(tags=chances).take(np.flatnonzero((block.tags < chances) & off_curve))
     ties = block.take(np.flatnonzero(~off_curve))
     sides = ties.matrix @ plan.planes[:-1] > plan.planes[-1]
@@ -156,8 +163,9 @@ def _fewer(ties: Block) -> Block:
 
 def _least_tags(block: Block) -> Block:
     """Equal gaps most likely belong to equal rows."""
-    firsts = np.unique(block.tags, return_index=True)[1]
-    return block.take(firsts[: _CLOSEST_EACH * block.matrix.shape[1]])
+    limit = np.unique(block.tags)[: _CLOSEST_EACH * block.matrix.shape[1]][-1]
+    rows = np.flatnonzero(block.tags <= limit)
+    return block.take(rows[np.unique(block.tags[rows], return_index=True)[1]])
 
 
 def joined(*parts: Sweep) -> Sweep:

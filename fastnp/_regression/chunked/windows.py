@@ -21,40 +21,15 @@ from fastnp._types import Floats, Matrix
 _NEGLIGIBLE = 1e-11
 
 
-class Spread(NamedTuple):
-    """The geometric mean of |residual| plus an offset, as a function of x, in typical residuals."""
-
-    coef: Floats  # for the departure of its logarithm from the `mean`
-    limits: tuple[float, float] = (0.0, 0.0)  # of that departure
-    mean: float = 0.0
-
-    @classmethod
-    def of(cls, pilot: CheckLoss, sizes: Floats, weights: Floats, offset: float) -> Spread:
-        """By least squares, shrunk towards a constant. Rows on the curve have no weight."""
-        logs = np.log(sizes + offset)
-        mean = float(np.average(logs, weights=weights))
-        logs = (logs - mean) * (weights > 0)
-        whitened = pilot.whitened_sums(logs)
-        explained = float(whitened @ whitened)
-        scatter = max(np.einsum("i,i,i", weights, logs, logs) - explained, 0)
-        scatter /= max(weights.sum() - pilot.df, 1)
-        kept = sparsity.shrinkage(explained, scatter, pilot.df, False)[1]
-        return cls(kept * pilot.whitener @ whitened, (logs.min(), logs.max()), mean)
-
-    def at(self, matrix: Matrix) -> Floats:
-        """At these rows of the design."""
-        return np.exp(np.clip(matrix @ self.coef, *self.limits) + self.mean)
-
-
 class Window(NamedTuple):
     """Residuals and spreads are in the units of y, and densities are per `unit`."""
 
     unit: float  # the typical size of a residual; 0 if the sample has none
     zero: float  # the size of one that is rounding
     size: float  # the number of observations in all
-    spread: Spread
-    # With next to no offset, so that rows which crowd beside an atom do not take up all the draws.
-    nearness: Spread
+    log_spread: Floats  # working coefficients, for its departure from the `mean`
+    limits: tuple[float, float] = (0.0, 0.0)  # of that departure
+    mean: float = 0.0
     width: float = 1.0  # in spreads
     rows: float = math.inf  # the observations in it
     telling: float = math.inf  # those that tell of the density at the curve
@@ -67,15 +42,14 @@ class Window(NamedTuple):
         sizes, zero = np.abs(pilot.residuals(coef)), 32 * math.ulp(np.abs(coef).max())
         unit, on_curve = typical_size(pilot, sizes, zero)
         if not unit:
-            flat = Spread(np.zeros(coef.size))
-            return cls(0.0, max(zero, _NEGLIGIBLE * pilot.y.std().item()), size, flat, flat)
+            return cls(0.0, max(zero, _NEGLIGIBLE * pilot.y.std().item()), size, 0 * coef)
         weights = pilot.row_weights.copy()
         weights[on_curve] = 0.0
-        spread, nearness = (
-            Spread.of(pilot, np.minimum(sizes, unit / sparsity.ZERO_SHARE) / unit, weights, offset)
-            for offset in (sparsity.LOG_OFFSET, sparsity.ZERO_SHARE)
-        )
-        found = cls(unit, max(zero, _NEGLIGIBLE * unit), size, spread, nearness)
+        logs = np.log(np.minimum(sizes, unit / sparsity.ZERO_SHARE) / unit + sparsity.LOG_OFFSET)
+        mean = float(np.average(logs, weights=weights))
+        logs = (logs - mean) * (weights > 0)
+        spread = _shrunk_fit(pilot, logs, weights), (logs.min(), logs.max()), mean
+        found = cls(unit, max(zero, _NEGLIGIBLE * unit), size, *spread)
         sizes /= found.spreads(pilot.design.stored())
         share = sparsity.window_share(NormalDist().inv_cdf(level), size)
         off, total = weights > 0, max(weights.sum(), 1)
@@ -87,7 +61,8 @@ class Window(NamedTuple):
 
     def spreads(self, matrix: Matrix) -> Floats:
         """The typical size of the residual at these rows of the design."""
-        return sparsity.without_offset(self.spread.at(matrix)) * (self.unit or 1.0)
+        logs = np.clip(matrix @ self.log_spread, *self.limits) + self.mean
+        return sparsity.without_offset(np.exp(logs)) * (self.unit or 1.0)
 
     def density(self, sizes: Floats, spreads: Floats, leverage: Floats) -> Floats:
         """Each row's share of the density at the curve."""
@@ -95,3 +70,11 @@ class Window(NamedTuple):
         own[sizes <= self.zero] *= self.ties
         kernel = np.maximum(self.width - sizes / spreads, 0) / self.width**2
         return (own * kernel + (1 - own) * self.pooled) * ((self.unit or 1.0) / spreads)
+
+
+def _shrunk_fit(pilot: CheckLoss, logs: Floats, weights: Floats) -> Floats:
+    whitened = pilot.whitened_sums(logs)
+    explained = float(whitened @ whitened)
+    scatter = max(np.einsum("i,i,i", weights, logs, logs) - explained, 0)
+    scatter /= max(weights.sum() - pilot.df, 1)
+    return sparsity.shrinkage(explained, scatter, pilot.df, False)[1] * pilot.whitener @ whitened
