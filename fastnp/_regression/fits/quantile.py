@@ -15,6 +15,7 @@ from fastnp._core.options import (
     read_flag,
     require_memory,
 )
+from fastnp._core.survey import as_plain
 from fastnp._groups.batch import Batch
 from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
@@ -133,11 +134,14 @@ def quantile_regression(
             return ChunkedCheckLoss(chunks, rows, model), joint
         return CheckLoss(rows, model, solver), joint
 
-    if chunks is None and (model := pooled_model(rows, basis, penalty, shape)):
+    # Chunks get the knots of pooled curves, but each curve is fitted to the data alone.
+    model = pooled_model(rows if chunks is None else as_plain(rows), basis, penalty, shape)
+    if model and chunks is None:
         with contextlib.suppress(ConvergenceError, np.linalg.LinAlgError):  # then one by one
             return pooled_fit(sample, *posed(model), given, level_weights, options, noncrossing)
 
-    model = build_model(rows, basis, penalty, shape, robust=True)
+    if model is None or chunks is None:
+        model = build_model(rows, basis, penalty, shape, robust=True)
     loss, joint = posed(model)
     if isinstance(loss, ChunkedCheckLoss):
         strengths = quantile_strengths(loss.pilot, levels)
