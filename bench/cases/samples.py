@@ -9,7 +9,7 @@ RESAMPLES = 9999
 
 
 def two_samples(rng, n):
-    return {"a": rng.normal(size=n), "b": rng.normal(0.03, size=n)}
+    return {"a": rng.normal(size=n), "b": rng.normal(size=n)}
 
 
 def experiment(rng, n):
@@ -56,7 +56,7 @@ def scipy_distance(metric):
         import scipy.stats
 
         if metric == "ks":
-            return scipy.stats.ks_2samp(a, b, method="asymp").statistic
+            return scipy.stats.ks_2samp(a, b).statistic
         return scipy.stats.wasserstein_distance(a, b)
 
     return Peer("SciPy", run)

@@ -14,15 +14,18 @@ import numpy as np
 
 from fastnp._bootstrap.moments import FORMULAS, Sums
 from fastnp._core.parts import fill_in_parts
+from fastnp._loops.compiler.build import MOST_THREADS
 from fastnp._loops.compiler.lanes import LANES
 from fastnp._loops.permutations.masks import WORD, Words, shuffled_products
-from fastnp._loops.permutations.sums import TILE, masked_sums
+from fastnp._loops.permutations.sums import masked_sums
 from fastnp._permutation.comparison import Comparison, NullStatistic, OfMasks
 from fastnp._permutation.relabelling import count_orders
 from fastnp._types import Floats, Ints
 
 # Rough nanoseconds to add a word of units in one set of lanes, and to shuffle a row.
 _WORD_WORK, _SHUFFLE_WORK = 8.0, 3.0
+# The masks that share a table: enough to repay it, and few enough to stay in the cache beside it.
+_LEAST_TILE, _MOST_TILE = 64, 512
 # Samples with no spread of their own still have this share of the pooled variance, which is more
 # than rounding leaves. So t is finite, and equal wherever it should be.
 _LEAST_VARIANCE = 1e4 * sys.float_info.epsilon
@@ -45,9 +48,10 @@ class _OfSums(OfMasks):
         self._observe(rows.relabellings, self._summing + 10 * width, 2 * self._lanes + 4 * width)
 
     def _sums(self, masks: Words) -> Floats:
-        sums, tiles = np.zeros((len(masks), self._lanes)), -(-len(masks) // TILE)
+        size = min(max(-(-len(masks) // MOST_THREADS), _LEAST_TILE), _MOST_TILE)
+        sums, tiles = np.zeros((len(masks), self._lanes)), -(-len(masks) // size)
         work = self._summing * len(masks) / tiles
-        fill_in_parts(masked_sums, tiles, work, masks, self._terms, self._width, sums)
+        fill_in_parts(masked_sums, tiles, work, masks, self._terms, self._width, size, sums)
         return sums
 
     def _sides(self, masks: Words) -> tuple[Sums, Sums]:

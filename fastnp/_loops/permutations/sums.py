@@ -13,17 +13,22 @@ from fastnp._loops.compiler.lanes import LANES, add_to, load, spread, store
 from fastnp._loops.permutations.masks import WORD, Words
 from fastnp._types import Floats
 
-# The masks that share a table. Their words and sums stay in the cache beside it.
-TILE = 128
 _UNITS, _ENTRIES = 4, 16
 _TABLES = WORD // _UNITS
 
 
 @loop(writes="sums")
 def masked_sums(
-    part: int, start: int, stop: int, masks: Words, terms: Floats, width: int, sums: Floats
+    part: int,
+    start: int,
+    stop: int,
+    masks: Words,
+    terms: Floats,
+    width: int,
+    size: int,
+    sums: Floats,
 ) -> None:
-    """For these tiles of masks, add the units' terms to `sums`, whose rows are of whole lanes.
+    """For these tiles of `size` masks, add the units' terms to `sums`, whose rows are of whole lanes.
 
     `terms` is flat, with `width` for each unit, and is padded to whole words and one set of lanes.
     """
@@ -38,7 +43,7 @@ def masked_sums(
                         for entry in range(base, base + (1 << bit)):
                             added = load(table, entry * LANES) + term
                             store(table, (entry + (1 << bit)) * LANES, added)
-                for place in range(tile * TILE, min((tile + 1) * TILE, masks.shape[0])):
+                for place in range(tile * size, min((tile + 1) * size, masks.shape[0])):
                     bits, total = masks[np.uint64(place), w], spread(0.0)
                     for group in range(_TABLES):
                         entry = int(np.int64(bits >> np.uint64(_UNITS * group))) & (_ENTRIES - 1)
