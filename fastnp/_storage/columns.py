@@ -114,7 +114,8 @@ def _write_condensed(sample: StandIn) -> Fields:
 def _read_condensed(record: Record, sample: Sample) -> StandIn:
     low, high = record.floats("range", 2, 1, finite=True)
     record.require(low <= sample.low and sample.high <= high, "range", "that of x, or wider")
-    squares = None
+    total, squares = record.positive("total_weight"), None
+    record.require(0.5 < total / sample.total_weight < 2, "total_weight", "that of the weights")
     if "squares" in record:
         x, weights = squares = tuple(record.floats("squares", 2, None, finite=True))
         is_sound = x.size and ((low <= x) & (x <= high) & (weights > 0)).all()
@@ -122,7 +123,7 @@ def _read_condensed(record: Record, sample: Sample) -> StandIn:
     return StandIn(
         sample.x, low, high, sample.columns, weights=sample.weights,
         weight_type="frequency" if squares is None else "sampling", resolution=sample.resolution,
-        rows=record.integer("n", 1), total=record.positive("total_weight"),
+        rows=record.integer("n", 1), total=total,
         size=record.positive("effective_size"), squares=squares,
     )  # fmt: skip
 

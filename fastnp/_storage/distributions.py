@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from fastnp._core.encoding import Time
@@ -17,6 +19,8 @@ from fastnp._storage.columns import (
     write_precision,
 )
 from fastnp._storage.record import Fields, Record
+
+_ROUNDING = 1e-6  # of a sum of weights
 
 
 def write_ecdf(fit: ECDF) -> Fields:
@@ -71,7 +75,7 @@ def write_histogram(fit: Histogram) -> Fields:
         "counts": fit.counts,
         "below": fit._slots.item(0),
         "above": fit._slots.item(-1),
-        "total": fit._total,
+        "total": type(fit._slots.item(0))(fit._total),
         "effective_size": float(fit._size),
     }
 
@@ -82,10 +86,12 @@ def read_histogram(record: Record) -> Histogram:
     counts = record.array("counts", "fi", tuple(each.size - 1 for each in edges))
     amount = record.integer if counts.dtype.kind == "i" else record.finite
     slots = np.concatenate([[amount("below")], counts.ravel(), [0, amount("above")]])
-    record.require((slots >= 0).all() and slots.sum() < np.inf, "counts", "finite, from 0")
+    total, most = amount("total"), 2.0**62 if counts.dtype.kind == "i" else math.inf
+    is_sum = math.isclose(slots.sum(dtype=float), total, rel_tol=_ROUNDING) and total < most
+    record.require((slots >= 0).all() and is_sum, "counts", "shares of the total")
     return Histogram(
         _slots=slots,
-        _total=(record.integer if type(record.fields.get("total")) is int else amount)("total"),
+        _total=total,
         _size=record.number("effective_size", 0),
         _shape=counts.shape,
         _edges=np.concatenate(edges),

@@ -5,7 +5,6 @@ A loaded group is made when it is first wanted, so loading takes little longer t
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,8 @@ from fastnp._storage.columns import read_library
 from fastnp._storage.labels import read_distinct, write_labels
 from fastnp._storage.record import Fields, Record, refusing
 from fastnp._types import Bools, Ints
+
+_LONGEST_EMPTY = 1 << 24  # of the other axes of an array with no values
 
 
 def write_groups(fits: Grouped, write: Callable[[Any], Fields]) -> Fields:
@@ -135,19 +136,20 @@ def _parted(value: Any, count: int, file: str) -> Any:
     if "$each" in value:
         return _Each(record.values("$each", count))
     if "$arrays" in value:
-        flat, shapes = (
-            record.array("$arrays", "fib", (None,)),
-            record.array("shapes", "i", (None,) * 2),
-        )
-        sizes = np.resize(shapes.prod(axis=1, dtype=float), count)
-        is_whole = (
-            len(shapes) in (1, count) and (shapes >= 0).all() and math.fsum(sizes) == flat.size
-        )
-        record.require(is_whole, "shapes", "those of its arrays")
-        ends = np.append(0, sizes.cumsum()).astype(np.int64)
-        return _Arrays(flat, shapes, ends, record.choice("order", ("C", "F")))
+        return _read_arrays(record, count)
     parts = {key: _parted(each, count, file) for key, each in value.items()}
     return _Varying(parts) if any(isinstance(each, _Varying) for each in parts.values()) else value
+
+
+def _read_arrays(record: Record, count: int) -> _Arrays:
+    flat = record.array("$arrays", "fib", (None,))
+    shapes = record.array("shapes", "i", (None, None))
+    sizes = np.resize(shapes.prod(axis=1, dtype=float), count)
+    is_modest = ((shapes >= 0) & (shapes <= max(flat.size, _LONGEST_EMPTY))).all()
+    is_whole = len(shapes) in (1, count) and sizes.sum() == flat.size
+    record.require(is_modest and is_whole, "shapes", "those of its arrays")
+    ends = np.append(0, sizes.cumsum()).astype(np.int64)
+    return _Arrays(flat, shapes, ends, record.choice("order", ("C", "F")))
 
 
 @dataclass(eq=False, repr=False)

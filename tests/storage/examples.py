@@ -170,7 +170,7 @@ MAKERS = {
     "spline_spread": on(
         "x", ls, data=D.assign(y=D.y * D.x**3 * RNG.normal(size=120)), basis=fnp.BSpline()
     ),
-    "cosines": on("x", ls, basis=fnp.Fourier(6)),
+    "cosines": on("x", ls, basis=fnp.Fourier(6), penalty=fnp.Ridge(0.5)),
     "polynomials": on("x", ls, basis=fnp.Legendre(4), penalty=None),
     "factor": on(
         "site", ls, basis=fnp.Categorical([7, 6, 5, 4, 3, 2, 1, 0, 9]), penalty=fnp.Ridge()

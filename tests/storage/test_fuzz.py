@@ -16,6 +16,7 @@ from tests.storage.answers import answers
 from tests.storage.editing import closed, opened, places, saved
 from tests.storage.examples import MAKERS, example
 
+OUT_OF_BOUNDS = "index is out of bounds"  # Numba's words
 NUMBERS = [0, 1, 2, -1, 11, 2**31, 2**62, 2**70, 0.5, -1.0, 1e-300, 1e300, np.nan, np.inf, -np.inf]
 OTHERS = [None, True, False, "", "dense", "dates", "linear", [], {}, [0], {"type": "tuple"}]
 RESHAPES = [
@@ -71,12 +72,13 @@ def try_damaged(name, pick):
             damage(document, pick)
         try:
             loaded = fnp.load(closed(document))
-        except ValueError:
+        except ValueError as error:
+            assert OUT_OF_BOUNDS not in str(error)  # noqa: PT017
             return "refused"
         try:
             answers(loaded, example(name).t)
         except Exception as error:  # nonsense may fail in Python, but not out of a loop's bounds
-            assert str(error) != "index is out of bounds"  # noqa: PT017
+            assert str(error) != OUT_OF_BOUNDS  # noqa: PT017
             assert not isinstance(error, MemoryError | SystemError)  # noqa: PT017
             return repr(error)
     return "answered"

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky
-from fastnp._core.design import Design, SparseDesign
+from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky, triangular_factor
+from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance, row_norms
 from fastnp._regression.influence import Influence
@@ -150,9 +150,16 @@ class TermInference:
         contrasts = (departures @ each for each in columns)
         return _component_test(df, *contrasts, least_df=_LEAST_DEPARTURE)
 
+    @cached_property
+    def _factor(self) -> Matrix:
+        """A saved fit has a triangle for `rows`, and rounding would turn a test's tied axes."""
+        if isinstance(self.rows, DenseDesign):
+            return scipy.sparse.csr_array(triangular_factor(self.rows.dense()))
+        return self.rows.sparse()
+
     def _centred_root(self, term: Term) -> Floats:
         """R with |Rc|² the sum of squares of the term about its mean."""
-        columns = SparseDesign(self.rows.sparse()[:, term.place])
+        columns = SparseDesign(self._factor[:, term.place])
         means = self.means[term.place]
         values, vectors = np.linalg.eigh(columns.gram() - self.size * np.outer(means, means))
         kept = values > PIVOT_ROUNDING * values.size * values.max(initial=0)
