@@ -1,105 +1,49 @@
-"""`python -m fastnp`: a tour of the five main paths on generated data."""
+"""`python -m fastnp` gives a tour, and `python -m fastnp compile` fills the compile cache."""
 
 from __future__ import annotations
 
 import argparse
-import time
-from collections.abc import Callable
-from typing import Any
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, as_completed
 
-import numpy as np
+from fastnp._core.progress import progress_bar
+from fastnp._loops.compiler.build import MOST_THREADS
+from fastnp._loops.compiler.cache import writable_folder
+from fastnp._loops.compiler.manifest import compile_quietly, listed_builds
+from fastnp._tour import tour
 
-import fastnp as fnp
-from fastnp._core.plotting import new_figure
-
-
-def _timed(title: str, job: Callable[[], Any]) -> Any:
-    print(f"\n{title}", flush=True)
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        answer = job()
-        seconds.append(time.perf_counter() - start)
-    print(f"  {seconds[1] * 1e3:,.1f} ms (the first call took {seconds[0]:.1f} s)")
-    return answer
+# Each takes about 0.4 GB, and more would only compile the same helpers again.
+_MOST_PROCESSES = 32
 
 
-def _histogram(rng: np.random.Generator, ax: Any) -> None:
-    x = rng.normal(size=10_000_000)
-    bars = _timed("Histogram of 10,000,000 values", lambda: fnp.histogram(x, 256, range=(-4, 4)))
-    print(f"  {bars.counts.sum():,.0f} inside [-4, 4]; median {bars.quantile(0.5):.4f} (truth 0)")
-    bars.plot(ax).set_title("Histogram")
-
-
-def _density(rng: np.random.Generator, ax: Any) -> None:
-    x = rng.normal(rng.choice([0.0, 4.0], size=100_000, p=[0.7, 0.3]))
-    title = "Kernel density of 100,000 points, at each of them"
-    _timed(title, lambda: fnp.kde(x, "silverman").pdf(x))
-    density = fnp.kde(x, "silverman")
-    print(
-        f"  bandwidth {density.bandwidth:.4f}; density at 0 is {density.pdf(0):.4f} (truth 0.2793)"
-    )
-    density.plot(ax).set_title("Kernel density")
-
-
-def _wave(rng: np.random.Generator, n: int) -> tuple[Any, Any]:
-    x = rng.uniform(size=n)
-    return x, np.sin(6 * x) + rng.normal(size=n) * (0.1 + 0.5 * x)
-
-
-def _kernel_regression(rng: np.random.Generator, ax: Any) -> None:
-    x, y = _wave(rng, 1_000_000)
-    grid = np.linspace(0, 1, 401)
-    title = "Nadaraya-Watson regression of 1,000,000 points, at 401 queries"
-    curve = _timed(title, lambda: fnp.kernel_regression(x, y, 0.005).predict(grid))
-    print(f"  at 0.25 the curve is {curve[100]:.4f} (truth {np.sin(1.5):.4f})")
-    fnp.kernel_regression(x[:2000], y[:2000], 0.02).plot(ax).set_title("Kernel regression")
-
-
-def _bootstrap(rng: np.random.Generator, ax: Any) -> None:
-    x = rng.exponential(size=1000)
-    title = "Bootstrap of the mean of 1,000 values, 1,000,000 replicates"
-    means = _timed(title, lambda: fnp.bootstrap(x, n_resamples=1_000_000, rng=0))
-    low, high = means.confidence_interval()
-    print(f"  mean {means.estimate:.4f}, 95% interval {low:.4f} to {high:.4f} (truth 1)")
-    means.plot(ax).set_title("Bootstrap")
-
-
-def _quantiles(rng: np.random.Generator, ax: Any) -> None:
-    x, y = _wave(rng, 20_000)
-    levels = [0.05, 0.25, 0.5, 0.75, 0.95]
-    fit = _timed(
-        "Five non-crossing quantile curves through 20,000 points",
-        lambda: fnp.quantile_regression(x, y, levels, basis=fnp.BSpline(10), penalty=None),
-    )
-    shares = (y[:, None] <= fit.predict(x)).mean(axis=0).round(3)
-    print(f"  share of points under each: {shares}; duality gap {fit.duality_gap:.0e}")
-    fit.plot(ax).set_title("Non-crossing quantiles")
+def compile_all() -> None:
+    """Compile every listed build, in a process for each core."""
+    if (folder := writable_folder()) is None:
+        raise SystemExit("no folder for the compile cache can be written; set NUMBA_CACHE_DIR")
+    builds, context = listed_builds(), multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(min(MOST_THREADS, _MOST_PROCESSES), context)
+    try:
+        with progress_bar(len(builds), True, "loops") as advance:
+            for job in as_completed([pool.submit(compile_quietly, line) for line in builds]):
+                job.result()
+                advance(1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print(f"The compile cache is in {folder}")
 
 
 def main() -> None:
-    """Print answers and timings, and save one figure."""
-    parser = argparse.ArgumentParser(prog="python -m fastnp", description=main.__doc__)
-    parser.add_argument("figure", nargs="?", default="fastnp-tour.png", help="where to save it")
-    path = parser.parse_args().figure
-    try:
-        figure = new_figure(figsize=(12, 7))
-    except ImportError as error:
-        raise SystemExit(error) from None
-    axes = figure.subplot_mosaic("aabbcc;dddeee")
-    print("A first call compiles its loops, once: later runs load them from disk.")
-    rng = np.random.default_rng(0)
-    stops = {
-        "a": _histogram,
-        "b": _density,
-        "d": _kernel_regression,
-        "c": _bootstrap,
-        "e": _quantiles,
-    }
-    for panel, stop in stops.items():
-        stop(rng, axes[panel])
-    figure.savefig(path, dpi=90)
-    print(f"\nSaved {path}")
+    """Run the command line."""
+    parser = argparse.ArgumentParser(prog="python -m fastnp", description=__doc__)
+    parser.add_argument(
+        "figure",
+        nargs="?",
+        default="fastnp-tour.png",
+        metavar="compile | FIGURE",
+        help="where the tour saves its figure",
+    )
+    given = parser.parse_args().figure
+    compile_all() if given == "compile" else tour(given)
 
 
 if __name__ == "__main__":

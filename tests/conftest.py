@@ -4,6 +4,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fastnp._loops.compiler import build
+from tests.builds import (  # noqa: F401
+    pytest_configure,
+    pytest_runtest_call,
+    pytest_runtest_logreport,
+    pytest_sessionfinish,
+)
 
 matplotlib.use("Agg")
 
@@ -21,6 +27,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=12, help="tables for each generated check")
+    parser.addoption("--list-builds", action="store_true", help="see tests/builds.py")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.compiled_ahead
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT / "docs" if os.environ.get("FASTNP_REDRAW") else tmp_path)

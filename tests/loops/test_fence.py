@@ -20,6 +20,7 @@ PUBLIC = {"numba.types", "numba.extending.overload", *(f"numba.{name}" for name 
 PRIVATE = {
     "numba._dispatcher.compute_fingerprint",
     "numba.core.cgutils",
+    "numba.core.event",
     "numba.core.codegen.JITCodeLibrary",
     "numba.core.compiler.CompileResult",
     "numba.core.compiler.Compiler",

@@ -7,12 +7,14 @@ from compiled code only. Nothing is compiled, and no thread is started, before t
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import inspect
 import os
 import threading
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 import numba
@@ -23,6 +25,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
+from fastnp._loops.compiler.announce import announced
 from fastnp._loops.compiler.cache import BuildCache
 from fastnp._loops.compiler.dependencies import digest
 from fastnp._loops.compiler.host import inherited_threads, may_collide
@@ -159,25 +162,27 @@ class Loop:
         launch = _launch
         if work >= PARALLEL_WORK and not may_collide() and launch.acquire(blocking=False):
             try:
-                return self._compile(arguments, True).entry_point(*arguments)
+                return self.compile(arguments, True).entry_point(*arguments)
             finally:
                 launch.release()
-        return self._compile(arguments, False).entry_point(*arguments)
+        return self.compile(arguments, False).entry_point(*arguments)
 
     def address(self, *arguments: Any) -> int:
         """Where the serial build for such arguments is, for compiled code to call."""
-        compiled = self._compile(arguments, False)
+        compiled = self.compile(arguments, False)
         if (name := compiled.fndesc.llvm_func_name) not in self._addresses:
             self._addresses[name] = compiled.library.get_pointer_to_function(name)
         return self._addresses[name]
 
-    def _compile(self, arguments: tuple[Any, ...], parallel: bool) -> Any:
+    def compile(self, arguments: tuple[Any, ...], parallel: bool) -> Any:
+        """The build for such arguments, which is made or loaded on first use."""
         kinds = compute_fingerprint(arguments)  # a hundredth of the cost of a signature
         compiled = self._compiled[parallel].get(kinds)
         if compiled is None:
             signature = self._signature(arguments)
             build = self._builds.setdefault((signature, parallel), self._build(signature, parallel))
-            build.compile(signature)
+            with _collector_paused(), announced(self._function):
+                build.compile(signature)
             # Not the dispatcher, which cannot match a tuple's arrays to read-only ones.
             compiled = self._compiled[parallel][kinds] = build.overloads[signature]
         return compiled
@@ -205,6 +210,18 @@ class Loop:
         build = numba.njit(**options)(clone)
         build._cache = BuildCache(name)
         return build
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that collecting them takes an eighth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _numba_type(argument: Any, writable: bool) -> Any:

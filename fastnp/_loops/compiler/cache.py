@@ -66,6 +66,16 @@ class BuildCache:
         return f"{self._name}.{hashlib.sha256(machine.encode()).hexdigest()[:12]}.nbc"
 
 
+def writable_folder() -> Path | None:
+    """Where builds are written, if anywhere."""
+    *_, folder = _folders()
+    return folder if _is_writable(folder) else None
+
+
+def _is_writable(folder: Path) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
+
+
 def _folders() -> Iterator[Path]:
     """The folders to read, in order. They end at the first that can be written."""
     chosen = [Path(numba.config.CACHE_DIR, "fastnp")] if numba.config.CACHE_DIR else []
@@ -75,7 +85,7 @@ def _folders() -> Iterator[Path]:
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
         yield folder
-        if os.path.isdir(folder) and os.access(folder, os.W_OK):
+        if _is_writable(folder):
             return
 
 

@@ -37,6 +37,11 @@ def run_in_parts(body: Loop, items: tuple[int, int], parts: int, work: float, *g
         raise MemoryError("no memory is left for a thread's work space")
 
 
+def compile_packing(given: tuple[Any, ...]) -> None:
+    """Compile what `run_in_parts` needs to hand such arguments to several parts."""
+    _pack.compile((given, np.empty(0, dtype=np.int64)), parallel=False)
+
+
 @loop(writes="failed")
 def _run(caller: int, body: int, arguments: int, start: int, stop: int, failed: Bools) -> None:
     parts = failed.size
