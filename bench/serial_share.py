@@ -1,7 +1,7 @@
 """How much of each headline case no thread can share, at ten times its size.
 
-`python -m bench.serial_share [--report]`. Each case is split as it would be for 64 threads, and then
-run on one. The time outside parallel launches is the serial share. The gain from 64 threads is
+`python -m bench.serial_share [--report]`. Each case is split as it would be for 64 threads, and
+then run on one. The time outside parallel launches is the serial share. The gain from 64 threads is
 computed by Amdahl's law, with each launch shared among no more threads than it has parts. It takes
 no account of memory's bandwidth.
 """

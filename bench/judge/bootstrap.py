@@ -135,7 +135,7 @@ TESTS = {
     "Medians of 100 and 100 ratings": arms(ratings, 100, statistic="median"),
     "Medians of 100 and 100 rounded lognormals": arms(rounded, 100, statistic="median"),
     "Family: 3 arms of 8 normals, 5 metrics": lambda rng: experiment(rng, normal, 8, 3, 5),
-    "Family: 3 arms of 100 lognormals, 5 metrics": lambda rng: experiment(rng, lognormal, 100, 3, 5),
+    "Family: 3 skewed arms of 100, 5 metrics": lambda rng: experiment(rng, lognormal, 100, 3, 5),
     "Family: 9 quantiles of 200 and 200": arms(
         lognormal, 200, statistic="quantile", q=np.arange(1, 10) / 10
     ),

@@ -99,7 +99,7 @@ class Inference:
 
     @cached_property
     def _estimates(self) -> list[float]:
-        return self.statistic.estimate.tolist()  # type: ignore[no-any-return]
+        return self.statistic.estimate.tolist()
 
     @cached_property
     def _rates(self) -> list[Any]:

@@ -188,8 +188,9 @@ def _least_log(problem: Problem, span: tuple[float, float], tables: Tables) -> f
 def _deviances(problem: Problem, logs: Floats) -> Floats:
     sums, nothing = np.empty((2, logs.size)), np.empty((0, 0))
     for start in range(0, logs.size, LANES):
+        at = np.int64(start)
         eliminate_lanes(
-            problem.data, problem.normal, problem.prior, logs, start, sums, nothing, nothing
+            problem.data, problem.normal, problem.prior, logs, at, sums, nothing, nothing
         )
     for j in range(logs.size):
         sums[0, j] += (problem.rows - NULLITY) * math.log(sums[1, j])

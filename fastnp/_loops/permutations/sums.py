@@ -28,7 +28,7 @@ def masked_sums(
     size: int,
     sums: Floats,
 ) -> None:
-    """For these tiles of `size` masks, add the units' terms to `sums`, whose rows are of whole lanes.
+    """For these tiles of `size` masks, add the units' terms to `sums`, in rows of whole lanes.
 
     `terms` is flat, with `width` for each unit, and is padded to whole words and one set of lanes.
     """

@@ -73,7 +73,7 @@ class SplineBatch(FitBatch):
     def _at(self, queries: GroupQueries, errors: bool) -> Floats:
         found = np.zeros(queries.values.shape)
         given = queries.groups, queries.values, self.starts, self.curves, self.facts, errors
-        fill_in_parts(out.curve_answers, len(found), 50 + 20 * found.shape[1], *given, found)
+        fill_in_parts(out.curve_answers, len(found), 50 + 20 * found[:1].size, *given, found)
         return found
 
     def _by_group(self, line: Floats) -> Any:
