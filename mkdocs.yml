@@ -23,3 +23,27 @@ plugins:
             show_root_full_path: false
             show_source: false
             filters: ["!^_"]
+nav:
+  - index.md
+  - data.md
+  - Distributions:
+      [ecdf.md, histograms.md, kde.md, kde-several-dimensions.md, comparing-densities.md]
+  - Regression:
+      - least-squares.md
+      - quantile-regression.md
+      - quantile-errors.md
+      - models-on-frames.md
+      - terms.md
+      - bases-and-penalties.md
+      - kernel-regression.md
+  - Resampling: [bootstrap.md, experiments.md, permutation-tests.md]
+  - In practice:
+      - groups.md
+      - tables-and-plots.md
+      - scikit-learn.md
+      - dask.md
+      - saving.md
+      - running.md
+      - coming-from.md
+  - Evidence: [accuracy.md, coverage.md, performance.md, timings.md, scaling.md]
+  - Details: [reference.md, bibliography.md, architecture.md]

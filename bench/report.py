@@ -11,7 +11,8 @@ from bench.cases import TABLE
 MARKER = "<!-- Everything below is written by the `--report` option. -->"
 _PACKAGES = (
     "numba numpy scipy highspy scikit-learn statsmodels arch boost-histogram fast-histogram "
-    "foostrap KDEpy kernelsmooth pinball-qr pygam pygram11"
+    "foostrap KDEpy kernelsmooth pinball-qr pygam pygram11 mgcv-rust polars polars-ds "
+    "polars-statistics"
 )
 
 

@@ -39,7 +39,7 @@ from fastnp._regression.terms.spline import BSpline
 from fastnp._regression.terms.tensor import Tensor
 from fastnp._storage.files import load, save
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ECDF",
