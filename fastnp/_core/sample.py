@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,16 +17,10 @@ from fastnp._core.errors import NoRowsError
 from fastnp._core.frames import backend_of
 from fastnp._core.labels import as_labels
 from fastnp._core.options import read_choice
+from fastnp._core.scanning import Scanned, flatten_rounding, scan, scan_short, scan_variables
 from fastnp._core.variables import Variables, read_variables
-from fastnp._loops.arrays.extremes import column_extremes
 from fastnp._types import Bools, Data, Floats, Ints, Matrix
 
-# A column whose range is within this share of its size is constant but for rounding. Float32 is
-# allowed fewer roundings, since real differences come closer to its last digit.
-_DOUBLE_ROUNDING = 8 * sys.float_info.epsilon
-_SINGLE_ROUNDING = 4 * 2.0**-23
-_FEW_COLUMNS = 32  # up to which Python's own loops are quicker than NumPy's calls
-_FLOAT, _FEW_VALUES = np.dtype(np.float64), 10_000
 WEIGHT_TYPES = ("sampling", "frequency")
 _WITH_PRECISION = (*WEIGHT_TYPES, "precision")
 
@@ -162,7 +155,7 @@ def read_sample(
         variables = _sparse_variables(x, name, select, factors)
     else:
         variables = read_variables(x, name, select, factors, times)
-    table = _as_table(variables, name, one_column, own, no_columns)
+    table = scan_variables(variables, name, one_column, own, no_columns)
     shape = rows, width = table.values.shape
     backend = _backend(x) or _backend(y)
     columns = variables.columns(width, backend)
@@ -172,11 +165,11 @@ def read_sample(
     clean = table.finite
     if y is not ...:
         response = read_variables(y, "y", None, False, times)
-        tables["y"] = table = _as_table(response, "y", True, own)
+        tables["y"] = table = scan_variables(response, "y", True, own)
         _check_rows(table.values, "y", shape, name)
         clean &= table.finite
     if weights is not None:
-        table = _as_table(read_variables(weights, weights_name), weights_name, True, own)
+        table = scan_variables(read_variables(weights, weights_name), weights_name, True, own)
         tables[weights_name] = table
         _check_rows(table.values, weights_name, shape, name)
         clean &= table.finite and table.low.item() != 0
@@ -201,7 +194,7 @@ def read_sample(
             remaining = {key: each.values[kept] for key, each in tables.items()}
             if type(x) is not Variables:
                 columns = _drop_unused_levels(remaining[name], columns)
-            tables = {key: _scan(remaining[key], tables[key].resolution) for key in tables}
+            tables = {key: scan(remaining[key], tables[key].resolution) for key in tables}
             codes = {key: np.unique(codes[key][kept], return_inverse=True)[1] for key in codes}
         for key, table in tables.items():
             if key != name:
@@ -211,11 +204,11 @@ def read_sample(
 
     if type(x) is Variables:
         columns = _mark_unseen_levels(tables[name].values, columns)
-    table = tables[name] if exact else _without_rounding(tables[name])
+    table = tables[name] if exact else flatten_rounding(tables[name])
     sample = Sample(table.values, table.low, table.high, columns, weight_type=weight_type)
     sample.labels, sample.kept, sample.resolution = codes, kept, table.resolution
     if y is not ...:
-        table = _without_rounding(tables["y"])
+        table = flatten_rounding(tables["y"])
         sample.y, sample.y_extremes = table.values.ravel(), (table.low.item(), table.high.item())
         sample.y_label = (response.names or ("y",))[0]
         if response.encodings and isinstance(response.encodings[0], Time):
@@ -226,62 +219,24 @@ def read_sample(
     return sample
 
 
-def differ_by_rounding(low: float, high: float, epsilon: float = sys.float_info.epsilon) -> bool:
-    """Whether a column with these extremes and this resolution varies by rounding alone.
-
-    Whole numbers, such as identifiers and timestamps, are taken to be exact.
-    """
-    share = _SINGLE_ROUNDING if epsilon > sys.float_info.epsilon else _DOUBLE_ROUNDING
-    return 0 < high - low <= share * abs(high) < math.inf and bool(low % 1 or high % 1)
-
-
-def may_differ_by_rounding(low: Floats, high: Floats) -> Bools:
-    """A quick screen for `differ_by_rounding` on many finite columns, at any resolution."""
-    halves = high / 2 - low / 2
-    return (halves > 0) & (halves <= _SINGLE_ROUNDING * abs(high))
-
-
 def without_rounding(sample: Sample) -> Sample:
     """An `exact` sample, with each column of x that varies by rounding alone made constant."""
-    table = _without_rounding(_Table(sample.x, sample.low, sample.high, True, sample.resolution))
+    table = flatten_rounding(Scanned(sample.x, sample.low, sample.high, True, sample.resolution))
     return replace(sample, x=table.values, low=table.low, high=table.high)
-
-
-class _Table(NamedTuple):
-    """One argument, with the extremes of each column."""
-
-    values: Matrix
-    low: Floats
-    high: Floats
-    finite: bool
-    resolution: Floats | None
 
 
 def _short_sample(x: Data, y: Data, weight_type: str, one_column: bool, own: bool) -> Sample | None:
     """A little clean float64, whose work the full checks would outlast. Otherwise `None`."""
-    if (scanned := _short_table(x, one_column, own)) is None:
+    if (scanned := scan_short(x, one_column, own)) is None:
         return None
     rows, low, high = scanned
     sample = Sample(rows, low, high, Columns(low.size), weight_type=weight_type)
     if y is not ...:
-        if (scanned := _short_table(y, True, own)) is None or len(y) != len(x):
+        if (scanned := scan_short(y, True, own)) is None or len(y) != len(x):
             return None
         rows, low, high = scanned
         sample.y, sample.y_extremes = rows.ravel(), (low.item(), high.item())
     return sample
-
-
-def _short_table(data: Data, one_column: bool, own: bool) -> tuple[Floats, Floats, Floats] | None:
-    if type(data) is not np.ndarray or data.dtype != _FLOAT or not 0 < data.size <= _FEW_VALUES:
-        return None
-    if data.ndim != 1 and (one_column or data.ndim != 2):
-        return None
-    rows = (data.copy() if own else np.ascontiguousarray(data)).reshape(len(data), -1)
-    low, high = column_extremes(rows)
-    for least, most in zip(low.tolist(), high.tolist(), strict=True):
-        if not _DOUBLE_ROUNDING * abs(most) < most - least < math.inf:
-            return None
-    return rows, low, high
 
 
 def _sparse_variables(
@@ -322,61 +277,6 @@ def _backend(data: Data) -> str | None:
     return data.backend if type(data) is Variables else backend_of(data)
 
 
-def _as_table(
-    variables: Variables, name: str, one_column: bool, own: bool, no_columns: bool = False
-) -> _Table:
-    values = variables.values
-    if isinstance(values, np.ndarray):
-        values = np.asarray(values, dtype=np.float64, order="C")
-    shape = values.shape
-    if len(shape) != 1 and (len(shape) != 2 or (one_column and shape[1] != 1)):
-        wanted = "(n,)" if one_column else "(n,) or (n, d)"
-        raise ValueError(
-            f"{name} must have shape {wanted}, one row for each observation; got {shape}"
-            + (f". Pass its transpose, {name}.T" if len(shape) == 2 and shape[0] == 1 else "")
-        )
-    if no_columns and shape[0] > 0 and shape[1:] == (0,):
-        return _scan(np.empty(shape), None)
-    if 0 in shape:
-        raise NoRowsError(f"{name} is empty; pass at least one observation")
-    return _scan(values.reshape(shape[0], -1), variables.resolution, own)
-
-
-def _scan(values: Matrix, epsilons: Floats | None, own: bool = False) -> _Table:
-    if values.shape[1] == 0:
-        low = high = np.empty(0)
-    elif isinstance(values, np.ndarray):
-        copy = np.empty(values.shape) if own else None
-        low, high = column_extremes(values, copy)
-        values = values if copy is None else copy
-    else:
-        low, high = values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()
-    if low.size > _FEW_COLUMNS:
-        finite = bool(np.isfinite(low).all() and np.isfinite(high).all())
-    else:
-        finite = all(map(math.isfinite, low.tolist() + high.tolist()))
-    return _Table(values, low, high, finite, epsilons)
-
-
-def _without_rounding(table: _Table) -> _Table:
-    """The table, with each column that varies by rounding alone set to the middle of its range."""
-    is_wide = table.low.size > _FEW_COLUMNS and table.finite
-    if is_wide and not may_differ_by_rounding(table.low, table.high).any():
-        return table
-    epsilons = () if table.resolution is None else (table.resolution.tolist(),)
-    flags = list(map(differ_by_rounding, table.low.tolist(), table.high.tolist(), *epsilons))
-    if not any(flags):
-        return table
-    constant, values = np.array(flags), table.values.copy()
-    middles = table.high.copy()
-    middles[constant] -= (table.high[constant] - table.low[constant]) / 2
-    if isinstance(values, np.ndarray):
-        values[:, constant] = middles[constant]
-    else:
-        values.data = np.where(constant[values.indices], middles[values.indices], values.data)
-    return table._replace(values=values, low=np.where(constant, middles, table.low), high=middles)
-
-
 def _check_rows(array: Matrix, key: str, shape: tuple[int, int], name: str) -> None:
     rows = array.shape[0]
     if rows != shape[0]:
@@ -386,7 +286,7 @@ def _check_rows(array: Matrix, key: str, shape: tuple[int, int], name: str) -> N
         )
 
 
-def _weighted_rows(weights: _Table | None, name: str, rows: int) -> Bools:
+def _weighted_rows(weights: Scanned | None, name: str, rows: int) -> Bools:
     """A zero weight deletes its row, whatever else the row holds."""
     kept = np.ones(rows, dtype=bool) if weights is None else weights.values[:, 0] != 0
     if not kept.any():
@@ -396,7 +296,7 @@ def _weighted_rows(weights: _Table | None, name: str, rows: int) -> Bools:
 
 def _drop_missing(
     kept: Bools,
-    tables: dict[str, _Table],
+    tables: dict[str, Scanned],
     codes: dict[str, Ints],
     nan_policy: str,
     name: str,
@@ -420,7 +320,7 @@ def _drop_missing(
         raise NoRowsError(f"{name} is empty once missing rows are dropped; pass complete rows")
 
 
-def _refuse_infinite(table: _Table, name: str, columns: Columns | None) -> None:
+def _refuse_infinite(table: Scanned, name: str, columns: Columns | None) -> None:
     if not table.finite:
         where = _locate(name, np.isinf(table.low) | np.isinf(table.high), columns)
         raise ValueError(f"{where} holds infinite values; remove those rows, or clip them")
@@ -434,7 +334,7 @@ def _locate(name: str, flags: Bools, columns: Columns | None) -> str:
     return f"column {columns.names[column] if columns.names else column!r} of {name}"
 
 
-def _check_weights(table: _Table, weight_type: str, name: str) -> None:
+def _check_weights(table: Scanned, weight_type: str, name: str) -> None:
     weights = table.values
     if table.low.item() < 0:
         raise ValueError(f"{name} holds negative values; each must be zero or more")

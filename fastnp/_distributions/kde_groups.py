@@ -10,7 +10,7 @@ import numpy as np
 from fastnp._core.columns import Columns
 from fastnp._core.encoding import decode_span
 from fastnp._core.parts import fill_in_parts
-from fastnp._core.sample import may_differ_by_rounding
+from fastnp._core.scanning import may_differ_by_rounding
 from fastnp._distributions.ecdf_groups import lone_column
 from fastnp._groups.batch import Asked, Batch
 from fastnp._groups.calls import GroupCalls, GroupedCall

@@ -14,7 +14,7 @@ from fastnp._core.encoding import Encoding, Time
 from fastnp._core.errors import NoRowsError
 from fastnp._core.frames import is_chunked
 from fastnp._core.options import require_memory
-from fastnp._core.sample import differ_by_rounding
+from fastnp._core.scanning import differ_by_rounding
 from fastnp._distributions.binned.bin_rules import chosen_axis
 from fastnp._distributions.binned.bins import (
     RULES,
