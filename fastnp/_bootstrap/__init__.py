@@ -1,7 +1,8 @@
 """Efron's (1979) bootstrap, as independent parts that `assembly` puts together.
 
-inputs, parts         the data, checked, and the units that its rows are drawn in
+inputs, arms, parts   the data, checked; its groups; and the units that its rows are drawn in
 schemes               how units are drawn: within strata, by the bootknife if small, or in blocks
+sampler               resamples that a user's model draws
 statistic             what a statistic provides; `moments`, `ranks` and `functions` provide it
 jackknife             BCa's acceleration, and degrees of freedom
 studentize            a standard error for each resample

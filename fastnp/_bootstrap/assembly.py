@@ -16,8 +16,8 @@ from fastnp._bootstrap.moments import FORMULAS, Moments
 from fastnp._bootstrap.parts import Drawing, Part, arrange
 from fastnp._bootstrap.ranks import DirectQuantiles, Quantiles, TrimmedMeans
 from fastnp._bootstrap.schemes import Independent
-from fastnp._bootstrap.statistic import ByColumn, Contrast, Statistic
-from fastnp._bootstrap.studentize import Studentizer
+from fastnp._bootstrap.statistic import ByArm, ByColumn, Contrast, Statistic
+from fastnp._bootstrap.studentize import ArmStudentizer, Studentizer
 from fastnp._core.arrays import as_floats
 from fastnp._core.options import read_choice
 from fastnp._types import Floats
@@ -94,6 +94,11 @@ def assemble(
             "studentize cannot be a function when columns of data miss different rows; pass "
             "studentize=True, or drop the incomplete rows first"
         )
+    if (has_function or not is_named) and any(rows.weights is not None for rows in samples):
+        raise ValueError(
+            "weights need a named statistic, and studentize=True if any; to weight a function, "
+            "pass it the weights as data, such as data=(x, weights) with paired=True"
+        )
     drawing = Drawing(every_row=has_function or not is_named, tiled=is_named, bootknife=True)
     statistic, sides = _statistic(recipe, samples, contrast, bool(studentize), rng, drawing)
     if not studentize:
@@ -104,8 +109,11 @@ def assemble(
         # bootknife a stratum of two would have none.
         drawing = drawing._replace(bootknife=False)
         studentized, sides = _statistic(recipe, samples, contrast, True, rng, drawing)
-    errors = _error_functions(studentize, sides, studentized) if has_function else []
-    return Job(statistic, Studentizer(studentized, errors))
+    each = [
+        Studentizer(arm, _error_functions(studentize, own, arm) if has_function else [])
+        for arm, own in zip(studentized.arms, sides, strict=True)
+    ]
+    return Job(statistic, each[0] if len(each) == 1 else ArmStudentizer(studentized, each))
 
 
 def _statistic(
@@ -115,19 +123,23 @@ def _statistic(
     is_studentized: bool,
     rng: np.random.Generator,
     drawing: Drawing,
-) -> tuple[Statistic, list[Sequence[Part]]]:
-    """The statistic, and the parts of each of its sides."""
+) -> tuple[Statistic, list[list[Sequence[Part]]]]:
+    """The statistic; and for each of its arms, the parts of each side."""
     sides = _sides(recipe, [arrange(rows, rng, drawing) for rows in samples])
     if any(rows.has_gaps for rows in samples):
         statistics = [_bind_by_column(recipe, part, samples[0].names[0]) for (part,) in sides]
     else:
         resampled = is_studentized or _share_a_scheme(sides)
         statistics = [_bind(recipe, side, resampled=resampled) for side in sides]
-    return _compare(statistics, contrast), sides
+    if (arms := samples[0].arms) is None:
+        return _compare(statistics, contrast), [sides]
+    pairs = [(arm, arms.control) for arm in arms.treated]
+    each: list[Any] = [_compare([statistics[k] for k in pair], contrast) for pair in pairs]
+    return each[0] if len(each) == 1 else ByArm(each), [[sides[k] for k in pair] for pair in pairs]
 
 
 def _share_a_scheme(sides: list[Sequence[Part]]) -> bool:
-    return len(sides) == 2 and sides[0][0].scheme is sides[1][0].scheme
+    return len(sides) > 1 and sides[0][0].scheme is sides[1][0].scheme
 
 
 def _error_functions(
@@ -151,11 +163,11 @@ def _sides(recipe: Recipe, parts: list[list[Part]]) -> list[Sequence[Part]]:
     """From each sample's parts, those of each statistic to compute: a contrast has two."""
     if recipe.name in _OF_PAIRS and recipe.function is None and len(parts) > 1:
         raise ValueError(f"statistic={recipe.name!r} needs two paired arrays; pass paired=True")
-    arrays, is_grouped = sum([len(each[0].arrays) for each in parts]), len(parts[0]) == 2
+    arrays, is_grouped = sum([len(each[0].arrays) for each in parts]), len(parts[0]) > 1
     if arrays == 1 or recipe.function is not None or recipe.name in _OF_PAIRS:
         return list(zip(*parts, strict=True))
     if arrays > 2 or is_grouped:
-        held = f"{arrays} arrays in two groups" if is_grouped else f"{arrays} arrays"
+        held = f"{arrays} arrays in groups" if is_grouped else f"{arrays} arrays"
         raise ValueError(
             f"statistic={recipe.name!r} compares two arrays or two groups, but data holds {held}; "
             "stack them as the columns of one array, or pass a function"

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastnp._bootstrap.expansion import reach
 from fastnp._bootstrap.functions import Function
 from fastnp._bootstrap.intervals import BiasCorrected, Expanded, Method
-from fastnp._bootstrap.jackknife import Spread
+from fastnp._bootstrap.jackknife import jackknife
 from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._bootstrap.schemes import Stationary
 from fastnp._bootstrap.statistic import Statistic
@@ -17,38 +19,59 @@ from fastnp._bootstrap.statistic import Statistic
 class Value(NamedTuple):
     """One value of a statistic, with its replicates."""
 
-    statistic: Statistic  # of one arm
-    place: int  # among that statistic's values
     replicates: BootstrapDistribution
     estimate: float
     rounding: float
 
-    def is_stepped(self) -> bool:
-        """Whether it jumps between tied values of the data, as a median of ratings does."""
-        ends = self.estimate - self.rounding, self.estimate + self.rounding
-        under, through = self.replicates.counts(*ends)
-        return self.statistic.is_stepped(self.place, (through - under) / self.replicates.size)
+
+class Correction(NamedTuple):
+    """All that the intervals of one value need from the data, beside its replicates."""
+
+    bca_acceleration: float
+    acceleration: float  # of the default interval
+    bias: str  # one of `BIASES`
+    widening: float
+    df: float
+    units: float
+    least: float  # that the statistic can be
+    greatest: float
 
 
-def automatic(value: Value, spread: Spread) -> Method:
-    """BCa at expanded levels."""
-    statistic, place, replicates, estimate, rounding = value
-    side = statistic.sides[0]
-    df, acceleration = float(spread.df[place]), float(spread.acceleration[place])
-    inner: Method
-    shift = 0.0
-    has_joins = isinstance(side, Function) and isinstance(side.schemes[0], Stationary)
-    if has_joins and not value.is_stepped():
+# z₀ comes from the replicates below the estimate; or equals the acceleration; or does so once the
+# replicates' mean is moved to the estimate.
+BIASES = ("median", "acceleration", "mean")
+
+
+def corrections_of(statistic: Statistic, n_resamples: int) -> list[Correction]:
+    """For each value of one arm."""
+    spread, side = jackknife(statistic, n_resamples), statistic.sides[0]
+    acceleration, bias, df = spread.acceleration, "median", spread.df
+    if side.is_order_statistic:  # its percentile interval is a binomial one, and needs no error
+        acceleration, bias, df = np.zeros(df.size), "acceleration", np.full(df.size, math.inf)
+    elif isinstance(side, Function) and isinstance(side.schemes[0], Stationary):
         # The joins of blocks bias a function of neighbouring rows, but only in the resamples.
-        shift = -replicates.mean_and_deviation(estimate)[0]
-        inner = BiasCorrected(replicates, acceleration, acceleration)
-    elif side.is_order_statistic or len(statistic.sides) == len(statistic.schemes) == 1:
-        inner = BiasCorrected.of(replicates, estimate, rounding, acceleration)
-    else:
+        bias = "mean"
+    elif len(statistic.sides) > 1 or len(statistic.schemes) > 1:
         # Skewness cancels between like samples, and an estimate of what is left is mostly noise.
-        shared = float(spread.shared_acceleration[place])
-        inner = BiasCorrected(replicates, shared, shared)
-    if side.is_order_statistic:  # its interval is a binomial one, with no error to be estimated
-        df = math.inf
-    farthest = float(reach(spread.units, replicates.size))
-    return Expanded(inner, float(spread.widening[place]), df, farthest, shift, statistic.limits)
+        acceleration, bias = spread.shared_acceleration, "acceleration"
+    table = np.column_stack([spread.acceleration, acceleration, spread.widening, df]).tolist()
+    return [
+        Correction(textbook, own, bias, widening, free, spread.units, *statistic.limits)
+        for textbook, own, widening, free in table
+    ]
+
+
+def automatic(value: Value, correction: Correction, is_stepped: bool) -> Method:
+    """BCa at expanded levels. The side of a step that the estimate lies on is chance, not bias."""
+    replicates, estimate, rounding = value
+    _, acceleration, bias, widening, df, units, least, greatest = correction
+    inner: Method = BiasCorrected(replicates, acceleration, acceleration)
+    shift = 0.0
+    if is_stepped:
+        inner = replicates
+    elif bias == "median":
+        inner = BiasCorrected.of(replicates, estimate, rounding, acceleration)
+    elif bias == "mean":
+        shift = -replicates.mean_and_deviation(estimate)[0]
+    farthest = float(reach(units, replicates.size))
+    return Expanded(inner, widening, df, farthest, shift, (least, greatest))

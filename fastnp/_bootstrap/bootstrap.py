@@ -11,9 +11,10 @@ from fastnp._bootstrap.execution import run_on
 from fastnp._bootstrap.frames import FrameFunction, as_row_numbers
 from fastnp._bootstrap.groups import bootstrap_batch
 from fastnp._bootstrap.inputs import Dataset, read_samples
-from fastnp._bootstrap.reports import Names
+from fastnp._bootstrap.reports import Names, contrast_word
 from fastnp._bootstrap.result import Bootstrap
-from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._bootstrap.sampler import Sampler, check_sampler, sampled
+from fastnp._bootstrap.statistic import Statistic
 from fastnp._bootstrap.times import TimedFunction, has_times, value_encodings
 from fastnp._core.frames import backend_of
 from fastnp._core.options import read_count, read_flag, read_rng, require_memory
@@ -37,11 +38,14 @@ def bootstrap(
     q: Data = None,
     paired: bool = False,
     groups: Data = None,
+    control: Any = None,
     contrast: Literal["difference", "ratio"] = "difference",
     counts: Data = None,
+    weights: Data = None,
     strata: Data = None,
     clusters: Data = None,
     block_length: float | Literal["auto"] | tuple[Any, ...] | None = None,
+    sampler: Callable[..., Any] | None = None,
     studentize: bool | Callable[..., Any] | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -65,24 +69,32 @@ def bootstrap(
         "mean", "var", "std" (both with `ddof=1`), "median", "quantile" or "trimmed_mean", for each
         column; on two arrays these compare the first with the second. "correlation", "slope" (of
         y on x) or "ratio" (of sums) for a pair `(x, y)`. Or a function of the arrays that returns
-        a number or an array; one compiled by Numba runs on all threads.
+        a number or an array; one compiled by Numba runs on all threads, and any other gets frames
+        if it is given frames.
     n_resamples : int
     q : float or sequence of float
         The level of "quantile", or the share that "trimmed_mean" cuts off each tail.
     paired : bool
         Whether the arrays' rows belong together.
     groups : array_like
-        One of two labels for each row. The first, in declared or else sorted order, is compared
-        with the second.
+        A label for each row. Of two, the first in declared or else sorted order is compared with
+        the second, unless `control` is given.
+    control : label
+        The group that each other one is compared with. Several give answers a first axis.
     contrast : {"difference", "ratio"}
         How two samples are compared.
     counts, strata, clusters : array_like
         For each row: how often it was seen; the stratum that it is resampled within; the cluster
         that it is resampled with. For independent samples, a tuple of such arrays. Small strata
         are drawn so that the variance is unbiased.
+    weights : array_like
+        Survey weights, which a named statistic uses. Each row is drawn with its weight.
     block_length : float or "auto"
         The mean length of the blocks of the stationary bootstrap, for a time series. "auto" is
         Politis and White's choice.
+    sampler : callable
+        `sampler(data, rng)` returns one resample, shaped as `data` is, for a parametric, residual
+        or wild bootstrap. It takes the place of groups, weights and the design.
     studentize : bool or callable
         Prepares the studentized interval: `True` for a named statistic, or a function of the same
         arrays that gives the standard error.
@@ -121,18 +133,23 @@ def bootstrap(
         )
     design = {
         "groups": groups,
+        "control": control,
         "counts": counts,
+        "weights": weights,
         "strata": strata,
         "clusters": clusters,
         "block_length": block_length,
     }
     paired = read_flag(paired, "paired")
     backend = backend_of(data[0] if isinstance(data, tuple) else data)
+    if sampler is not None:
+        check_sampler(sampler, design)
+    given, by_column = data, recipe.by_column if sampler is None else 0
     data, frames = as_row_numbers(data, recipe.function, nan_policy)
     if frames and recipe.function is not None:
         recipe = recipe._replace(function=FrameFunction(recipe.function, frames))
         studentize = FrameFunction(studentize, frames) if callable(studentize) else studentize
-    samples = read_samples(data, paired, design, nan_policy, by_column=recipe.by_column)
+    samples = read_samples(data, paired, design, nan_policy, by_column=by_column)
     if recipe.by_column:  # before each column is prepared
         _check_size(samples, max(each.arrays[0][0].size for each in samples), total)
     if is_timed := has_times(samples) or bool(frames):
@@ -140,8 +157,15 @@ def bootstrap(
             recipe = recipe._replace(function=TimedFunction(recipe.function, samples))
         if callable(studentize):
             studentize = TimedFunction(studentize, samples)
-    job = assemble(recipe, samples, contrast, studentize, read_rng(rng))
+    job = assemble(recipe, samples, contrast, studentize, generator := read_rng(rng))
     encodings = value_encodings(recipe, samples, job.statistic) if is_timed else ()
+    names = _names(recipe, samples, job.statistic, backend, control)
+    if sampler is not None:
+        # A named statistic has read frames as arrays, but the sampler takes them whole.
+        data, frames = as_row_numbers(given, recipe.function or sampler, nan_policy)
+        rows = read_samples(data, paired, {}, nan_policy, by_column=0)
+        draws = Sampler(sampler, rows, frames, isinstance(given, tuple), generator)
+        job = sampled(job, draws, recipe, paired, contrast, studentize)
     tables = 1 if job.studentizer is None else 2
     _check_size(samples, tables * job.statistic.estimate.size, total)
     with progress_bar(total, progress, "resamples") as advance:
@@ -151,11 +175,7 @@ def bootstrap(
             results = run_on(executor, job, total, advance)
     lengths = tuple(rows.block_length for rows in samples)
     return Bootstrap._of(
-        job,
-        results,
-        _names(recipe, samples, job.statistic, backend),
-        encodings,
-        lengths[0] if len(set(lengths)) == 1 else lengths,
+        job, results, names, encodings, lengths[0] if len(set(lengths)) == 1 else lengths
     )
 
 
@@ -176,20 +196,22 @@ def _check_size(samples: list[Dataset], values: int, total: int) -> None:
 
 
 def _names(
-    recipe: Recipe, samples: list[Dataset], statistic: Statistic, backend: str | None
+    recipe: Recipe, samples: list[Dataset], statistic: Statistic, backend: str | None, control: Any
 ) -> Names:
     """What to call the statistic, and each of its values if that is known."""
     rows, contrast = samples[0], ""
     # The names of the columns of each array.
     given = [names or () for each in samples for names in each.names]
-    if isinstance(statistic, Contrast):
+    if statistic.no_effect is not None:
         sides = tuple(names[0] for names in given if len(names) == 1)
         if len(sides) == len(set(sides)) == 2 and recipe.by_column == 1:
             given = [()]
         else:
             sides = "first", "second"
-        first, second = rows.group_names or sides
-        contrast = f"{first} {'over' if statistic.is_ratio else 'minus'} {second}"
+        if (arms := rows.arms) is not None:
+            treated = tuple(arms.labels[arm] for arm in arms.treated)
+            sides = "each group" if len(treated) > 1 else treated[0], arms.labels[arms.control]
+        contrast = f"{sides[0]} {contrast_word(statistic.no_effect)} {sides[1]}"
     columns = max(given, key=len)
     if len(columns) == 1 and len(set(given)) > 1:  # it is of several arrays, not of that column
         columns = ()
@@ -198,4 +220,5 @@ def _names(
     if isinstance(framed := getattr(recipe.function, "__wrapped__", None), FrameFunction):
         columns = framed.names
     levels = () if recipe.levels is None else tuple(recipe.levels.ravel().tolist())
-    return Names(recipe.name, columns, levels, contrast, backend)
+    names = Names(recipe.name, columns, levels, contrast, backend)
+    return names if control is None else names._replace(groups=treated, control=str(sides[1]))

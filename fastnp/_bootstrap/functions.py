@@ -55,8 +55,8 @@ class Function(Statistic):
         self.footprint = self.value.size + sum(len(part.arrays[0]) for part in self.parts)
         self._listers = list(map(_lister, self.parts))
 
-    def is_stepped(self, place: int, tied_share: float) -> bool:
-        return tied_share >= _STEPPED_SHARE
+    def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
+        return tied_share() >= _STEPPED_SHARE
 
     def replicates(self, resamples: Ints) -> Floats:
         return self._values([listed(resamples) for listed in self._listers])
@@ -105,17 +105,21 @@ class Function(Statistic):
                 return values
         # Where compiled code failed, calling it from Python raises the user's own exception.
         for place, arrays in enumerate(zip(*map(_taken, self._arrays, rows, bounds), strict=True)):
-            value = self.function(*arrays)
-            if self.shape or not isinstance(value, float):
-                value = as_floats(value, f"the value of {self.name}")
-                if value.shape != self.shape:
-                    raise ValueError(
-                        f"{self.name} must always return one shape, but gave {self.shape} on the "
-                        f"data and {value.shape} on a resample"
-                    )
-                value = value.reshape(-1)
-            values[place] = value
+            values[place] = flat_value(self.function(*arrays), self.shape, self.name)
         return values
+
+
+def flat_value(value: Any, shape: tuple[int, ...], name: str) -> Any:
+    """What the function `name` gave on a resample. It gave this `shape` on the data."""
+    if not shape and isinstance(value, float):
+        return value
+    value = as_floats(value, f"the value of {name}")
+    if value.shape != shape:
+        raise ValueError(
+            f"{name} must always return one shape, but gave {shape} on the data and "
+            f"{value.shape} on a resample"
+        )
+    return value.reshape(-1)
 
 
 def _lister(part: Part) -> Callable[[Ints], tuple[Ints, Ints]]:

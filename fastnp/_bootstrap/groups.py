@@ -124,12 +124,10 @@ class BootstrapBatch(Batch):
             score, stretch = expanded_scores(
                 tail, spread.widening[groups], df[groups], farthest[groups]
             )
-            estimate = self.estimate[groups, None]
-            rounding = FEW_ROUNDINGS * np.abs(estimate)
-            below = (drawn < estimate - rounding).sum(axis=1, dtype=np.int32)
-            below += (drawn <= estimate + rounding).sum(axis=1, dtype=np.int32)
-            bias = scipy.special.ndtri(np.clip(below / 2, 0.5, self.total - 0.5) / self.total)
-            levels = bca_level(np.outer((1, -1, 0), score), bias, spread.acceleration[groups])
+            levels = scipy.special.ndtr(scores := np.outer((1, -1, 0), score))
+            if math.isnan(self.level):
+                bias = _median_bias(drawn, self.estimate[groups, None])
+                levels = bca_level(scores, bias, spread.acceleration[groups])
             drawn.sort(axis=1)
             found = _quantiles(drawn, np.nan_to_num(levels))
             return (found[:2] + (stretch - 1) * (found[:2] - found[2])).T
@@ -200,6 +198,14 @@ class BootstrapBatch(Batch):
                 answers += map_in_threads(job, stretches[start:stop])
                 advance(min(stop * step, count) - start * step)
         return np.concatenate(answers)
+
+
+def _median_bias(drawn: Floats, estimate: Floats) -> Floats:
+    """BCa's z₀ for each row."""
+    rounding, total = FEW_ROUNDINGS * np.abs(estimate), drawn.shape[1]
+    below = (drawn < estimate - rounding).sum(axis=1, dtype=np.int32)
+    below += (drawn <= estimate + rounding).sum(axis=1, dtype=np.int32)
+    return scipy.special.ndtri(np.clip(below / 2, 0.5, total - 0.5) / total)
 
 
 def _quantiles(ordered: Floats, levels: Floats) -> Floats:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
-from fastnp._bootstrap.automatic import Value, automatic
+from fastnp._bootstrap.automatic import Correction, Value, automatic, corrections_of
 from fastnp._bootstrap.expansion import reach
 from fastnp._bootstrap.family import Family
 from fastnp._bootstrap.functions import NeedsEveryRowError
@@ -22,8 +21,7 @@ from fastnp._bootstrap.intervals import (
     Pivotal,
     StandardNormal,
 )
-from fastnp._bootstrap.jackknife import Spread, jackknife
-from fastnp._bootstrap.rates import rates_of
+from fastnp._bootstrap.rates import Rate, TwoRates, rates_of
 from fastnp._bootstrap.replicates import BootstrapDistribution
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.errors import warn
@@ -36,10 +34,23 @@ _TIED = 1e-9
 
 
 @dataclass(eq=False)
+class Saved:
+    """What a file keeps of a statistic, in the place of its data and its function."""
+
+    estimate: Floats
+    shape: tuple[int, ...]
+    rounding: Floats
+    no_effect: float | None
+    stepped: list[bool]
+    corrections: list[Correction] | None
+    rates: list[Rate | TwoRates | None]
+
+
+@dataclass(eq=False)
 class Inference:
     """A statistic's replicates, a column for each value, and what is worked out from them."""
 
-    statistic: Statistic
+    statistic: Statistic | Saved
     replicates: Floats
     pivots: Floats | None
     errors: Floats | None
@@ -58,18 +69,37 @@ class Inference:
         return np.array(list(each)).T
 
     @cached_property
-    def spreads(self) -> list[Spread] | None:
-        """The jackknife of each arm. None for a sampler, or a function tied to its rows' places.
+    def corrections(self) -> list[Correction] | None:
+        """From the jackknife. None for a sampler, or a function tied to its rows' places.
 
         Such a function's value on the data in their given order is one more draw, not the centre
         from which BCa measures bias. So no correction applies.
         """
+        if isinstance(self.statistic, Saved):
+            return self.statistic.corrections
         if not self.statistic.schemes:
             return None
+        total = len(self.replicates)
         try:
-            return [jackknife(arm, len(self.replicates)) for arm in self.statistic.arms]
+            return [each for arm in self.statistic.arms for each in corrections_of(arm, total)]
         except NeedsEveryRowError:
             return None
+
+    @cached_property
+    def stepped(self) -> list[bool]:
+        """Whether each value jumps between tied values of the data, as a median of ratings does."""
+        if isinstance(self.statistic, Saved):
+            return self.statistic.stepped
+        places = ((arm, place) for arm in self.statistic.arms for place in range(arm.estimate.size))
+        each = enumerate(places)
+        return [arm.is_stepped(place, partial(self._tied_share, k)) for k, (arm, place) in each]
+
+    @cached_property
+    def rates(self) -> list[Rate | TwoRates | None]:
+        """The default method of each value that is a rate, or compares two."""
+        if isinstance(self.statistic, Saved):
+            return self.statistic.rates
+        return [rate for arm in self.statistic.arms for rate in rates_of(arm)]
 
     @cached_property
     def family(self) -> Family:
@@ -81,17 +111,12 @@ class Inference:
         """The method for each value of the statistic that is defined."""
         read_choice(method, "method", _METHODS)
         pivots = self._pivot_columns() if method == "studentized" else self.columns()
-        arms, roundings = self.statistic.arms, self.statistic.rounding.tolist()
-        each = zip(self.columns(), pivots, self._estimates, strict=True)
-        for place, (column, pivot, estimate) in enumerate(each):
+        for place, (estimate, pivot) in enumerate(zip(self._estimates, pivots, strict=True)):
             if pivot.size == 0 or not math.isfinite(estimate):
                 continue
-            arm, within = divmod(place, len(roundings) // len(arms))
-            found = self._rates[place] if method == "auto" else None
+            found: Method | None = self.rates[place] if method == "auto" else None
             if found is None:
-                rounding = max(roundings[place], _TIED * column.middle_spread())
-                value = Value(arms[arm], within, column, estimate, rounding)
-                found = self._method(method, value, arm, place, pivot)
+                found = self._method(method, place, pivot)
                 if simultaneous and not isinstance(found, Expanded):
                     # The levels of a large family lie beyond the last replicate.
                     found = Expanded(found, 1.0, math.inf, float(reach(math.inf, pivot.size)))
@@ -102,31 +127,41 @@ class Inference:
         return self.statistic.estimate.tolist()
 
     @cached_property
-    def _rates(self) -> list[Any]:
-        return [rate for arm in self.statistic.arms for rate in rates_of(arm)]
+    def _roundings(self) -> list[float]:
+        return self.statistic.rounding.tolist()
 
-    def _method(
-        self, method: str, value: Value, arm: int, place: int, pivots: BootstrapDistribution
-    ) -> Method:
-        _, within, column, estimate, rounding = value
+    def _value(self, place: int) -> Value:
+        column = BootstrapDistribution(self.replicates[:, place], self.defined[place])
+        rounding = max(self._roundings[place], _TIED * column.middle_spread())
+        return Value(column, self._estimates[place], rounding)
+
+    def _tied_share(self, place: int) -> float:
+        """The share of a value's replicates that equal its estimate."""
+        column, estimate, rounding = self._value(place)
+        under, through = column.counts(estimate - rounding, estimate + rounding)
+        return (through - under) / max(column.size, 1)
+
+    def _method(self, method: str, place: int, pivots: BootstrapDistribution) -> Method:
+        column, estimate, rounding = value = self._value(place)
+        found: Method
         if method == "percentile":
             return column
         if method in ("auto", "bca"):
-            if self.spreads is None:
+            if self.corrections is None:
                 return column
             if method == "auto":
-                return automatic(value, self.spreads[arm])
-            acceleration = float(self.spreads[arm].acceleration[within])
-            return BiasCorrected.of(column, estimate, rounding, acceleration)
-        if method == "normal":
+                return automatic(value, self.corrections[place], self.stepped[place])
+            acceleration = self.corrections[place].bca_acceleration
+            found = BiasCorrected.of(column, estimate, rounding, acceleration)
+        elif method == "normal":
             bias, error = self.moments[:, place].tolist()
-            pivotal = Pivotal(StandardNormal(), estimate - bias, error, 0.0)
+            found = Pivotal(StandardNormal(), estimate - bias, error, 0.0)
         elif method == "studentized" and self.errors is not None:
-            pivotal = Pivotal(pivots, estimate, float(self.errors[place]), 0.0)
+            found = Pivotal(pivots, estimate, float(self.errors[place]), 0.0)
         else:
-            pivotal = Pivotal(column, estimate, 1.0, estimate)
-        # Reflecting a step about the estimate would put the interval on the step's wrong side.
-        return Hull(pivotal, column) if value.is_stepped() else pivotal
+            found = Pivotal(column, estimate, 1.0, estimate)
+        # Each of these takes the side of a step that the estimate lies on for evidence.
+        return Hull(found, column) if self.stepped[place] else found
 
     def _pivot_columns(self) -> Iterator[BootstrapDistribution]:
         if self.pivots is None:

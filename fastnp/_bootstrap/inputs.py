@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastnp._bootstrap.arms import read_arms
+from fastnp._bootstrap.arms import Arms, read_arms, refuse_shared_clusters
 from fastnp._bootstrap.block_length import choose_block_length
 from fastnp._core.arrays import check_indexes
 from fastnp._core.encoding import Encoding
@@ -29,8 +29,9 @@ class Dataset(NamedTuple):
     encodings: tuple[tuple[Encoding, ...] | None, ...]  # of the same, where any holds times
     labels: Mapping[str, Ints]  # any of "strata", "clusters" and "groups"
     counts: Ints | None
+    weights: Floats | None
     block_length: float | None
-    group_names: tuple[str, ...]
+    arms: Arms | None
     has_gaps: bool  # whether NaN marks values that only their own column leaves out
 
     def take(self, rows: Ints) -> Dataset:
@@ -39,6 +40,7 @@ class Dataset(NamedTuple):
             arrays=tuple(array.take(rows, axis=0) for array in self.arrays),
             labels={name: codes[rows] for name, codes in self.labels.items()},
             counts=None if self.counts is None else self.counts[rows],
+            weights=None if self.weights is None else self.weights[rows],
         )
 
 
@@ -49,8 +51,15 @@ def read_samples(
 
     `by_column` is the number of arrays from which the statistic takes a column at a time, or 0.
     """
-    read = partial(_read_dataset, nan_policy=nan_policy, by_column=by_column)
     given = {name: value for name, value in design.items() if value is not None}
+    control = given.pop("control", None)
+    read = partial(_read_dataset, control=control, nan_policy=nan_policy, by_column=by_column)
+    if control is not None and "groups" not in given:
+        raise ValueError("control names one label of groups; pass groups too")
+    if given.keys() >= {"counts", "weights"}:
+        raise ValueError(
+            "counts cannot be combined with weights; repeat each row and its weight by its count"
+        )
     if "block_length" in given and (clash := {"counts", "strata", "clusters"} & given.keys()):
         raise ValueError(
             f"block_length cannot be combined with {min(clash)}: blocks are runs of one series, "
@@ -94,7 +103,7 @@ def _one_for_each(value: Any, name: str, samples: int) -> tuple[Any, ...]:
 
 
 def _read_dataset(
-    given: dict[str, Data], design: dict[str, Any], nan_policy: str, by_column: int
+    given: dict[str, Data], design: dict[str, Any], control: Any, nan_policy: str, by_column: int
 ) -> Dataset:
     reals, names, encodings, *_ = zip(*map(_read_array, given.values(), given), strict=True)
     check_indexes(given | design)
@@ -114,10 +123,11 @@ def _read_dataset(
         table = np.column_stack(reals)
         held = table[np.isfinite(table).argmax(axis=0), np.arange(table.shape[1])]
         table = np.where(gaps & np.isnan(table), np.nan_to_num(held), table)
+    weighting = "weights" if "weights" in design else "counts"
     sample = read_sample(
         table,
-        weights=design.get("counts"),
-        weights_name="counts",
+        weights=design.get(weighting),
+        weights_name=weighting,
         nan_policy=nan_policy,
         labels={key: design[key] for key in ("strata", "clusters", "groups") if key in design},
         name=name,
@@ -138,13 +148,22 @@ def _read_dataset(
         names,
         encodings,
         sample.labels,
-        _read_counts(sample.weights),
+        _read_counts(sample.weights) if weighting == "counts" else None,
+        sample.weights if weighting == "weights" else None,
         _read_block_length(design.get("block_length"), sample.x),
-        tuple(map(str, read_arms(design["groups"], None, sample).labels))
-        if "groups" in sample.labels
-        else (),
+        _read_arms(design, control, sample) if "groups" in design else None,
         gaps is not None and bool(gaps.any()),
     )
+
+
+def _read_arms(design: dict[str, Any], control: Any, sample: Sample) -> Arms:
+    arms = read_arms(design["groups"], control, sample)
+    counts = sample.weights if "counts" in design else None
+    arms.require_two(np.bincount(sample.labels["groups"], counts), "rows")
+    if control is not None and "clusters" in design:
+        remedy = "to compare two groups within the same clusters, leave out control"
+        refuse_shared_clusters(design["clusters"], arms, sample, remedy)
+    return arms
 
 
 def _gaps(arrays: Sequence[NDArray[Any]]) -> Bools | None:
@@ -190,7 +209,7 @@ def _read_counts(counts: Floats | None) -> Ints | None:
     if (counts != np.rint(counts)).any() or counts.sum() >= EXACT_INTEGERS:
         raise ValueError(
             "counts must be whole numbers with a sum under 2**53: how often each row was seen. "
-            "For a mean with weights w, use 'ratio' on the pair (w * x, w)"
+            "Survey weights go in weights"
         )
     return counts.astype(np.int64)
 

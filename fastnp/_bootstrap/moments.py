@@ -83,6 +83,8 @@ class Moments(Statistic):
         self._data = [scaled(columns, self._centre(columns)) for columns in self._columns()]
         # A row for each term and column, and last the units' sizes unless they are all 1.
         terms = list(map(part.by_unit, self._products(self._data)))
+        if self._has_weighted_ddof():
+            terms.append(part.by_unit(part.copies[None]))
         if part.sizes is not None:
             terms.append(part.sizes[None].astype(np.float64))
         self._terms = np.concatenate(terms) if len(terms) > 1 else terms[0]
@@ -114,6 +116,7 @@ class Moments(Statistic):
         fewer = 1 if folds is None else np.bincount(folds)
         return self._finish(self._named(remaining, fewer), self._data).T
 
+    @np.errstate(all="ignore")
     def influence(self, resamples: Resamples, weights: Ints) -> tuple[Floats, Iterator[Floats]]:
         (values, sums), terms = self._values(resamples), self._named(self._terms)
         # Where every unit is one row, "n" adds the same to all, which changes no variance.
@@ -158,9 +161,15 @@ class Moments(Statistic):
         width = math.prod(self.shape)
         named: Sums = {"ddof": self.ddof}
         named["n"] = float(self.part.scheme.draws) - fewer if self.part.sizes is None else sums[-1:]
+        if self._has_weighted_ddof():
+            named["ddof"] = self.ddof * sums[-2:-1] / sums[-1:]
         for place, term in enumerate(self._formula.terms):
             named[term] = sums[place * width : (place + 1) * width]
         return named
+
+    def _has_weighted_ddof(self) -> bool:
+        """With weights, the divisor of a variance is Σw - Σw²/Σw."""
+        return self.name in ("var", "std") and self.part.is_weighted
 
     @np.errstate(all="ignore")
     def _values(self, resamples: Resamples) -> tuple[Floats, Sums]:
@@ -184,8 +193,13 @@ class Moments(Statistic):
             centres = columns[:, weights.argmax(axis=1), None]
             data.append(scaled(np.where(weights > 0, columns[:, None], centres), centres))
         products = dict(zip(self._formula.terms, self._products(data), strict=True), n=np.ones(1))
-        sums = {term: (weights * each).sum(axis=-1)[..., None] for term, each in products.items()}
-        return self._finish(sums | {"ddof": self.ddof}, data)[..., 0]
+        sums: Sums = {
+            term: (weights * each).sum(axis=-1)[..., None] for term, each in products.items()
+        }
+        sums["ddof"] = self.ddof
+        if self._has_weighted_ddof():
+            sums["ddof"] *= (weights * self.part.copies).sum(axis=-1)[..., None] / sums["n"]
+        return self._finish(sums, data)[..., 0]
 
     def _finish(self, sums: Sums, data: list[Scaled]) -> Floats:
         value = self._formula.value(sums)

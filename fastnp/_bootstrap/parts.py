@@ -29,8 +29,20 @@ class Part(NamedTuple):
     dtypes: tuple[type, ...]  # in which a user's function receives each array
     scheme: Scheme
     units: Ints | None = None  # each row's unit, unless that is its own number
-    sizes: Ints | None = None  # each unit's rows, with their copies, unless every unit is one row
-    copies: Ints | None = None  # how often each row stands in its unit
+    sizes: Any = None  # each unit's rows, with their copies, unless every unit is one row
+    copies: Any = None  # how often each row stands in its unit; or, as floats, its survey weight
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether `copies` holds survey weights, of which only the ratios matter."""
+        return self.copies is not None and self.copies.dtype.kind == "f"
+
+    def with_copies(self, copies: Any) -> Part:
+        """The same rows, each standing so often in its unit."""
+        units = self.row_units()
+        sizes = np.bincount(units, copies, self.scheme.size)
+        sizes = sizes if copies is None else sizes.astype(copies.dtype)
+        return self._replace(units=units, sizes=sizes, copies=copies)
 
     def by_unit(self, values: Floats) -> Floats:
         """Add up `values[k, row]` into one for each unit."""
@@ -54,12 +66,17 @@ class Part(NamedTuple):
             return self.scheme.draws
         return int(self.scheme.weights(None)[0, self.sizes > 0].sum())
 
+    def effective_size(self) -> float:
+        """The same, or with survey weights Kish's (1965) size."""
+        if not self.is_weighted:
+            return float(self.unit_count())
+        return float(self.sizes.sum() ** 2 / np.square(self.sizes).sum())
+
     def take(self, rows: Ints) -> Part:
         """The rows with these numbers, still drawn by the units of the whole."""
-        units, copies = self.row_units()[rows], None if self.copies is None else self.copies[rows]
         arrays = tuple(array[rows] for array in self.arrays)
-        sizes = np.bincount(units, copies, self.scheme.size).astype(np.int64)
-        return Part(arrays, self.dtypes, self.scheme, units, sizes, copies)
+        part = self._replace(arrays=arrays, units=self.row_units()[rows])
+        return part.with_copies(None if self.copies is None else self.copies[rows])
 
     def column(self, column: int) -> Part:
         """One column of each table, without the rows where any of them is missing."""
@@ -79,7 +96,7 @@ class Part(NamedTuple):
 class Drawing(NamedTuple):
     """How resamples may be drawn, given what is computed from them."""
 
-    every_row: bool  # a function is called, so that no row can stand for several
+    every_row: bool  # no row can stand for several, as when a function is called
     tiled: bool  # the statistic does not depend on the order of the rows
     bootknife: bool  # small strata are corrected
 
@@ -94,7 +111,8 @@ def arrange(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> list[P
         )
         rows = rows._replace(counts=None).take(np.repeat(np.arange(rows.counts.size), rows.counts))
     groups, clusters = rows.labels.get("groups"), rows.labels.get("clusters")
-    members = [] if groups is None else [np.flatnonzero(groups == group) for group in (0, 1)]
+    labels = () if rows.arms is None else rows.arms.labels
+    members = [np.flatnonzero(groups == group) for group in range(len(labels))]
     if groups is None:
         parts = [_find_units(rows, rng, drawing)]
     elif rows.block_length is None and (clusters is None or _outer(clusters, groups) is not None):
@@ -102,14 +120,15 @@ def arrange(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> list[P
     else:  # a block or a cluster can hold rows of both groups, which are then not independent
         parts = list(map(_find_units(rows, rng, drawing).take, members))
     unit = "rows" if clusters is None else "clusters"
+    if rows.arms is not None:
+        rows.arms.require_two([part.unit_count() for part in parts], unit)
+    elif parts[0].unit_count() < 2:
+        is_one_row = rows.arrays[0].size > len(rows.arrays[0]) == 1
+        raise ValueError(
+            f"data must have at least two {unit}, or nothing varies; got one"
+            + (". Rows are observations, so pass the transpose" if is_one_row else "")
+        )
     for part in parts:
-        if part.unit_count() < 2:
-            holder = "data" if groups is None else "each of the groups"
-            is_one_row = rows.arrays[0].size > len(rows.arrays[0]) == 1
-            raise ValueError(
-                f"{holder} must have at least two {unit}, or nothing varies; got one"
-                + (". Rows are observations, so pass the transpose" if is_one_row else "")
-            )
         if isinstance(part.scheme, Independent) and part.scheme.draws < part.scheme.strata.size:
             raise ValueError(
                 f"strata each hold just one of the {unit}, so nothing varies; merge similar strata"
@@ -119,12 +138,15 @@ def arrange(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> list[P
 
 def _find_units(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> Part:
     """Number the rows or clusters, stratum by stratum."""
+    if (weights := rows.weights) is not None and weights.min() < weights.max():
+        part = _find_units(rows._replace(weights=None), rng, drawing._replace(every_row=True))
+        return part.with_copies(weights / weights.max())
     key = np.uint64(rng.random() * 2**53)
     if rows.block_length is not None:
         blocks = Stationary(key, len(rows.arrays[0]), rows.block_length)
         return Part(rows.arrays, rows.dtypes, blocks)
     if not drawing.every_row and rows.counts is None and "clusters" not in rows.labels:
-        rows = _merge_repeats(rows)
+        rows = _merge_repeats(rows._replace(weights=None))
     strata, clusters = rows.labels.get("strata"), rows.labels.get("clusters")
     units, counts, edges = None, rows.counts, np.array([0, len(rows.arrays[0])])
     if clusters is not None:
@@ -147,10 +169,7 @@ def _find_units(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> Pa
         edges = starts_of((sizes := np.bincount(strata))[sizes > 0])
     scheme = Independent(key, edges, counts, tiled=drawing.tiled, small_strata=small_strata)
     part = Part(rows.arrays, rows.dtypes, scheme, units)
-    if clusters is None:
-        return part
-    sizes = np.bincount(part.row_units(), rows.counts).astype(np.int64)
-    return part._replace(sizes=sizes, copies=rows.counts)
+    return part if clusters is None else part.with_copies(rows.counts)
 
 
 def _small_ones_last(strata: Ints, counts: Ints | None) -> tuple[Ints, int]:

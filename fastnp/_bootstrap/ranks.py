@@ -30,6 +30,8 @@ from fastnp._types import Floats, Ints
 _GAMMA_WORK = 15.0
 # A quantile's slope is measured over this many standard errors of its level on each side.
 _SLOPE_SPAN = 1.96
+# Survey weights become whole copies, at most this many in all. Sums of them this close are equal.
+_MOST_COPIES, _WEIGHT_ROUNDING = 2**53, 1e-10
 
 
 class _Column:
@@ -119,7 +121,8 @@ class _OfRanks(Statistic):
 
     def __post_init__(self) -> None:
         (array,), scheme = self.part.arrays, self.part.scheme
-        self._columns = [_Column(each, self.part) for each in array.reshape(len(array), -1).T]
+        self._counted = counted = _with_whole_copies(self.part)
+        self._columns = [_Column(each, counted) for each in array.reshape(len(array), -1).T]
         self.shape, self.schemes = self.levels.shape + array.shape[1:], (scheme,)
         self.estimate = self._of_columns(self._weighted(scheme.weights(None)))[0]
         self.work = 3 * scheme.work + array.size * self.levels.size
@@ -143,8 +146,8 @@ class _OfRanks(Statistic):
         (weights, total, column), (limits, slopes) = resampled, self._scores(resampled, level)
         rows, influence = (column.values, column.units, column.copies), np.zeros(weights.shape)
         add_scores(*rows, limits, slopes[:, 0], influence, work=len(weights) * column.values.size)
-        if self.part.sizes is not None:  # otherwise centring changes no variance
-            influence -= (weights * influence).sum(axis=1, keepdims=True) / total * self.part.sizes
+        if (sizes := self._counted.sizes) is not None:  # otherwise centring changes no variance
+            influence -= (weights * influence).sum(axis=1, keepdims=True) / total * sizes
         return influence
 
     @abstractmethod
@@ -156,7 +159,7 @@ class _OfRanks(Statistic):
         """The limits and slopes of `add_scores`, by which the statistic moves to first order."""
 
     def _weighted(self, weights: Ints) -> Callable[[_Column], _Weighted]:
-        sizes, draws = self.part.sizes, self.part.scheme.draws
+        sizes, draws = self._counted.sizes, self.part.scheme.draws
         total = np.full(len(weights), draws) if sizes is None else weights @ sizes
         return partial(_Weighted, weights, total[:, None])
 
@@ -171,15 +174,20 @@ class Quantiles(_OfRanks):
 
     @property
     def is_order_statistic(self) -> bool:
-        sizes = self.part.sizes
-        return isinstance(self.part.scheme, Independent) and (sizes is None or sizes.max() == 1)
+        part = self.part
+        is_by_row = part.sizes is None or np.bincount(part.row_units()).max() == 1
+        is_once = part.copies is None or part.is_weighted or part.copies.max() == 1
+        return isinstance(part.scheme, Independent) and bool(is_by_row and is_once)
 
-    def is_stepped(self, place: int, tied_share: float) -> bool:
+    def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
         column = self._columns[place % len(self._columns)]
         is_repeated = bool(self.part.scheme.copies.size) and column.total > column.values.size
         return is_repeated or bool((column.values[1:] == column.values[:-1]).any())
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
+        if self.part.is_weighted:  # the least value at which the ECDF reaches the level
+            ranks = np.ceil(resampled.total * levels * (1 - _WEIGHT_ROUNDING)).astype(np.int64)
+            return resampled.at(np.maximum(ranks - 1, 0))
         return _quantiles(resampled.at, resampled.total, levels)
 
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
@@ -236,6 +244,14 @@ def _quantiles(at: Callable[[Ints], Floats], total: Ints, levels: Floats) -> Flo
     ranks = np.stack([below, np.ceil(place)], axis=-1).astype(np.int64)
     values, share = at(ranks.reshape(len(ranks), -1)), place - below
     return interpolate(values[:, ::2], values[:, 1::2], share)
+
+
+def _with_whole_copies(part: Part) -> Part:
+    """Ranks are whole numbers, so survey weights are made so, on a scale too fine to matter."""
+    if not part.is_weighted:
+        return part
+    scale = _MOST_COPIES / (part.scheme.draws * part.sizes.max())
+    return part.with_copies(np.ceil(part.copies * scale).astype(np.int64))
 
 
 def _kept_ranks(total: Ints, levels: Any) -> tuple[Ints, Ints]:

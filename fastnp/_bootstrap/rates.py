@@ -8,6 +8,7 @@ recovery of variances, and their ratio by Donner and Zou's (2012).
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,17 +28,19 @@ def jeffreys_end(level: Any, events: Any, size: Any) -> Any:
     """The end at `level`, for arrays. It is Clopper and Pearson's where Jeffreys' falls short."""
     is_upper = level > 0.5  # the upper end of events is the lower end of the rest
     hits, misses = np.where(is_upper, (size - events, events), (events, size - events))
-    first, second = hits + np.clip(hits - 1, 0, 1) / 2, misses + 1 - np.clip(misses, 0, 1) / 2
+    prior = np.clip(misses, 0, 1) / 2
+    first, second = hits + np.clip(hits - 1, 0, 1) * prior, misses + 1 - prior
     low = scipy.special.betaincinv(first, second, np.minimum(level, 1 - level))
     low = np.fmin(low, hits / size)  # NaN without hits
     return np.where(is_upper, 1 - low, low)
 
 
-class _ByEnds:
+class _ByEnds(ABC):
     """A method that is known by its ends, from which p-values are found by bisection."""
 
+    @abstractmethod
     def quantile(self, level: float) -> float:
-        raise NotImplementedError
+        """The end at this level."""
 
     def tails(self, value: float) -> tuple[float, float]:
         return self._tail(value, 1), self._tail(value, -1)
@@ -128,7 +131,7 @@ def _rates(statistic: Statistic) -> list[Rate | None]:
         if amount < 0 or not (events | (column == 0)).all() or (amount != 1 and events.all()):
             continue
         share = min(float(statistic.estimate[place]) / amount, 1.0)
-        size, df = float(part.unit_count()), math.inf
+        size, df = part.effective_size(), math.inf
         if not is_simple:
             spread = spread or jackknife(statistic, 0)
             if 0 < share < 1 and spread.error[place] > 0:

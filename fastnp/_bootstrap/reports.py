@@ -36,7 +36,7 @@ _MOST_DOTTED_LEVELS = 11
 
 
 class Names(NamedTuple):
-    """What a statistic's values are. They run through the columns, for each level in turn."""
+    """What a statistic's values are. They run through the columns, then levels, then arms."""
 
     statistic: str
     columns: tuple[str, ...] = ()
@@ -44,6 +44,7 @@ class Names(NamedTuple):
     contrast: str = ""
     backend: str | None = None  # the data's library
     groups: tuple[Any, ...] = ()  # the arms, if a control was named
+    control: str = ""
 
     @property
     def level_name(self) -> str:
@@ -61,16 +62,39 @@ class Names(NamedTuple):
         return f"{title}, {self.contrast}" if self.contrast else title
 
     def keys(self, size: int) -> dict[str, Any]:
-        """The column and the level of each of `size` values, or else its place."""
-        levels = len(self.levels) or 1
-        width, keys = size // levels, dict[str, Any]()
+        """The arm, the column and the level of each of `size` values, or else its place."""
+        arms, levels = len(self.groups) or 1, len(self.levels) or 1
+        width, keys = size // (arms * levels), dict[str, Any]()
+        if self.groups:
+            keys["group"] = [label for label in self._plain_groups for _ in range(size // arms)]
         if len(self.columns) == width:
-            keys["column"] = list(self.columns) * levels
+            keys["column"] = list(self.columns) * (arms * levels)
         elif width > 1:
-            keys["index"] = list(range(width)) * levels
+            keys["index"] = list(range(width)) * (arms * levels)
         if self.levels:
-            keys[self.level_name] = np.repeat(self.levels, width)
+            keys[self.level_name] = np.tile(np.repeat(self.levels, width), arms)
         return keys
+
+    def series(self, width: int) -> list[str]:
+        """A name for each of the `width` values at one level."""
+        arms = list(map(str, self.groups)) if len(self.groups) > 1 else [""]
+        count = width // len(arms)
+        columns = self.columns if len(self.columns) == count else list(map(str, range(count)))
+        if len(arms) == 1 or count == 1:
+            return list(columns) if len(arms) == 1 else arms
+        return [f"{arm}: {column}" for arm in arms for column in columns]
+
+    @property
+    def _plain_groups(self) -> tuple[Any, ...]:
+        """Few libraries hold a column of tuples, or of mixed types."""
+        kinds = set(map(type, self.groups))
+        is_plain = kinds <= {int, float} or kinds in ({str}, {bool})
+        return self.groups if is_plain else tuple(map(str, self.groups))
+
+
+def contrast_word(no_effect: float | None) -> str:
+    """What stands between the names of the two things compared."""
+    return "over" if no_effect else "minus"
 
 
 def summarise_bootstrap(result: Bootstrap) -> Summary:
@@ -91,7 +115,11 @@ def tabulate_bootstrap(
     """A row for each value."""
     names, size = result._names, result._statistic.estimate.size
     table = {"statistic": [names.statistic] * size}
-    if names.contrast:
+    if len(names.groups) > 1:
+        word = contrast_word(result._statistic.no_effect)
+        each = (f"{arm} {word} {names.control}" for arm in names.groups)
+        table["contrast"] = [text for text in each for _ in range(size // len(names.groups))]
+    elif names.contrast:
         table["contrast"] = [names.contrast] * size
     if len(set(map(noun_of, result._encodings))) > 1:
         raise TypeError(
@@ -116,10 +144,14 @@ def _answers(
     return {name: np.ravel(values) for name, values in answers.items()}
 
 
-def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style) -> Axes:
+def plot_bootstrap(
+    result: Bootstrap, ax: Axes | None, band: bool, simultaneous: bool, style: Style
+) -> Axes:
     """The replicates of one value, or the intervals of several."""
     estimates, names = result._statistic.estimate, result._names
-    limits = Interval(*np.array(result._limits(0.95, "auto", "two-sided"))) if band else None
+    limits = None
+    if band:
+        limits = Interval(*np.array(result._limits(0.95, "auto", "two-sided", simultaneous)))
     if estimates.size == 1:
         return _plot_replicates(result, ax, limits, style)
     if len(names.levels) > 1:
@@ -127,7 +159,7 @@ def plot_bootstrap(result: Bootstrap, ax: Axes | None, band: bool, style: Style)
     ax = labelled_axes(ax, _quantity(result), "")
     places = np.arange(estimates.size)
     draw_intervals(ax, places, estimates, limits, styled(style, label="estimate"), sideways=True)
-    name_rows(ax, _column_names(names, estimates.size))
+    name_rows(ax, names.series(estimates.size))
     if result._statistic.no_effect is not None:
         ax.axvline(result._statistic.no_effect, color="0.6", linewidth=0.8, zorder=0)
     return with_legend(ax, style)
@@ -137,10 +169,6 @@ def _quantity(result: Bootstrap) -> Quantity:
     """Values of several types share an axis of plain numbers."""
     encodings = set(result._encodings)
     return Quantity(result._names.title, encodings.pop() if len(encodings) == 1 else None)
-
-
-def _column_names(names: Names, width: int) -> list[str]:
-    return list(map(str, names.columns if len(names.columns) == width else range(width)))
 
 
 def _plot_replicates(
@@ -184,14 +212,17 @@ def _plot_levels(
     )
     order = np.argsort(names.levels)
     levels, is_dotted = np.array(names.levels)[order], order.size <= _MOST_DOTTED_LEVELS
-    places = np.arange(estimates.size).reshape(order.size, -1)[order].T
-    looks = series_styles(_column_names(names, len(places)), style)
+    places = np.arange(estimates.size).reshape(len(names.groups) or 1, order.size, -1)[:, order]
+    places = places.swapaxes(1, 2).reshape(-1, order.size)
+    looks = series_styles(names.series(len(places)), style)
     for column, look in zip(places, looks if len(places) > 1 else [style], strict=True):
         band = None if limits is None else Interval(limits.low[column], limits.high[column])
         if is_dotted:
             draw_intervals(ax, levels, estimates[column], band, styled(look, linestyle="-"))
         else:
             draw_curve(ax, levels, estimates[column], band, styled(look))
+    if result._statistic.no_effect is not None:
+        ax.axhline(result._statistic.no_effect, color="0.6", linewidth=0.8, zorder=0)
     if is_dotted and np.diff(levels).min() >= np.ptp(levels) / (2 * _MOST_DOTTED_LEVELS):
         ax.set_xticks(levels, [f"{level:g}" for level in levels])
     return with_legend(ax, style, series=len(places))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastnp._bootstrap import reports
 from fastnp._bootstrap.execution import Job
-from fastnp._bootstrap.inference import Inference
+from fastnp._bootstrap.inference import Inference, Saved
 from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.encoding import (
     Encoding,
@@ -76,12 +76,22 @@ class Bootstrap(Result):
                 f"{undefined:,} of {len(replicates):,} replicates are undefined (NaN or infinite); "
                 "standard errors and intervals describe only the rest"
             )
-        encodings = encodings if any(encodings) else ()
-        replicates = replicates.reshape(-1, *statistic.shape)
+        return cls._from(inference, names, encodings if any(encodings) else (), block_length)
+
+    @classmethod
+    def _from(
+        cls,
+        inference: Inference,
+        names: reports.Names,
+        encodings: tuple[Encoding, ...],
+        block_length: Any,
+    ) -> Bootstrap:
+        statistic = inference.statistic
+        replicates = inference.replicates.reshape(-1, *statistic.shape)
         return cls(
             _decoded(statistic.estimate.reshape(statistic.shape), encodings),
             _decoded(replicates, encodings),
-            undefined,
+            inference.n_undefined,
             block_length,
             encodings,
             names,
@@ -89,7 +99,7 @@ class Bootstrap(Result):
         )
 
     @property
-    def _statistic(self) -> Statistic:
+    def _statistic(self) -> Statistic | Saved:
         return self._inference.statistic
 
     @property
@@ -116,7 +126,8 @@ class Bootstrap(Result):
         ----------
         confidence_level : float
         method : {"auto", "bca", "percentile", "basic", "normal", "studentized"}
-            "auto" is BCa, widened for few rows, clusters or blocks; for a rate it is Jeffreys'.
+            "auto" is BCa, or the percentile interval of a quantile, widened for few rows, clusters
+            or blocks; for a rate it is Jeffreys'.
             "normal" is centred on the estimate less the bias. "studentized" needs `studentize`.
             "auto" and "bca" are "percentile" with a sampler, or a function that needs every row.
         alternative : {"two-sided", "less", "greater"}
@@ -174,12 +185,14 @@ class Bootstrap(Result):
         method: str = "auto",
         simultaneous: bool = False,
     ) -> Any:
-        """A row for each value, named by column and level. A contrast has p-values too."""
+        """A row for each arm, level and column. A contrast has p-values too."""
         return reports.tabulate_bootstrap(self, backend, confidence_level, method, simultaneous)
 
-    def plot(self, ax: Axes | None = None, *, band: bool = True, **style: Any) -> Axes:
+    def plot(
+        self, ax: Axes | None = None, *, band: bool = True, simultaneous: bool = False, **style: Any
+    ) -> Axes:
         """Draw the interval over the replicates; or an interval for each of several values."""
-        return reports.plot_bootstrap(self, ax, band, style)
+        return reports.plot_bootstrap(self, ax, band, simultaneous, style)
 
     def _describe(self) -> dict[str, Any]:
         return {

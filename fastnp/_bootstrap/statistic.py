@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -55,7 +55,7 @@ class Statistic(ABC):
         """Its value where the things compared are alike, if it compares any."""
         return None
 
-    def is_stepped(self, place: int, tied_share: float) -> bool:
+    def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
         """Whether a value jumps between tied data, given the share of replicates that equal it."""
         return False
 
@@ -110,7 +110,7 @@ class Contrast(Statistic):
     def no_effect(self) -> float:
         return float(self.is_ratio)
 
-    def is_stepped(self, place: int, tied_share: float) -> bool:
+    def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
         return any(side.is_stepped(place, tied_share) for side in self.sides)
 
     @property
@@ -179,7 +179,8 @@ class ByArm(Statistic):
         )
 
     def deleted(self, scheme: Scheme, folds: Ints | None) -> Floats:
-        raise NotImplementedError("each of `arms` has its own jackknife")
+        values = [each.deleted(scheme, folds) for each in self.contrasts]
+        return np.hstack(np.broadcast_arrays(*map(np.atleast_2d, values)))
 
 
 @dataclasses.dataclass(eq=False)
@@ -199,7 +200,7 @@ class ByColumn(Statistic):
     def is_order_statistic(self) -> bool:
         return self.columns[0].is_order_statistic
 
-    def is_stepped(self, place: int, tied_share: float) -> bool:
+    def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
         return self.columns[place % len(self.columns)].is_stepped(0, tied_share)
 
     def replicates(self, resamples: Ints) -> Floats:

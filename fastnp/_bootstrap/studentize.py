@@ -74,3 +74,16 @@ class Studentizer:
         errors = np.sqrt(np.column_stack(variances)) * self._units
         sizes = np.minimum(np.abs(values), np.abs(values - self.statistic.estimate))
         return values, np.where(errors < _NEGLIGIBLE * sizes, 0.0, errors)
+
+
+class ArmStudentizer(Studentizer):
+    """Those of several arms, side by side."""
+
+    def __init__(self, statistic: Statistic, arms: list[Studentizer]) -> None:
+        self.statistic, self._arms = statistic, arms
+        self.footprint = max(arm.footprint for arm in arms) + 4 * statistic.estimate.size
+        self.work = sum(arm.work for arm in arms)
+
+    def errors(self, resamples: Resamples) -> tuple[Floats, Floats]:
+        values, errors = zip(*(arm.errors(resamples) for arm in self._arms), strict=True)
+        return np.hstack(values), np.hstack(errors)

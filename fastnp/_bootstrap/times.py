@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastnp._bootstrap.assembly import Recipe
 from fastnp._bootstrap.inputs import Dataset
-from fastnp._bootstrap.statistic import Contrast, Statistic
+from fastnp._bootstrap.statistic import Statistic
 from fastnp._core.encoding import Encoding, Time, noun_of, span_of
 from fastnp._core.times import from_days, read_times, to_days
 from fastnp._types import Floats
@@ -30,8 +30,15 @@ class TimedFunction:
         self.encoding: Time | None = None  # of the function's value, once it has been called
 
     def __call__(self, *arrays: Floats) -> Any:
+        return self.in_days(self.__wrapped__(*self.arguments(*arrays)))
+
+    def arguments(self, *arrays: Floats) -> Iterator[Any]:
+        """These arrays of days, as the function takes them."""
         # A function of two groups gets the same arrays twice over.
-        value = self.__wrapped__(*map(_as_times, arrays, self._times * len(arrays)))
+        return map(_as_times, arrays, self._times * len(arrays))
+
+    def in_days(self, value: Any) -> Any:
+        """A value that the function returned."""
         times = None if isinstance(value, float) else read_times(value, "the value of statistic")
         if times is None:
             return value
@@ -57,10 +64,10 @@ def value_encodings(
         columns = [None]
     else:
         columns = _one_sample_encodings(recipe, arrays)
-    if isinstance(statistic, Contrast):
-        if statistic.is_ratio:
+    if statistic.no_effect is not None:
+        if is_ratio := statistic.no_effect == 1:
             _refuse_dates(columns, "contrast='ratio'")
-        columns = [None if statistic.is_ratio else span_of(each) for each in columns]
+        columns = [None if is_ratio else span_of(each) for each in columns]
     return tuple(columns) * (statistic.estimate.size // len(columns))
 
 

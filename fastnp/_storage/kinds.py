@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import fastnp as fnp
 from fastnp._regression.terms.specification import Specification
 from fastnp._storage import (
+    bootstraps,
     distributions,
     estimators,
     fits,
@@ -49,6 +50,7 @@ _SINGLE = {
         quantiles.write_bayesian_quantile_regression,
         quantiles.read_bayesian_quantile_regression,
     ),
+    "bootstrap": _Kind((fnp.Bootstrap,), bootstraps.write_bootstrap, bootstraps.read_bootstrap),
     "permutation_test": _Kind(
         (fnp.PermutationTest,),
         permutations.write_permutation_test,

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastnp as fnp
+from tests.bootstrap.inner import accelerations
 
 
 def resamples(n, count, **design):
@@ -68,8 +69,8 @@ def test_counts_equal_repeated_rows(name, options, rng):
     repeated = fnp.bootstrap(np.repeat(x, counts), name, n_resamples=1500, rng=1, **options)
     assert stored.estimate == pytest.approx(repeated.estimate, rel=1e-12)
     assert_allclose(
-        stored._inference.spreads[0].acceleration,
-        repeated._inference.spreads[0].acceleration,
+        accelerations(stored),
+        accelerations(repeated),
         rtol=1e-5,
     )
     assert stats.ks_2samp(stored.replicates, repeated.replicates).pvalue > 1e-3

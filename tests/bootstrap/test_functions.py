@@ -8,6 +8,7 @@ from scipy import stats
 
 import fastnp as fnp
 from fastnp._loops.compiler.callbacks import as_callback
+from tests.bootstrap.inner import accelerations
 
 
 @numba.njit
@@ -122,8 +123,8 @@ def test_the_grouped_jackknife_is_short_and_close(strata, rng):
     options = {"strata": strata, "n_resamples": 99, "rng": 0}
     grouped, exact = (fnp.bootstrap(x, f, **options) for f in (mean, "mean"))
     assert_allclose(
-        grouped._inference.spreads[0].acceleration,
-        exact._inference.spreads[0].acceleration,
+        accelerations(grouped),
+        accelerations(exact),
         atol=0.008,
     )
     assert len(calls) < 400

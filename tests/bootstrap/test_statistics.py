@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastnp as fnp
+from tests.bootstrap.inner import accelerations
 from tests.oracles.resampling import NAMED
 
 N = 60
@@ -44,8 +45,8 @@ def test_every_statistic_with_every_design(name, design, rng):
     assert_allclose(named.estimate, plain.estimate, rtol=1e-10)
     assert_allclose(named.replicates, plain.replicates, rtol=1e-9, atol=1e-12)
     assert_allclose(
-        named._inference.spreads[0].acceleration,
-        plain._inference.spreads[0].acceleration,
+        accelerations(named),
+        accelerations(plain),
         atol=1e-8,
     )
     assert_allclose(np.log(named._inference.errors / named.standard_error), 0, atol=1.2)

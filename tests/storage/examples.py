@@ -96,6 +96,10 @@ def alone(function, *given, **options):
     return lambda: Example(function(*given, **options))
 
 
+def resampled(*given, **options):
+    return alone(fnp.bootstrap, *given, n_resamples=30, rng=0, **options)
+
+
 def fitted(estimator, columns):
     y = None if isinstance(estimator, KernelDensity) else D.y
     return lambda: Example(estimator.fit(D[columns], y), T[columns])
@@ -218,6 +222,15 @@ MAKERS = {
     "quantile_posterior_raw": on(
         "x", fnp.bayesian_quantile_regression, basis=SMALL, n_draws=10, calibrate=False, rng=0
     ),
+    "bootstrap": resampled(D.x, "var", studentize=True, block_length=4),
+    "bootstrap_arms": resampled(
+        D[XZ].assign(z=D.z > 3), groups=D.ward, control="a", contrast="ratio", weights=D.w
+    ),
+    "bootstrap_times": resampled(D[["count", "when"]], "quantile", q=[0.2, 0.8]),
+    "bootstrap_rate": resampled(D.z > 3, clusters=D.site),
+    "bootstrap_sampler": resampled(D[XZ], lambda d: d.mean(), sampler=lambda d, r: d * r.random()),
+    "groups_bootstrap": resampled(D.y, by=D.ward),
+    "groups_bootstrap_arms": resampled(D[XZ], groups=D.ward, control="a", by=D.site > 3),
     "permutation": alone(fnp.permutation_test, (D.x[:4], D.z[:3]), alternative="less"),
     "permutation_arms": alone(
         fnp.permutation_test,

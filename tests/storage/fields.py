@@ -4,7 +4,9 @@ One marked ~ is made again on loading, or saved by what it answers, so its parts
 """
 
 KNOWN = {
-    "Names": ("backend columns contrast levels statistic"),
+    "Names": ("backend columns contrast control groups levels statistic"),
+    "Bootstrap": ("_encodings _inference _names block_length estimate n_undefined replicates"),
+    "Inference": ("errors pivots replicates ~statistic"),
     "Columns": ("backend encodings names width"),
     "BandedDesign": ("first size values"),
     "DenseDesign": ("centre factor intercept values"),
