@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-CACHE = Path(__file__).parents[2] / ".judge_cache"
+CACHE = Path.home() / ".cache" / "fastnp-judge"
 SIZE = 20
 # A second formula lets qgam's learning rate follow the spread, as its manual advises. Where that
 # model fails or stalls, the rate is constant.
@@ -19,12 +19,9 @@ fitted <- function(form) {
 }
 found <- NULL
 if (spread) {
-  job <- parallel::mcparallel(fitted(list(curve, ~ s(x, k = min(k, 10), bs = "cr"))))
-  found <- parallel::mccollect(job, wait = FALSE, timeout = 5 + length(x) / 200)[[1]]
-  if (is.null(found)) {
-    tools::pskill(job$pid, tools::SIGKILL)
-    suppressWarnings(parallel::mccollect(job))
-  }
+  setTimeLimit(cpu = 5 + length(x) / 200)
+  found <- try(fitted(list(curve, ~ s(x, k = min(k, 10), bs = "cr"))), silent = TRUE)
+  setTimeLimit()
 }
 if (is.list(found)) found else fitted(curve)
 """
