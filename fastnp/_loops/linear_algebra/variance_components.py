@@ -18,8 +18,6 @@ _TOLERANCE = 0.03  # degrees of freedom that the last step may move
 # Strengths lie within these multiples of one that leaves about one degree of freedom.
 _WEAKEST, _STRONGEST = 1e-14, 1e4
 _RIDGE = 1e-12  # of the diagonal, for the directions that nothing else holds
-# Beside its neighbours' degrees of freedom, a local strength counts the whole term's for this many.
-_BORROWED = 0.3
 _TINY = 1e-200
 
 
@@ -44,40 +42,23 @@ def _inverse_root(matrix: Floats, precisions: Floats, lower: Floats, root: Float
             root[i, j] = 0.0
 
 
-@helper()
-def _update(
-    freedom: Floats, squares: Floats, near: Floats, sparsity: float, strengths: Floats
-) -> None:
-    """Each strength becomes its degrees of freedom over its sum of squares."""
-    for k in range(strengths.size):
-        whole, whole_squares = _TINY, _TINY
-        for j in range(strengths.size):
-            if near[k, j] > 0:
-                whole += freedom[j]
-                whole_squares += squares[j]
-        own = _dot(near[k], freedom) + _TINY
-        ratio = own / (_dot(near[k], squares) + _TINY) / (whole / whole_squares)
-        strengths[k] = whole / whole_squares * ratio ** (own / (own + _BORROWED))
-        strengths[k] *= 1 + sparsity / (1 + whole)
-
-
-@helper()
-def choose_precisions(
-    problem: tuple[Floats, Floats, Floats, Floats, Floats],
+@loop(writes="strengths effects precisions root")
+def fellner_schall(
+    problem: tuple[Floats, Floats, Floats, Floats],
     sparsity: float,
     strengths: Floats,
     effects: Floats,
     precisions: Floats,
     root: Floats,
-) -> tuple[float, float]:
-    """Find the posterior, and return its degrees of freedom and the log marginal likelihood.
+) -> float:
+    """Find the posterior, and return its degrees of freedom.
 
-    `problem` holds H, the pull, the weights, how much each strength shares in each other's
-    evidence, and the greatest strengths allowed. A strength of 0 is given a weak start, from
+    `problem` holds H, the pull, the weights, and the greatest strengths allowed. Each strength
+    becomes its degrees of freedom over its sum of squares. One of 0 is given a weak start, from
     which a signal is found even where a flat line is a second optimum. A group that has little
     freedom must show `1 + sparsity` times the usual evidence to keep it.
     """
-    matrix, pull, weights, near, most = problem
+    matrix, pull, weights, most = problem
     count, size = weights.shape
     lower, turned, left = np.empty((size, size)), np.empty(size), np.empty(size)
     units, freedom, squares = np.zeros(count), np.zeros(count), np.zeros(count)
@@ -90,11 +71,12 @@ def choose_precisions(
         if strengths[k] == 0:
             strengths[k] = units[k] / members**4
     for step in range(_MOST_STEPS):
-        if step:
-            _update(freedom, squares, near, sparsity, strengths)
         for i in range(size):
             precisions[i], turned[i] = 0.0, 0.0
         for k in range(count):
+            if step:
+                strengths[k] = (freedom[k] + _TINY) / (squares[k] + _TINY)
+                strengths[k] *= 1 + sparsity / (1 + freedom[k])
             strongest = min(_STRONGEST * units[k], most[k])
             strengths[k] = min(max(strengths[k], _WEAKEST * units[k]), strongest)
             for i in range(size):
@@ -118,20 +100,4 @@ def choose_precisions(
                 squares[k] += weights[k, i] * effects[i] ** 2
         if moved < _TOLERANCE * max(1.0, df / 10) and step:
             break
-    evidence = _dot(turned, turned) / 2
-    for i in range(size):
-        evidence += math.log(root[i, i] * math.sqrt(precisions[i] or 1.0))
-    return df, evidence
-
-
-@loop(writes="strengths effects precisions root")
-def fellner_schall(
-    problem: tuple[Floats, Floats, Floats, Floats, Floats],
-    sparsity: float,
-    strengths: Floats,
-    effects: Floats,
-    precisions: Floats,
-    root: Floats,
-) -> tuple[float, float]:
-    """`choose_precisions`, for Python to call."""
-    return choose_precisions(problem, sparsity, strengths, effects, precisions, root)
+    return df

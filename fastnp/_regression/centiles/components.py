@@ -17,7 +17,6 @@ from fastnp._regression.terms.term import Term
 from fastnp._types import Floats
 
 _NEGLIGIBLE = 1e-12  # of a function's mean square, once it is centred
-_NEIGHBOURHOOD = 0.1  # the share of a spline's knots over which its smoothness can change
 
 
 class Group(NamedTuple):
@@ -25,7 +24,6 @@ class Group(NamedTuple):
 
     columns: Floats
     weights: Floats
-    local: bool = False  # whether each is a bend at one place, in the order of x
 
 
 def free(columns: Floats) -> Group:
@@ -58,12 +56,11 @@ class Directions:
             null, bends, weights = _diagonalised(term)
             self.lines.append(self.orthonormal(place @ null))
             known, bends = np.hstack([self.constant, self.lines[-1]]), place @ bends
-            local = term.expansion.local and term.expansion.directions == 1
             size = np.vdot(bends, self._gram @ bends)
             bends -= known @ (known.T @ self._gram @ bends)
             if np.vdot(bends, self._gram @ bends) <= _NEGLIGIBLE * size:  # as when x has two values
                 bends[:] = 0.0
-            self.bends.append(Group(bends, weights, local and term.expansion.smooth))
+            self.bends.append(Group(bends, weights))
         null = self.orthonormal(np.hstack([*self.plain, *self.lines]))
         self.whole = [free(np.hstack([self.constant, null])), *self.bends]
 
@@ -102,7 +99,6 @@ class Posterior(NamedTuple):
     curvature: Floats  # of the log-likelihood
     strengths: Floats
     df: float
-    evidence: float  # the log marginal likelihood
 
     @property
     def root(self) -> Floats:
@@ -116,22 +112,11 @@ class Posterior(NamedTuple):
 
 
 class RandomEffects:
-    """Groups side by side. If `adaptive`, the strength on a spline's bends may vary along it."""
+    """Groups side by side."""
 
-    def __init__(
-        self, groups: Sequence[Group], sparsity: float = 0.0, *, adaptive: bool = False
-    ) -> None:
+    def __init__(self, groups: Sequence[Group], sparsity: float = 0.0) -> None:
         self._columns, self._sparsity = np.hstack([group.columns for group in groups]), sparsity
-        weights, near = [], []
-        for group in groups:
-            if adaptive and group.local:
-                steps = np.linspace(0, 1 / _NEIGHBOURHOOD, group.columns.shape[1])
-                weights.append(np.eye(steps.size))
-                near.append(np.exp(-np.square(steps - steps[:, None]) / 2))
-            else:
-                weights.append(group.weights)
-                near.append(np.eye(len(group.weights)))
-        self._weights, self._near = _block_diagonal(weights), _block_diagonal(near)
+        self._weights = _block_diagonal([group.weights for group in groups])
 
     def fit(
         self, curvature: Floats, pull: Floats, start: Posterior | None = None, first: float = np.inf
@@ -142,11 +127,9 @@ class RandomEffects:
         matrix, most = columns.T @ curvature @ columns, np.full(count, np.inf)
         most[:1] = first
         (effects, precisions), root = np.empty((2, len(matrix))), np.empty_like(matrix)
-        problem = matrix, pull @ columns, self._weights, self._near, most
-        scores = fellner_schall(problem, self._sparsity, strengths, effects, precisions, root)
-        return Posterior(
-            columns @ effects, columns, precisions, root, curvature, strengths, *scores
-        )
+        problem = matrix, pull @ columns, self._weights, most
+        df = fellner_schall(problem, self._sparsity, strengths, effects, precisions, root)
+        return Posterior(columns @ effects, columns, precisions, root, curvature, strengths, df)
 
 
 def _block_diagonal(blocks: Sequence[Floats]) -> Floats:

@@ -27,9 +27,9 @@ from fastnp._regression.inference.resampling import random_weights
 from fastnp._regression.influence import Influence
 from fastnp._types import Bools, Floats
 
-# A departure too small to be seen is of about this many standard errors of a sample quantile: in
-# the height of the curve, and in each slope.
-UNSEEN_HEIGHT, UNSEEN_SLOPE = 0.5, 0.7
+# A departure too small to be seen is of about this many standard errors of a sample quantile in
+# the height of the curve. In each trend, it is of the law's `doubt`.
+_UNSEEN_HEIGHT = 0.5
 _LEAST_LEFT = 0.2  # the share of the clusters' variation that is taken to survive a fit
 
 
@@ -112,16 +112,17 @@ class PooledErrors:
         """Roots from exact refits under random weights, about centres that follow them linearly."""
         programme, loss = self._programme, self._programme.loss
         given, refits = 1.0 if loss.sample.weights is None else loss.sample.weights, []
+        dependence, curvature = programme.pilot.dependence, self._parts[0].posterior.curvature
         with progress_bar(count, progress, "fits") as advance:
             for _ in range(count):
                 factors = random_weights(loss.sample, rng) / given
-                pulls = [
-                    loss.design.transposed_times((factors - 1) * p.scores) for p in self._parts
-                ]
+                sums = (loss.design.transposed_times((factors - 1) * p.scores) for p in self._parts)
+                pulls = [dependence.discounted(curvature, each)[1] for each in sums]
                 moves = [sum(self._in_centre(c, self._moves(pulls))) for c in programme.curves]
                 refits.append(programme.solve(joint, np.array(moves), factors).coef)
                 advance(1)
-        return (refits - np.mean(refits, axis=0)).transpose(1, 2, 0) / math.sqrt(count - 1)
+        roots = (refits - np.mean(refits, axis=0)).transpose(1, 2, 0) / math.sqrt(count - 1)
+        return dependence.stretched(curvature, roots, 0.5)  # the weights are independent
 
     def _moves(self, pulls: Sequence[Floats]) -> list[Floats]:
         """How the pilot's parts move under these sums of scores."""
@@ -162,7 +163,8 @@ class PooledErrors:
         size = programme.loss.size / programme.pilot.excess
         error = math.sqrt(level * (1 - level) / size) / curve.density
         directions = programme.directions
-        unseen = UNSEEN_HEIGHT * directions.constant, UNSEEN_SLOPE * np.hstack(directions.lines)
+        trends = np.hstack([*directions.lines, directions.orthonormal(curve.centre[:, None])])
+        unseen = _UNSEEN_HEIGHT * directions.constant, curve.doubt * trends
         centre.append(error * programme.shared.scaled @ np.hstack(unseen))
         columns = self._left(curve) @ np.hstack(centre), curve.part.posterior.bias_root
         return _narrowed(np.hstack([*columns, self._rounding * directions.constant]))

@@ -18,6 +18,27 @@ _SKEW_DEVIATION, _SYMMETRY, _MEAN_TAIL = 0.35, 2.0, 0.12
 _MOST_OBSERVATIONS = 1000
 _FENCE = 4.0  # times the distance between the outer octiles, past each of them
 _LEAST_WIDTH = 0.05  # where most of the sample is tied
+# The loss is smoothed over n^(-1/5) widths to each side, and at least this many, which spans atoms.
+_LEAST_WINDOW = 0.25
+_TRUST, _DOUBT = 600.0, 0.5
+
+
+class Place(NamedTuple):
+    """Where a law puts a quantile, in local scales, and how far to believe it."""
+
+    height: float
+    density: float
+    window: float  # over which to smooth the check loss
+    trust: float  # it is placed as well as at most this many observations would place it
+    doubt: (
+        float  # the size of a trend too small to be seen, in standard errors of a sample quantile
+    )
+
+
+def reach(level: float, size: float) -> float:
+    """How far to each side of a level its density is read, at the rate of Bofinger (1975)."""
+    tail = min(level, 1 - level)
+    return float(tail * min(1.5 * (size * tail) ** -0.2, 0.9))
 
 
 class NoiseLaw(NamedTuple):
@@ -37,6 +58,13 @@ class NoiseLaw(NamedTuple):
         widths = self.widths(excess)
         share = 0.5 + excess * self.width / widths
         return self.mode + widths * scipy.special.stdtrit(1 / self.tail, share)
+
+    def at(self, level: float, size: float) -> Place:
+        """The place of a `level`, for `size` observations."""
+        height = float(self.quantile(level))
+        density = float(np.exp(self.log_density(height)))
+        window = 2 * self.width * max(size**-0.2, _LEAST_WINDOW)
+        return Place(height, density, max(window, 2 * reach(level, size) / density), _TRUST, _DOUBT)
 
     def log_density(self, values: Any) -> Any:
         about, df = values - self.mode, 1 / self.tail

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy
@@ -16,7 +16,7 @@ import scipy
 from fastnp._core.spread import quantiles
 from fastnp._regression.centiles.components import Directions, Posterior, RandomEffects, alike, free
 from fastnp._regression.centiles.dependence import Dependence
-from fastnp._regression.centiles.noise_law import SHARES, NoiseLaw, fences, fit_law
+from fastnp._regression.centiles.noise_law import SHARES, NoiseLaw, Place, fences, fit_law
 from fastnp._regression.losses.check import CheckLoss, products
 from fastnp._types import Floats
 
@@ -25,8 +25,6 @@ _MOST_STEPS, _GAUSSIAN_STEPS = 30, 3
 _TOLERANCE = 0.1
 # How much more evidence than usual a change of scale, and one of skewness, must show.
 _SCALE_SPARSITY, _SKEW_SPARSITY = 1.0, 2.0
-# The gain in log marginal likelihood for which smoothness may vary along a spline.
-_ADAPTIVE_GAIN = 3.0
 # With this many observations for each function, each row's leverage is taken as the mean one.
 _PLENTY = 30
 # Limits that keep the steps of the log scale short.
@@ -43,16 +41,24 @@ class Part(NamedTuple):
     scores: Floats
 
 
+class Law(Protocol):
+    """That of the noise."""
+
+    def at(self, level: float, size: float) -> Place:
+        """The place of a `level`, for `size` observations."""
+
+
 class Pilot(NamedTuple):
     """y is about location + scale × noise, where the noise has the `law` and some more skewness."""
 
     location: Part
     log_scale: Part
     skewness: Part
-    law: NoiseLaw
+    law: Law
     scales: Floats  # at each row
     residuals: Floats  # over those
-    excess: float  # the factor by which dependence between rows raises variances
+    excess: float  # the factor by which clusters raise variances
+    dependence: Dependence
 
 
 def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: Dependence) -> Pilot:
@@ -68,22 +74,18 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
     for step in range(_MOST_STEPS):
         curvature = (design.gram(firmness) if step else loss.gram / noise) / excess
         pull = design.transposed_times(firmness * target) / excess
+        curvature, pull = dependence.discounted(curvature, pull)
         last, location = location, effects.fit(curvature, pull, location)
-        if step == 1 and any(group.local for group in directions.bends):
-            adaptive = RandomEffects(directions.whole, adaptive=True)
-            other = adaptive.fit(curvature, pull)
-            if other.evidence > location.evidence + _ADAPTIVE_GAIN:
-                effects, location = adaptive, other
         fitted = design.times(location.coef)
         residuals = (y if step else target) - fitted
         scores = firmness * (target - fitted)
-        leverage = _leverage(loss, location, scales, law, excess)
+        leverage = _leverage(loss, location, scales, law, dependence.spent(location) * excess)
 
         squares = (
             np.square(residuals / law._replace(width=1).widths(residuals)) + floor
         ) / scales**2
         log_scale = _scale_step(
-            loss, directions, location, law, squares, leverage, log_coef, excess
+            loss, directions, dependence, location, law, squares, leverage, log_coef, excess
         )
         change, log_coef = log_scale.posterior.coef - log_coef, log_scale.posterior.coef
         moved = change @ log_scale.posterior.curvature @ change
@@ -106,10 +108,17 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
         target = fitted + scales * steps
     assert location is not None
     skewness = _skewness(
-        loss, directions, location, np.interp(inflated, marks, _skew_scores()), used
+        loss, directions, dependence, location, np.interp(inflated, marks, _skew_scores()), used
     )
     return Pilot(
-        Part(location, scores / used), log_scale, skewness, law, scales, standardised, used
+        Part(location, scores / used),
+        log_scale,
+        skewness,
+        law,
+        scales,
+        standardised,
+        used,
+        dependence,
     )
 
 
@@ -121,20 +130,21 @@ def _gaussian_start(
     sums, total = loss.design.transposed_times(weighted), float(np.einsum("i,i", weighted, y))
     noise, excess = total / loss.size / 100, 1.0
     for _ in range(_GAUSSIAN_STEPS):
-        fit = effects.fit(loss.gram / (noise * excess), sums / (noise * excess))
+        variance = noise * excess
+        fit = effects.fit(*dependence.discounted(loss.gram / variance, sums / variance))
         left = total - fit.coef @ (2 * sums - loss.gram @ fit.coef)
         noise = max(float(left), _LEAST_NOISE**2 * total) / max(loss.size - fit.df, 1)
-        if dependence.possible:
+        if dependence.clustered:
             excess = dependence.excess(loss.weighted(y - loss.design.times(fit.coef)), fit)
     return noise, excess
 
 
 def _leverage(
-    loss: CheckLoss, location: Posterior, scales: Floats, law: NoiseLaw, excess: float
+    loss: CheckLoss, location: Posterior, scales: Floats, law: NoiseLaw, df: float
 ) -> Any:
     """The share of each row's variance that the location has taken up."""
     if loss.size >= _PLENTY * len(location.coef):
-        return min(location.df * excess / loss.size, _MOST_LEVERAGE)
+        return min(df / loss.size, _MOST_LEVERAGE)
     variances = [np.vecdot(rows, rows) for _, rows in products(loss.design, location.root)]
     information = (1 + law.tail) / (1 + 3 * law.tail) / (1 - law.skew**2)
     return np.minimum(np.concatenate(variances) / scales**2 * information, _MOST_LEVERAGE)
@@ -143,6 +153,7 @@ def _leverage(
 def _scale_step(
     loss: CheckLoss,
     directions: Directions,
+    dependence: Dependence,
     location: Posterior,
     law: NoiseLaw,
     squares: Floats,
@@ -158,7 +169,8 @@ def _scale_step(
     shrunk = *directions.plain, *directions.lines, directions.orthonormal(location.coef[:, None])
     groups = [free(directions.constant), *map(alike, shrunk), *directions.bends]
     pull = curvature @ coef + loss.design.transposed_times(scores)
-    return Part(RandomEffects(groups, _SCALE_SPARSITY).fit(curvature, pull), scores)
+    effects = RandomEffects(groups, _SCALE_SPARSITY)
+    return Part(effects.fit(*dependence.discounted(curvature, pull)), scores)
 
 
 def _reweighted(law: NoiseLaw, residuals: Floats, floor: Floats) -> tuple[Floats, Floats]:
@@ -170,13 +182,19 @@ def _reweighted(law: NoiseLaw, residuals: Floats, floor: Floats) -> tuple[Floats
 
 
 def _skewness(
-    loss: CheckLoss, directions: Directions, location: Posterior, scores: Floats, excess: float
+    loss: CheckLoss,
+    directions: Directions,
+    dependence: Dependence,
+    location: Posterior,
+    scores: Floats,
+    excess: float,
 ) -> Part:
     """How the mean of the rows' scores for skewness changes with x."""
     scores = loss.weighted(scores - loss.weighted(scores).sum() / loss.size) / excess
     trends = np.hstack([directions.orthonormal(location.coef[:, None]), *directions.lines])
     effects = RandomEffects([alike(trends), *directions.bends], _SKEW_SPARSITY)
-    return Part(effects.fit(loss.gram / excess, loss.design.transposed_times(scores)), scores)
+    likelihood = dependence.discounted(loss.gram / excess, loss.design.transposed_times(scores))
+    return Part(effects.fit(*likelihood), scores)
 
 
 def skew_response(level: float) -> float:

@@ -12,7 +12,8 @@ from fastnp._core.spread import quantiles
 from fastnp._programs.program import Solution, Term
 from fastnp._regression.centiles.components import Directions
 from fastnp._regression.centiles.departures import Departures
-from fastnp._regression.centiles.dependence import Dependence
+from fastnp._regression.centiles.dependence import Dependence, Runs
+from fastnp._regression.centiles.floors import fit_floor_pilot, floor_of
 from fastnp._regression.centiles.noise_law import SHARES
 from fastnp._regression.centiles.pilot import fit_pilot
 from fastnp._regression.losses.check import CheckLoss
@@ -52,7 +53,7 @@ class PooledProgramme:
     """Curves at `levels`, each drawn towards a pilot. All is in units of (y - `shift`) / `unit`."""
 
     @np.errstate(all="ignore")
-    def __init__(self, loss: CheckLoss, levels: Floats) -> None:
+    def __init__(self, loss: CheckLoss, levels: Floats, runs: Runs | None) -> None:
         self.loss, self.levels = loss, levels
         marks = quantiles(loss.y, SHARES, loss.weights, loss.size)
         self.shift = float(marks[marks.size // 2])
@@ -60,12 +61,16 @@ class PooledProgramme:
         self.unit = float(np.median(sizes[sizes > 0]) if sizes.any() else np.ptp(loss.y))
         y = ((loss.y - self.shift) / self.unit).clip(-_FURTHEST, _FURTHEST)
         self.directions = Directions(loss.model, loss.gram)
-        self.pilot = fit_pilot(loss, self.directions, y, Dependence(loss))
+        dependence = Dependence(loss, self.directions, runs)
+        floor = floor_of((marks - self.shift) / self.unit, y)
+        if floor is None:
+            self.pilot = fit_pilot(loss, self.directions, y, dependence)
+        else:
+            self.pilot = fit_floor_pilot(loss, self.directions, y, dependence, floor)
         if not np.isfinite(self.pilot.residuals).all():
             raise ConvergenceError("the location and scale of y could not be found")
         self.shared = Departures(loss, self.directions, y, self.pilot)
-        seen = quantiles(self.pilot.residuals, levels, loss.weights, loss.size)
-        self.curves = list(map(self.shared.at, levels.tolist(), seen.tolist()))
+        self.curves = list(map(self.shared.at, levels.tolist()))
 
     def solve(
         self, joint: dict[str, Any], moves: Floats | float = 0.0, multipliers: Any = 1.0
@@ -96,15 +101,9 @@ class PooledProgramme:
     def strengths(self) -> Floats:
         """For each penalty, the strength that would smooth a lone median as the pilot is."""
         location, law = self.pilot.location.posterior, self.pilot.law
-        logs, found = np.log(location.strengths), list[float]()
-        adaptive = logs.size > len(self.loss.penalties)
-        for group in self.directions.bends:
-            count = group.columns.shape[1] if adaptive and group.local else len(group.weights)
-            own, logs = logs[:count], logs[count:]
-            found += [own.mean()] if adaptive and group.local else own.tolist()
         typical = self.loss.size / self.shared.row_weights.sum()
-        dispersion = typical * self.pilot.excess / 4 / np.exp(law.log_density(law.quantile(0.5)))
-        return np.exp(found) * (dispersion / 2 * self.loss.weight_unit / self.unit)
+        dispersion = typical * self.pilot.excess / 4 / law.at(0.5, self.loss.size).density
+        return location.strengths * (dispersion / 2 * self.loss.weight_unit / self.unit)
 
     def record(self, order: Ints) -> Pooling:
         """The programme, on working coefficients in the units of y, with curves in this `order`."""

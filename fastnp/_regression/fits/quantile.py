@@ -20,6 +20,7 @@ from fastnp._groups.batch import Batch
 from fastnp._groups.calls import GroupedCall
 from fastnp._groups.run import takes_by
 from fastnp._programs.program import SOLVERS, Solver
+from fastnp._regression.centiles.mean_curve import as_the_mean_needs
 from fastnp._regression.chunked.quantile import ChunkedCheckLoss
 from fastnp._regression.chunked.reading import penalties_in, read_rows
 from fastnp._regression.fits.groups import fit_by_group
@@ -138,7 +139,10 @@ def quantile_regression(
     model = pooled_model(rows if chunks is None else as_plain(rows), basis, penalty, shape)
     if model and chunks is None:
         with contextlib.suppress(ConvergenceError, np.linalg.LinAlgError):  # then one by one
-            return pooled_fit(sample, *posed(model), given, level_weights, options, noncrossing)
+            model, runs = as_the_mean_needs(rows, model, penalty, shape)
+            return pooled_fit(
+                sample, *posed(model), runs, given, level_weights, options, noncrossing
+            )
 
     if model is None or chunks is None:
         model = build_model(rows, basis, penalty, shape, robust=True)

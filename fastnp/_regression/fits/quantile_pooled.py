@@ -12,7 +12,9 @@ from fastnp._core.design import DenseDesign
 from fastnp._core.options import read_rng
 from fastnp._core.plotting import thinned
 from fastnp._core.sample import Sample
+from fastnp._regression.centiles.dependence import Runs
 from fastnp._regression.centiles.errors import PooledErrors
+from fastnp._regression.centiles.mean_curve import MOST_FUNCTIONS
 from fastnp._regression.centiles.programme import PooledProgramme
 from fastnp._regression.fits.quantile_inference import ErrorOptions
 from fastnp._regression.fits.quantile_result import QuantileRegression
@@ -28,7 +30,6 @@ from fastnp._regression.terms.penalties import Ridge, Roughness
 from fastnp._types import Floats
 
 _LEAST_ROWS = 12  # beside two for each unpenalised function; fewer show no law of the noise
-_MOST_FUNCTIONS = 800  # the search takes dozens of dense factorisations
 
 
 def pooled_model(sample: Sample, basis: Basis, penalty: Any, shape: Any) -> Model | None:
@@ -46,7 +47,7 @@ def pooled_model(sample: Sample, basis: Basis, penalty: Any, shape: Any) -> Mode
         if term.penalties
     )
     enough = sample.effective_size >= _LEAST_ROWS + 2 * unpenalised
-    return model if smooth and enough and model.basis.size <= _MOST_FUNCTIONS else None
+    return model if smooth and enough and model.basis.size <= MOST_FUNCTIONS else None
 
 
 def _is_open(penalty: Any) -> bool:
@@ -59,6 +60,7 @@ def pooled_fit(
     sample: Sample,
     loss: CheckLoss,
     joint: dict[str, Any],
+    runs: Runs | None,
     given: Floats,
     level_weights: Floats,
     options: ErrorOptions,
@@ -67,7 +69,7 @@ def pooled_fit(
     """The curves at the `given` levels. `level_weights` and `joint` go with those once sorted."""
     order = np.argsort(given, axis=None)
     back = order.argsort().reshape(given.shape)
-    programme = PooledProgramme(loss, given.ravel()[order])
+    programme = PooledProgramme(loss, given.ravel()[order], runs)
     solution = programme.solve(joint)
     losses = programme.losses(solution.coef)
     errors, curves = PooledErrors(programme, solution.aliased), back.ravel().tolist()
@@ -98,7 +100,7 @@ def pooled_fit(
         _influences=[errors.influence(programme.curves[j]) for j in curves],
         _inference_on_terms=TermInference.of(loss, DenseDesign(loss.factor.root())),
         _residuals=Residuals(residuals, None if loss.weights is None else thinned(loss.weights)),
-        _residual_df=cluster_count - 1,
+        _residual_df=runs.df if runs else cluster_count - 1,
         _meat_df=meat_df,
         _observed=Observed.of(sample),
         _noncrossing=noncrossing,

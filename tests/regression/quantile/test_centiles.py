@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 
 import fastnp as fnp
 
@@ -111,6 +111,45 @@ def test_a_curve_lies_on_the_zeros_of_dry_days(rng):
     x = rng.random(1000)
     y = (rng.random(1000) < 0.1 + 0.3 * x) * rng.gamma(0.8, 10, 1000)
     assert np.abs(centiles(x, y).predict(GRID)[:, :2]).max() < 0.05
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_top_curve_of_sales_follows_those_that_happen(sign, rng):
+    x = rng.random(1000)
+    y = (rng.random(1000) < 0.6) * rng.gamma(5, 1 + 3 * x**2)
+    truth = stats.gamma.ppf(1 - 0.05 / 0.6, 5, scale=1 + 3 * GRID**2)
+    low, _, high = sign * centiles(x, sign * y + 3).predict(GRID).T[::sign] - sign * 3
+    assert np.abs(low).max() < 0.01
+    assert np.abs(high / truth - 1).mean() < 0.08
+
+
+def test_the_basis_grows_for_seasons(rng):
+    t = np.arange(240.0)
+    season = 10 * np.sin(2 * np.pi * t / 12)
+    fit = centiles(t, season + 2 * rng.normal(size=t.size))
+    assert rmse(fit.predict(t), stats.norm.ppf(LEVELS, season[:, None], 2)) < 1.5
+
+
+@pytest.mark.parametrize("hourly", [False, True])
+def test_runs_of_noise_are_not_chased_and_forecasts_cover(hourly, rng):
+    day, dfs, held, covered, cycles = np.arange(104).repeat(15), [], [], [], []
+    past, basis = day < 90, fnp.Additive(*[fnp.BSpline()] * 2) if hourly else fnp.BSpline()
+    for _ in range(12):
+        hour = rng.uniform(0, 24, day.size)
+        x, cycle = (np.c_[day, hour], np.sin(hour / 3)) if hourly else (day, 0 * hour)
+        effects = signal.lfilter([0.8], [1, -0.6], rng.normal(size=104))
+        y = cycle + effects[day] + rng.normal(size=day.size)
+        fit = centiles(x[past], y[past], basis=basis)
+        low, high = fit.prediction_interval(x[~past], 0.9)
+        held.append((low < y[~past]) & (y[~past] < high))
+        low, high = fit.confidence_band(x[~past])
+        covered.append((low[:, 1] < cycle[~past]) & (cycle[~past] < high[:, 1]))
+        dfs.append([each[1] for each in fit.term_df.values()])
+        cycles.append(np.polyfit(cycle, fit.predict(x)[:, 1], 1)[0] if hourly else 1)
+    assert np.median(dfs, axis=0)[0] < 4
+    assert np.mean(cycles) > 0.85  # the other term is not smoothed for them
+    assert 0.85 < np.mean(held) < 0.97
+    assert np.mean(covered) > 0.88
 
 
 @pytest.mark.parametrize("n", [3, 16, 17, 25, 200])
