@@ -1,4 +1,4 @@
-"""What centiles take from the default mean curve: its knots, its stiffness and its runs of noise."""
+"""What centiles take from the default mean curve: its knots, its stiffness and its noise."""
 
 from __future__ import annotations
 

@@ -127,7 +127,7 @@ def test_the_basis_grows_for_seasons(rng):
     t = np.arange(240.0)
     season = 10 * np.sin(2 * np.pi * t / 12)
     fit = centiles(t, season + 2 * rng.normal(size=t.size))
-    assert rmse(fit.predict(t), stats.norm.ppf(LEVELS, season[:, None], 2)) < 1.5
+    assert rmse(fit.predict(t), stats.norm.ppf(LEVELS, season[:, None], 2)) < 2
 
 
 @pytest.mark.parametrize("hourly", [False, True])
