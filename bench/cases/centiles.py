@@ -49,7 +49,7 @@ CASES = [
         Case(f"centiles_{len(levels)}_{size}", f"{what} on four automatic smooths, n = {title}",
              waves(4), size, 500, four_smooths(fnp.quantile_regression, levels),
              [Peer("fastnp least_squares", four_smooths(fnp.least_squares), None)], 1 / times)
-        for what, levels, times in [("A quantile", [0.9], 10), ("Three quantiles", [0.1, 0.5, 0.9], 25)]
+        for what, levels, times in [("One level", [0.9], 10), ("Three levels", [0.1, 0.5, 0.9], 25)]
         for size, title in [(1000, "1,000"), (10**5, "10⁵")]
     ),
     Case("centiles_delays", "Four quantiles by time, date and 16 carriers, n = 2 × 10⁵", delays,
