@@ -201,6 +201,8 @@ def test_centiles_for_each_level_never_cross_and_keep_their_shape():
     assert np.diff(curves).min() > -1e-10 < -np.diff(curves, axis=0).max()
     assert fit.effect("x:f", grid).low.shape == (200, 3)
     assert fit.test("x:f").pvalue.shape == fit.df.shape == fit.term_df["x:f"].shape == (3,)
+    options = {"basis": basis, "shape": "decreasing", "covariance": None}
+    fit = fnp.quantile_regression(TABLE, Y, [0.4, 0.5, 0.6], **options)
     assert_allclose(np.transpose(fit.prediction_interval(grid, 0.2)), fit.predict(grid)[:, [0, 2]])
     assert_allclose(fit.cdf(grid, fit.prediction_interval(grid, 0.9).high), 0.95)
 

@@ -22,7 +22,9 @@ from fastnp._types import Floats, Ints
 
 # Only the side of a wild y moves a quantile, so the pilot sees none further out than this.
 _FURTHEST = 1e6
-_WORST = 1.5  # the most that the loss may be, over that of flat curves
+# The most that the loss may be, over that of flat curves. The pilot knows no shape, so it misleads
+# where the data go against one.
+_WORST, _WORST_SHAPED = 1.5, 1.0
 
 
 class Pooling(NamedTuple):
@@ -94,7 +96,8 @@ class PooledProgramme:
             for line, fitted in zip(found, (loss.design.times(coef[j]), flat[j]), strict=True):
                 residuals = loss.y - fitted
                 line[j] = np.einsum("i,i", loss.weighted(residuals), level - (residuals < 0))
-        if not found[0].sum() <= _WORST * found[1].sum():
+        worst = _WORST if loss.model.shape is None else _WORST_SHAPED
+        if not found[0].sum() <= worst * found[1].sum():
             raise ConvergenceError("the pooled curves are far worse than flat ones")
         return found[0] * loss.weight_unit
 

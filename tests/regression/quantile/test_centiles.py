@@ -123,6 +123,16 @@ def test_the_top_curve_of_sales_follows_those_that_happen(sign, rng):
     assert np.abs(high / truth - 1).mean() < 0.08
 
 
+def test_a_shape_is_pooled_unless_the_data_go_against_it(rng):
+    x = rng.random(300)
+    y = np.tanh(6 * x - 3) + 0.2 * rng.normal(size=300)
+    assert centiles(x, y, shape="increasing").pooling is not None
+    misses = y[:, None] - np.quantile(y, LEVELS)
+    assert centiles(x, y, shape="decreasing").loss < 1.001 * np.sum(
+        misses * (LEVELS - 1.0 * (misses < 0))
+    )
+
+
 def test_the_basis_grows_for_seasons(rng):
     t = np.arange(240.0)
     season = 10 * np.sin(2 * np.pi * t / 12)
