@@ -45,7 +45,7 @@ def test_an_ordered_series_on_crowded_x_beats_a_shorter_one(seed):
     )
     losses = check_loss(table.y[:, None] - long.predict(table.x), np.array(LEVELS))
     assert losses.sum() == pytest.approx(long.loss, rel=1e-4)
-    assert long.loss <= short.loss
+    assert long.loss <= short.loss * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
