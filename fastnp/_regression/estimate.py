@@ -52,7 +52,7 @@ _EXACT = 1e-9  # residuals with less of the sum of squares are mostly its roundi
 _MOST_CHECKED = 1 << 15  # rows, whose residuals are looked at for a pattern
 MANY_ROWS = 4000
 _FOR_CYCLE = 10.0  # the fall in n log GCV that overrules the likelihood
-_LOUD = 3.0  # a strength so many times greater takes a quarter off the degrees of freedom
+LOUD = 3.0  # a strength so many times greater takes a quarter off the degrees of freedom
 _RIGID = 1e100  # a strength that leaves only the null space
 
 
@@ -99,7 +99,7 @@ def _under_changing_spread(fit: Estimate) -> Estimate:
         return (loss.size - path.nullity) * np.log(squares) + determinants
 
     strength = math.exp(smooth_minimum(deviance, path.span, path.step))
-    if not strength > _LOUD * solution.strengths[0]:
+    if not strength > LOUD * solution.strengths[0]:
         return fit
     fit = minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, strength))
     fit.solution.spread = changing_spread(*fit[:2])
@@ -165,7 +165,10 @@ def _grown(
         if not more:
             return best, best_bases, fit
         bases, long = bases | more, []
-        fit = minimum(sample, rebuilt(bases))
+        model = rebuilt(bases)
+        if model.basis.size <= fit.loss.basis.size:  # the new knots were so close that they merged
+            return best, best_bases, fit
+        fit = minimum(sample, model)
         if _deviance(fit) < _deviance(best) - FOR_KNOTS:
             best, best_bases = fit, bases
         if not fit.solution.squares > _EXACT * fit.loss.reduced.total:

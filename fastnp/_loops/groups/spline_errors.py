@@ -18,7 +18,7 @@ from fastnp._types import Floats, Ints
 KNOTS, COEF, BAND, LINES = 0, 1, 2, 2 + WIDTH
 # The lines of `facts`, which have an entry for each group. The last two are the rates at which the
 # curve may stray below and above the data.
-SIZE, ROWS, FACTOR, STRENGTH, DF, SQUARES, RATES, FACTS = *range(7), 8
+SIZE, RESIDUAL_DF, FACTOR, STRENGTH, DF, SIGMA, RATES, FACTS = *range(7), 8
 
 _spline_values = as_helper(spline_values)
 

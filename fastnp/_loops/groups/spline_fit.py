@@ -144,11 +144,16 @@ def span_of(problem: Problem) -> tuple[float, float]:
 @helper()
 def best_fit(problem: Problem, tables: Tables) -> Fit:
     """The fit at the least of REML's deviance."""
-    data, prior, size, span = problem.data, problem.prior, len(problem.prior[2]), span_of(problem)
-    log = _least_log(problem, span, tables)
+    span = span_of(problem)
+    return fit_at(problem, least_log(problem, span, tables), span[1])
 
+
+@helper()
+def fit_at(problem: Problem, log: float, top: float) -> Fit:
+    """The fit at one log strength. `top` is that of `span_of`."""
+    data, prior, size = problem.data, problem.prior, len(problem.prior[2])
     logs, sums = np.full(LANES, log), np.empty((2, LANES))
-    logs[1] = span[1] + search.RIGID
+    logs[1] = top + search.RIGID
     band, border = (
         np.empty((size + NULLITY + 1, WIDTH)),
         np.empty((size + NULLITY + 1, NULLITY + 1)),
@@ -163,11 +168,12 @@ def best_fit(problem: Problem, tables: Tables) -> Fit:
     )
     objective = left + math.exp(log) * roughness
     deviance = (problem.rows - NULLITY) * math.log(objective) + sums[0, 0] - sums[0, 1]
-    return Fit(log, span[1], deviance, df, left, roughness, band, border, whole, windows)
+    return Fit(log, top, deviance, df, left, roughness, band, border, whole, windows)
 
 
 @helper()
-def _least_log(problem: Problem, span: tuple[float, float], tables: Tables) -> float:
+def least_log(problem: Problem, span: tuple[float, float], tables: Tables) -> float:
+    """The log strength of least deviance."""
     logs = search.scan(span, search.STEP)
     scores, best, last = _deviances(problem, logs), 0, logs.size - 1
     for j in range(logs.size):

@@ -21,6 +21,8 @@ from fastnp._loops.groups.spline_fit import (
     Tables,
     best_fit,
     equalised,
+    fit_at,
+    least_log,
     reduce,
     span_of,
 )
@@ -54,7 +56,7 @@ class Rules(NamedTuple):
     crowded: float
     for_knots: float
     for_stiffness: float
-    for_spread: float
+    loud: float
     least_df: float
     backward_error: float
 
@@ -96,6 +98,13 @@ def fit_splines(
         varying, below, above = _vary(problem, fit, rules)
         if varying:
             fit = best_fit(problem, tables)
+        spread_df, variances = _spread(problem, fit)
+        if spread_df:
+            judged = equalised(problem, variances)
+            log = least_log(judged, span_of(judged), tables)
+            if log > fit.log + math.log(rules.loud):
+                fit = fit_at(problem, log, fit.top)
+                spread_df, variances = _spread(problem, fit)
         if not (count - fit.df > 1 and _is_certified(problem, fit, rules.backward_error)):
             continue
 
@@ -104,10 +113,11 @@ def fit_splines(
             curves[out.KNOTS, place + j] = problem.knots[j]
         for j in range(size):
             curves[out.COEF, place + j] = fit.whole[j, NULLITY] * scale + units[1]
-        variance, (fall, variances) = fit.squares / (count - fit.df), _spread(problem, fit)
-        if rules.changing and fall > rules.for_spread:
+        variance, residual_df = fit.squares / (count - fit.df), count - fit.df
+        if rules.changing and spread_df:
+            residual_df = spread_df
             for piece in range(size - DEGREE):
-                variances[piece] *= count / (count - fit.df) * scale**2
+                variances[piece] *= scale**2
             bias = variance * strength * scale**2
             out.sandwich_band(problem, fit, variances, bias, curves, place)
         else:
@@ -115,9 +125,10 @@ def fit_splines(
         rate = fit.roughness * scale**2 / max(fit.df - NULLITY, rules.least_df)
         facts[out.RATES, group] = math.sqrt(rate / below)
         facts[out.RATES + 1, group] = math.sqrt(rate / above)
-        facts[out.SIZE, group], facts[out.ROWS, group], facts[out.DF, group] = size, count, fit.df
+        facts[out.SIZE, group], facts[out.DF, group] = size, fit.df
         facts[out.FACTOR, group], facts[out.STRENGTH, group] = factor, strength / factor**3
-        facts[out.SQUARES, group] = fit.squares * scale**2
+        facts[out.SIGMA, group] = math.sqrt(variance) * scale
+        facts[out.RESIDUAL_DF, group] = residual_df
 
 
 @helper()
@@ -164,7 +175,7 @@ def _grown(
         if not (rules.growth and (short or long)):
             return True, chosen, best
         pieces *= rules.growth if short else 1
-        finer = _short_tails(sites, min(pieces, sites.size - 1))
+        finer = _short_tails(sites, pieces)
         if finer.size <= breaks.size:
             return True, chosen, best
         if finer.size - 1 > most or not _are_apart(finer):
@@ -199,10 +210,11 @@ def _has_pattern(
 
 @helper()
 def _spread(problem: Problem, fit: Fit) -> tuple[float, Floats]:
-    """The evidence that the noise's spread changes, and its variance on each piece."""
-    (values, first, y, _), variances = problem.data, np.empty((5, problem.by_piece.size))
-    coef = fit.whole[:, NULLITY]
-    return _piece_variances(values, first, y, problem.by_piece, coef, variances), variances[0]
+    """The answer of `piece_variances`, and the noise's variance on each piece."""
+    (values, first, y, _), variances = problem.data, np.empty((6, problem.by_piece.size))
+    coef, rows = fit.whole[:, NULLITY], float(problem.rows)
+    df = _piece_variances(values, first, y, problem.by_piece, coef, rows, fit.df, variances)
+    return df, variances[0]
 
 
 @helper()
@@ -218,8 +230,8 @@ def _vary(problem: Problem, fit: Fit, rules: Rules) -> tuple[bool, float, float]
         )  # fmt: skip
         if again or not gain > least:
             break
-        fall, variances = _spread(problem, fit)
-        if not fall > rules.for_spread:
+        spread_df, variances = _spread(problem, fit)
+        if not spread_df:
             break
         judged = equalised(problem, variances)
         top = span_of(judged)[1]

@@ -25,7 +25,7 @@ WIDTH, NULLITY = 4, 2
 # A row of the normal equations holds its band, and then its entries for a and y.
 _LENGTH = WIDTH + NULLITY + 1
 _SLOT = _LENGTH * LANES
-_MOST_FALL = 1e8  # of the pivots, summed over them all
+_MOST_FALL = 3e6  # of the pivots, summed over them all
 
 
 @helper()

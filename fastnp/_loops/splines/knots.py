@@ -29,6 +29,7 @@ def tails(sites: Floats) -> float:
 @loop()
 def short_tails(sites: Floats, pieces: int) -> Floats:
     """Evenly spaced quantiles, with the widest pieces cut up to follow a curve too."""
+    pieces = min(pieces, sites.size // 2)  # a knot at every x would interpolate a smooth series
     parts = max(1, min(_MOST_PARTS, (sites.size - 1) // pieces))
     finer, widths, median = np.empty(pieces * parts + 1), np.empty((2, pieces)), 0.0
     _even_quantiles(sites, finer)

@@ -9,6 +9,7 @@ from fastnp._loops.splines.values import find_pieces
 from fastnp._types import Floats, Ints
 
 _CELLS = 16  # of equal width, in each piece
+_SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
 
 
 @loop()
@@ -63,14 +64,23 @@ def excess_score(between: float, count: float, within: float, left: float) -> fl
 
 @loop(writes="variances")
 def piece_variances(
-    values: Floats, first: Ints, y: Floats, squares: Floats, coef: Floats, variances: Floats
+    values: Floats,
+    first: Ints,
+    y: Floats,
+    squares: Floats,
+    coef: Floats,
+    size: float,
+    df: float,
+    variances: Floats,
 ) -> float:
-    """Smooth the residual variance along the pieces, and return the fall in deviance.
+    """Smooth the noise's variance along the pieces, and return a typical one's degrees of freedom.
 
-    The rows are a `Reduced`'s, and `squares` its sums of y² by piece. The kernel is exponential,
-    with the width that best predicts each piece from the others. `variances` has six rows. The
-    first is the answer, and the second counts the observations under the kernel.
+    That is 0 unless the spread clearly changes. The rows are a `Reduced`'s, and `squares` its sums
+    of y² by piece. The kernel is exponential, with the width that best predicts each piece from
+    the others. `variances` has six rows, and the answer is the first.
     """
+    if df > size / 3:  # the residuals are then mostly the fit's own doing
+        return 0.0
     found, rows, counts, sums = variances[0], variances[1], variances[2], variances[3]
     near_counts, near_sums, pieces = variances[4], variances[5], squares.size
     for piece in range(pieces):
@@ -82,7 +92,7 @@ def piece_variances(
             one += values[row, entry]
         counts[first[row]] += one * one
         sums[first[row]] += fit * (fit - 2 * y[row])
-    width, constant, best = np.inf, 0.0, np.inf
+    width, constant, best, left = np.inf, 0.0, np.inf, 1 - df / size
     while width > 0.5:
         decay, count, total, deviance = np.exp(-1 / width), 0.0, 0.0, 0.0
         for piece in range(pieces):
@@ -94,7 +104,8 @@ def piece_variances(
             near_sums[piece] += total
             count, total = decay * (count + counts[piece]), decay * (total + sums[piece])
             if not near_sums[piece] > 0 < near_counts[piece]:
-                return constant - best if width < np.inf else 0.0
+                deviance = np.inf
+                break
             variance = near_sums[piece] / near_counts[piece]
             deviance += counts[piece] * np.log(variance) + sums[piece] / variance
         if deviance >= best:
@@ -102,6 +113,11 @@ def piece_variances(
         best = deviance
         for piece in range(pieces):
             rows[piece] = near_counts[piece] + counts[piece]
-            found[piece] = (near_sums[piece] + sums[piece]) / rows[piece]
+            found[piece] = (near_sums[piece] + sums[piece]) / (rows[piece] * left)
         constant, width = (deviance, pieces / 6) if width == np.inf else (constant, width / 2)
-    return constant - best
+    if not constant - best > _SPREAD_EVIDENCE:
+        return 0.0
+    count = 0.0
+    for piece in range(pieces):
+        count += 2 * rows[piece] / pieces  # such a kernel is worth twice the sum of its weights
+    return min(count, size) * left

@@ -15,12 +15,11 @@ from fastnp._groups.partition import pass_over_groups
 from fastnp._loops.groups import spline_errors as out
 from fastnp._loops.groups.spline_fit import DEGREE, Tables
 from fastnp._loops.groups.splines import Rules, fit_splines
-from fastnp._regression.estimate import FOR_KNOTS, FOR_STIFFNESS, MANY_ROWS
+from fastnp._regression.estimate import FOR_KNOTS, FOR_STIFFNESS, LOUD, MANY_ROWS
 from fastnp._regression.grouped.batch import FitBatch
 from fastnp._regression.grouped.rows import read_groups, work_of
 from fastnp._regression.inference.forecasts import LEAST_DF
 from fastnp._regression.selection.search import chebyshev
-from fastnp._regression.selection.spread import SPREAD_EVIDENCE
 from fastnp._regression.solvers.solution import BACKWARD_ERROR
 from fastnp._regression.terms.build import MOST_PIECES_BANDED
 from fastnp._regression.terms.growth import CROWDED, GROWTH, PATTERN
@@ -54,7 +53,7 @@ class SplineBatch(FitBatch):
 
     @property
     def sigma(self) -> Floats:
-        return np.sqrt(self.facts[out.SQUARES] / self.residual_df)
+        return self.facts[out.SIGMA]
 
     @cached_property
     def coef(self) -> Any:
@@ -113,11 +112,11 @@ def least_squares_splines(call: GroupedCall, kind: type) -> SplineBatch | None:
     curves, facts = np.zeros((out.LINES, starts[-1])), np.zeros((out.FACTS, len(sizes)))
     rules = Rules(
         pieces, growth, options["covariance"] == "auto", PATTERN, CROWDED, FOR_KNOTS,
-        FOR_STIFFNESS, SPREAD_EVIDENCE, LEAST_DF, BACKWARD_ERROR,
+        FOR_STIFFNESS, LOUD, LEAST_DF, BACKWARD_ERROR,
     )  # fmt: skip
     given = data.rows, rules, Tables(gauss_rule(DEGREE - 1), *chebyshev()), starts, curves, facts
     pass_over_groups(fit_splines, work_of(data.rows, 15_000, 80), *given)
     return SplineBatch(
         call.calls, facts[out.SIZE] > 0, data.columns, data.y_encoding,
-        np.maximum(facts[out.ROWS] - facts[out.DF], 1), kind, starts, curves, facts,
+        np.maximum(facts[out.RESIDUAL_DF], 1), kind, starts, curves, facts,
     )  # fmt: skip

@@ -14,7 +14,6 @@ from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.sufficient import Reduced
 from fastnp._types import Floats
 
-SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
 _LEAST_NOISE = 1e-9  # of the sum of squares; under it a piece's residuals are lost in rounding
 
 
@@ -30,16 +29,11 @@ def changing_spread(loss: SquaredLoss, solution: Solution) -> Spread | None:
     reduced, design = loss.reduced, loss.reduced.design
     if reduced.by_piece is None or not solution.squares > _LEAST_NOISE * reduced.total:
         return None
-    if solution.df > loss.size / 3:  # the residuals are then mostly the fit's own doing
-        return None
     assert isinstance(design, BandedDesign)
     variances = np.empty((6, reduced.by_piece.size))
     given = design.values, design.first, reduced.y, reduced.by_piece, solution.coef
-    if not piece_variances(*given, variances) > SPREAD_EVIDENCE:
-        return None
-    left = loss.residual_df(solution.df) / loss.size
-    # An exponential kernel is worth twice the sum of its weights.
-    return Spread(variances[0] / left, min(2 * float(variances[1].mean()), loss.size) * left)
+    df = piece_variances(*given, float(loss.size), float(solution.df), variances)
+    return Spread(variances[0], df) if df else None
 
 
 def equalised(loss: SquaredLoss, variances: Floats) -> BandedSystem:

@@ -79,8 +79,7 @@ def finer(model: Model, index: int, sample: Sample, pieces: int) -> BSpline | No
     given, placed = spline_of(model, index)
     given = given.like(size=None, knots=None, period=placed.period)
     sites = given.sites(sample_of_columns(sample, model.terms[index].columns))
-    # With a knot at every x, a smooth series would be interpolated.
-    breaks = short_tails(sites, min(pieces, sites.size // 2))
+    breaks = short_tails(sites, pieces)
     if breaks.size <= placed.breaks.size or not np.diff(breaks).all():
         return None
     return given.like(knots=breaks) if placed.period is None else given.like(size=breaks.size - 1)

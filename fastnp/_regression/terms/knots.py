@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fastnp._loops.arrays.sort import sort
 from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._loops.splines.values import even_quantiles
 from fastnp._types import Floats
@@ -11,21 +12,21 @@ from fastnp._types import Floats
 # Where knots crowd into this share of their interquartile range, rounding would swamp a penalty
 # on derivatives, so they count as one.
 TIED = 1e-8
-_LEAST_SHARED_SORT = 1 << 17  # values, which take a millisecond
+_PART = 1 << 17  # sorted values, that one thread looks through for ties
 
 
 def distinct(values: Floats) -> Floats:
     """The different values, in order."""
-    # The package's own sort is a little quicker, but would nearly double the time to compile.
-    ordered, half = values.copy(), values.size // 2
-    if values.size < _LEAST_SHARED_SORT:
-        ordered.sort()
-    else:
-        ordered.partition(half)
-        map_in_threads(np.ndarray.sort, [ordered[:half], ordered[half:]])
-    rises = ordered[1:] != ordered[:-1]
-    tied = np.count_nonzero(rises) < rises.size
-    return np.append(ordered[0], ordered[1:][rises]) if tied else ordered
+    ordered = sort(np.ascontiguousarray(values))
+
+    def rises(start: int) -> Floats:
+        part = ordered[start : start + _PART + 1]
+        new = part[1:] != part[:-1]
+        return part[1:] if np.count_nonzero(new) == new.size else part[1:][new]
+
+    parts = map_in_threads(rises, range(0, ordered.size, _PART))
+    tied = 1 + sum(part.size for part in parts) < ordered.size
+    return np.concatenate([ordered[:1], *parts]) if tied else ordered
 
 
 def even_breaks(sites: Floats, pieces: int) -> Floats:

@@ -106,3 +106,13 @@ def test_more_functions_than_values_of_x_give_the_mean_at_each(rng, basis):
     assert_allclose(fit.predict(x[:50]), means, atol=1e-9)
     assert_allclose(fit.sigma, np.linalg.norm(y - means[x]) / 450**0.5)
     assert np.abs(fit.predict(x[:49] + 0.5)).max() < 100
+
+
+def test_growth_ends_when_new_knots_merge():
+    rng = np.random.default_rng(3150)
+    labels = rng.permutation(np.arange(9).repeat([3, 12, 25, 40, 60, 100, 100, 250, 900]))
+    u = rng.random(labels.size)
+    x, y = np.exp(8 * u**3), u**3 + 0.1 * rng.normal(size=u.size)
+    kept = (rng.random(u.size) >= 0.01) & (labels == 8)
+    fit = fnp.least_squares(x[kept], y[kept], basis=fnp.BSpline())
+    assert np.std(fit.predict(x[kept]) - u[kept] ** 3) < 0.03
