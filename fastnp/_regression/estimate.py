@@ -62,11 +62,7 @@ def estimate(
     """Minimise the weighted sum of squares plus the penalties, under the shape."""
     model = build_model(sample, basis, penalty, shape)
     fit, indexes = minimum(sample, model), automatic_splines(model)
-    if (
-        not indexes
-        or fit.system is None
-        or not fit.solution.squares > _EXACT * fit.loss.reduced.total
-    ):
+    if not (indexes and has_noise(fit)):
         return fit[:2]
 
     def rebuilt(bases: Mapping[int, TermBasis]) -> Model:
@@ -83,10 +79,17 @@ def estimate(
     varying = {index: each for index in indexes if (each := _varying(grown, index))}
     if varying:
         grown = minimum(sample, rebuilt(bases | varying), grown.loss.reduced)
-    return _under_changing_spread(grown)[:2]
+    return under_changing_spread(grown)[:2]
 
 
-def _under_changing_spread(fit: Estimate) -> Estimate:
+def has_noise(fit: Estimate) -> bool:
+    """Whether it is a smooth fit, whose residuals are more than rounding."""
+    return fit.system is not None and fit.solution.squares > _EXACT * fit.loss.reduced.total
+
+
+def under_changing_spread(
+    fit: Estimate, make_loss: Callable[..., SquaredLoss] = SquaredLoss
+) -> Estimate:
     """A lone spline, smoothed more if its strength was set by a loud stretch of the noise."""
     loss, solution, system = fit
     solution.spread = spread = changing_spread(loss, solution)
@@ -101,7 +104,8 @@ def _under_changing_spread(fit: Estimate) -> Estimate:
     strength = math.exp(smooth_minimum(deviance, path.span, path.step))
     if not strength > LOUD * solution.strengths[0]:
         return fit
-    fit = minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, strength))
+    fixed = loss.penalties[0].place, strength
+    fit = minimum(loss.sample, loss.model, loss.reduced, fixed, make_loss)
     fit.solution.spread = changing_spread(*fit[:2])
     return fit
 

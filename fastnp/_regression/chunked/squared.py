@@ -18,7 +18,13 @@ from fastnp._core.design import Design, SparseDesign
 from fastnp._core.sample import Sample
 from fastnp._core.survey import ChunkedData, as_plain, weighted_to_total
 from fastnp._regression.absorbed import Absorbed
-from fastnp._regression.estimate import MOST_BANDED, MOST_DENSE, estimate
+from fastnp._regression.estimate import (
+    MOST_BANDED,
+    MOST_DENSE,
+    estimate,
+    has_noise,
+    under_changing_spread,
+)
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.minimum import minimum
@@ -63,7 +69,9 @@ def estimate_on_chunks(
     rows = weighted_to_total(sample)
     loss = ChunkedSquaredLoss(data, guess.coef, cells, rows, model)
     if cells is None or (found := loss.serial_noise()) is None:
-        return minimum(rows, model, make_loss=loss.remade)[:2]
+        fit = minimum(rows, model, make_loss=loss.remade)
+        is_default = automatic_splines(model) and has_noise(fit)
+        return (under_changing_spread(fit, loss.remade) if is_default else fit)[:2]
     term = model.terms[cells.term]
     fit = minimum(rows, model, fixed=(term.place, found.strength), make_loss=loss.remade)
     fit.solution.serial = found, term.penalties[0]
