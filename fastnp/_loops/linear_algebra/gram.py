@@ -185,6 +185,21 @@ def sparse_gram(
             own[line, line] += 0.5 * scaled * values[i]
 
 
+@loop(writes="out")
+def quadratic_forms(
+    starts: Ints, columns: Ints, entries: Floats, form: Floats, out: Floats
+) -> None:
+    """φ' `form` φ for each compressed row."""
+    for row in range(out.size):
+        places, total = range(np.uint64(starts[row]), np.uint64(starts[row + 1])), 0.0
+        for i in places:
+            line, inner = np.uint64(columns[i]), 0.0
+            for j in places:
+                inner += form[line, np.uint64(columns[j])] * entries[j]
+            total += inner * entries[i]
+        out[row] = total
+
+
 @loop(writes="values columns")
 def copy_entries(
     entries: Floats, places: Ints, skip: int, start: int, slot: int, values: Floats, columns: Ints

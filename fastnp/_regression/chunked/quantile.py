@@ -30,7 +30,15 @@ from fastnp._regression.chunked.planning import (
     error_root,
 )
 from fastnp._regression.chunked.programme import Screened, optimum, with_rows
-from fastnp._regression.chunked.sweep import Curve, Plan, Sweep, joined, leverages, sweep_chunk
+from fastnp._regression.chunked.sweep import (
+    Curve,
+    Plan,
+    Sweep,
+    joined,
+    leverages,
+    row_width,
+    sweep_chunk,
+)
 from fastnp._regression.chunked.windows import Window
 from fastnp._regression.losses.check import CheckLoss
 from fastnp._regression.losses.quadratic import QuadraticApproximation
@@ -134,8 +142,9 @@ class ChunkedCheckLoss(CheckLoss):
         through = self._rows.matrix[rng.integers(self.sample.n, size=_PLANES)]
         planes = np.vstack([normals, np.diagonal(through @ normals)])
         plan = Plan(
-            number, self.model, self._curves, self.weight_unit, whitener, planes, settled, ordered
-        )
+            number, self.model, row_width(self._rows.matrix), self._curves, self.weight_unit,
+            whitener, planes, settled, ordered,
+        )  # fmt: skip
         found: Sweep = self._data.fold(sweep_chunk, joined, plan)
         if isinstance(found.grams, np.ndarray):
             self.gram, self.score_root = found.grams[0], Cholesky.of(found.grams[1]).root()

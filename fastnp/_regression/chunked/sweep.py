@@ -15,6 +15,7 @@ import numpy as np
 
 from fastnp._core.design import Design
 from fastnp._core.sample import Sample
+from fastnp._loops.linear_algebra.gram import quadratic_forms
 from fastnp._regression.chunked.blocks import Block, stacked
 from fastnp._regression.chunked.windows import Window
 from fastnp._regression.losses.check import CheckLoss
@@ -23,6 +24,7 @@ from fastnp._regression.terms.model import Model
 from fastnp._types import Floats, Matrix
 
 _GROUPS_EACH, _CLOSEST_EACH = 256, 32  # for each coefficient
+_SPARSE = 4  # rows with at most one entry in so many are quicker to take entry by entry
 
 
 class Curve(NamedTuple):
@@ -56,6 +58,7 @@ class Plan(NamedTuple):
 
     number: int
     model: Model
+    width: int  # the values that a row takes while it is worked on
     curves: list[Curve]
     weight_unit: float
     whitener: Floats  # B, with BB' about the inverse of Φ'WΦ
@@ -86,7 +89,7 @@ class Sweep(NamedTuple):
 
 def sweep_chunk(index: int, chunk: Sample, plan: Plan) -> Sweep:
     """A few rows at a time, so that the design takes little memory."""
-    rng, basis = np.random.default_rng([index, plan.number, chunk.n]), plan.model.basis
+    rng = np.random.default_rng([index, plan.number, chunk.n])
     y = np.asarray(chunk.y)
     weights = np.ones(chunk.n) if chunk.weights is None else chunk.weights / plan.weight_unit
     variances = weights if chunk.weight_type == "frequency" else weights * weights
@@ -107,11 +110,21 @@ def sweep_chunk(index: int, chunk: Sample, plan: Plan) -> Sweep:
         closest = [_least_tags(block._replace(tags=block.matrix @ step)) for step in pairs]
         return Sweep(curves, _sums(block.matrix, block.weights), grams, closest)
 
-    return functools.reduce(joined, map(sweep, chunk_slices(chunk.n, basis.size)))
+    return functools.reduce(joined, map(sweep, chunk_slices(chunk.n, plan.width)))
+
+
+def row_width(matrix: Matrix) -> int:
+    """The values that `leverages` needs for each row."""
+    return min(matrix.shape[1], 1 + _SPARSE * matrix.size // max(matrix.shape[0], 1))
 
 
 def leverages(matrix: Matrix, whitener: Floats) -> Floats:
-    """Those of rows of weight 1."""
+    """Those of rows of weight 1. They only guide the draws, so a few digits will do."""
+    rows, columns = matrix.shape
+    if rows > columns and row_width(matrix) < columns:
+        places = (np.asarray(each, np.int64) for each in (matrix.indptr, matrix.indices))
+        quadratic_forms(*places, matrix.data, whitener @ whitener.T, found := np.empty(rows))
+        return np.abs(found)
     whitened = matrix @ whitener
     return np.einsum("ij,ij->i", whitened, whitened)
 
