@@ -23,7 +23,7 @@ from bench.ratios import duration
 from fastnp._loops.compiler import build, parts, threads
 
 launches = []  # the seconds and the parts of each
-_call, _map = build.Loop.__call__, threads.map_in_threads
+_call, _map, _free = build.Loop.__call__, threads.map_in_threads, threads.free_threads
 
 
 def timed(job, count):
@@ -44,24 +44,34 @@ def timed_map(job, items):
     return timed(lambda: _map(job, items), len(items)) if len(items) > 1 else _map(job, items)
 
 
+def run(case, data, count):
+    """The seconds in all, outside launches, and within them on 64 threads, if split for `count`."""
+    replace(_free, lambda: count)
+    launches.clear()
+    start = time.process_time()
+    case.run(**data)
+    total = time.process_time() - start
+    shared = sum(seconds * math.ceil(parts / THREADS) / parts for seconds, parts in launches)
+    return total, total - sum(seconds for seconds, _ in launches), shared
+
+
 def measure(case):
-    data, runs = case.data(np.random.default_rng(0), 10 * case.size), []
-    for _ in range(3):
-        launches.clear()
-        start = time.process_time()
-        case.run(**data)
-        total = time.process_time() - start
-        serial = total - sum(seconds for seconds, _ in launches)
-        shared = sum(seconds * math.ceil(count / THREADS) / count for seconds, count in launches)
-        runs.append((total, serial / total, total / (serial + shared)))
-    return min(runs)
+    data = case.data(np.random.default_rng(0), 10 * case.size)
+    # Some work is repeated when it is split, and that must not count as a gain.
+    total = min(run(case, data, 1)[0] for _ in range(3))
+    _, serial, shared = np.min([run(case, data, THREADS) for _ in range(3)], axis=0)
+    return total, serial / total, total / (serial + shared)
+
+
+def replace(function, other):
+    for name, module in list(sys.modules.items()):
+        if name.startswith("fastnp") and function.__name__ in vars(module):
+            setattr(module, function.__name__, other)
 
 
 def main():
     build.Loop.__call__ = timed_call
-    for module in list(sys.modules.values()):
-        if vars(module).get("map_in_threads") is _map:
-            module.map_in_threads = timed_map
+    replace(_map, timed_map)
     build._launch.acquire()
     lines = ["| Work, at ten times this size | One thread | Serial share | Gain from 64 threads |"]
     lines.append("|---|--:|--:|--:|")

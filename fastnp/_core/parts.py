@@ -28,6 +28,12 @@ def fill_in_parts(body: Loop, count: int, work: float, *given: Any) -> None:
         run_in_parts(body, (start, stop), parts, total, *given)
 
 
+def count_partial_sums(work: float, size: int) -> int:
+    """How many sums of this size `work` nanoseconds repay: a power of two."""
+    worth = 1 + work / (_PART_WORK + 10 * size)
+    return 1 << int(min(worth, _MOST_PARTS, max(2, _MOST_PARTIAL_SUMS // size))).bit_length() - 1
+
+
 def sum_in_parts(
     body: Loop, count: int, work: float, shape: tuple[int, ...], *given: Any
 ) -> Floats:
@@ -35,9 +41,7 @@ def sum_in_parts(
 
     The parts depend on the data alone and are added in order, so threads cannot change the total.
     """
-    size = math.prod(shape)
-    worth = 1 + work * count / (_PART_WORK + 10 * size)
-    parts = 1 << int(min(worth, _MOST_PARTS, max(2, _MOST_PARTIAL_SUMS // size))).bit_length() - 1
+    parts = count_partial_sums(work * count, math.prod(shape))
     sums = np.zeros((parts, *shape))
     if parts == 1:
         body(0, 0, count, *given, sums)

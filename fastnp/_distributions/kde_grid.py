@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from fastnp._core.parts import sum_in_parts
+from fastnp._core.parts import count_partial_sums, sum_in_parts
 from fastnp._core.progress import batches
 from fastnp._core.spread import rough_median
 from fastnp._distributions.bounds import Bounds
 from fastnp._distributions.kde_space import SpaceDensity
-from fastnp._loops.compiler.build import Loop
+from fastnp._loops.compiler.parts import run_in_parts
+from fastnp._loops.compiler.threads import free_threads
 from fastnp._loops.kernels.lattice import smooth_axis, spread_points
 from fastnp._loops.kernels.lattice_exact import REACH, add_kernels
 from fastnp._smoothing.kernels import GAUSSIAN
@@ -30,6 +30,8 @@ _FEW_NODES, _MOST_NODES = 1 << 16, 1 << 25
 _NODES_PER_ROW = 16
 # Bandwidths by which a log scale may move a kernel's peak before its cut tails would show.
 _FURTHEST_PEAK = 4.0
+# Threads to a lattice. Each reads all of its rows, so more would gain little.
+_MOST_OWNERS = 8
 
 
 def grid_points(axes: Sequence[Floats]) -> Floats:
@@ -93,7 +95,10 @@ def _exact(density: SpaceDensity, axes: Sequence[Floats]) -> Floats:
     padded = np.array([np.resize(axis, shape.max()) for axis in axes])
     spans = np.array([axis[-1] / 2 - axis[0] / 2 for axis in axes])
     work = 40 + (shape * (radii / np.maximum(spans, radii)) + 1).prod()
-    sums = _add_up(density, add_kernels, shape, work, padded, radii, powers_of(density.kernel))
+    x, shares = density.x, np.empty(0) if density.shares is None else density.shares
+    given = x, shares, shape, padded, radii, powers_of(density.kernel)
+    sums = sum_in_parts(add_kernels, len(x), work, (int(shape.prod()),), *given)
+    sums /= 1 if shares.size else len(x)
     with np.errstate(over="ignore", divide="ignore"):
         return np.exp(np.log(sums) + density.log_height)
 
@@ -102,7 +107,7 @@ def _binned(
     density: SpaceDensity, low: Floats, high: Floats, steps: Floats, axes: Sequence[Floats]
 ) -> Floats:
     shape = np.rint((high - low) * (1 / steps)) + 3
-    masses = _add_up(density, spread_points, shape.astype(np.int64), 3 ** len(low), low, 1 / steps)
+    masses = _spread(density, shape.astype(np.int64), low, 1 / steps)
     # From the corner, since nodes as large as timestamps would be rounded.
     offsets = [step * np.arange(-1, count - 1) for step, count in zip(steps, shape, strict=True)]
     if density.bandwidth.ndim == 2:
@@ -123,10 +128,18 @@ def _binned(
         return np.exp(np.log(masses.reshape(-1)) - np.log(narrower).sum())
 
 
-def _add_up(density: SpaceDensity, add: Loop, shape: Ints, work: float, *options: Any) -> Floats:
-    """The mean of what `add` puts on a flat lattice for each row, at `work` nanoseconds a row."""
+def _spread(density: SpaceDensity, shape: Ints, low: Floats, rates: Floats) -> Floats:
+    """The masses on a flat lattice. Only a few copies of it fit, so threads may share each."""
     x, shares = density.x, np.empty(0) if density.shares is None else density.shares
-    masses = sum_in_parts(add, len(x), work, (int(shape.prod()),), x, shares, shape, *options)
+    work, size = 3 ** len(low), int(shape.prod())
+    lattices = np.zeros((count_partial_sums(work * len(x), size), size))
+    threads = free_threads() if len(lattices) > 1 else 1
+    owners = 1 << min(max(threads // len(lattices), 1), _MOST_OWNERS).bit_length() - 1
+    parts = len(lattices) * owners
+    for start, stop in batches(len(x), work):
+        given = x[start:stop], shares[start:stop], shape, low, rates, owners, lattices
+        run_in_parts(spread_points, (0, parts), parts, work * (stop - start), *given)
+    masses = lattices.sum(axis=0)
     return masses if shares.size else masses / len(x)
 
 

@@ -153,7 +153,7 @@ class _Solver:
         data = Observations(units.design, units.y, weights / weight, sides, screened)
         responses = [block[1] for block in (*self._terms, self._shape) if block is not None]
         # With nothing to fit, or a constant y that nothing penalises, the level is the answer.
-        if units.aliased.all() or not any(part.any() for part in (units.y, *responses)):
+        if units.aliased.all() or (units.is_zero and not any(map(np.any, responses))):
             loss = data.losses(units.y, np.arange(quantiles.size))
             coef = units.users(np.zeros((quantiles.size, np.count_nonzero(~units.aliased))))
             return Solution(coef, loss * weight * units.unit, 0.0, units.aliased, given)

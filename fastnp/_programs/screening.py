@@ -295,9 +295,9 @@ class Screen:
             starts = np.zeros(rows.size + 1, dtype=np.int64)
             np.cumsum(self._sparse[0][rows + 1] - self._sparse[0][rows], out=starts[1:])
         columns, entries = np.empty(starts[-1], dtype=np.uint32), np.empty(starts[-1])
-        found, counts = np.empty((6, rows.size)), np.zeros_like(coef)
-        copies, request = (starts, columns, entries), (rows, owners)
-        compiled.gather(self._dense, self._sparse, self._inputs, request, copies, found, counts)
+        found, copies = np.empty((6, rows.size)), (starts, columns, entries)
+        given = self._dense, self._sparse, self._inputs, (rows, owners), copies, found
+        counts = sum_in_parts(compiled.gather, rows.size, 4 * self._work, coef.shape, *given)
         response, jitter, probabilities, lower, upper, scale = found
         table = Rows(*copies, response, lower, upper, np.zeros(rows.size), scale, owners)
         return _Copies(table, jitter, probabilities, counts)

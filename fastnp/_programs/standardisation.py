@@ -13,6 +13,8 @@ import scipy
 
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.standardisation import robust_standardisation
+from fastnp._loops.arrays.extremes import column_extremes
+from fastnp._loops.compiler.threads import map_in_threads
 from fastnp._programs.aliasing import examine, probe_rows
 from fastnp._programs.program import QuantileProgram
 from fastnp._programs.rows import ROUNDING, largest_entries
@@ -22,6 +24,7 @@ from fastnp._types import Bools, Floats, Matrix
 _LARGEST = 1e290
 # The least weight of a penalty's row in the test of rank, beside a row of data's 1.
 _LEAST_FIRMNESS = 1e-3
+_BLOCK = 1 << 17  # values of y for one thread
 
 
 class Standardisation(NamedTuple):
@@ -33,6 +36,7 @@ class Standardisation(NamedTuple):
 
     design: Design
     y: Floats
+    is_zero: bool  # whether all of y is
     unit: float
     shift: float
     level: Floats | None
@@ -84,7 +88,8 @@ def standardise(program: QuantileProgram, weight: float) -> Standardisation:
     found = robust_standardisation(program.y[:, None], rounded_zeros=False)
     shift, stretch = (float(part[0]) for part in found)
     unit = 1 / stretch
-    if max(-program.y.min(), program.y.max()) > _LARGEST * unit:
+    low, high = (end.item() for end in column_extremes(program.y[:, None]))
+    if max(-low, high) > _LARGEST * unit:
         raise ValueError("y spans too many orders of magnitude; clip its extreme values")
     design, level = program.design, program.level
     aliased, whitener = examine(design, _anchors(program, unit, weight), program.offsets)
@@ -93,13 +98,25 @@ def standardise(program: QuantileProgram, weight: float) -> Standardisation:
     if level is None:
         unit = max(unit, math.ldexp(0.5, math.frexp(shift)[1])) if shift else unit
         shift = 0.0
-    y = program.y * (1 / unit)
-    y -= shift / unit
+    y, is_zero = _rescaled(program.y, unit, shift), low / unit == high / unit == shift / unit
     if whitener is not None:
         design = DenseDesign(design.times(whitener))
     elif aliased.any():
         design = _without(design, aliased)
-    return Standardisation(design, y, unit, shift, level, aliased, whitener)
+    return Standardisation(design, y, is_zero, unit, shift, level, aliased, whitener)
+
+
+def _rescaled(y: Floats, unit: float, shift: float) -> Floats:
+    """(y - shift) / unit, in an order that cannot overflow."""
+    out = np.empty(y.size)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _BLOCK)
+        np.multiply(y[rows], 1 / unit, out=out[rows])
+        out[rows] -= shift / unit
+
+    map_in_threads(fill, range(0, y.size, _BLOCK))
+    return out
 
 
 def _anchors(program: QuantileProgram, unit: float, weight: float) -> scipy.sparse.csr_array | None:

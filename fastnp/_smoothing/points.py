@@ -145,10 +145,11 @@ class Points:
         if -1 in counts.tolist():
             return None
         unmerged = Cells(width, edges.ravel(), moments.reshape(edges.size, -1, LANES))
+        if direct:  # every block then has the same cells, in order
+            cells, owners = np.nonzero(moments[:, 1:, 0, 0].T > 0)
+            return unmerged.widened(width, owners * (most + 1) + cells + 1)
         firsts = range(1, edges.size, most + 1)
         used = np.concatenate(list(map(np.arange, firsts, counts + firsts)))
-        if direct:
-            used = used[unmerged.moments[used, 0, 0] > 0]
         return unmerged.widened(width, used[unmerged.edges[used].argsort()])
 
     def _sorted_cells(self, width: float) -> Cells:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastnp import kde
+from fastnp._distributions import kde_grid
 from tests.oracles import kernel_regression as oracle
 
 RULES = ("auto", "sj", "isj", "silverman", "scott", "lscv", "mlcv")
@@ -224,6 +225,18 @@ def test_follows_the_units_and_ignores_the_order(seed, scale):
 def test_threads_change_no_bit(rng, same_bits_on_any_threads):
     x = rng.normal(size=(50_000, 2))
     same_bits_on_any_threads(lambda: (kde(x, 0.5).pdf(x[:99]), kde(x, 0.5).grid(20)))
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_threads_that_share_a_lattice_change_no_bit(rng, monkeypatch, width, weighted):
+    x = rng.random((100_000, width)) * [30, 1, 1][:width]
+    fit = kde(x, 0.5, weights=rng.random(len(x)) if weighted else None)
+    grids = []
+    for threads in (1, 24, 64, 1024):
+        monkeypatch.setattr(kde_grid, "free_threads", lambda threads=threads: threads)
+        grids.append(fit.grid(20)[1])
+    assert all(np.array_equal(each, grids[0]) for each in grids)
 
 
 def test_bad_options_are_named(rng):

@@ -22,6 +22,11 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(build.MOST_THREADS)
 
 
+def free_threads() -> int:
+    """How many threads a launch would have now."""
+    return 1 if build._launch.locked() else int(numba.get_num_threads())
+
+
 def map_in_threads(job: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """`job` of each item, on as many threads as Numba may use. Ctrl-C waits for those begun."""
     launch = build._launch

@@ -214,6 +214,9 @@ def _check(
 
 @loop(writes="copies found counts")
 def gather(
+    part: int,
+    first: int,
+    last: int,
     dense: Dense | None,
     sparse: Compressed | None,
     inputs: Inputs,
@@ -225,10 +228,10 @@ def gather(
     """Copy out some rows, each to the columns of its curve. `request` holds the rows and curves.
 
     `found` gets their residual, jitter, inclusion probability and bounds, and the factor that they
-    were divided by. `counts[curve]` gets how many of them each entry of `near` accounts for.
+    were divided by. `counts[part, curve]` gets how many each entry of `near` accounts for.
     """
     (y, weights, curves), (rows, owners), (starts, columns, entries) = inputs, request, copies
-    for index in range(rows.size):
+    for index in range(first, last):
         curve, row, later = (
             owners[index],
             rows[index],
@@ -256,7 +259,7 @@ def gather(
             leverage += far[column] * entry * entry
             largest = abs(entry) if abs(entry) > largest else largest
 
-        settings, tally = curves[curve, SETTINGS], counts[curve]
+        settings, tally = curves[curve, SETTINGS], counts[part, curve]
         weight = weights[_line_of(weights, curve), row] if len(weights) else 1.0
         residual, jitter = y[row] - fit, settings[JITTER] * row_noise(np.float64(row))
         close = min(weight * nearness / (abs(residual + jitter) + 1e-300), 1e9)

@@ -121,7 +121,7 @@ def row_width(matrix: Matrix) -> int:
 def leverages(matrix: Matrix, whitener: Floats) -> Floats:
     """Those of rows of weight 1. They only guide the draws, so a few digits will do."""
     rows, columns = matrix.shape
-    if rows > columns and row_width(matrix) < columns:
+    if not isinstance(matrix, np.ndarray) and rows > columns > row_width(matrix):
         places = (np.asarray(each, np.int64) for each in (matrix.indptr, matrix.indices))
         quadratic_forms(*places, matrix.data, whitener @ whitener.T, found := np.empty(rows))
         return np.abs(found)
