@@ -51,7 +51,8 @@ class Departures:
         self._loss, self._directions, self._y, self._pilot = loss, directions, y, pilot
         self.row_weights = loss.row_weights / pilot.scales
         self.gram = loss.design.gram(self.row_weights / pilot.scales)
-        self.scaled = np.linalg.solve(_held(loss, self.gram), loss.design.gram(self.row_weights))
+        self.held = _held(loss, self.gram)
+        self.scaled = np.linalg.solve(self.held, loss.design.gram(self.row_weights))
         self.scale = self.scaled @ directions.constant[:, 0]
 
     def at(self, level: float) -> Departure:

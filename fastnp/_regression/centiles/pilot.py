@@ -20,7 +20,7 @@ from fastnp._regression.centiles.noise_law import SHARES, NoiseLaw, Place, fence
 from fastnp._regression.losses.check import CheckLoss, products
 from fastnp._types import Floats
 
-_MOST_STEPS, _GAUSSIAN_STEPS = 30, 3
+_MOST_STEPS, _FULL_STEPS, _GAUSSIAN_STEPS = 30, 4, 3
 # The steps end once one moves the fit by this share of its variance.
 _TOLERANCE = 0.1
 # How much more evidence than usual a change of scale, and one of skewness, must show.
@@ -87,7 +87,9 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
         log_scale = _scale_step(
             loss, directions, dependence, location, law, squares, leverage, log_coef, excess
         )
-        change, log_coef = log_scale.posterior.coef - log_coef, log_scale.posterior.coef
+        # Later steps are shorter, since the scale can swing between a rough fit and a smooth one.
+        change = (log_scale.posterior.coef - log_coef) / (1 + step // _FULL_STEPS)
+        log_coef = log_coef + change
         moved = change @ log_scale.posterior.curvature @ change
         scales = np.exp(
             design.times(log_coef).clip(math.log(_LEAST_NOISE), -math.log(_LEAST_NOISE))
@@ -107,6 +109,7 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
         firmness *= weights / scales**2
         target = fitted + scales * steps
     assert location is not None
+    log_scale = Part(log_scale.posterior._replace(coef=log_coef), log_scale.scores)
     skewness = _skewness(
         loss, directions, dependence, location, np.interp(inflated, marks, _skew_scores()), used
     )

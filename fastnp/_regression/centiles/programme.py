@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _FURTHEST = 1e6
 # The most that the loss may be, over that of flat curves. The pilot knows no shape, so it misleads
 # where the data go against one.
 _WORST, _WORST_SHAPED = 1.5, 1.0
+# Constraints that raise a curve's loss by this factor have clashed with its centre.
+_CLASH = 1.02
+_FIRM = 100.0  # times the data's hold on a curve, while a centre is moved
 
 
 class Pooling(NamedTuple):
@@ -74,32 +78,63 @@ class PooledProgramme:
         self.shared = Departures(loss, self.directions, y, self.pilot)
         self.curves = list(map(self.shared.at, levels.tolist()))
 
+    def optimum(self, joint: dict[str, Any]) -> Solution:
+        """The curves. Centres that clash with the order or the shape first move to the nearest
+        that do not, or else a stiff penalty would shift a whole curve to mend one place."""
+        solution = self.solve(joint)
+        if not joint and self.loss.model.shape is None:
+            return solution
+        start, levels = self._smoothed(), [curve.level for curve in self.curves]
+        before = self._losses(start, levels, self.shared.row_weights)
+        if (self._losses(solution.coef, levels, self.shared.row_weights) <= _CLASH * before).all():
+            return solution
+        rows = [np.linalg.cholesky(_FIRM * self.shared.held).T] * len(levels)
+        moves = (self._minimum(joint, start, rows, start).coef - start) / self.unit
+        pairs = zip(self.curves, moves, strict=True)
+        self.curves = [curve._replace(centre=curve.centre + move) for curve, move in pairs]
+        return self.solve(joint)
+
     def solve(
         self, joint: dict[str, Any], moves: Floats | float = 0.0, multipliers: Any = 1.0
     ) -> Solution:
         """The optimum; or, for a resample, that with the centres moved and the rows reweighted."""
         centres = self._in_units_of_y(np.add([curve.centre for curve in self.curves], moves))
-        start = centres + self.unit * np.array([each.part.posterior.coef for each in self.curves])
-        rows = scipy.sparse.csr_array(np.concatenate([curve.rows for curve in self.curves]))
+        rows, start = [curve.rows for curve in self.curves], self._smoothed() + self.unit * moves
+        return self._minimum(joint, centres, rows, start, multipliers)
+
+    def _smoothed(self) -> Floats:
+        """The curves that the smoothed loss gave."""
+        coef = [curve.centre + curve.part.posterior.coef for curve in self.curves]
+        return self._in_units_of_y(np.array(coef))
+
+    def _minimum(
+        self,
+        joint: dict[str, Any],
+        centres: Floats,
+        rows: Sequence[Floats],
+        start: Floats,
+        multipliers: Any = 1.0,
+    ) -> Solution:
+        term = Term(
+            scipy.sparse.csr_array(np.concatenate(rows)), True, 1 / self.unit, None, centres
+        )
         return self.loss.fit(
             np.array([curve.level for curve in self.curves]), np.ones(len(self.loss.penalties)),
-            start, penalties=[Term(rows, True, 1 / self.unit, centres=centres)],
-            weights=self.shared.row_weights * multipliers, **joint,
+            start, penalties=[term], weights=self.shared.row_weights * multipliers, **joint,
         )  # fmt: skip
 
     def losses(self, coef: Floats) -> Floats:
         """Each curve's plain check loss at the level asked for, which also checks the pilot."""
-        loss = self.loss
-        flat = quantiles(loss.y, self.levels, loss.weights, loss.size)
-        found = np.empty((2, flat.size))
-        for j, level in enumerate(self.levels):
-            for line, fitted in zip(found, (loss.design.times(coef[j]), flat[j]), strict=True):
-                residuals = loss.y - fitted
-                line[j] = np.einsum("i,i", loss.weighted(residuals), level - (residuals < 0))
-        worst = _WORST if loss.model.shape is None else _WORST_SHAPED
-        if not found[0].sum() <= worst * found[1].sum():
+        loss, levels = self.loss, self.levels.tolist()
+        flat = quantiles(loss.y, levels, loss.weights, loss.size) * self.directions.constant
+        found, worst = (self._losses(each, levels, loss.row_weights) for each in (coef, flat.T))
+        if not found.sum() <= (_WORST if loss.model.shape is None else _WORST_SHAPED) * worst.sum():
             raise ConvergenceError("the pooled curves are far worse than flat ones")
-        return found[0] * loss.weight_unit
+        return found * loss.weight_unit
+
+    def _losses(self, coef: Floats, levels: Sequence[float], weights: Floats) -> Floats:
+        pairs = zip(map(self.loss.residuals, coef), levels, strict=True)
+        return np.array([np.einsum("i,i,i", weights, r, level - (r < 0)) for r, level in pairs])
 
     def strengths(self) -> Floats:
         """For each penalty, the strength that would smooth a lone median as the pilot is."""

@@ -70,7 +70,7 @@ def pooled_fit(
     order = np.argsort(given, axis=None)
     back = order.argsort().reshape(given.shape)
     programme = PooledProgramme(loss, given.ravel()[order], runs)
-    solution = programme.solve(joint)
+    solution = programme.optimum(joint)
     losses = programme.losses(solution.coef)
     errors, curves = PooledErrors(programme, solution.aliased), back.ravel().tolist()
     cluster_count = math.inf if loss.clusters is None else int(loss.clusters.max()) + 1

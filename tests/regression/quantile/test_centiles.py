@@ -133,6 +133,13 @@ def test_a_shape_is_pooled_unless_the_data_go_against_it(rng):
     )
 
 
+def test_centres_that_cross_at_a_burst_of_noise_leave_the_curves_apart_elsewhere():
+    rng = np.random.default_rng(2)
+    x = rng.random(500)
+    fit = centiles(x, np.where(abs(x - 0.5) < 0.05, 20, 1) * rng.normal(size=500))
+    assert rmse(fit.predict(GRID[abs(GRID - 0.5) > 0.2]), stats.norm.ppf(LEVELS)) < 0.4
+
+
 def test_the_basis_grows_for_seasons(rng):
     t = np.arange(240.0)
     season = 10 * np.sin(2 * np.pi * t / 12)
