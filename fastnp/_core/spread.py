@@ -47,12 +47,17 @@ def quantiles(
         weights = weights / weights.max()  # equal ones then add up exactly
     total = float(values.size if weights is None else weights.sum())
     window = 1.0 if size is None else total / size
-    starts = [float(level) * (total - window) for level in levels]
+    starts = (np.asarray(levels, float) * (total - window)).tolist()
     if values.size > _SORTED_WHOLE and len(starts) <= _MOST_BRACKETS:
         found = [_bracketed(values, weights, start, window, total) for start in starts]
         if None not in found:
             return np.array(found)
     ordered, ends = _in_order(values, weights)
+    if weights is None and window == 1 and len(starts) > _MOST_BRACKETS:  # all at once
+        ranks = np.array(starts, dtype=np.int64)
+        lower, upper = ordered[ranks], ordered.take(ranks + 1, mode="clip")
+        half_rise = (upper / 2 - lower / 2) * (starts - ranks)
+        return lower + half_rise + half_rise
     return np.array([_window_mean(ordered, ends, start, window) for start in starts])
 
 

@@ -68,7 +68,8 @@ class Directions:
         """Functions of mean 0 and variance 1 over the data, which with 1 span `columns`."""
         size = (columns * (self._gram @ columns)).sum(axis=0).max(initial=0)
         columns = columns - self.constant * (self.means @ columns)
-        values, vectors = np.linalg.eigh(columns.T @ self._gram @ columns)
+        gram = columns.T @ self._gram @ columns
+        values, vectors = (gram[0], np.ones((1, 1))) if len(gram) == 1 else np.linalg.eigh(gram)
         kept = values > _NEGLIGIBLE * size
         return columns @ (vectors[:, kept] / np.sqrt(values[kept]))
 

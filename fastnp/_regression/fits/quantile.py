@@ -74,7 +74,8 @@ def quantile_regression(
         predictions of shape (m, q).
     basis : Linear, BSpline, Fourier, Legendre, Categorical, Tensor or Additive
     penalty : "auto", None, a penalty, or a dict or list of those by term
-        "auto" is none for `Linear`, total variation for `BSpline` and roughness for a series.
+        "auto" is none for `Linear`. Curves are drawn towards a smooth fit of location and scale,
+        and `pooling` has the programme.
         A strength may be a number, or the rule "auto", "cv", "gcv" or "sic".
     shape : {"increasing", "decreasing", "convex", "concave"}, optional
     noncrossing : bool

@@ -175,7 +175,10 @@ class CheckLoss(Loss):
     @cached_property
     def penalty_rows(self) -> list[Floats]:
         """The rows of each penalty, on all the working coefficients."""
-        return [block.embedded(len(self.gram)).toarray() for block in self.penalties]
+        found = [np.zeros((block.rows.shape[0], self.basis.size)) for block in self.penalties]
+        for rows, block in zip(found, self.penalties, strict=True):
+            rows[:, block.place] = block.rows.dense()
+        return found
 
 
 @np.errstate(over="ignore")
