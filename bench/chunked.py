@@ -2,6 +2,7 @@
 
     python -m bench.chunked                  # 10⁸ rows by 10 columns, which is 8.8 GB with y
     python -m bench.chunked --rows 1e6
+    python -m bench.chunked --report         # and write the table into docs/dask.md
 
 Dask stops a worker that passes its cap, and that fails the run. Memory is each process's greatest
 resident size. Every pass generates the data again, so the time of one plain pass is shown too.
@@ -17,6 +18,7 @@ import distributed
 import numpy as np
 
 import fastnp as fnp
+from bench import report
 
 SLOPES = np.linspace(-1, 1, 10)
 
@@ -70,6 +72,7 @@ def main():
     parser.add_argument("--chunk", type=float, default=5e5, help="rows")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--cap", default="1GB", help="the memory of each worker")
+    parser.add_argument("--report", action="store_true")
     given = parser.parse_args()
     rows, chunk = int(given.rows), int(min(given.chunk, given.rows / 10))
     # Nothing may go to disk, and no lost worker is forgiven.
@@ -92,11 +95,14 @@ def main():
 
         for call in calls.values():  # so that no compiling is timed
             call(*table(400_000, 50_000))
-        print(f"{rows:,} rows in chunks of {chunk:,}; {given.workers} workers of {given.cap}\n")
-        print(
-            "| Call | Passes | Seconds | Workers' CPU seconds | Worker, MB | Client, MB | Check |"
-        )
-        print("|---|---|---|---|---|---|---|")
+        lines = [
+            f"{rows:,} rows by {SLOPES.size} columns, in chunks of {chunk:,}, on {given.workers} "
+            f"workers with a cap of {given.cap} each:",
+            "",
+            "| Call | Passes | Seconds | Workers' CPU seconds | Worker, MB | Client, MB | Check |",
+            "|---|--:|--:|--:|--:|--:|---|",
+        ]
+        print(*lines, sep="\n")
         for name, call in calls.items():
             before, used = reads(), sum(client.run(time.process_time).values())
             start = time.perf_counter()
@@ -104,11 +110,13 @@ def main():
             seconds = time.perf_counter() - start
             used = sum(client.run(time.process_time).values()) - used
             passes, peak = (reads() - before) / (rows // chunk), client.run(peak_megabytes)
-            print(
+            lines.append(
                 f"| {name} | {passes:g} | {seconds:.1f} | {used:.1f} | {max(peak.values()):.0f} "
-                f"| {peak_megabytes():.0f} | {check} |",
-                flush=True,
+                f"| {peak_megabytes():.0f} | {check} |"
             )
+            print(lines[-1], flush=True)
+    if given.report:
+        report.rewrite("dask.md", lines)
 
 
 if __name__ == "__main__":

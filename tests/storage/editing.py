@@ -62,3 +62,12 @@ def arrays(data):
     return [
         tree[key] for tree, key in places(opened(data), None) if isinstance(tree[key], np.ndarray)
     ]
+
+
+def vocabulary(files):
+    """The names of fields, and of the kinds of records."""
+    words = set()
+    for tree, key in (place for data in files for place in places(opened(data), None)):
+        if isinstance(key, str):
+            words |= {key, tree[key]} if key in ("kind", "type", "layout") else {key}
+    return words

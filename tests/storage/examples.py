@@ -60,7 +60,7 @@ WIDE = RNG.normal(size=(12, 110))
 SPARSE = scipy.sparse.csr_array(WIDE * (RNG.random(WIDE.shape) < 0.2))
 WIDE_Y = WIDE[:, 0] + 0.1 * RNG.normal(size=12)
 LEVELS = table(330, 2).assign(shop=np.arange(330) % 110, size=lambda d: np.sin(d.shop))
-MANY_KNOTS = fnp.BSpline(knots=np.linspace(1, 4, 402))
+MANY_KNOTS = fnp.BSpline(knots=np.linspace(1, 4, 402), degree=1)
 RANDOM_SHOP = {
     "basis": fnp.Additive(shop=fnp.Categorical(), x=fnp.Linear(), size=fnp.Linear()),
     "penalty": {"shop": fnp.Ridge(2.0)},
@@ -166,7 +166,9 @@ MAKERS = {
     "spline_shape": on("z", ls, basis=SMALL, shape="increasing"),
     "spline_variation": on("x", ls, basis=SMALL, penalty=fnp.TotalVariation(bound=4.0)),
     "spline_departures": on("x", ls, basis=SMALL, penalty=fnp.Lasso(1.0)),
-    "spline_sandwich": on("x", ls, basis=MANY_KNOTS, penalty=fnp.Roughness(0.1), weights=D.w),
+    "spline_sandwich": on(
+        "x", ls, basis=MANY_KNOTS, penalty=fnp.Roughness(0.1, order=1), weights=D.w
+    ),
     "spline_serial": bare(ls, SERIES, DRIFTING, [3.0, 160], basis=fnp.BSpline()),
     "spline_varying": bare(
         ls, SKEWED, np.log(SKEWED) + 0.1 * RNG.normal(size=300), [0.1, 500], basis=fnp.BSpline()

@@ -11,25 +11,16 @@ import fastnp as fnp
 from fastnp._storage.kinds import KINDS
 from tests.processes import ROOT
 from tests.storage.answers import differences
-from tests.storage.editing import opened, places, saved
+from tests.storage.editing import saved, vocabulary
 from tests.storage.examples import MAKERS, example
 from tests.storage.fields import KNOWN
 from tests.storage.freeze import FOLDER, lasting_answers
 
 
-@pytest.mark.parametrize("name", sorted({*MAKERS, *(path.stem for path in FOLDER.glob("*.fnp"))}))
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.fnp")))
 def test_the_committed_files_give_their_recorded_answers(name):
     recorded = json.loads((FOLDER / f"{name}.json").read_text())
     assert list(differences(lasting_answers(name), recorded, 1e-6)) == []
-
-
-def vocabulary(files):
-    """The names of fields, and of the kinds of records."""
-    words = set()
-    for tree, key in (place for data in files for place in places(opened(data), None)):
-        if isinstance(key, str):
-            words |= {key, tree[key]} if key in ("kind", "type", "layout") else {key}
-    return words
 
 
 def test_all_that_is_written_is_documented_and_in_a_committed_file():
