@@ -100,6 +100,9 @@ def assemble(
             "pass it the weights as data, such as data=(x, weights) with paired=True"
         )
     drawing = Drawing(every_row=has_function or not is_named, tiled=is_named, bootknife=True)
+    is_quantile = recipe.by_column == 1 and recipe.name in ("median", "quantile")
+    if is_quantile and not studentize and not any(rows.has_gaps for rows in samples):
+        drawing = drawing._replace(levels=np.array(0.5) if recipe.levels is None else recipe.levels)
     statistic, sides = _statistic(recipe, samples, contrast, bool(studentize), rng, drawing)
     if not studentize:
         return Job(statistic, None)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastnp._bootstrap.inputs import Dataset
+from fastnp._bootstrap.poisson import MOST_COPIES
 from fastnp._bootstrap.schemes import MANY_COPIES, Independent, Scheme, Stationary, starts_of
+from fastnp._bootstrap.windows import merge_far_rows
 from fastnp._core.options import require_memory
 from fastnp._loops.resampling.repeats import count_matches
-from fastnp._types import Floats, Ints
+from fastnp._types import Bools, Floats, Ints
 
 # Every so many rows are searched for common values. A prime, to miss periods in the data.
 _PROBE_STEP = 31
@@ -99,6 +101,7 @@ class Drawing(NamedTuple):
     every_row: bool  # no row can stand for several, as when a function is called
     tiled: bool  # the statistic does not depend on the order of the rows
     bootknife: bool  # small strata are corrected
+    levels: Floats | None = None  # nothing is computed but the quantiles at these
 
 
 def arrange(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> list[Part]:
@@ -146,7 +149,10 @@ def _find_units(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> Pa
         blocks = Stationary(key, len(rows.arrays[0]), rows.block_length)
         return Part(rows.arrays, rows.dtypes, blocks)
     if not drawing.every_row and rows.counts is None and "clusters" not in rows.labels:
-        rows = _merge_repeats(rows._replace(weights=None))
+        rows = _merged(rows, drawing.levels)
+    elif rows.counts is not None and "clusters" not in rows.labels:
+        # Units with very many copies go last, where they split no tile of the others.
+        rows = rows.take(np.argsort(rows.counts >= MOST_COPIES, kind="stable"))
     strata, clusters = rows.labels.get("strata"), rows.labels.get("clusters")
     units, counts, edges = None, rows.counts, np.array([0, len(rows.arrays[0])])
     if clusters is not None:
@@ -174,9 +180,13 @@ def _find_units(rows: Dataset, rng: np.random.Generator, drawing: Drawing) -> Pa
 
 def _small_ones_last(strata: Ints, counts: Ints | None) -> tuple[Ints, int]:
     """New labels for the strata, and how many are small."""
+    is_small = _is_small(strata, counts)
+    return np.where(is_small[strata], strata + is_small.size, strata), int(is_small.sum())
+
+
+def _is_small(strata: Ints, counts: Ints | None = None) -> Bools:
     sizes = np.bincount(strata, counts)
-    is_small = (sizes > 0) & (sizes < _LARGE_STRATUM)
-    return np.where(is_small[strata], strata + sizes.size, strata), int(is_small.sum())
+    return (sizes > 0) & (sizes < _LARGE_STRATUM)
 
 
 def _outer(inner: Ints, outer: Ints) -> Ints | None:
@@ -184,6 +194,16 @@ def _outer(inner: Ints, outer: Ints) -> Ints | None:
     outer_of = np.empty(inner.max() + 1, dtype=np.int64)
     outer_of[inner] = outer
     return outer_of if (outer_of[inner] == outer).all() else None
+
+
+def _merged(rows: Dataset, levels: Floats | None) -> Dataset:
+    """Rows that are alike to the statistic, stored once with their counts, where that pays."""
+    strata, size = rows.labels.get("strata"), len(rows.arrays[0])
+    # One plain column has `DirectQuantiles`, and the bootknife draws every row anyway.
+    is_plain = strata is None and sum(array.size for array in rows.arrays) == size
+    if levels is not None and not is_plain and not (strata is not None and _is_small(strata).any()):
+        rows = merge_far_rows(rows, levels)
+    return _merge_repeats(rows) if rows.counts is None else rows
 
 
 def _merge_repeats(rows: Dataset) -> Dataset:

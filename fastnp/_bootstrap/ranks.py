@@ -30,6 +30,8 @@ from fastnp._types import Floats, Ints
 _GAMMA_WORK = 15.0
 # A quantile's slope is measured over this many standard errors of its level on each side.
 _SLOPE_SPAN = 1.96
+# Ties matter to it within this many.
+_TIES_SPAN = 4
 # Survey weights become whole copies, at most this many in all. Sums of them this close are equal.
 _MOST_COPIES, _WEIGHT_ROUNDING = 2**53, 1e-10
 
@@ -180,9 +182,19 @@ class Quantiles(_OfRanks):
         return isinstance(part.scheme, Independent) and bool(is_by_row and is_once)
 
     def is_stepped(self, place: int, tied_share: Callable[[], float]) -> bool:
-        column = self._columns[place % len(self._columns)]
-        is_repeated = bool(self.part.scheme.copies.size) and column.total > column.values.size
-        return is_repeated or bool((column.values[1:] == column.values[:-1]).any())
+        which, column = divmod(place, len(self._columns))
+        rows, level = self._columns[column], self.levels.flat[which]
+        span = _TIES_SPAN * self._level_error(level)
+        ranks = (rows.total - 1) * np.clip([level - span, level + span], 0, 1)
+        first, last = rows.rows_at(ranks.round().astype(np.int64))
+        near = slice(first, last + 1)
+        is_repeated = not self.part.is_weighted and rows.appearances[near].max() > 1
+        return bool(is_repeated or (rows.values[first:last] == rows.values[near][1:]).any())
+
+    def _level_error(self, level: float) -> float:
+        """The standard error of the ECDF at this level, but never under half a step."""
+        draws = self.part.scheme.draws
+        return max(np.sqrt(level * (1 - level) / draws), 1 / (_SLOPE_SPAN * draws))
 
     def _formula(self, resampled: Any, levels: Floats) -> Floats:
         if self.part.is_weighted:  # the least value at which the ECDF reaches the level
@@ -193,8 +205,7 @@ class Quantiles(_OfRanks):
     def _scores(self, resampled: _Weighted, level: float) -> tuple[Floats, Floats]:
         # With few clusters this wide span overstates the error, but alike in data and resamples,
         # and the interval covers better than with a narrow one.
-        draws = self.part.scheme.draws
-        span = max(_SLOPE_SPAN * np.sqrt(level * (1 - level) / draws), 1 / draws)
+        span = _SLOPE_SPAN * self._level_error(level)
         levels = np.clip([level - span, level, level + span], 0, 1)
         low, middle, high = np.hsplit(self._formula(resampled, levels), 3)
         return middle.copy(), (high / 2 - low / 2) / (levels[2] - levels[0]) / resampled.total

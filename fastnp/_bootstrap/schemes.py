@@ -13,10 +13,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastnp._bootstrap import poisson
 from fastnp._loops.compiler.build import MOST_THREADS
+from fastnp._loops.compiler.picks import MOST_LANES
 from fastnp._loops.resampling.blocks import Blocks, block_draws, block_sums, running_sums
 from fastnp._loops.resampling.bootknife import SmallStrata, bootknife_draws, bootknife_sums
 from fastnp._loops.resampling.influence import block_variances, stratified_variances
+from fastnp._loops.resampling.tallies import Tallies, tally_draws, tally_sums
 from fastnp._loops.resampling.tiles import MOST_SLOTS, Tiles, tile_draws, tile_sums
 from fastnp._types import Floats, Ints
 
@@ -27,14 +30,24 @@ _TILE_SLOTS = 4096
 # A unit with this many copies is quicker to draw by one binomial than pick by pick.
 MANY_COPIES = 128
 # Nanoseconds for a pick, for a tile's binomial, for a block and for a draw of the bootknife.
-_PICK_WORK, _TILE_WORK, _BLOCK_WORK, _BOOTKNIFE_WORK = 0.6, 100.0, 6.0, 4.0
+_PICK_WORK, _TILE_WORK, _BLOCK_WORK, _BOOTKNIFE_WORK = 0.6, 100.0, 6.0, 1.5
 # Starting a resample takes as long as this many picks.
 _IDLE_PICKS = 40
 # Enough cells that a block's length seldom needs a logarithm.
 _LENGTH_CELLS = 1024
 _NO_COPIES = np.empty(0, dtype=np.int64)
-_SUM_LOOPS = {Tiles: tile_sums, SmallStrata: bootknife_sums, Blocks: block_sums}
-_DRAW_LOOPS = {Tiles: tile_draws, SmallStrata: bootknife_draws, Blocks: block_draws}
+_SUM_LOOPS = {
+    Tiles: tile_sums,
+    Tallies: tally_sums,
+    SmallStrata: bootknife_sums,
+    Blocks: block_sums,
+}
+_DRAW_LOOPS = {
+    Tiles: tile_draws,
+    Tallies: tally_draws,
+    SmallStrata: bootknife_draws,
+    Blocks: block_draws,
+}
 
 
 class Scheme(ABC):
@@ -46,7 +59,7 @@ class Scheme(ABC):
     copies: Ints = _NO_COPIES  # how many equal units each one stands for; empty if all are 1
     work: float  # rough nanoseconds to draw one resample
     small_strata = 0  # how many strata, the last ones, are drawn by the bootknife
-    _plans: list[Tiles | SmallStrata | Blocks]  # each draws its own run of the units
+    _plans: list[Tiles | Tallies | SmallStrata | Blocks]  # each draws its own run of the units
 
     def prepare(self, terms: Floats) -> Floats:
         """`terms[k, unit]` in the form that `sums` takes."""
@@ -55,7 +68,10 @@ class Scheme(ABC):
     def sums(self, resamples: Ints, prepared: Floats) -> Floats:
         """The sum of each term over each resample, as `(terms, resamples)`."""
         sums = np.zeros((len(prepared), resamples.size))
-        self._run(_SUM_LOOPS, resamples, prepared, sums, self.work * (1 + len(sums) // 4))
+        plans = self._plans
+        if len(sums) > MOST_LANES:  # each pass of picks serves no more
+            plans = [poisson.tallies(each) if type(each) is Tiles else each for each in plans]
+        _run(plans, _SUM_LOOPS, resamples, prepared, sums, self.work * (1 + len(sums) // 4))
         return sums
 
     def weights(self, resamples: Resamples) -> Ints:
@@ -64,23 +80,18 @@ class Scheme(ABC):
         if resamples is None:
             return np.full((1, self.size), self.copies if self.copies.size else 1, dtype=kind)
         weights: Ints = np.zeros((resamples.size, self.size), dtype=kind)
-        self._run(_DRAW_LOOPS, resamples, False, weights, self.work + self.size)
+        _run(self._plans, _DRAW_LOOPS, resamples, False, weights, self.work + self.size)
         return weights
 
     def units(self, resamples: Ints) -> Ints:
         """The units drawn, by stratum or by block, for units without copies."""
         units: Ints = np.empty((resamples.size, self.size), dtype=index_type(self.size))
-        self._run(_DRAW_LOOPS, resamples, True, units, self.work + self.size)
+        _run(self._plans, _DRAW_LOOPS, resamples, True, units, self.work + self.size)
         return units
 
     @abstractmethod
     def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
         """Estimate within each resample the variance of the sum of `influence[resample, unit]`."""
-
-    def _run(self, loops: Any, resamples: Ints, given: Any, out: Any, work: float) -> None:
-        shares = min(resamples.size, MOST_THREADS)
-        for plan in self._plans:
-            loops[type(plan)](plan, resamples, shares, given, out, work=work * resamples.size)
 
 
 class Independent(Scheme):
@@ -105,19 +116,34 @@ class Independent(Scheme):
             self._plan_bootknife(strata[large:])
 
     def _plan_tiles(self, strata: Ints, tiled: bool) -> None:
-        picks = int(strata[-1])
-        edges = before = strata_before = strata
+        size = int(strata[-1])
+        if not self.copies.size:
+            cuts = np.arange(0, size, _TILE_SLOTS) if tiled and size > MOST_SLOTS else None
+            tiles = self._tiles(strata, cuts)
+            self._plans.append(tiles)
+            self.work += _PICK_WORK * size + _TILE_WORK * (tiles.slots.size - 1)
+            return
+        copies = self.copies[:size]
+        tiles = self._tiles(strata, _cuts(copies))
+        work = _PICK_WORK * _shared_slots(tiles).sum() + _TILE_WORK * (tiles.slots.size - 1)
+        plan: Tiles | Tallies = tiles
+        if work > poisson.LEAST_WORK:
+            large = self._tiles(strata, poisson.cuts(copies))
+            slots = _shared_slots(large)
+            quicker = poisson.work(size, slots) + _TILE_WORK * (large.slots.size - 1)
+            if quicker < work and slots.max(initial=0) > MOST_SLOTS:
+                plan, work = poisson.tallies(large, slots), quicker
+        self._plans.append(plan)
+        self.work += work
+
+    def _tiles(self, strata: Ints, cuts: Ints | None) -> Tiles:
+        edges = before = strata if cuts is None else np.union1d(strata, cuts)
+        strata_before = strata
         if self.copies.size:
-            copies = self.copies[: strata[-1]]
-            edges, running = np.union1d(strata, _cuts(copies)), starts_of(copies)
+            running = starts_of(self.copies)
             before, strata_before = running[edges], running[strata]
-            picks = int(np.diff(before)[np.diff(edges) > 1].sum())
-        elif tiled and picks > MOST_SLOTS:
-            edges = before = np.union1d(strata, np.arange(0, picks, _TILE_SLOTS))
-        slots = before[1:] - before[:-1]
         ahead = strata_before[strata.searchsorted(edges[1:])] - before[:-1]
-        self._plans.append(Tiles(self.key, edges, slots, ahead, self.copies))
-        self.work += _PICK_WORK * picks + _TILE_WORK * (slots.size - 1)
+        return Tiles(self.key, edges, before[1:] - before[:-1], ahead, self.copies)
 
     def _plan_bootknife(self, strata: Ints) -> None:
         units = np.arange(strata[0], self.size)
@@ -125,7 +151,7 @@ class Independent(Scheme):
             units = units.repeat(self.copies[units])
         edges = units.searchsorted(strata)
         # The complement of the key gives streams that no tile has.
-        self._plans.append(SmallStrata(~self.key, edges, units, int(np.diff(edges).max())))
+        self._plans.append(SmallStrata(~self.key, edges, units))
         self.work += _BOOTKNIFE_WORK * units.size
 
     def variances(self, resamples: Resamples, weights: Ints, influence: Floats) -> Floats:
@@ -166,6 +192,12 @@ class Stationary(Scheme):
         return np.maximum(2 * (products * same_block).sum(axis=1) - products[:, 0], 0)
 
 
+def _run(plans: Any, loops: Any, resamples: Ints, given: Any, out: Any, work: float) -> None:
+    shares = min(resamples.size, MOST_THREADS)
+    for plan in plans:
+        loops[type(plan)](plan, resamples, shares, given, out, work=work * resamples.size)
+
+
 def index_type(size: int) -> type:
     """The type for weights and rows: reading them is bound by memory, so narrow is quick."""
     return np.int32 if size < 2**31 else np.int64
@@ -186,3 +218,8 @@ def _cuts(copies: Ints) -> Ints:
     return np.concatenate(
         [alone, alone + 1, np.searchsorted(running, np.arange(0, running[-1], step))]
     )
+
+
+def _shared_slots(tiles: Tiles) -> Ints:
+    """The slots of each tile that has several units."""
+    return tiles.slots[np.diff(tiles.edges) > 1]

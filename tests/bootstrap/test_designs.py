@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastnp as fnp
+from fastnp._bootstrap import poisson, windows
+from fastnp._bootstrap.schemes import Independent
 from tests.bootstrap.inner import accelerations
 
 
@@ -290,3 +292,61 @@ def test_rows_that_belong_together_need_equal_indexes(argument):
 def test_swapped_rows_and_columns_are_refused(shape, statistic, rng):
     with pytest.raises(ValueError, match="transpose"):
         fnp.bootstrap(rng.normal(size=shape), statistic)
+
+
+@pytest.mark.parametrize("rows", [7, 1001, 40_000])
+def test_many_columns_get_the_resamples_of_one(rows, rng):
+    table, counts = (
+        rng.normal(size=(rows, 7)),
+        rng.choice([1, 2, 3, 200], rows, p=[0.33] * 3 + [0.01]),
+    )
+    for design in ({}, {"counts": counts}, {"strata": np.arange(rows) % 3}):
+        options = {"n_resamples": 19, "rng": 0, **design}
+        together = fnp.bootstrap(table, **options).replicates
+        for column in (0, 6):
+            alone = fnp.bootstrap(table[:, column], **options).replicates
+            assert_allclose(together[:, column], alone, atol=1e-13)
+
+
+@pytest.mark.parametrize("shortfall", [4.0, 0.0])
+def test_many_copies_are_drawn_as_a_multinomial(shortfall, rng, monkeypatch):
+    """With no shortfall, half of the tiles draw too many, and start again."""
+    monkeypatch.setattr(poisson, "_SHORTFALL", shortfall)
+    copies = np.append(rng.integers(1, 150, 2000), [900, 5000])
+    scheme = Independent(
+        np.uint64(1), np.array([0, 1000, 2002]), copies, tiled=True, small_strata=0
+    )
+    assert type(scheme._plans[0]).__name__ == "Tallies"
+    resamples, terms = np.arange(2000), rng.normal(size=(3, copies.size))
+    drawn = scheme.weights(resamples)
+    assert_allclose(scheme.sums(resamples, terms), terms @ drawn.T, atol=1e-8)
+    assert_array_equal(scheme.weights(resamples[[5, 3]]), drawn[[5, 3]])
+    for stratum in np.split(np.arange(copies.size), [1000]):
+        total, own = copies[stratum].sum(), drawn[:, stratum]
+        assert (own.sum(axis=1) == total).all()
+        law = stats.binom(total, copies[stratum] / total)
+        assert (
+            stats.kstest((own.mean(axis=0) - law.mean()) / law.std() * 2000**0.5, "norm")[1] > 1e-3
+        )
+        levels = law.cdf(own[:200]) - rng.random(own[:200].shape) * law.pmf(own[:200])
+        assert stats.kstest(levels.ravel(), "uniform").pvalue > 1e-3
+        half = copies[stratum[:500]].sum()
+        assert own[:, :500].sum(axis=1).var() == pytest.approx(half * (1 - half / total), rel=0.1)
+
+
+@pytest.mark.parametrize("is_rounded", [False, True])
+def test_quantiles_of_merged_rows_have_the_law_of_all_the_rows(is_rounded, rng, monkeypatch):
+    strata = rng.integers(0, 3, 24_000)
+    table = rng.normal(size=(strata.size, 2)) @ [[1, 1], [0, 0.5]] + strata[:, None]
+    table[:, 1] = table[:, 1].round(2 if is_rounded else 15)
+    options = {"q": [0.01, 0.5], "strata": strata, "n_resamples": 1500}
+    merged = fnp.bootstrap(table, "quantile", rng=0, **options)
+    monkeypatch.setattr(windows, "_MOST_KEPT", 0)
+    whole = fnp.bootstrap(table, "quantile", rng=1, **options)
+    assert merged._statistic.schemes[0].size < whole._statistic.schemes[0].size / 3
+    assert_array_equal(merged.estimate, np.quantile(table, [0.01, 0.5], axis=0))
+    assert_allclose(accelerations(merged), accelerations(whole), atol=1e-9)
+    assert merged._inference.stepped == [False, is_rounded] * 2
+    for mix in [*np.eye(4), [0, 0, 1, -1]]:
+        ours, theirs = (each.replicates.reshape(-1, 4) @ mix for each in (merged, whole))
+        assert stats.ks_2samp(ours, theirs).pvalue > 1e-3

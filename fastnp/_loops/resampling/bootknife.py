@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnp._loops.compiler.build import helper, loop, prange
+from fastnp._loops.compiler.build import helper, lean, loop, prange
 from fastnp._loops.resampling.draws import index, word
 from fastnp._types import Floats, Ints
+
+# Resamples that are drawn side by side, so that making their random numbers vectorises.
+_BLOCK = 128
 
 
 class SmallStrata(NamedTuple):
@@ -22,7 +25,6 @@ class SmallStrata(NamedTuple):
     key: np.uint64
     edges: Ints
     units: Ints
-    largest: int  # of the strata's sizes
 
 
 @loop(writes="sums")
@@ -38,15 +40,16 @@ def bootknife_sums(
 def _sum_share(
     strata: SmallStrata, resamples: Ints, share: Any, shares: int, terms: Floats, sums: Floats
 ) -> None:
-    drawn = np.empty(strata.largest, dtype=np.uint64)
-    for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
+    start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
+    for done in range(start, stop, _BLOCK):
+        _, _, drawn = block = _block(strata, resamples[done : min(done + _BLOCK, stop)])
         for stratum in range(strata.edges.size - 1):
-            size = _draw_stratum(strata, stratum, resamples[place], drawn)
-            for term in range(terms.shape[0]):
-                total = 0.0
-                for draw in range(size):
-                    total += terms[term, drawn[draw]]
-                sums[term, place] += total
+            first, size = _set_aside(strata, stratum, block)
+            for draw in range(size):
+                _draw(strata, first, size, draw, block)
+                for term in range(terms.shape[0]):
+                    for place in range(drawn.size):
+                        sums[term, np.uint64(done + place)] += terms[term, drawn[place]]
 
 
 @loop(writes="out")
@@ -62,24 +65,62 @@ def bootknife_draws(
 def _draw_share(
     strata: SmallStrata, resamples: Ints, share: Any, shares: int, listed: bool, out: Ints
 ) -> None:
-    drawn = np.empty(strata.largest, dtype=np.uint64)
-    for place in range(share * resamples.size // shares, (share + 1) * resamples.size // shares):
+    start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
+    for done in range(start, stop, _BLOCK):
+        _, _, drawn = block = _block(strata, resamples[done : min(done + _BLOCK, stop)])
         for stratum in range(strata.edges.size - 1):
-            first = strata.units[strata.edges[stratum]]
-            for draw in range(_draw_stratum(strata, stratum, resamples[place], drawn)):
-                if listed:
-                    out[place, first + draw] = drawn[draw]
-                else:
-                    out[place, drawn[draw]] += 1
+            first, size = _set_aside(strata, stratum, block)
+            for draw in range(size):
+                _draw(strata, first, size, draw, block)
+                for place in range(drawn.size):
+                    if listed:
+                        out[done + place, strata.units[first] + draw] = drawn[place]
+                    else:
+                        out[done + place, drawn[place]] += 1
 
 
-@helper(inline=True)
-def _draw_stratum(strata: SmallStrata, stratum: int, resample: int, drawn: Any) -> int:
-    """Write a stratum's draws to the start of `drawn`, and count them."""
-    first, stream = strata.edges[stratum], word(word(strata.key, stratum), resample)
+@helper()
+def _block(strata: SmallStrata, resamples: Ints) -> tuple[Any, ...]:
+    """For each resample: its stream, and room for the slot set aside and for the unit drawn."""
+    streams = np.empty(resamples.size, np.uint64)
+    for place in range(resamples.size):
+        streams[place] = word(strata.key, resamples[place])
+    return streams, np.empty_like(streams), np.empty_like(streams)
+
+
+@lean(inline=True)
+def _set_aside(strata: SmallStrata, stratum: int, block: Any) -> tuple[int, int]:
+    """Also give the stratum's first slot and its size."""
+    first = strata.edges[stratum]
     size = strata.edges[stratum + 1] - first
-    set_aside = index(stream, size, size) if size > 1 else size
-    for draw in range(size):
-        slot = index(stream, draw, size - 1) if size > 2 else 0
-        drawn[draw] = strata.units[np.uint64(first + (slot + 1 if slot >= set_aside else slot))]
-    return size
+    _indices(block[0], -2 - stratum, size, block[1])
+    return first, size
+
+
+@lean(inline=True)
+def _draw(strata: SmallStrata, first: int, size: int, draw: int, block: Any) -> None:
+    """Draw a unit for each resample. It is a step of 1 to m - 1 round from the slot set aside."""
+    (streams, asides, drawn), units, count = block, strata.units, np.uint64(size)
+    if size == 2 and draw == 1:  # the same again
+        return
+    _indices(streams, first + draw, size - 1, drawn)
+    for place in range(drawn.size):
+        slot = asides[place] + np.uint64(1) + drawn[place]
+        drawn[place] = units[np.uint64(first) + (slot - count if slot >= count else slot)]
+
+
+@lean(inline=True)
+def _indices(streams: Any, draw: int, size: int, out: Any) -> None:
+    """`index` for each stream, or 0 if there is no choice."""
+    if size < 2:
+        for place in range(out.size):
+            out[place] = 0
+        return
+    bound, doubts = np.uint64(np.uint32(size)), np.uint64(0)
+    for place in range(out.size):
+        product = (word(streams[place], draw) >> np.uint64(32)) * bound
+        out[place] = product >> np.uint64(32)
+        doubts |= (product & np.uint64(0xFFFFFFFF)) - bound
+    if doubts >> np.uint64(63):  # one may have to be rejected
+        for place in range(out.size):
+            out[place] = index(streams[place], draw, size)

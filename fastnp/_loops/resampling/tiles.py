@@ -27,7 +27,7 @@ from fastnp._types import Floats, Ints
 # Up to this many slots, 16 random bits pick one with at most a fifth of the picks rejected.
 MOST_SLOTS = 1 << 14
 # In place of a rejection threshold, for a tile that has one unit or too many slots to pick from.
-_NO_PICKS = -1
+NO_PICKS = -1
 
 
 class Tiles(NamedTuple):
@@ -52,13 +52,13 @@ def _sum_share(
     tiles: Tiles, resamples: Ints, share: Any, shares: int, terms: Floats, sums: Floats
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
-    streams, draws, _, members = scratch = _scratch(stop - start)
+    streams, draws, _, members = scratch = tile_scratch(stop - start)
     table = np.empty(MOST_LANES * (1 + _most_picked_slots(tiles)))
     for term in range(0, terms.shape[0], MOST_LANES):
         lanes = min(MOST_LANES, terms.shape[0] - term)
         for tile in range(tiles.slots.size):
-            unit, slots, threshold = _open(tiles, tile, resamples, start, scratch)
-            if threshold == _NO_PICKS:
+            unit, slots, threshold = open_tile(tiles, tile, resamples, start, scratch)
+            if threshold == NO_PICKS:
                 for lane in range(term, term + lanes):
                     value = terms[lane, unit]
                     for place in range(stop - start):
@@ -96,14 +96,14 @@ def _draw_share(
     tiles: Tiles, resamples: Ints, share: Any, shares: int, listed: bool, out: Ints
 ) -> None:
     start, stop = share * resamples.size // shares, (share + 1) * resamples.size // shares
-    streams, counts, left, members = scratch = _scratch(stop - start)
+    streams, counts, left, members = scratch = tile_scratch(stop - start)
     picks = np.empty(PICKS_A_STEP, np.uint16)
     for tile in range(tiles.slots.size):
-        unit, slots, threshold = _open(tiles, tile, resamples, start, scratch)
+        unit, slots, threshold = open_tile(tiles, tile, resamples, start, scratch)
         for place in range(start, stop):
             stream, draws, step = np.uint64(streams[place - start]), counts[place - start], 0
             done = unit + tiles.ahead[tile] - left[place - start] - draws
-            if threshold == _NO_PICKS:
+            if threshold == NO_PICKS:
                 if listed:
                     for draw in range(draws):
                         out[place, done + draw] = unit + index(stream, draw, slots)
@@ -128,7 +128,7 @@ def _draw_share(
 
 
 @helper()
-def _scratch(count: int) -> tuple[Any, ...]:
+def tile_scratch(count: int) -> tuple[Any, ...]:
     """Each resample's stream, draws in the tile and draws left after it; each slot's unit."""
     streams, draws = np.empty(count + LAG, np.int64), np.empty(count + LAG, np.int64)
     for place in range(count, count + LAG):
@@ -137,7 +137,7 @@ def _scratch(count: int) -> tuple[Any, ...]:
 
 
 @helper()
-def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) -> tuple[int, ...]:
+def open_tile(tiles: Any, tile: int, resamples: Ints, start: int, scratch: Any) -> tuple[int, ...]:
     """Fill in `scratch` for a tile, and give its first unit, slots and rejection threshold."""
     streams, draws, left, members = scratch
     first, last, key = tiles.edges[tile], tiles.edges[tile + 1], word(tiles.key, tile)
@@ -149,7 +149,7 @@ def _open(tiles: Tiles, tile: int, resamples: Ints, start: int, scratch: Any) ->
         if slots < ahead:  # picks take the draw numbers from 0 up
             draws[place] = binomial(stream, np.int64(-2), trials, slots / ahead)
         left[place] = trials - draws[place]
-    threshold, members[0] = _NO_PICKS, 0
+    threshold, members[0] = NO_PICKS, 0
     if last - first > 1 and slots <= MOST_SLOTS:
         threshold = (1 << 16) % slots
         unit = copies = 0  # from the tile's first, to fit 16 bits
