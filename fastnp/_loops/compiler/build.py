@@ -19,16 +19,14 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from llvmlite.binding import Linkage
 from numba._dispatcher import compute_fingerprint
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from fastnp._loops.compiler.announce import announced
 from fastnp._loops.compiler.cache import BuildCache
 from fastnp._loops.compiler.dependencies import digest
 from fastnp._loops.compiler.host import inherited_threads, may_collide
+from fastnp._loops.compiler.libraries import HelperCompiler, LoopCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -72,25 +70,8 @@ def _options(reorder: bool) -> dict[str, Any]:
     }
 
 
-class _SealedLibrary(JITCodeLibrary):
-    """A loop that calls its own copies of its helpers.
-
-    Otherwise it calls whichever copy the process met first, which may fuse other products, and
-    a fresh compile would round differently from the cache.
-    """
-
-    def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
-        for function in self.get_defined_functions():
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-
-
-class _SealingCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__name__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+def _helper_options(reorder: bool) -> dict[str, Any]:
+    return _options(reorder) | {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 
 def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
@@ -100,7 +81,7 @@ def helper(*, reorder: bool = False, inline: bool = False) -> Callable[[Function
     sums. A parallel build would choose another order, so no `prange` may reach such a helper: use
     `run_in_parts`. `inline` forces the body into its caller, which a vectorised caller needs.
     """
-    return numba.njit(forceinline=inline, no_cpython_wrapper=True, **_options(reorder))
+    return numba.njit(forceinline=inline, **_helper_options(reorder))
 
 
 def lean(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
@@ -110,8 +91,7 @@ def lean(*, reorder: bool = False, inline: bool = False) -> Callable[[Function],
     """
 
     def compiled(function: Function) -> Function:
-        options = _options(reorder) | {"_nrt": False}
-        build = numba.njit(forceinline=inline, no_cpython_wrapper=True, **options)(function)
+        build = numba.njit(forceinline=inline, _nrt=False, **_helper_options(reorder))(function)
         resolve = build.get_call_template
         build.get_call_template = lambda given, named: resolve(
             tuple(map(numba.types.unliteral, given)), named
@@ -123,7 +103,7 @@ def lean(*, reorder: bool = False, inline: bool = False) -> Callable[[Function],
 
 def formula(function: Function) -> Function:
     """A plain function that loops can call too. It may take other formulas as arguments."""
-    return register_jitable(**_options(False))(function)
+    return register_jitable(**_helper_options(False))(function)
 
 
 def as_helper(body: Loop, kind: Any = helper) -> Callable[..., Any]:
@@ -131,7 +111,7 @@ def as_helper(body: Loop, kind: Any = helper) -> Callable[..., Any]:
     return kind(reorder=body._reorder)(body._function)
 
 
-@numba.njit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@numba.njit(forceinline=True, **_helper_options(False) | {"fastmath": {"contract"}})
 def multiply_add(left: float, right: float, addend: float) -> float:
     """left·right + addend in one instruction, without letting the compiler reorder anything."""
     return left * right + addend
@@ -200,7 +180,7 @@ class Loop:
         options = {
             "nogil": True,
             "parallel": dict.fromkeys(_AUTOMATIC_PARALLELISM, False) if parallel else False,
-            "pipeline_class": _SealingCompiler,
+            "pipeline_class": LoopCompiler,
             **_options(self._reorder),
         }
         # Builds share one table of symbols, so each needs a name of its own.
