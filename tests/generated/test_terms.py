@@ -53,5 +53,13 @@ def test_a_quantile_model_is_certified_and_splits_the_rows(seed):
     slack = 1e-6 * np.ptp(table.y) + 1e-11 * np.abs(table.y).max()
     residuals = table.y - fit.predict(frame)
     assert fit.duality_gap <= 1e-9
-    assert np.mean(residuals < -slack) <= 0.7 <= np.mean(residuals <= slack)
+    level, weights = 0.7, None
+    if fit.pooling:  # raising the whole curve must not pay in the programme that it states
+        design, (level, centre, penalty, log_scale) = fit.design_matrix(frame), fit.pooling
+        weights = np.exp(-design @ log_scale)
+        constant = np.linalg.lstsq(design / (units := np.abs(design).max(0) + 1), np.ones(table.n))
+        pull = 2 * (penalty @ (constant[0] / units)) @ (penalty @ (fit.coef - centre))
+        level -= pull / weights.sum()
+    below, up_to = np.average([residuals < -slack, residuals <= slack], axis=1, weights=weights)
+    assert below - 1e-6 <= level <= up_to + 1e-6
     assert_answers_for_its_terms(fit, frame, 1e3 * slack)
