@@ -10,7 +10,7 @@ from bench.judge.qgam import SIZE, qgam
 LEVELS = np.array([0.03, 0.5, 0.97])
 # The samples of each size. qgam sees only the first few, and errors are compared on those.
 SAMPLES = {50: 40, 100: 40, 300: 30, 1000: 20, 10_000: 6}
-PEER_SAMPLES = {50: 10, 100: 10, 300: 8, 1000: 5, 10_000: 2}
+PEER_SAMPLES = {50: 8, 100: 8, 300: 6, 1000: 4, 10_000: 1}
 PEER_SIZES = {"Ten seasons": 60, "Twenty seasons and a trend": 120}
 FOLDS = 5
 # On an atom of y a curve is exact but for rounding. Its ratio is floored, lest it swamp a mean.

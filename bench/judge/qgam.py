@@ -17,13 +17,19 @@ fitted <- function(form) {
   capture.output(fit <- suppressWarnings(qgam::mqgam(form, d, levels)))
   lapply(levels, function(q) qgam::qdo(fit, q, predict, data.frame(x = t), se.fit = TRUE))
 }
-found <- NULL
-if (spread) {
-  setTimeLimit(cpu = 5 + length(x) / 200)
-  found <- try(fitted(list(curve, ~ s(x, k = min(k, 10), bs = "cr"))), silent = TRUE)
-  setTimeLimit()
+# A stall inside compiled code does not hear R's own time limit, so each fit is a process.
+limited <- function(form) {
+  job <- parallel::mcparallel(fitted(form))
+  found <- parallel::mccollect(job, wait = FALSE, timeout = 10 + length(x) / 200)[[1]]
+  if (is.null(found)) {
+    tools::pskill(job$pid, tools::SIGKILL)
+    suppressWarnings(parallel::mccollect(job))
+  }
+  found
 }
-if (is.list(found)) found else fitted(curve)
+found <- if (spread) limited(list(curve, ~ s(x, k = min(k, 10), bs = "cr")))
+if (!is.list(found)) found <- limited(curve)
+if (is.list(found)) found else stop("qgam failed or stalled")
 """
 
 

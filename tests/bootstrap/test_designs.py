@@ -344,7 +344,7 @@ def test_quantiles_of_merged_rows_have_the_law_of_all_the_rows(is_rounded, rng, 
     monkeypatch.setattr(windows, "_MOST_KEPT", 0)
     whole = fnp.bootstrap(table, "quantile", rng=1, **options)
     assert merged._statistic.schemes[0].size < whole._statistic.schemes[0].size / 3
-    assert_array_equal(merged.estimate, np.quantile(table, [0.01, 0.5], axis=0))
+    assert_allclose(merged.estimate, np.quantile(table, [0.01, 0.5], axis=0), rtol=1e-15)
     assert_allclose(accelerations(merged), accelerations(whole), atol=1e-9)
     assert merged._inference.stepped == [False, is_rounded] * 2
     for mix in [*np.eye(4), [0, 0, 1, -1]]:

@@ -17,8 +17,8 @@ CALLS = {
 }
 
 
-def rows():
-    return da.random.default_rng(0).normal(size=(600_000, 3), chunks=(50_000, 3))
+def rows(chunk=50_000):
+    return da.random.default_rng(0).normal(size=(12 * chunk, 3), chunks=(chunk, 3))
 
 
 def bytes_sent(client):  # noqa: F811
@@ -28,7 +28,8 @@ def bytes_sent(client):  # noqa: F811
 
 @pytest.mark.parametrize("name", CALLS)
 def test_rows_stay_on_the_workers(client, name):  # noqa: F811
-    held, before = rows().persist(), bytes_sent(client)
+    # Summaries of a few megabytes do travel, however long the chunks are.
+    held, before = rows(400_000).persist(), bytes_sent(client)
     found = CALLS[name](held)
     assert 0 < bytes_sent(client) - before < held.nbytes / 5
     np.testing.assert_allclose(found, CALLS[name](held.compute()), rtol=1e-7, atol=1e-12)

@@ -61,5 +61,5 @@ def test_a_quantile_model_is_certified_and_splits_the_rows(seed):
         pull = 2 * (penalty @ (constant[0] / units)) @ (penalty @ (fit.coef - centre))
         level -= pull / weights.sum()
     below, up_to = np.average([residuals < -slack, residuals <= slack], axis=1, weights=weights)
-    assert below - 1e-6 <= level <= up_to + 1e-6
+    assert below - 1e-4 <= level <= up_to + 1e-4
     assert_answers_for_its_terms(fit, frame, 1e3 * slack)

@@ -8,6 +8,7 @@ from fastnp._loops.compiler.build import helper, loop
 from fastnp._loops.splines.values import find_pieces
 from fastnp._types import Floats, Ints
 
+_ROUNDING = 1e-12
 _CELLS = 16  # of equal width, in each piece
 _SPREAD_EVIDENCE = 2.0  # the fall in cross-validated deviance that a changing spread must bring
 
@@ -51,8 +52,9 @@ def residual_pattern(
             previous = value
     # A smoother leaves neighbours a correlation of about -df / count.
     score = products / np.sqrt(squares) + df / np.sqrt(count) if squares > 0 else 0.0
-    if size > 2 * count and total > between > 0:
-        score = max(score, excess_score(between, count, total - between, size - count))
+    if size > 2 * count and between > 0:
+        within = max(total - between, _ROUNDING * total)  # repeated rows leave nothing
+        score = max(score, excess_score(between, count, within, size - count))
     return score
 
 

@@ -43,6 +43,10 @@ class PooledInfluence(Influence):
     def _diagonal(self) -> Floats:
         return self.matrix.diagonal()
 
+    def df(self, place: slice) -> float:
+        """Two smoothers in turn are not symmetric, so a term's trace can fall just under 0."""
+        return max(super().df(place), 0.0)
+
     def test_rank(self, place: slice) -> float:
         return 2 * self.df(place) - float(np.vdot(self.matrix[place], self.matrix[:, place].T))
 
@@ -78,7 +82,10 @@ class PooledErrors:
     def influence(self, curve: Departure) -> Influence:
         """That of the location and of the departure in turn."""
         location = self._pilot_covariances[0] @ self._parts[0].posterior.curvature
-        matrix = self._identity - self._left(curve) @ (self._identity - location)
+        directions = self._programme.directions
+        # The curve follows a shift of y in full, even from a pilot that lies on the floor of y.
+        centred = self._identity - directions.constant * directions.means
+        matrix = self._identity - self._left(curve) @ (self._identity - location) @ centred
         bread = Covariance(1.0, self._parts[0].posterior.root)
         return PooledInfluence(self._live, bread, matrix=self._to_live @ matrix)
 

@@ -97,9 +97,10 @@ def serial_noise(
     sites, means = (np.bincount(cells, weights * each) / sizes for each in (x - sites[0], y))
     sites += x.min()
     left = sizes.sum() - count
-    within = sum_of_squares(y - means[cells], weights) / left if left >= count / 2 else 0.0
+    has_repeats = left >= count / 2
+    within = sum_of_squares(y - means[cells], weights) / left if has_repeats else 0.0
     near, far = (_bend_variance(means, lag) for lag in (1, 2))
-    overdispersed = near > _OVERDISPERSED * 6 * within * np.mean(1 / sizes) > 0
+    overdispersed = has_repeats and near > _OVERDISPERSED * 6 * within * np.mean(1 / sizes)
     if not (overdispersed or far > _LEAST_RATIO * near) or not np.diff(sites).all():
         return None
     basis = BSpline(knots=np.append(sites[:-1:2], sites[-1]))
