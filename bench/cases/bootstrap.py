@@ -32,6 +32,30 @@ def series(rng, size):
     return {"x": np.convolve(rng.normal(size=1004), np.ones(5), "valid"), "count": size}
 
 
+def metrics(rng, size):
+    return {"x": rng.lognormal(size=(size, 20)), "groups": rng.integers(0, 3, size), "control": 0}
+
+
+def in_strata(rng, size):
+    return {"x": rng.lognormal(size=size), "strata": rng.integers(0, 4, size)}
+
+
+def columns(rng, size):
+    return {"x": rng.lognormal(size=(size, 2))}
+
+
+def counted(rng, size):
+    return {"x": rng.lognormal(size=size), "counts": rng.poisson(60, size)}
+
+
+def default_interval(statistic, x, **design):
+    return fnp.bootstrap(x, statistic, rng=0, **design).confidence_interval()
+
+
+def plainly(statistic, x, strata=None, counts=None, **arms):
+    return default_interval(statistic, x if x.ndim == 1 else x[:, 0], **arms)
+
+
 def ours(statistic, method="bca", **options):
     def run(x, count):
         result = fnp.bootstrap(x, statistic, n_resamples=count, rng=0, **options)
@@ -194,8 +218,26 @@ CASES = [
         replicates_of(100),
         size=9999,
         small=2000,
-        run=ours("mean"),
+        run=ours("mean", "auto"),
         peers=[foostrap("mean"), scipy(np.mean)],
         target=4,
+    ),
+    *(
+        Case(
+            f"bootstrap_{name}",
+            title,
+            data,
+            size,
+            small=2000,
+            run=functools.partial(default_interval, statistic),
+            peers=[Peer("fastnp on one plain column", functools.partial(plainly, statistic), None)],
+            target=target,
+        )
+        for name, title, data, size, statistic, target in [
+            ("metrics", "Bootstrap of 20 metrics, 3 arms, 10⁵ rows", metrics, 10**5, "mean", 0.2),
+            ("strata", "Bootstrap median in 4 strata, 10⁶ rows", in_strata, 10**6, "median", 0.1),
+            ("columns", "Bootstrap median of 2 columns, 10⁶ rows", columns, 10**6, "median", 0.1),
+            ("counts", "Bootstrap mean with counts near 60, 10⁵ rows", counted, 10**5, "mean", 0.1),
+        ]
     ),
 ]

@@ -22,8 +22,8 @@ def merge_far_rows(rows: Dataset, levels: Floats) -> Dataset:
     size = len(rows.arrays[0])
     columns = [column for array in rows.arrays for column in array.reshape(size, -1).T]
     margins = _REACH * np.sqrt(size * levels * (1 - levels)) + _REACH**2
-    ranks = (size * levels + np.multiply.outer([-1, 1], margins)).reshape(2, -1)
-    ranks = ranks.clip(0, size - 1).astype(np.int64)
+    reach = (size * levels + np.multiply.outer([-1, 1], margins)).reshape(2, -1)
+    ranks = reach.clip(0, size - 1).astype(np.int64)
     if len(columns) * (ranks[1] - ranks[0]).sum() > _MOST_KEPT * size:
         return rows
     kinds = rows.labels.get("strata", np.zeros(size, np.int64))

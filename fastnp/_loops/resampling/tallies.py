@@ -180,7 +180,7 @@ def _tally(plan: Tallies, opened: Any, place: int, scratch: Any, room: Any, tall
 def _poissons(plan: Tallies, unit: int, units: int, stream: Any, room: Any, tally: Ints) -> int:
     """Draw each unit's number by Chen and Asau's (1974) guide table, and give their sum."""
     pieces, words, laws, guides, cdfs = room[0], room[1], plan.laws, plan.guides, plan.cdfs
-    coarse, fine, total = word(stream, -3), word(stream, -4), 0
+    coarse, fine, total = word(stream, -3), word(stream, -4), np.int64(0)
     for j in range(units // 4 + 1):
         words[j] = word(coarse, j)
     for j in range(units):
@@ -191,4 +191,4 @@ def _poissons(plan: Tallies, unit: int, units: int, stream: Any, room: Any, tall
             while cdfs[law, drawn] < level:
                 drawn += 1
         tally[j + 1], total = drawn, total + drawn
-    return total
+    return int(total)

@@ -88,7 +88,7 @@ class PooledProgramme:
         before = self._losses(start, levels, self.shared.row_weights)
         if (self._losses(solution.coef, levels, self.shared.row_weights) <= _CLASH * before).all():
             return solution
-        rows = [np.linalg.cholesky(_FIRM * self.shared.held).T] * len(levels)
+        rows: list[Any] = [np.linalg.cholesky(_FIRM * self.shared.held).T] * len(levels)
         moves = (self._minimum(joint, start, rows, start).coef - start) / self.unit
         pairs = zip(self.curves, moves, strict=True)
         self.curves = [curve._replace(centre=curve.centre + move) for curve, move in pairs]
