@@ -66,7 +66,9 @@ def _library_codes(series: Any) -> tuple[Ints, list[Any]] | None:
         return codes, distinct.tolist()
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()
-        places = native.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=int)
+        integer = series.__native_namespace__().Int64
+        numbers = range(len(distinct))
+        places = native.replace_strict(distinct, numbers, default=-1, return_dtype=integer)
         return places.to_numpy(), distinct.to_list()
     coded = native.combine_chunks()
     coded = (coded.dictionary_decode() if is_categorical(series) else coded).dictionary_encode()
