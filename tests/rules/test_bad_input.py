@@ -57,7 +57,9 @@ def test_a_sound_answer_or_a_clear_error(call, data):
     elif call.unit == "1/x":
         assert (found >= 0).all()
     elif call.unit == "x":
-        assert max(found[0], x.min()) <= min(found[1], x.max())  # Student's may pass the data
+        # Student's interval may pass the data, and a mean of equal values may round past them.
+        low, high = max(found[0], x.min()), min(found[1], x.max())
+        assert low <= high or low == pytest.approx(high, rel=1e-15, abs=1e-320)
     elif (y == y[0]).all() and call.function is not fnp.bayesian_quantile_regression:
         np.testing.assert_allclose(found, y[0], rtol=1e-6, atol=1e-320)
 

@@ -108,6 +108,8 @@ def plain(value):
         return plain(value.toarray())
     if hasattr(value, "columns") and hasattr(value, "shape"):
         library = type(value).__module__.partition(".")[0]
+        if library == "pandas":  # whose missing text is None before version 3
+            value = value.where(value.notna())
         return {f"{library} {name}": plain(value[name]) for name in value.columns}
     if isinstance(value, fnp.Additive | fnp.Tensor | fnp.BSpline):
         return plain(vars(value))
