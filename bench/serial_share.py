@@ -9,7 +9,8 @@ no account of memory's bandwidth.
 import os
 
 THREADS = 64
-os.environ |= {"NUMBA_NUM_THREADS": str(THREADS), "OPENBLAS_NUM_THREADS": "1"}
+if __name__ == "__main__":  # not when pytest imports this to look for doctests
+    os.environ |= {"NUMBA_NUM_THREADS": str(THREADS), "OPENBLAS_NUM_THREADS": "1"}
 
 import math
 import sys
