@@ -27,7 +27,7 @@ def merge_far_rows(rows: Dataset, levels: Floats) -> Dataset:
     if len(columns) * (ranks[1] - ranks[0]).sum() > _MOST_KEPT * size:
         return rows
     kinds = rows.labels.get("strata", np.zeros(size, np.int64))
-    is_near, count = np.zeros(size, bool), int(kinds.max()) + 1
+    is_near = np.zeros(size, bool)
     for column in map(np.ascontiguousarray, columns):
         lows, highs = np.sort(column)[ranks]
         for low, high in zip(lows, highs, strict=True):
@@ -37,12 +37,9 @@ def merge_far_rows(rows: Dataset, levels: Floats) -> Dataset:
         for end in ends:
             zones += column >= end
             zones += column > end
-        if count > size:
+        kinds = kinds * (2 * ends.size + 1) + zones
+        if kinds.max() >= size:  # renumbered, lest they overflow
             kinds = np.unique(kinds, return_inverse=True)[1]
-            count = int(kinds.max()) + 1
-        kinds, count = kinds * (2 * ends.size + 1) + zones, count * (2 * ends.size + 1)
-    if count > size:
-        kinds = np.unique(kinds, return_inverse=True)[1]
     near, far = np.flatnonzero(is_near), np.flatnonzero(~is_near)
     counts = np.bincount(kinds := kinds[far])
     first = np.full(counts.size, size)

@@ -2,8 +2,8 @@
 
 A large example gets a file only if it has a field or a kind of record that no smaller one has.
 
-Once released, a file in `version_1/` is never rewritten. Where a method of inference changes on
-purpose, name the examples whose answers are to be recorded again, from their old files.
+A file in `version_1/` is never rewritten. Where a method of inference changes on purpose, name the
+examples whose answers are to be recorded again, from their old files.
 """
 
 import argparse
@@ -36,11 +36,7 @@ def record(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="examples whose answers are recorded again")
-    parser.add_argument("--unreleased", action="store_true", help="replace every file")
     given = parser.parse_args()
-    FOLDER.mkdir(exist_ok=True)
-    for path in list(FOLDER.iterdir()) if given.unreleased else ():
-        path.unlink()
     files = {name: saved(example(name).fit) for name in MAKERS}
     known = vocabulary(path.read_bytes() for path in FOLDER.glob("*.fnp"))
     for name, data in sorted(files.items(), key=lambda item: len(item[1])):

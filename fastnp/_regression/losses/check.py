@@ -175,10 +175,7 @@ class CheckLoss(Loss):
     @cached_property
     def penalty_rows(self) -> list[Floats]:
         """The rows of each penalty, on all the working coefficients."""
-        found = [np.zeros((block.rows.shape[0], self.basis.size)) for block in self.penalties]
-        for rows, block in zip(found, self.penalties, strict=True):
-            rows[:, block.place] = block.rows.dense()
-        return found
+        return [block.embedded(self.basis.size).toarray() for block in self.penalties]
 
 
 @np.errstate(over="ignore")
