@@ -78,6 +78,13 @@ def test_queries_at_the_ends_of_the_floats_raise_nothing(call, rng):
         assert (call.estimate(result, far[[0, 1, 3, 4]]) == 0).all()
 
 
+@pytest.mark.parametrize("fit", [fnp.least_squares, fnp.quantile_regression])
+@pytest.mark.parametrize("far", [1e116, 1e153])
+def test_x_too_wide_for_a_penalty_is_named(fit, far):
+    with pytest.raises(ValueError, match="x spans too many orders of magnitude"):
+        fit([-1, 0, 0.5, 1, far], [1, 3, 2, 5, 4], basis=fnp.BSpline(7))
+
+
 ABSURD = [
     "fnp.histogram(x, 10**13)",
     "fnp.histogram(xy, 10**7)",

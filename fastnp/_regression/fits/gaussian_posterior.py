@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from fastnp._core.blas import on_one_blas_thread
 from fastnp._core.options import read_positive
 from fastnp._groups.run import takes_by
 from fastnp._regression.estimate import estimate
@@ -46,6 +47,7 @@ class BayesianRegression(GaussianFit, PosteriorFit):
 
 
 @takes_by
+@on_one_blas_thread
 def bayesian_regression(
     x: Data,
     y: Data,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastnp._core.blas import on_one_blas_thread
 from fastnp._core.options import read_choice
 from fastnp._core.sample import Sample
 from fastnp._groups.batch import Batch
@@ -80,6 +81,7 @@ class LeastSquares(GaussianFit, TestedFit):
 
 
 @takes_by
+@on_one_blas_thread
 def least_squares(
     x: Data,
     y: Data,

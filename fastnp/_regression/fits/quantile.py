@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fastnp._core.arrays import as_floats
+from fastnp._core.blas import on_one_blas_thread
 from fastnp._core.errors import ConvergenceError
 from fastnp._core.options import (
     read_choice,
@@ -39,6 +40,7 @@ from fastnp._types import Data, Floats, NanPolicy, Seed, WeightType
 
 
 @takes_by
+@on_one_blas_thread
 def quantile_regression(
     x: Data,
     y: Data,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnp._core.blas import on_one_blas_thread
 from fastnp._core.cholesky import Cholesky
 from fastnp._core.options import (
     read_count,
@@ -114,6 +115,7 @@ class BayesianQuantileRegression(QuantileFit, PosteriorFit):
 
 
 @takes_by
+@on_one_blas_thread
 def bayesian_quantile_regression(
     x: Data,
     y: Data,

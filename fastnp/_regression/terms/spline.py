@@ -29,6 +29,8 @@ from fastnp._types import Data, Floats
 _MOST_DEGREE = 10
 # Phases this close, as a share of the period, differ by the rounding of the wrap alone.
 _PHASE_RESOLUTION = 2.0**-26
+# If the middle knots fill less of the range, the square of a penalty on derivatives overflows.
+_LEAST_BULK = 1e-50
 
 
 class BSpline(TermBasis):
@@ -129,7 +131,13 @@ class BSpline(TermBasis):
         sites = self.sites(sample) if self.knots is None else self.knots
         breaks = self._breaks(sites, sample, placement)
         if placement.most_pieces is not None and period is None:
-            tolerance = TIED * (breaks.item(-1 - breaks.size // 4) - breaks.item(breaks.size // 4))
+            bulk = breaks.item(-1 - breaks.size // 4) - breaks.item(breaks.size // 4)
+            if bulk < _LEAST_BULK * (breaks.item(-1) - breaks.item(0)):
+                raise ValueError(
+                    f"{sample.columns.labels[0]} spans too many orders of magnitude for a penalty; "
+                    "take its logarithm, or clip its extreme values"
+                )
+            tolerance = TIED * bulk
             if is_crowded(breaks, degree, tolerance):
                 apart = np.diff(sites, prepend=-np.inf) > tolerance
                 sites = np.append(sites[apart][:-1], sites[-1])
