@@ -16,10 +16,25 @@ from fastnp._loops.compiler.lanes import LANES, add_to, load, spread, store, tot
 from fastnp._loops.kernels.series import FACTORIALS, Profile, gaussian_series
 from fastnp._types import Floats
 
-# Chebyshev's nodes on [-1, 1]. A wider span would add truncation, and a narrower one rounding.
-_NODES = np.cos(np.pi * (np.arange(LANES) + 0.5) / LANES)
-_TO_VALUES = _NODES ** np.arange(LANES)[:, None] / FACTORIALS[:LANES, None]
-_TO_MOMENTS = np.ascontiguousarray(np.linalg.inv(_TO_VALUES).T)
+
+def _interpolation() -> tuple[Floats, Floats]:
+    """From moments to values at Chebyshev's nodes on [-1, 1], and back by Lagrange's polynomials.
+
+    A wider span would add truncation, and a narrower one rounding. The tables are part of a build's
+    name, so they avoid LAPACK and NumPy's functions, whose last bits depend on the processor.
+    """
+    nodes = [math.cos(math.pi * (j + 0.5) / LANES) for j in range(LANES)]
+    lagrange = np.zeros((LANES, LANES))
+    lagrange[0] = 1.0
+    for column, node in zip(lagrange.T, nodes, strict=True):
+        for other in nodes:
+            if other != node:
+                column[:] = (np.append(0.0, column[:-1]) - other * column) / (node - other)
+    powers = np.ascontiguousarray(np.vander(nodes, increasing=True).T)
+    return powers / FACTORIALS[:LANES, None], lagrange * FACTORIALS[:LANES, None]
+
+
+_TO_VALUES, _TO_MOMENTS = _interpolation()
 # The cells within the Gaussian's reach of 9.5 bandwidths, each of which is under four cells wide.
 DISTANCES = 39
 # A power of two that is more than the cells within reach.

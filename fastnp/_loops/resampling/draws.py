@@ -44,7 +44,8 @@ def _ziggurat_widths() -> Floats:
 
 
 _WIDTHS = _ziggurat_widths()
-_HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
+# Not np.exp, whose last bits depend on the processor: this table is part of a build's name.
+_HEIGHTS = np.array([math.exp(-width * width / 2) for width in _WIDTHS.tolist()])
 
 
 @helper(inline=True)
