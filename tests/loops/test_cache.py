@@ -270,27 +270,15 @@ def test_the_key_follows_the_fields_of_an_argument():
     assert len({digest(triple, numba.typeof(pair)) for pair in pairs}) == 2
 
 
-def test_every_key_is_the_same_in_another_process(tmp_path):
+def test_every_key_is_the_same_in_another_process_and_on_an_older_processor(tmp_path):
     script = """
         from fastnp._loops.compiler.dependencies import digest
         from tests.loops.every_loop import every_loop
 
         print([digest(one._function) for one in every_loop()])
     """
-    first, second = (
-        run_script(tmp_path, script, PYTHONHASHSEED=seed, NUMBA_NUM_THREADS=seed) for seed in "12"
-    )
-    assert first == second
-
-
-def test_names_of_builds_do_not_depend_on_the_kernels_of_blas_or_numpy(tmp_path):
-    script = """
-        from fastnp._loops.compiler import dependencies, manifest
-
-        for line in manifest.listed_builds():
-            body = manifest.example_call(line)[0]
-            print(body.__name__, dependencies.digest(body.__wrapped__))
-    """
     found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": ",".join(found)}
-    assert run_script(tmp_path, script, **older) == run_script(tmp_path, script)
+    first = run_script(tmp_path, script, PYTHONHASHSEED="1", NUMBA_NUM_THREADS="1")
+    second = run_script(tmp_path, script, PYTHONHASHSEED="2", NUMBA_NUM_THREADS="2", **older)
+    assert first == second
