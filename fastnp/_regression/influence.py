@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ from fastnp._regression.solvers.constrained import at_zero
 from fastnp._regression.solvers.solution import Solution
 from fastnp._regression.terms.model import Model
 from fastnp._types import Bools, Floats
+
+_LEAST_SHRINKAGE = 1e-30  # the square of a singular value that is only rounding
 
 
 @dataclass(eq=False)
@@ -83,6 +86,21 @@ class Influence:
 
     def _unit_columns(self, place: slice) -> Floats:
         return np.eye(self.live.size, place.stop - place.start, -place.start)
+
+
+def weakening(shrinkage: Floats, df: float) -> float:
+    """What divides a strength so that the matrix with these eigenvalues has a trace of `df`.
+
+    It is 1 if the trace is that already, or more. `df` must be less than their number.
+    """
+    logits = scipy.special.logit(shrinkage.clip(_LEAST_SHRINKAGE, 1))
+
+    def excess(log: float) -> float:
+        return scipy.special.expit(logits + log).sum() - df
+
+    if excess(0.0) >= 0:
+        return 1.0
+    return math.exp(scipy.optimize.brentq(excess, 0.0, -2 * math.log(_LEAST_SHRINKAGE)))
 
 
 def last_places(directions: Iterable[Floats]) -> list[int]:

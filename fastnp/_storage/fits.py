@@ -174,15 +174,18 @@ def write_least_squares(fit: LeastSquares) -> Fields:
         "log_likelihood": fit.log_likelihood,
         "errors": fit.covariance,
         "spreads": fit._spreads,
+        "residual_sums": fit._residual_sums,
     }
 
 
 def read_least_squares(record: Record) -> LeastSquares:
+    fields, name = _read_gaussian(record), "residual_sums"
     return LeastSquares(
-        **_read_gaussian(record),
+        **fields,
         log_likelihood=record.number("log_likelihood"),
         covariance=record.text("errors"),
         _spreads=record.floats("spreads", None) if "spreads" in record else None,
+        _residual_sums=record.floats(name, fields["_coef"].size) if name in record else None,
     )
 
 

@@ -157,6 +157,7 @@ MAKERS = {
     "line_lasso": on(["x", "z", "ward"], ls, penalty=fnp.Lasso(20.0, True)),
     "line_quadratic": on(XZ, ls, penalty=fnp.Quadratic(np.diag([0, 1.0, 2]), 3.0)),
     "spline": on("x", ls, basis=fnp.BSpline()),
+    "spline_chosen": on("x", ls, basis=SMALL, covariance="sandwich"),
     "spline_free": on(
         "x", ls, basis=fnp.BSpline(5, degree=1, extrapolate="constant"), penalty=None
     ),

@@ -49,7 +49,7 @@ KNOWN = {
     ),
     "LeastSquares": (
         "_coef _covariances _inference_on_terms _influences _model _observed _residual_df "
-        "_spreads aliased covariance df log_likelihood sigma strength"
+        "_residual_sums _spreads aliased covariance df log_likelihood sigma strength"
     ),
     "BayesianQuantileRegression": (
         "_coef _covariances _effective_size _inference_on_terms _influences _model _observed "

@@ -29,7 +29,7 @@ def test_all_that_is_written_is_documented_and_in_a_committed_file():
     assert set(KINDS) - written == set()
     assert written - set(re.findall(r'[`"]([$\w]+)[`"]', text)) == set()
     committed = vocabulary(path.read_bytes() for path in FOLDER.glob("*.fnp"))
-    assert written - committed == set(), "a new field needs a new format version"
+    assert written - committed == set(), "a new field needs a committed file: see freeze.py"
 
 
 def test_every_public_class_has_an_example():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import scipy
 from fastnp._core.columns import Columns, Queries
 from fastnp._core.design import Design
 from fastnp._core.encoding import Time
-from fastnp._core.intervals import Interval
+from fastnp._core.intervals import Interval, critical_values
 from fastnp._core.plotting import thinned
 from fastnp._core.result import Result
 from fastnp._core.sample import Sample
@@ -195,6 +195,25 @@ class Curves(Result):
         if not self._clusters:
             return critical
         return -scipy.special.stdtrit(dfs, scipy.special.stdtr(typical, -critical))
+
+    def _band(
+        self, points: Matrix, level: float, derivative: int, rng: Seed, *, simultaneous: bool
+    ) -> tuple[Floats, Floats]:
+        def margin(column: int) -> Floats:
+            along, dfs = (derivative, column), self._dfs(points, derivative, column)
+            if simultaneous:
+                critical = self._simultaneous(level, dfs, rng, along)
+            else:
+                critical = critical_values(level, dfs)
+            return critical * self._errors(points, *along)
+
+        if derivative == 0:
+            margins, centre = margin(0), self._ordered(self._values(points))
+        else:
+            centre = self._along_each(partial(self._values, points, derivative))
+            margins = self._along_each(margin)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return centre - margins, centre + margins
 
     def _around(self, queries: Queries, margin: Floats) -> Interval:
         centre = self._ordered(self._values(queries.points))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -16,9 +17,11 @@ from fastnp._groups.run import takes_by
 from fastnp._regression.chunked.reading import penalties_in, read_rows
 from fastnp._regression.chunked.squared import estimate_on_chunks
 from fastnp._regression.estimate import estimate
+from fastnp._regression.fits.curves import Curves
 from fastnp._regression.fits.gaussian import GaussianFit, in_raw_units
 from fastnp._regression.fits.groups import fit_by_group
 from fastnp._regression.fits.result import TestedFit
+from fastnp._regression.fits.undersmoothed import residual_sums, undersmoothed
 from fastnp._regression.grouped.least_squares import least_squares_lines
 from fastnp._regression.grouped.splines import least_squares_splines
 from fastnp._regression.inference.mean_errors import (
@@ -57,6 +60,11 @@ class LeastSquares(GaussianFit, TestedFit):
     log_likelihood: float
     covariance: str
     _spreads: Floats | None  # the noise on each piece of a lone spline, over `sigma`
+    _residual_sums: Floats | None  # Φ'W(y - Φc), if a smoothness was chosen
+
+    @cached_property
+    def _undersmoothed(self) -> Curves | None:
+        return None if self._residual_sums is None else undersmoothed(self, self._residual_sums)
 
     def _noise_at(self, points: Matrix) -> Floats | float:
         if self._spreads is None:
@@ -170,6 +178,7 @@ def least_squares(
         log_likelihood=_log_likelihood(loss, solution.squares),
         covariance=kind,
         _spreads=None if spread is None else np.sqrt(spread.variances) / noise,
+        _residual_sums=residual_sums(loss, solution),
     )
 
 

@@ -139,24 +139,19 @@ class BasisFit(Curves):
         """A band for the true curve, at each point or over the whole range of the data at once.
 
         With `derivative`, it is a band for what `predict` then gives. `rng` seeds the simulation
-        that a simultaneous band needs on several columns.
+        that a simultaneous band needs on several columns. A simultaneous band need not be
+        symmetric about the fit.
         """
         queries, derivative = self._read(t), read_derivative(derivative)
         simultaneous = read_flag(simultaneous, "simultaneous")
-
-        def margin(column: int) -> Floats:
-            along, dfs = (derivative, column), self._dfs(queries.points, derivative, column)
-            if simultaneous:
-                critical = self._simultaneous(confidence_level, dfs, rng, along)
-            else:
-                critical = critical_values(confidence_level, dfs)
-            return critical * self._errors(queries.points, derivative, column)
-
-        if derivative == 0:
-            return self._around(queries, margin(0))
-        centre = self._along_each(partial(self._values, queries.points, derivative))
-        margins = self._along_each(margin)
-        return Interval(queries.shaped(centre - margins), queries.shaped(centre + margins))
+        asked = queries.points, confidence_level, derivative, rng
+        if simultaneous and (rough := self._undersmoothed):
+            ends = self._band(*asked, simultaneous=False), rough._band(*asked, simultaneous=True)
+            low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+        else:
+            low, high = self._band(*asked, simultaneous=simultaneous)
+        band = map(queries.shaped, (low, high))
+        return Interval(*(band if derivative else map(self._as_y, band)))
 
     def summary(self) -> Summary:
         """The main facts, the parametric coefficients, and a line for each of the other terms."""
@@ -190,6 +185,10 @@ class BasisFit(Curves):
         return plot_fit(self, ax, term, band, at or {}, style)
 
     # What each fit says of itself.
+
+    @property
+    def _undersmoothed(self) -> Curves | None:
+        return None
 
     def _describe(self) -> dict[str, Any]:
         facts = {"strength": self.strength} if np.any(self.strength) else {}

@@ -19,7 +19,7 @@ from fastnp._core.cholesky import PIVOT_ROUNDING, Cholesky, triangular_factor
 from fastnp._core.design import DenseDesign, Design, SparseDesign
 from fastnp._core.options import require_memory
 from fastnp._regression.covariance import Covariance, row_norms
-from fastnp._regression.influence import Influence
+from fastnp._regression.influence import Influence, weakening
 from fastnp._regression.losses.loss import Loss
 from fastnp._regression.solvers.level_covariance import LevelCovariance
 from fastnp._regression.terms.expansion import chunk_slices
@@ -240,13 +240,8 @@ def _unshrunk(scores: Floats, whitened: Floats, df: float) -> tuple[Floats, Floa
     vectors, deviations, _ = np.linalg.svd(whitened, full_matrices=False)
     seen = deviations > _NO_VARIANCE * deviations[0]
     vectors, shrinkage = vectors[:, seen], np.minimum(deviations[seen] ** 2, 1 - _NO_VARIANCE)
-    logits, wanted = scipy.special.logit(shrinkage), min(df, shrinkage.size / 2)
-    shift = scipy.optimize.brentq(
-        lambda shift: scipy.special.expit(logits + shift).sum() - wanted,
-        -logits.max() - math.log(shrinkage.size / wanted) - 1,
-        1 - logits.min(),
-    )
-    weights = scipy.special.expit(logits + max(shift, 0.0))
+    factor = weakening(shrinkage, min(df, shrinkage.size / 2))
+    weights = shrinkage / (shrinkage + (1 - shrinkage) / factor)
     return scores @ vectors * np.sqrt(weights / shrinkage), np.diag(np.sqrt(weights))
 
 
