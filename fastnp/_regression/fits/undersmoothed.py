@@ -11,6 +11,8 @@ import math
 import numpy as np
 import scipy
 
+from fastnp._core.cholesky import triangular_factor
+from fastnp._core.design import DenseDesign
 from fastnp._regression.covariance import Covariance
 from fastnp._regression.fits.curves import Curves
 from fastnp._regression.influence import Influence, weakening
@@ -49,11 +51,12 @@ def undersmoothed(fit: Curves, sums: Floats) -> Curves | None:
     if not 0 < covariance.unit < math.inf:
         return None
     # In these directions the data and the penalty are both diagonal (Demmler and Reinsch, 1975).
-    seen = curvature.times(bread.root)
+    data = np.ascontiguousarray(triangular_factor(curvature.dense()))  # as a saved fit has it
+    seen = data @ bread.root
     _, deviations, axes = np.linalg.svd(seen, full_matrices=len(seen) < seen.shape[1])
     directions = bread.root @ axes.T
     shrinkage = np.pad(deviations.clip(max=1) ** 2, (0, len(axes) - deviations.size))
-    held = shrinkage[: np.linalg.matrix_rank(curvature.dense())]
+    held = shrinkage[: np.linalg.matrix_rank(data)]
     held = held[held < _UNPENALISED]
     df = held.sum()
     factor = weakening(held, min(df + _EXTRA_DF * math.sqrt(df + 2), _MOST_FILLED * held.size))
@@ -66,12 +69,12 @@ def undersmoothed(fit: Curves, sums: Floats) -> Curves | None:
         root[:, covariance.sampling :] /= factor
     rough = Covariance(covariance.unit, directions * gains @ root)
     rough.clusters = covariance.clusters
-    own = Influence(influence.live, Covariance(1.0, directions * np.sqrt(gains)), curvature)
+    bread = Covariance(1.0, directions * np.sqrt(gains))
     return Curves(
         _model=fit._model,
         _coef=fit._coef + (1 - 1 / factor) * (directions * gains) @ (sums @ directions),
         _covariances=[rough],
         _residual_df=fit._residual_df,
         _observed=fit._observed,
-        _influences=[own],
+        _influences=[Influence(influence.live, bread, DenseDesign(data))],
     )
