@@ -27,9 +27,12 @@ def degrees_of_freedom(units: Any, normal_df: Any, excess: Any) -> Any:
 
 
 def reach(units: Any, n_resamples: Any) -> Any:
-    """The largest normal score that replicates show. A mean of m units ends near √m errors."""
+    """The largest normal score at which replicates can be trusted.
+
+    A mean of m units ends near √m errors. Well before that, its tail is set by chance skewness.
+    """
     tail = np.minimum(_LEAST_BEYOND / n_resamples, _QUARTILE)
-    return np.minimum(np.sqrt(units), -scipy.special.ndtri(tail))
+    return np.minimum(np.cbrt(units), -scipy.special.ndtri(tail))
 
 
 def expanded_scores(level: Any, widening: Any, df: Any, reach: Any) -> tuple[Any, Any]:

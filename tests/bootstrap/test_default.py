@@ -115,3 +115,13 @@ def test_a_strong_effect_is_found_among_500(method, rng):
     a[:, 7] += 1
     result = fnp.bootstrap((a, b), n_resamples=999, rng=0)
     assert np.flatnonzero(result.pvalue(method=method, simultaneous=True) < 0.01).tolist() == [7]
+
+
+def test_far_tails_hold_on_eight_rows_an_arm(rng):
+    """A family of tests reads each at about 0.5%."""
+    first, second = rng.normal(size=(2, 8, 20_000))
+    pvalues = [
+        fnp.bootstrap((a, b), n_resamples=999, rng=rng).pvalue()
+        for a, b in zip(np.hsplit(first, 200), np.hsplit(second, 200), strict=True)
+    ]
+    assert np.mean(np.less(pvalues, 0.005)) == pytest.approx(0.005, abs=0.0013)
