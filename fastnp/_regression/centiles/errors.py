@@ -82,6 +82,7 @@ class PooledErrors:
     def influence(self, curve: Departure) -> Influence:
         """That of the location and of the departure in turn."""
         location = self._pilot_covariances[0] @ self._parts[0].posterior.curvature
+        location *= curve.centre.free_share
         directions = self._programme.directions
         # The curve follows a shift of y in full, even from a pilot that lies on the floor of y.
         centred = self._identity - directions.constant * directions.means
@@ -137,8 +138,7 @@ class PooledErrors:
 
     def _in_centre(self, curve: Departure, moves: Sequence[Floats]) -> list[Floats]:
         """What the moves of the pilot's parts do to a curve's centre."""
-        scaled, pairs = self._programme.shared.scaled, zip(curve.loadings, moves[1:], strict=True)
-        return [moves[0], *(loading * (scaled @ move) for loading, move in pairs)]
+        return [each @ move for each, move in zip(curve.centre.responses, moves, strict=True)]
 
     def _left(self, curve: Departure) -> Floats:
         """The share of an error in the centre that the departure does not take back."""
@@ -170,11 +170,12 @@ class PooledErrors:
         size = programme.loss.size / programme.pilot.excess
         error = math.sqrt(level * (1 - level) / size) / curve.density
         directions = programme.directions
-        trends = np.hstack([*directions.lines, directions.orthonormal(curve.centre[:, None])])
-        unseen = _UNSEEN_HEIGHT * directions.constant, curve.doubt * trends
+        trends = np.hstack([*directions.lines, directions.orthonormal(curve.centre.coef[:, None])])
+        unseen = _UNSEEN_HEIGHT * directions.constant, curve.centre.place.doubt * trends
         centre.append(error * programme.shared.scaled @ np.hstack(unseen))
         columns = self._left(curve) @ np.hstack(centre), curve.part.posterior.bias_root
-        return _narrowed(np.hstack([*columns, self._rounding * directions.constant]))
+        steps = math.hypot(self._rounding, curve.centre.misfit) * directions.constant
+        return _narrowed(np.hstack([*columns, steps]))
 
     @cached_property
     def _rounding(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _LEAST_WIDTH = 0.05  # where most of the sample is tied
 # The loss is smoothed over n^(-1/5) widths to each side, and at least this many, which spans atoms.
 _LEAST_WINDOW = 0.25
 _TRUST, _DOUBT = 600.0, 0.5
+# In weighing rows, a side is at least so many of the location's standard errors wide.
+_NARROWEST, _MOST_WEIGHED_SKEW, _LIKELIHOOD_STEPS = 2.0, 0.75, 8
 
 
 class Place(NamedTuple):
@@ -89,6 +92,23 @@ def fit_law(sample_quantiles: Floats, size: float) -> NoiseLaw:
     logs = min(size, _MOST_OBSERVATIONS) * likelihoods + log_prior
     chances = np.exp(logs - logs.max())
     return NoiseLaw(*(chances @ np.hstack(laws) / chances.sum()).tolist())
+
+
+def tempered(law: NoiseLaw, sample_quantiles: Floats, leverage: float) -> NoiseLaw:
+    """The law that weighs the rows, when the location has this mean `leverage`.
+
+    A side narrower than the location's own error would make that error look like a signal. The
+    mode and width are then those of greatest likelihood, to which the pilot's steps also lead.
+    """
+    most = min(max(1 - _NARROWEST * math.sqrt(leverage), 0.0), _MOST_WEIGHED_SKEW)
+    mode, width, skew, tail = law.mode, law.width, min(max(law.skew, -most), most), law.tail
+    for _ in range(_LIKELIHOOD_STEPS):
+        about = sample_quantiles - mode
+        squares = about**2
+        weights = (1 + tail) / (NoiseLaw(mode, width, skew).widths(about) ** 2 + tail * squares)
+        mode = weights @ sample_quantiles / weights.sum()
+        width = max(width * math.sqrt(weights @ squares / squares.size), _LEAST_WIDTH)
+    return NoiseLaw(mode, width, skew, tail)
 
 
 @functools.cache

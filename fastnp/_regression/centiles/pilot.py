@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -16,7 +16,7 @@ import scipy
 from fastnp._core.spread import quantiles
 from fastnp._regression.centiles.components import Directions, Posterior, RandomEffects, alike, free
 from fastnp._regression.centiles.dependence import Dependence
-from fastnp._regression.centiles.noise_law import SHARES, NoiseLaw, Place, fences, fit_law
+from fastnp._regression.centiles.noise_law import SHARES, NoiseLaw, fences, fit_law, tempered
 from fastnp._regression.losses.check import CheckLoss, products
 from fastnp._types import Floats
 
@@ -41,20 +41,13 @@ class Part(NamedTuple):
     scores: Floats
 
 
-class Law(Protocol):
-    """That of the noise."""
-
-    def at(self, level: float, size: float) -> Place:
-        """The place of a `level`, for `size` observations."""
-
-
 class Pilot(NamedTuple):
     """y is about location + scale × noise, where the noise has the `law` and some more skewness."""
 
     location: Part
     log_scale: Part
     skewness: Part
-    law: Law
+    law: NoiseLaw
     scales: Floats  # at each row
     residuals: Floats  # over those
     excess: float  # the factor by which clusters raise variances
@@ -98,7 +91,8 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
         standardised = (y - fitted) / scales
         inflated = standardised / np.sqrt(1 - leverage)
         marks = quantiles(inflated, _plotting_positions(size), loss.weights, size)
-        law, used = fit_law(marks, size / excess), excess
+        fitted_law, used = fit_law(marks, size / excess), excess
+        law = tempered(fitted_law, marks, dependence.spent(location) * excess / size)
         if last is not None:
             change = location.coef - last.coef
             moved += change @ curvature @ change
@@ -117,7 +111,7 @@ def fit_pilot(loss: CheckLoss, directions: Directions, y: Floats, dependence: De
         Part(location, scores / used),
         log_scale,
         skewness,
-        law,
+        fitted_law,
         scales,
         standardised,
         used,
@@ -164,16 +158,21 @@ def _scale_step(
     coef: Floats,
     excess: float,
 ) -> Part:
-    """The next log scale. Spread often follows the location, which is one more function for it."""
+    """The next log scale."""
     scores = (1 + law.tail) * squares / (1 + law.tail * squares) + (leverage - 1)
     scores = loss.weighted(np.minimum(scores, _LONGEST_STEP)) / excess
     kept = max(1 - location.df / loss.size, _LEAST_KEPT)
     curvature = 2 / (1 + 3 * law.tail) * kept / excess * loss.gram
+    pull = curvature @ coef + loss.design.transposed_times(scores)
+    effects = scale_effects(directions, location)
+    return Part(effects.fit(*dependence.discounted(curvature, pull)), scores)
+
+
+def scale_effects(directions: Directions, location: Posterior) -> RandomEffects:
+    """Those of a log scale. Spread often follows the location, which is one more function."""
     shrunk = *directions.plain, *directions.lines, directions.orthonormal(location.coef[:, None])
     groups = [free(directions.constant), *map(alike, shrunk), *directions.bends]
-    pull = curvature @ coef + loss.design.transposed_times(scores)
-    effects = RandomEffects(groups, _SCALE_SPARSITY)
-    return Part(effects.fit(*dependence.discounted(curvature, pull)), scores)
+    return RandomEffects(groups, _SCALE_SPARSITY)
 
 
 def _reweighted(law: NoiseLaw, residuals: Floats, floor: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from fastnp._programs.program import Solution, Term
 from fastnp._regression.centiles.components import Directions
 from fastnp._regression.centiles.departures import Departures
 from fastnp._regression.centiles.dependence import Dependence, Runs
-from fastnp._regression.centiles.floors import fit_floor_pilot, floor_of
+from fastnp._regression.centiles.floors import FloorDepartures, floor_of
 from fastnp._regression.centiles.noise_law import SHARES
 from fastnp._regression.centiles.pilot import fit_pilot
 from fastnp._regression.losses.check import CheckLoss
@@ -70,12 +70,11 @@ class PooledProgramme:
         dependence = Dependence(loss, self.directions, runs)
         floor = floor_of((marks - self.shift) / self.unit, y)
         if floor is None:
-            self.pilot = fit_pilot(loss, self.directions, y, dependence)
+            pilot = fit_pilot(loss, self.directions, y, dependence)
+            self.shared = Departures(loss, self.directions, y, pilot)
         else:
-            self.pilot = fit_floor_pilot(loss, self.directions, y, dependence, floor)
-        if not np.isfinite(self.pilot.residuals).all():
-            raise ConvergenceError("the location and scale of y could not be found")
-        self.shared = Departures(loss, self.directions, y, self.pilot)
+            self.shared = FloorDepartures(loss, self.directions, y, dependence, floor)
+        self.pilot = self.shared.pilot
         self.curves = list(map(self.shared.at, levels.tolist()))
 
     def optimum(self, joint: dict[str, Any]) -> Solution:
@@ -90,21 +89,23 @@ class PooledProgramme:
             return solution
         rows: list[Any] = [np.linalg.cholesky(_FIRM * self.shared.held).T] * len(levels)
         moves = (self._minimum(joint, start, rows, start).coef - start) / self.unit
-        pairs = zip(self.curves, moves, strict=True)
-        self.curves = [curve._replace(centre=curve.centre + move) for curve, move in pairs]
+        self.curves = [
+            curve._replace(centre=curve.centre._replace(coef=curve.centre.coef + move))
+            for curve, move in zip(self.curves, moves, strict=True)
+        ]
         return self.solve(joint)
 
     def solve(
         self, joint: dict[str, Any], moves: Floats | float = 0.0, multipliers: Any = 1.0
     ) -> Solution:
         """The optimum; or, for a resample, that with the centres moved and the rows reweighted."""
-        centres = self._in_units_of_y(np.add([curve.centre for curve in self.curves], moves))
+        centres = self._in_units_of_y(np.add([curve.centre.coef for curve in self.curves], moves))
         rows, start = [curve.rows for curve in self.curves], self._smoothed() + self.unit * moves
         return self._minimum(joint, centres, rows, start, multipliers)
 
     def _smoothed(self) -> Floats:
         """The curves that the smoothed loss gave."""
-        coef = [curve.centre + curve.part.posterior.coef for curve in self.curves]
+        coef = [curve.centre.coef + curve.part.posterior.coef for curve in self.curves]
         return self._in_units_of_y(np.array(coef))
 
     def _minimum(
@@ -145,9 +146,8 @@ class PooledProgramme:
 
     def record(self, order: Ints) -> Pooling:
         """The programme, on working coefficients in the units of y, with curves in this `order`."""
-        levels, centres, rows = (
-            np.array(each)[order] for each in zip(*(c[:3] for c in self.curves), strict=True)
-        )
+        stated = [(curve.level, curve.centre.coef, curve.rows) for curve in self.curves]
+        levels, centres, rows = (np.array(each)[order] for each in zip(*stated, strict=True))
         log_unit = np.log(self.unit) * self.directions.constant[:, 0]
         return Pooling(
             levels,

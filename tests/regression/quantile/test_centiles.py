@@ -201,3 +201,28 @@ def test_a_repeated_column_beside_a_smooth_is_aliased(rng):
         twice = centiles(np.c_[x, z, 2 * z], y + z, basis=fnp.Additive(*bases))
     assert_allclose(twice.coef[:, -2:], np.c_[once.coef[:, -1], np.zeros(3)], atol=0.02)
     assert_allclose(twice.coef_standard_error[:, -2], once.coef_standard_error[:, -1], rtol=0.1)
+
+
+@pytest.mark.parametrize("n", [100, 300, 1000])
+def test_waiting_times_give_a_low_centile_that_stays_near_zero(rng, n):
+    """Noise with a hard edge must not make the location chase its own error."""
+    for x, y in zip(rng.random((12, n)), rng.exponential(size=(12, n)), strict=True):
+        assert np.abs(centiles(x, y).predict(GRID)[:, 0] - 0.05).max() < 3 / np.sqrt(n)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_curves_leave_the_floor_where_the_chance_of_rain_says(rng, side):
+    def wet(x):
+        return 0.4 + 0.35 * np.sin(6 * x)
+
+    levels, held = np.array([0.1, 0.5, 0.9]), []
+    truth = np.log(np.maximum(wet(GRID)[:, None] / (1 - levels), 1))
+    for x in rng.random((10, 2000)):
+        y = rng.exponential(size=2000) * (rng.random(2000) < wet(x))
+        fit = centiles(x, side * y, 0.5 + side * (levels - 0.5))
+        curves, (low, high) = side * fit.predict(GRID), fit.confidence_band(GRID)
+        assert curves.min() > -0.01
+        assert np.abs(curves[:, 0]).max() < 0.01
+        assert rmse(curves, truth) < 0.12
+        held.append(((low <= side * truth) & (side * truth <= high))[truth > 0])
+    assert np.mean(held) > 0.9
