@@ -31,6 +31,9 @@ _LEAST_CELLS, _CELLS, _CELLS_A_PIECE = 30, 1000, 4
 _CORRELATIONS = (1 - np.geomspace(1, 0.1, 11)[1:]).tolist()
 _LAGS = 20
 _EVIDENCE = 4.0  # the fall in deviance that a correlation must bring: a 5% test
+# Scattered x is seldom a series, so its correlation faces prior odds of 20 to 1. It is known by a
+# median gap of over so many times the lower quartile; that of x at random has 2.4.
+_AGAINST_SCATTERED, _SCATTERED = 2 * math.log(20), 1.5
 # Beside a jump or a sharp turn, a high correlation wins although the noise is independent. But most
 # second differences are then as large over one cell as over two. A correlation of 0.2 gives this.
 _LEAST_RATIO = 1.25
@@ -89,6 +92,8 @@ def serial_noise(
         return None
     sites, cells = np.unique(x, return_inverse=True)
     count = min(sites.size, max(_CELLS, _CELLS_A_PIECE * placed.size))
+    quartile, median = np.quantile(np.diff(sites), [0.25, 0.5])
+    evidence = _EVIDENCE + (_AGAINST_SCATTERED if median > _SCATTERED * quartile else 0.0)
     cells = cells * count // sites.size
     weights = np.ones(y.size) if weights is None else weights
     sizes = np.bincount(cells, weights).astype(np.float64)
@@ -117,7 +122,7 @@ def serial_noise(
             plain.deviance - best.deviance - _unexplained(best.innovations()),
         )
         implied = (3 - rho**2) * (1 + rho) / (3 - rho)  # for `far / near`
-        if not (gain > _EVIDENCE and far > math.sqrt(implied) * near):
+        if not (gain > evidence and far > math.sqrt(implied) * near):
             best = plain
     if best is plain and not overdispersed:
         return None

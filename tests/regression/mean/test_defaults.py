@@ -110,3 +110,17 @@ def test_a_posterior_is_no_wider_than_its_prior(rng):
     x, y = rng.normal(size=(5, 8)), 100 * rng.normal(size=5)
     posterior = fnp.bayesian_regression(x, y, penalty=fnp.Ridge(4.0), sigma=1.0)
     assert (posterior.coef_standard_error[1:] <= 0.5).all()
+
+
+def test_a_peak_on_scattered_x_is_not_taken_for_correlated_noise(rng):
+    kinds = [
+        fnp.least_squares(x, y, basis=SPLINE).covariance
+        for x in rng.random((300, 50))
+        for y in [2 * np.exp(-((x - 0.3) ** 2) / 0.004) + np.sin(5 * x) + rng.normal(0, 0.3, 50)]
+    ]
+    assert kinds.count("serially correlated") <= 1
+
+
+def test_correlated_noise_at_scattered_times_is_still_found(rng):
+    x, y = np.sort(rng.random(400)), autoregression(rng, 400, 0.8)
+    assert fnp.least_squares(x, y, basis=SPLINE).covariance == "serially correlated"
