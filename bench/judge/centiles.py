@@ -22,17 +22,19 @@ def centiles(x, y):
 
 
 def scores(design, n, effort, r):
-    """The ratio of errors at each level, the share outside, both coverages, the ratio of widths."""
+    """Ratios of errors at each level, the share outside, three coverages, the ratio of widths."""
     t = design.grid()
     law = design.law(t)
     truth = np.transpose([law.ppf(level) for level in LEVELS])
-    outside, covered, pairs = [], [], []
+    outside, covered, at_once, pairs = [], [], [], []
     for replicate in range(max(round(SAMPLES[n] * effort), 1)):
         x, y = design.sample(n, replicate)
         fit = centiles(x, y)
         curves, (low, high) = fit.predict(t), fit.confidence_band(t)
         outside.append(law.cdf(curves[:, 0] - ROUNDING) + 1 - law.cdf(curves[:, -1] + ROUNDING))
         covered.append((low - ROUNDING <= truth) & (truth <= high + ROUNDING))
+        least, most = fit.confidence_band(t, simultaneous=True)
+        at_once.append(((least - ROUNDING <= truth) & (truth <= most + ROUNDING)).all(axis=0))
         if replicate < PEER_SAMPLES[n]:
             peer, errors = qgam(r, x, y, LEVELS, t, PEER_SIZES.get(design.name, SIZE))
             if np.isfinite(peer).all():
@@ -43,7 +45,11 @@ def scores(design, n, effort, r):
         np.mean(pairs, axis=(0, 2)) if pairs else np.full((5, LEVELS.size), np.nan)
     )
     ratios = np.maximum(np.sqrt(ours / theirs), LEAST_RATIO)
-    return [*ratios, np.mean(outside), np.mean(covered), held.mean(), geometric(width / peer_width)]
+    return [
+        *ratios,
+        *map(np.mean, (outside, covered, at_once, held)),
+        geometric(width / peer_width),
+    ]
 
 
 def geometric(values, axis=None):
@@ -52,7 +58,7 @@ def geometric(values, axis=None):
 
 def row(name, found, sizes):
     """One line for several cells."""
-    ratios, (outside, covered, held, widths) = found[:, :3], found[:, 3:].T
+    ratios, (outside, covered, at_once, held, widths) = found[:, :3], found[:, 3:].T
     outside = 100 * outside[sizes >= 100]
     return [
         name,
@@ -63,6 +69,7 @@ def row(name, found, sizes):
         f"{100 * covered.mean():.0f} ({100 * covered.min():.0f}-{100 * covered.max():.0f})",
         f"{100 * np.nanmean(held):.0f}",
         f"{geometric(widths):.2f}",
+        f"{100 * at_once.mean():.0f} ({100 * at_once.min():.0f}-{100 * at_once.max():.0f})",
     ]
 
 
@@ -82,7 +89,8 @@ def tables(effort, half, r):
     names, sizes = np.array([design.name for design, _ in cells]), np.array([n for _, n in cells])
     rows = [row(name, found[names == name], sizes[names == name]) for name in dict.fromkeys(names)]
     headings = ["Design", "3rd", "50th", "97th", "All", "Worst n", "Outside, %", "Covered, %"]
-    text = table([*headings, "qgam's, %", "Width"], [*rows, row("**All**", found, sizes)])
+    headings += ["qgam's, %", "Width", "At once, %"]
+    text = table(headings, [*rows, row("**All**", found, sizes)])
     if r is None:
         return text
     losses = {name: held_out(r, source) for name, source in real_data.HALVES[half].items()}

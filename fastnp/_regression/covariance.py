@@ -42,6 +42,14 @@ class Covariance:
         root = self.root_of(place)
         return design.times(root) - means @ root
 
+    def with_more_bias(self, factor: float) -> Covariance:
+        """With the deviation of its bias, if it keeps that apart, multiplied by `factor`."""
+        if self.sampling is None:
+            return self
+        root = self.root.copy()
+        root[:, self.sampling :] *= factor
+        return Covariance(self.unit, root, self.sampling)
+
     def times(self, columns: Floats) -> Floats:
         """FF' @ columns."""
         return self.root @ (self.root.T @ columns)

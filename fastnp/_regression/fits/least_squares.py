@@ -63,7 +63,7 @@ class LeastSquares(GaussianFit, TestedFit):
     _residual_sums: Floats | None  # Φ'W(y - Φc), if a smoothness was chosen
 
     @cached_property
-    def _undersmoothed(self) -> Curves | None:
+    def _cautious(self) -> Curves | None:
         return None if self._residual_sums is None else undersmoothed(self, self._residual_sums)
 
     def _noise_at(self, points: Matrix) -> Floats | float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,6 +18,7 @@ from fastnp._core.intervals import Interval
 from fastnp._core.options import read_fraction, require_memory
 from fastnp._regression.centiles.programme import Pooling
 from fastnp._regression.covariance import row_norms
+from fastnp._regression.fits.curves import Curves
 from fastnp._regression.fits.quantile_plots import plot_coefficients
 from fastnp._regression.fits.quantile_shared import QuantileFit
 from fastnp._regression.fits.result import TestedFit
@@ -61,6 +63,15 @@ class QuantileRegression(QuantileFit, TestedFit):
         Its fields are `levels`, `centres`, `penalties` and `log_scale`.
         """
         return self._pooling and self._pooling.raw(self._basis)
+
+    @cached_property
+    def _cautious(self) -> Curves | None:
+        """Pooled curves know their bias from few degrees of freedom, and at worst it is larger."""
+        if self._pooling is None:
+            return None
+        pairs = zip(self._known_covariances(), np.ravel(self.df).tolist(), strict=True)
+        wider = [each.with_more_bias(math.exp(max(df, 1) ** -0.5)) for each, df in pairs]
+        return dataclasses.replace(self, _covariances=wider)
 
     @cached_property
     def joint_covariance(self) -> Floats:

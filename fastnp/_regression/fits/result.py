@@ -145,8 +145,8 @@ class BasisFit(Curves):
         queries, derivative = self._read(t), read_derivative(derivative)
         simultaneous = read_flag(simultaneous, "simultaneous")
         asked = queries.points, confidence_level, derivative, rng
-        if simultaneous and (rough := self._undersmoothed):
-            ends = self._band(*asked, simultaneous=False), rough._band(*asked, simultaneous=True)
+        if simultaneous and (other := self._cautious):
+            ends = self._band(*asked, simultaneous=False), other._band(*asked, simultaneous=True)
             low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
         else:
             low, high = self._band(*asked, simultaneous=simultaneous)
@@ -187,7 +187,8 @@ class BasisFit(Curves):
     # What each fit says of itself.
 
     @property
-    def _undersmoothed(self) -> Curves | None:
+    def _cautious(self) -> Curves | None:
+        """The curves to lay a simultaneous band about, if the fit's own errors are too small."""
         return None
 
     def _describe(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def test_the_rougher_curve_is_the_fit_at_a_weaker_strength(rng, basis, covarianc
     x = rng.random(150)
     y = np.sin(6 * x) + 0.3 * rng.normal(size=150)
     fit = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness("reml"), covariance=covariance)
-    rough = fit._undersmoothed
+    rough = fit._cautious
     df = rough._influences[0].df(slice(None))
     assert df == pytest.approx(fit.df + 2 * np.sqrt(fit.df), abs=0.4)
     weaker = fnp.least_squares(x, y, basis=basis, penalty=fnp.Roughness(df=df))

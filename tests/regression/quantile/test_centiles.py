@@ -226,3 +226,16 @@ def test_curves_leave_the_floor_where_the_chance_of_rain_says(rng, side):
         assert rmse(curves, truth) < 0.12
         held.append(((low <= side * truth) & (side * truth <= high))[truth > 0])
     assert np.mean(held) > 0.9
+
+
+def test_simultaneous_bands_hold_curves_that_bend_a_little(rng):
+    def law(x):
+        return stats.gamma(4, scale=0.1 + np.exp(-4 * x))
+
+    truth, held = law(GRID[:, None]).ppf(LEVELS), []
+    for x in rng.random((80, 150)):
+        low, high = centiles(x, law(x).rvs(random_state=rng)).confidence_band(
+            GRID, simultaneous=True
+        )
+        held.append(((low <= truth) & (truth <= high)).all(axis=0))
+    assert 0.9 < np.mean(held) < 0.995
