@@ -70,19 +70,18 @@ OTHERS = {
 
 
 def ours(design, n, samples, t, fit=default):
-    """The curve, and the margins of both bands and of a new observation, each (samples, t)."""
-    found = []
+    """The curve, the pointwise margin, the whole band's miss, and a new observation's margin."""
+    found, truth = [], design.law(t).mean()
     for replicate in range(samples):
         result = fit(*design.sample(n, replicate))
-        curve, whole = result.predict(t), result.confidence_band(t, simultaneous=True)
-        ends = result.confidence_band(t), whole, result.prediction_interval(t)
-        found.append([curve, *(each.high - curve for each in ends)])
+        curve, (low, high) = result.predict(t), result.confidence_band(t, simultaneous=True)
+        pointwise, new = result.confidence_band(t).high, result.prediction_interval(t).high
+        found.append([curve, pointwise - curve, np.maximum(low - truth, truth - high), new - curve])
     return np.swapaxes(found, 0, 1)
 
 
-def held(curves, truth, pointwise, whole):
-    misses = np.abs(curves - truth)
-    return (misses <= pointwise).mean(), (misses <= whole).all(axis=1).mean()
+def held(curves, truth, pointwise, escapes):
+    return (np.abs(curves - truth) <= pointwise).mean(), (escapes <= 0).all(axis=1).mean()
 
 
 def scores(design, n, effort, r):
@@ -99,7 +98,10 @@ def scores(design, n, effort, r):
         np.nanmean(np.sqrt(np.mean((each - truth) ** 2, axis=1)))
         for each in (curves[:shared], gam, spline)
     )
-    coverages = *held(curves, truth, pointwise, whole), *held(gam, truth, narrow, wide)
+    coverages = (
+        *held(curves, truth, pointwise, whole),
+        *held(gam, truth, narrow, np.abs(gam - truth) - wide),
+    )
     return error / np.nanmin(others), *coverages, pointwise[:shared].mean() / narrow.mean()
 
 
