@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastnp._core.sample import Sample
-from fastnp._loops.splines.knots import tails
+from fastnp._loops.splines.knots import graded_tails, tails
 from fastnp._regression.influence import Influence
 from fastnp._regression.losses.squared import SquaredLoss
 from fastnp._regression.minimum import Estimate, minimum
@@ -76,9 +76,11 @@ def estimate(
             return found[:2]
     if patterned and (found := _with_faint_cycle(grown, finest)):
         return found[:2]
-    varying = {index: each for index in indexes if (each := _varying(grown, index))}
+    varying = {j: each for j in indexes if (each := _varying(grown, j, _may_grow(model, j)))}
     if varying:
-        grown = minimum(sample, rebuilt(bases | varying), grown.loss.reduced)
+        model = rebuilt(bases | varying)
+        is_same = model.basis.size == grown.loss.basis.size
+        grown = minimum(sample, model, grown.loss.reduced if is_same else None)
     return under_changing_spread(grown)[:2]
 
 
@@ -134,6 +136,11 @@ def _patterned(fit: Estimate, indexes: list[int]) -> list[int]:
     return [j for j in indexes if has_pattern(loss.model.terms[j], x, residuals, weights, df)]
 
 
+def _may_grow(model: Model, index: int) -> bool:
+    given = spline_of(model, index)[0]
+    return given.size is None and given.knots is None
+
+
 def _is_crowded(fit: Estimate, index: int) -> bool:
     term, df = fit.loss.model.terms[index], fit.solution.df
     limit = CROWDED * term.expansion.size
@@ -148,12 +155,7 @@ def _grown(
     A step may gain nothing, and the next much.
     """
     sample, model = fit.loss.sample, fit.loss.model
-    pieces = {
-        index: placed.breaks.size - 1
-        for index in indexes
-        for given, placed in [spline_of(model, index)]
-        if given.size is None and given.knots is None
-    }
+    pieces = {j: spline_of(model, j)[1].breaks.size - 1 for j in indexes if _may_grow(model, j)}
     long = [j for j in pieces if tails(spline_of(model, j)[1].breaks) > 1]
     best, best_bases, bases = fit, dict[int, TermBasis](), dict[int, TermBasis]()
     while True:
@@ -253,7 +255,7 @@ def _with_faint_cycle(best: Estimate, finest: Estimate) -> Estimate | None:
     return minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, math.exp(log)))
 
 
-def _varying(fit: Estimate, index: int) -> TermBasis | None:
+def _varying(fit: Estimate, index: int, may_grow: bool) -> TermBasis | None:
     """A term's spline with a smoothness that varies, if that is much more likely.
 
     Beside other terms it takes another pass over the data, which only heavy tails repay.
@@ -279,4 +281,5 @@ def _varying(fit: Estimate, index: int) -> TermBasis | None:
         return None
     pole, offset, scale = (found[:3] / placed.factor).tolist()
     stiffness = Stiffness(pole, offset, scale, found.item(3))
-    return given.like(size=None, knots=placed.breaks / placed.factor, stiffness=stiffness)
+    breaks = graded_tails(placed.breaks) if may_grow else placed.breaks
+    return given.like(size=None, knots=breaks / placed.factor, stiffness=stiffness)

@@ -227,3 +227,15 @@ def test_same_bits_on_any_threads(function, rng, same_bits_on_any_threads):
         return fits.coef, fits.coef_standard_error, fits.standard_error(x, by=labels)
 
     same_bits_on_any_threads(compute)
+
+
+def test_splines_on_long_tails_get_the_knots_of_each_call(rng, monkeypatch):
+    monkeypatch.setattr(splines, "_LEAST_GROUPS", 1)
+    labels, x = np.arange(3000) % 20, rng.lognormal(0, 2, 3000)
+    y, function = np.log1p(x) + 0.3 * rng.normal(size=3000), fnp.least_squares
+    names = "coef", "coef_standard_error", "df"
+    fits = check(
+        partial(function, basis=fnp.BSpline()), x[:, None], y, labels, names=names, tolerance=1e-5
+    )
+    sizes = np.array([len(each) for each in fits.coef])
+    assert np.count_nonzero(fits._batch.covers & (sizes > sizes.min())) > 5

@@ -30,7 +30,7 @@ from fastnp._loops.groups.tables import GroupRows, dot, extremes, load, new_tabl
 from fastnp._loops.linear_algebra.banded_cholesky import NULLITY, WIDTH
 from fastnp._loops.linear_algebra.banded_stiffness import stiffness_search
 from fastnp._loops.splines import search
-from fastnp._loops.splines.knots import short_tails, tails
+from fastnp._loops.splines.knots import graded_tails, short_tails, tails
 from fastnp._loops.splines.residuals import piece_variances, residual_pattern
 from fastnp._loops.splines.values import even_quantiles, spline_values
 from fastnp._types import Floats, Ints
@@ -43,6 +43,7 @@ _even_quantiles = as_helper(even_quantiles, lean)
 _spline_values = as_helper(spline_values)
 _residual_pattern = as_helper(residual_pattern)
 _piece_variances = as_helper(piece_variances, lean)
+_graded_tails = as_helper(graded_tails)
 _short_tails = as_helper(short_tails)
 
 
@@ -76,7 +77,7 @@ def fit_splines(
 ) -> None:
     """Fill in `facts`, and each group's stretch of `curves`, if it fits from `starts[group]` on."""
     table = new_table(rows, ends[start], ends[stop])
-    sites = np.empty(table.shape[1])
+    sites, stiffness = np.empty(table.shape[1]), np.empty(4)
     for group in range(ends[start], ends[stop]):
         count = load(rows, group, table)
         x, y, distinct = table[1, :count], table[2, :count], _distinct(table, count, sites)
@@ -95,8 +96,15 @@ def fit_splines(
         sound, problem, fit = _grown(x, y, units, sites[:distinct], breaks, most, rules, tables)
         if not sound:
             continue
-        varying, below, above = _vary(problem, fit, rules)
-        if varying:
+        below = above = 1.0
+        if _varies(problem, fit, rules, stiffness):
+            breaks = problem.knots[DEGREE:-DEGREE]
+            graded = _graded_tails(breaks) if rules.growth else breaks
+            if graded.size - 1 > most:
+                continue
+            if graded.size > breaks.size:
+                problem = reduce(x, y, units, graded, tables.rule)
+            below, above = _stiffen(problem, stiffness)
             fit = best_fit(problem, tables)
         spread_df, variances = _spread(problem, fit)
         if spread_df:
@@ -218,9 +226,9 @@ def _spread(problem: Problem, fit: Fit) -> tuple[float, Floats]:
 
 
 @helper()
-def _vary(problem: Problem, fit: Fit, rules: Rules) -> tuple[bool, float, float]:
-    """Whether to weight the penalty's rows, which is then done; and the weights at both ends."""
-    breaks, found = problem.knots[DEGREE:-DEGREE], np.empty(4)
+def _varies(problem: Problem, fit: Fit, rules: Rules, found: Floats) -> bool:
+    """Whether the smoothness is to vary, by the stiffness that is left in `found`."""
+    breaks = problem.knots[DEGREE:-DEGREE]
     least, judged, top = rules.for_stiffness, problem, fit.top
     for again in range(2):
         gain = stiffness_search(
@@ -235,15 +243,21 @@ def _vary(problem: Problem, fit: Fit, rules: Rules) -> tuple[bool, float, float]
             break
         judged = equalised(problem, variances)
         top = span_of(judged)[1]
+    return gain > least
+
+
+@helper()
+def _stiffen(problem: Problem, found: Floats) -> tuple[float, float]:
+    """Weight the penalty's rows, and return the weights at both ends."""
     below = weight = 1.0
-    penalty, first = problem.prior[0], problem.prior[1]
-    for row in range(first.size if gain > least else 0):
+    penalty, first, breaks = problem.prior[0], problem.prior[1], problem.knots[DEGREE:-DEGREE]
+    for row in range(first.size):
         middle = breaks[first[row]] / 2 + breaks[first[row] + 1] / 2
         weight = ((abs(middle - found[0]) + found[1]) / found[2]) ** found[3]
         below = below if row else weight
         for j in range(WIDTH):
             penalty[row, j] *= math.sqrt(weight)
-    return gain > least, below, weight
+    return below, weight
 
 
 @helper()

@@ -15,6 +15,7 @@ from fastnp._types import Floats
 # pieces are cut to, in median widths. Irrational, so that rounded x ties with neither.
 _FENCE = _WIDE = math.pi
 _MOST_PARTS = 16  # that one piece is cut into
+_LOG_STEP = 1.2  # far out, a graded piece reaches at most e to this power as far as the last
 
 _even_quantiles = as_helper(even_quantiles)
 
@@ -45,3 +46,25 @@ def short_tails(sites: Floats, pieces: int) -> Floats:
             finer[count], count = finer[j], count + 1
         before = strides
     return finer[:count]
+
+
+@loop()
+def graded_tails(breaks: Floats) -> Floats:
+    """With long tails cut into pieces that widen as they go, as a varying smoothness needs."""
+    if not tails(breaks) > 1:
+        return breaks
+    middle, unit = (
+        breaks[breaks.size // 2],
+        breaks[-1 - breaks.size // 4] - breaks[breaks.size // 4],
+    )
+    span = math.asinh((breaks[-1] - middle) / unit) - math.asinh((breaks[0] - middle) / unit)
+    graded, count = np.empty(breaks.size + int(span / _LOG_STEP) + 1), 0
+    for j in range(breaks.size - 1):
+        low = math.asinh((breaks[j] - middle) / unit)
+        rise = math.asinh((breaks[j + 1] - middle) / unit) - low
+        parts = 1 + int(rise / _LOG_STEP)
+        for k in range(parts):
+            graded[count] = middle + unit * math.sinh(low + rise * k / parts) if k else breaks[j]
+            count += 1
+    graded[count] = breaks[-1]
+    return graded[: count + 1]

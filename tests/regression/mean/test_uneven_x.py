@@ -75,7 +75,7 @@ def test_a_heavy_tail_is_cut_up_only_where_the_curve_needs_it(rng):
         fnp.least_squares(at, truth(at) + noise, basis=fnp.BSpline()).coef.size
         for at, truth in [(np.arctan(x), np.sin), (x, np.tanh), (x, np.sin)]
     )
-    assert light == flat < waving
+    assert light <= flat < light + 12 < waving
 
 
 @pytest.mark.parametrize("size", [None, 20])
@@ -116,3 +116,12 @@ def test_growth_ends_when_new_knots_merge():
     kept = (rng.random(u.size) >= 0.01) & (labels == 8)
     fit = fnp.least_squares(x[kept], y[kept], basis=fnp.BSpline())
     assert np.std(fit.predict(x[kept]) - u[kept] ** 3) < 0.03
+
+
+@pytest.mark.parametrize("truth", [np.sqrt, np.log1p])
+def test_a_long_tail_has_knots_enough_for_its_curve(rng, truth):
+    t, worst = np.geomspace(20, 200, 30), []
+    for x in rng.lognormal(0, 2, (20, 3000)):
+        fit = fnp.least_squares(x, truth(x) + 0.3 * rng.normal(size=3000), basis=fnp.BSpline())
+        worst.append(np.abs((fit.predict(t) - truth(t)) / fit.standard_error(t)).max())
+    assert np.mean(worst) < 2
