@@ -12,6 +12,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
+from fastnp._core.cholesky import triangular_inverse
+from fastnp._core.errors import ConvergenceError
+from fastnp._core.plotting import thinned
 from fastnp._core.spread import quantiles
 from fastnp._regression.centiles.components import Directions, RandomEffects, alike
 from fastnp._regression.centiles.departures import Centre, Departures
@@ -85,11 +88,7 @@ class FloorDepartures(Departures):
             for each in (rise / (2 * step), heights)
         )
         constant = self._directions.constant[:, 0]
-        lift = by_amount @ constant
-        if loss.basis.local and lift.min() < 0:  # it would ring past the floor, beside a kink
-            root = np.linalg.cholesky(self.held).T
-            lift = scipy.optimize.nnls(root, root @ lift)[0]
-        lift *= self._side
+        lift = self._side * self._never_negative(by_amount @ constant)
         misses = heights * pilot.scales - loss.design.times(lift)
         free = loss.row_weights[heights != 0].sum() / loss.size
         height = math.sqrt(loss.weighted(heights**2).sum() / loss.size)
@@ -101,6 +100,23 @@ class FloorDepartures(Departures):
             math.sqrt(loss.weighted(misses**2).sum() / loss.size),
             free,
         )
+
+    def _never_negative(self, coef: Floats) -> Floats:
+        """The nearest such function, by the dual problem. Beside a kink a projection dips."""
+        loss = self._loss
+        if loss.basis.local:
+            rows = np.eye(coef.size)
+        else:
+            rows = loss.basis.design(thinned(loss.sample.x)).dense()
+        if (rows @ coef).min() >= 0:
+            return coef
+        root = scipy.linalg.cholesky(self.held)
+        back = triangular_inverse(root)
+        pushes = (rows @ back).T
+        try:
+            return coef + back @ (pushes @ scipy.optimize.nnls(pushes, -root @ coef)[0])
+        except RuntimeError as error:  # its limit on steps
+            raise ConvergenceError("the curves could not be kept to the floor of y") from error
 
     def _place(self, beyond: float, height: float, chances: Floats) -> Place:
         """The density is by Siddiqui's (1960) spacing, at the mean chance of rows off the floor."""

@@ -239,3 +239,11 @@ def test_simultaneous_bands_hold_curves_that_bend_a_little(rng):
         )
         held.append(((low <= truth) & (truth <= high)).all(axis=0))
     assert 0.9 < np.mean(held) < 0.995
+
+
+def test_a_sum_of_terms_keeps_to_the_floor_beside_a_level_that_never_leaves_it(rng):
+    x = np.c_[rng.random(600), rng.integers(4, size=600)]
+    y = rng.exponential(size=600) * (rng.random(600) < (0.3 + 0.5 * x[:, 0]) * (x[:, 1] > 0))
+    curves = centiles(x, y, basis=fnp.Additive(fnp.BSpline(), fnp.Categorical())).predict(x)
+    assert curves.min() > -0.05
+    assert curves[:, 0].max() < 0.05
