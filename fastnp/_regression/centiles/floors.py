@@ -30,6 +30,7 @@ _FIRM = 1e6  # the skewness is known as if from this many times the rows
 _LEAST_WINDOW, _TRUST, _DOUBT = 0.3, 600.0, 1.0  # as in `Place`
 _ANGLES = 257  # levels of the amounts' law, evenly spaced in arcsin √τ
 _ROUNDING = 1e-9
+_CHECKED = 1000  # points across the range, at which a sum of terms is kept to the floor
 _SPARSITY = 2.0  # how much more evidence than usual a bend in the chance must show
 
 # From a function's values at the rows: each row's score, and its information.
@@ -106,8 +107,10 @@ class FloorDepartures(Departures):
         loss = self._loss
         if loss.basis.local:
             rows = np.eye(coef.size)
-        else:
-            rows = loss.basis.design(thinned(loss.sample.x)).dense()
+        else:  # at the data, and between them; the arcsine law reaches the corners
+            shares = np.random.default_rng(0).beta(0.5, 0.5, (_CHECKED, loss.basis.low.size))
+            points = np.vstack([thinned(loss.sample.x), loss.basis.points_at(shares)])
+            rows = loss.basis.design(points).dense()
         if (rows @ coef).min() >= 0:
             return coef
         root = scipy.linalg.cholesky(self.held)
