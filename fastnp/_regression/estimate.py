@@ -235,9 +235,7 @@ def _with_faint_cycle(best: Estimate, finest: Estimate) -> Estimate | None:
     The prior expects slow turns to be the largest, so it can take a faint, fast cycle for noise.
     """
     loss, _, system = finest
-    if not isinstance(system, BandedSystem) or not _patterned(best, [0]):
-        return None
-    if not has_cycle(loss.sample.values, best.loss.residuals(best.solution.coef), loss.weights):
+    if not isinstance(system, BandedSystem):
         return None
 
     def score(logs: Floats) -> Floats:
@@ -251,6 +249,9 @@ def _with_faint_cycle(best: Estimate, finest: Estimate) -> Estimate | None:
         not score(np.array([log])).item()
         < loss.size * information("gcv", df, squares, loss) - _FOR_CYCLE
     ):
+        return None
+    residuals = best.loss.residuals(best.solution.coef)
+    if not (_patterned(best, [0]) and has_cycle(loss.sample.values, residuals, loss.weights)):
         return None
     return minimum(loss.sample, loss.model, loss.reduced, (loss.penalties[0].place, math.exp(log)))
 

@@ -92,9 +92,7 @@ def serial_noise(
         return None
     sites, cells = np.unique(x, return_inverse=True)
     count = min(sites.size, max(_CELLS, _CELLS_A_PIECE * placed.size))
-    quartile, median = np.quantile(np.diff(sites), [0.25, 0.5])
-    evidence = _EVIDENCE + (_AGAINST_SCATTERED if median > _SCATTERED * quartile else 0.0)
-    cells = cells * count // sites.size
+    cells, gaps = cells * count // sites.size, np.diff(sites)
     weights = np.ones(y.size) if weights is None else weights
     sizes = np.bincount(cells, weights).astype(np.float64)
     if count < _LEAST_CELLS or not sizes.all():
@@ -122,6 +120,8 @@ def serial_noise(
             plain.deviance - best.deviance - _unexplained(best.innovations()),
         )
         implied = (3 - rho**2) * (1 + rho) / (3 - rho)  # for `far / near`
+        quartile, median = np.quantile(gaps, [0.25, 0.5])
+        evidence = _EVIDENCE + (_AGAINST_SCATTERED if median > _SCATTERED * quartile else 0.0)
         if not (gain > evidence and far > math.sqrt(implied) * near):
             best = plain
     if best is plain and not overdispersed:
