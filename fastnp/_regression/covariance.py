@@ -42,7 +42,7 @@ class Covariance:
         root = self.root_of(place)
         return design.times(root) - means @ root
 
-    def with_more_bias(self, factor: float) -> Covariance:
+    def with_scaled_bias(self, factor: float) -> Covariance:
         """With the deviation of its bias, if it keeps that apart, multiplied by `factor`."""
         if self.sampling is None:
             return self

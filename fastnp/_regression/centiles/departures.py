@@ -23,6 +23,7 @@ from fastnp._types import Floats
 
 _MOST_STEPS = 8
 _SPARSITY = 2.0  # how much more evidence than usual a departure must show
+_TRUST = 600.0  # a pilot places a curve as well as at most this many observations would
 _DENSITY_ROWS = 5.0  # beside the data, the law's density counts for this many
 # No function's penalty has over this many times the data's curvature, which keeps solvers accurate.
 _STIFFEST = 1e5
@@ -121,7 +122,7 @@ class Departures:
             curvature = precision * density * self.gram
             pull = curvature @ coef + self._loss.design.transposed_times(scores)
             curvature, pull = pilot.dependence.discounted(curvature, pull)
-            found = effects.fit(curvature, pull, found, place.trust * place.density**2 / nominal)
+            found = effects.fit(curvature, pull, found, _TRUST * place.density**2 / nominal)
             change, coef = found.coef - coef, found.coef
             if change @ curvature @ change < 1 + found.df:
                 break

@@ -84,7 +84,7 @@ class PooledErrors:
         location = self._pilot_covariances[0] @ self._parts[0].posterior.curvature
         location *= curve.centre.free_share
         directions = self._programme.directions
-        # The curve follows a shift of y in full, even from a pilot that lies on the floor of y.
+        # The curve follows a shift of y in full, even where it lies on the floor of y.
         centred = self._identity - directions.constant * directions.means
         matrix = self._identity - self._left(curve) @ (self._identity - location) @ centred
         bread = Covariance(1.0, self._parts[0].posterior.root)

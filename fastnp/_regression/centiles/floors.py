@@ -27,7 +27,7 @@ from fastnp._types import Floats
 _LEAST_SHARE = 0.3  # of the rows, on the floor
 _MOST_STEPS, _TOLERANCE, _LONGEST_STEP = 20, 0.1, 2.0
 _FIRM = 1e6  # the skewness is known as if from this many times the rows
-_LEAST_WINDOW, _TRUST, _DOUBT = 0.3, 600.0, 1.0  # as in `Place`
+_LEAST_WINDOW, _DOUBT = 0.3, 1.0  # as in `Place`
 _ANGLES = 257  # levels of the amounts' law, evenly spaced in arcsin √τ
 _ROUNDING = 1e-9
 _CHECKED = 1000  # points across the range, at which a sum of terms is kept to the floor
@@ -128,7 +128,7 @@ class FloorDepartures(Departures):
         chance = max(off @ chances / off.sum() if off.any() else 0.0, beyond + half)
         far, near = np.interp(1 - np.array([beyond - half, beyond + half]) / chance, *self._law)
         window = max(float(far - near), _LEAST_WINDOW)
-        return Place(height, 2 * half / window, window, _TRUST, _DOUBT)
+        return Place(height, 2 * half / window, window, _DOUBT)
 
     def _start(self, level: float, centre: Centre) -> Floats:
         return np.zeros(centre.coef.size)

@@ -21,7 +21,7 @@ _FENCE = 4.0  # times the distance between the outer octiles, past each of them
 _LEAST_WIDTH = 0.05  # where most of the sample is tied
 # The loss is smoothed over n^(-1/5) widths to each side, and at least this many, which spans atoms.
 _LEAST_WINDOW = 0.25
-_TRUST, _DOUBT = 600.0, 0.5
+_DOUBT = 0.5
 # In weighing rows, a side is at least so many of the location's standard errors wide.
 _NARROWEST, _MOST_WEIGHED_SKEW, _LIKELIHOOD_STEPS = 2.0, 0.75, 8
 
@@ -32,7 +32,6 @@ class Place(NamedTuple):
     height: float
     density: float
     window: float  # over which to smooth the check loss
-    trust: float  # it is placed as well as at most this many observations would place it
     doubt: (
         float  # the size of a trend too small to be seen, in standard errors of a sample quantile
     )
@@ -67,7 +66,7 @@ class NoiseLaw(NamedTuple):
         height = float(self.quantile(level))
         density = float(np.exp(self.log_density(height)))
         window = 2 * self.width * max(size**-0.2, _LEAST_WINDOW)
-        return Place(height, density, max(window, 2 * reach(level, size) / density), _TRUST, _DOUBT)
+        return Place(height, density, max(window, 2 * reach(level, size) / density), _DOUBT)
 
     def log_density(self, values: Any) -> Any:
         about, df = values - self.mode, 1 / self.tail

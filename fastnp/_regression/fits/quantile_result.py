@@ -70,7 +70,7 @@ class QuantileRegression(QuantileFit, TestedFit):
         if self._pooling is None:
             return None
         pairs = zip(self._known_covariances(), np.ravel(self.df).tolist(), strict=True)
-        wider = [each.with_more_bias(math.exp(max(df, 1) ** -0.5)) for each, df in pairs]
+        wider = [each.with_scaled_bias(math.exp(max(df, 1) ** -0.5)) for each, df in pairs]
         return dataclasses.replace(self, _covariances=wider)
 
     @cached_property

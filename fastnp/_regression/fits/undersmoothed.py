@@ -65,8 +65,7 @@ def undersmoothed(fit: Curves, sums: Floats) -> Curves | None:
         # Turned back by `axes`, so that a seeded simulation does not depend on their signs.
         root = np.sqrt(shrinkage + (1 - shrinkage) / factor**2)[:, None] * axes
     else:
-        root = scipy.linalg.lstsq(directions, covariance.root)[0]
-        root[:, covariance.sampling :] /= factor
+        root = scipy.linalg.lstsq(directions, covariance.with_scaled_bias(1 / factor).root)[0]
     rough = Covariance(covariance.unit, directions * gains @ root)
     rough.clusters = covariance.clusters
     bread = Covariance(1.0, directions * np.sqrt(gains))
